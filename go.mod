@@ -1,0 +1,3 @@
+module github.com/troupe/troupe
+
+go 1.26.0

@@ -1,0 +1,86 @@
+// Package testenv finds the outside programs that tests run against.
+package testenv
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Missing skips the test, or fails it under CI=true, saying what to install.
+func Missing(t testing.TB, what, install string) {
+	t.Helper()
+	message := fmt.Sprintf("%s is not installed: %s, or run .ci/install and source .ci/env", what, install)
+	if os.Getenv("CI") == "true" {
+		t.Fatal(message)
+	}
+	t.Skip(message)
+}
+
+// Program returns the path of a program on PATH.
+func Program(t testing.TB, name, install string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name, install)
+	}
+	return path
+}
+
+// NodeModules returns the folder that holds the npm packages of .ci/package.json.
+func NodeModules(t testing.TB) string {
+	t.Helper()
+	Program(t, "node", "install Node 22 or later")
+	dir := os.Getenv("TROUPE_TEST_NODE_MODULES")
+	if _, err := os.Stat(filepath.Join(dir, "@modelcontextprotocol")); dir == "" || err != nil {
+		Missing(t, "npm's MCP packages", "npm install what .ci/package.json lists and set TROUPE_TEST_NODE_MODULES")
+	}
+	return dir
+}
+
+// NodeProgram returns the path of a command that one of those packages provides.
+func NodeProgram(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(NodeModules(t), ".bin", name)
+}
+
+// FreeAddr returns a loopback address that nothing is listening on.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// Root returns the top folder of the checkout.
+func Root(t testing.TB) string {
+	t.Helper()
+	out, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatalf("go env GOMOD: %v", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(out)))
+}
+
+// Build compiles a command of this module, such as "./cmd/troupe", and returns its path.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	if runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, pkg)
+	cmd.Dir = Root(t)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("go build %s: %v\n%s", pkg, err, out)
+	}
+	return path
+}

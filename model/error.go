@@ -1,0 +1,29 @@
+package model
+
+import (
+	"errors"
+	"time"
+)
+
+// Error is a failed attempt that says what may help. Any other error counts as [Permanent].
+type Error struct {
+	Fault      Fault
+	Message    string        // the cause and, where there is one, the fix
+	RetryAfter time.Duration // the wait that the provider asked for, if any
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Fault sorts failures by their remedy.
+type Fault string
+
+// The faults.
+const (
+	Transient Fault = "transient" // the same request may work later
+	Overflow  Fault = "overflow"  // a shorter request may work
+	Permanent Fault = "permanent" // only another model, or a person, can help
+)
+
+// ErrAskCaller is returned by a Model that stands for the MCP caller's. The run
+// then waits until its caller supplies the reply.
+var ErrAskCaller = errors.New("the caller's model writes this reply")

@@ -1,0 +1,109 @@
+// Package model is the seam between a run and whatever writes its replies.
+//
+// Implement [Model] to add a provider. The runner owns retries, fallbacks and
+// limits, so a Model makes one attempt and says by [Error] how it failed.
+package model
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Model writes the next reply of a conversation. It must be safe for concurrent use.
+type Model interface {
+	// Info describes the model. It is called often and must be cheap.
+	Info() Info
+	// Complete makes one attempt. A reply that did not arrive whole is an error.
+	Complete(ctx context.Context, req *Request) (*Reply, error)
+}
+
+// Info describes a model.
+type Info struct {
+	Name          string // what traces and the journal call it: an alias, or PROVIDER/MODEL
+	Provider      string
+	ID            string // the provider's name for the model
+	ContextWindow int    // in tokens; zero if unknown
+	Price         *Price // nil if unknown
+}
+
+// Request asks for one reply. A Model must not change it, apart from *Scratch.
+//
+// From one turn of a run to the next, unchanged messages keep their pointers and an
+// unchanged tool list keeps its backing array, so each need be encoded only once.
+type Request struct {
+	Instructions string
+	Messages     []*Message
+	Tools        []Tool
+	Output       json.RawMessage // JSON Schema of the final answer; the runner validates it too
+	Temperature  *float64        // nil leaves it to the model
+	MaxTokens    int             // cap on this reply; zero leaves it to the model
+
+	// OnDelta, if set, receives text and thinking as they arrive, on the caller's goroutine.
+	OnDelta func(Delta)
+	// Scratch, if set, keeps what the Model stores in it until the same run next calls it.
+	Scratch *any
+}
+
+// Tool is a tool as a model sees it. Name may hold any character: a provider with
+// stricter rules maps it on the way out and back.
+type Tool struct {
+	Name        string
+	Description string
+	Input       json.RawMessage // JSON Schema
+}
+
+// Delta is a piece of a reply in progress.
+type Delta struct {
+	Text     string
+	Thinking bool
+}
+
+// Reply is what a model answered.
+type Reply struct {
+	Parts []Part `json:"parts,omitempty"`
+	Stop  Stop   `json:"stop"`
+	Usage Usage  `json:"usage"`
+	// Warnings name what looked wrong but did not spoil the reply.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Stop says why a reply ended. A reason that fits no constant is passed on as the
+// provider spelled it, and fails the run.
+type Stop string
+
+// The reasons that the loop knows.
+const (
+	StopEnd      Stop = "end"            // the model finished its turn, with or without calls
+	StopLength   Stop = "length"         // cut at the output cap
+	StopWindow   Stop = "context_window" // cut because the context window filled
+	StopPaused   Stop = "paused"         // the provider wants the conversation sent again to go on
+	StopRefusal  Stop = "refusal"
+	StopFiltered Stop = "content_filter"
+)
+
+// Usage counts tokens and money. InputTokens includes those read from and written to a cache.
+type Usage struct {
+	InputTokens       int     `json:"input_tokens"`
+	CachedInputTokens int     `json:"cached_input_tokens"`
+	CacheWriteTokens  int     `json:"cache_write_tokens,omitempty"`
+	OutputTokens      int     `json:"output_tokens"`
+	CostUSD           float64 `json:"cost_usd"` // the runner works it out from the price, unless the Model did
+}
+
+// Add returns the sum of two usages.
+func (u Usage) Add(v Usage) Usage {
+	u.InputTokens += v.InputTokens
+	u.CachedInputTokens += v.CachedInputTokens
+	u.CacheWriteTokens += v.CacheWriteTokens
+	u.OutputTokens += v.OutputTokens
+	u.CostUSD += v.CostUSD
+	return u
+}
+
+// Price is in US dollars per million tokens. A zero CachedInput or CacheWrite means the price of Input.
+type Price struct {
+	Input       float64
+	CachedInput float64
+	CacheWrite  float64
+	Output      float64
+}

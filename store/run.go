@@ -1,0 +1,116 @@
+package store
+
+import (
+	"time"
+
+	"github.com/troupe/troupe/model"
+)
+
+// State says who may act on a run.
+type State string
+
+// The states.
+const (
+	Ready   State = "ready"   // any worker may take it
+	Running State = "running" // one process holds it
+	Parked  State = "parked"  // it needs an answer, or its WakeAt
+	Ended   State = "ended"
+)
+
+// Run is the index row of a journal: enough to list and schedule a run without reading it.
+type Run struct {
+	ID    string
+	Pack  string
+	Agent string
+	Owner string // the user who started it; may be empty
+
+	// A thread is named by Pack, Owner and Thread together.
+	Thread   string
+	Previous string // the run before it in the thread
+
+	Parent string // empty for a top-level run
+	Root   string // its own ID for a top-level run
+
+	State     State
+	Status    string // as the last Change gave it; for display and filtering
+	Orphaned  bool   // Running, but its owner is dead or its lease has run out
+	Takeovers int    // claims of it while Orphaned since it last gave the run up in good order
+	Cancel    bool   // Store.Cancel has asked it to stop
+	WakeAt    time.Time
+	Seq       int64
+	Turns     int
+	ToolCalls int
+	Usage     model.Usage // its own and its descendants'
+	Summary   []byte
+	Created   time.Time // of its first event
+	Updated   time.Time // of its last event
+}
+
+// Change is one atomic step of a run.
+type Change struct {
+	Events []Event // may be empty; Seq goes on from the last
+
+	State     State
+	Status    string
+	WakeAt    time.Time // for Parked; zero is never
+	Turns     int
+	ToolCalls int
+	Spent     model.Usage // added to the Usage of the run and of each ancestor
+	Summary   []byte      // nil keeps the last
+
+	Open    []Wait   // new waits; the store sets their Run, Root, Pack and Owner
+	Close   []string // waits that are over, applied after Open
+	Answers []Answer // given as by Store.Answer, to other runs; one that comes too late is dropped
+	Records []Record // new records
+}
+
+// Filter selects runs. Zero fields select all.
+type Filter struct {
+	Pack     string
+	Agent    string
+	Owner    *string
+	Thread   string
+	Root     string // the whole tree under this top-level run, itself included
+	TopLevel bool
+	IDPrefix string
+	States   []State
+	Statuses []string
+	Before   string // created before this run, for paging
+	Limit    int
+}
+
+// Wait is something that a run is waiting for. It is kept after it closes, so that a
+// late answer can be told from a wrong ID.
+type Wait struct {
+	ID    string
+	Run   string
+	Root  string
+	Pack  string
+	Owner string
+	Kind  string
+	Role  string
+	Data  []byte
+
+	Opened time.Time
+	Answer []byte // nil until answered; dropped when the wait closes
+	Closed bool
+}
+
+// WaitFilter selects waits. Zero fields select all.
+type WaitFilter struct {
+	Pack     string
+	Root     string
+	IDPrefix string
+	Kinds    []string
+	Pending  bool // neither answered nor closed
+	// For, if set, selects only waits that this user owns or that name one of their roles.
+	For    *User
+	Before string // opened before this wait, for paging
+	Limit  int
+}
+
+// User is someone who may see waits.
+type User struct {
+	Name  string
+	Roles []string
+}

@@ -1,0 +1,80 @@
+// Package tool is the seam between a run and what it can do.
+//
+// A [Set] only lists and calls. Allowlists, approvals and the rule against
+// repeating a write are applied by the run before a call reaches it.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/troupe/troupe/model"
+)
+
+// Set is a group of tools. It must be safe for concurrent use.
+type Set interface {
+	// List is called before every turn, so it must be cheap. While the tools are
+	// unchanged it should return the same slice, which nobody may modify.
+	// An error fails the run.
+	List(ctx context.Context) ([]Spec, error)
+
+	// Call runs one tool. A failure that the tool itself reports is a Result with
+	// IsError. An error means that nobody knows whether the call took effect,
+	// unless it wraps ErrNotStarted.
+	Call(ctx context.Context, call *Call) (*Result, error)
+}
+
+// ErrNotStarted marks a call that certainly had no effect.
+var ErrNotStarted = errors.New("the call was not started")
+
+// Spec describes a tool.
+type Spec struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Input       json.RawMessage `json:"input,omitempty"`  // JSON Schema
+	Output      json.RawMessage `json:"output,omitempty"` // JSON Schema of Result.Structured
+
+	ReadOnly    bool `json:"read_only,omitempty"`   // may run beside other reads, and be repeated
+	Idempotent  bool `json:"idempotent,omitempty"`  // may be repeated when its outcome is unknown
+	Destructive bool `json:"destructive,omitempty"` // needs an approval unless the agent says otherwise
+	Unmarked    bool `json:"unmarked,omitempty"`    // its server said nothing about its effects
+}
+
+// Call is one request to run a tool.
+type Call struct {
+	Name      string
+	Arguments json.RawMessage // a JSON object
+
+	// Key is the same on every attempt at this call, and on no other call.
+	Key string
+	// Run is the calling run. Scope is shared by a top-level run, its descendants and
+	// the other runs of its thread, and is safe as a file name. Outside a run both are empty.
+	Run   string
+	Scope string
+
+	// Resume is set when the call goes on after a Result with Pending.
+	Resume *Resume
+	// Host reaches the run while the call is open. Outside a run it may be nil.
+	Host Host
+}
+
+// Result is what a tool returned.
+type Result struct {
+	Content    []model.Part    `json:"content,omitempty"` // text and media
+	Structured json.RawMessage `json:"structured,omitempty"`
+	IsError    bool            `json:"is_error,omitempty"`
+
+	// Pending, if set, means that the call is not over and the other fields are empty.
+	Pending *Pending `json:"-"`
+}
+
+// Text returns a result of one piece of text.
+func Text(s string) *Result { return &Result{Content: []model.Part{model.Text(s)}} }
+
+// Error returns a result that tells the model of a failure.
+func Error(message string) *Result {
+	r := Text(message)
+	r.IsError = true
+	return r
+}
