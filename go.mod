@@ -1,3 +1,5 @@
 module github.com/troupe/troupe
 
 go 1.26.0
+
+require github.com/expr-lang/expr v1.18.1
