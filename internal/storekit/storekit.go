@@ -1,0 +1,97 @@
+// Package storekit holds what every store does alike: checking a change, ranking records
+// and calling watchers.
+package storekit
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/store"
+)
+
+// Check refuses a change that cannot follow event number seq.
+func Check(c store.Change, seq int64) error {
+	switch c.State {
+	case store.Ready, store.Running, store.Parked, store.Ended:
+	default:
+		return fmt.Errorf("a change needs a state, and %q is not one", c.State)
+	}
+	for _, e := range c.Events {
+		seq++
+		if e.Seq != 0 && e.Seq != seq {
+			return fmt.Errorf("event %d is out of order: the next is %d", e.Seq, seq)
+		}
+	}
+	return nil
+}
+
+// Watchers is a set of callbacks by key. The zero value is empty and ready.
+type Watchers struct {
+	mu    sync.Mutex
+	byKey map[string][]*func() // replaced, never changed, so that Call needs no lock while calling
+}
+
+// Add registers f under key until stop is called.
+func (w *Watchers) Add(key string, f func()) (stop func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byKey == nil {
+		w.byKey = map[string][]*func(){}
+	}
+	w.byKey[key] = append(slices.Clip(w.byKey[key]), &f)
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.byKey[key] = slices.DeleteFunc(slices.Clone(w.byKey[key]), func(g *func()) bool { return g == &f })
+		if len(w.byKey[key]) == 0 {
+			delete(w.byKey, key)
+		}
+	}
+}
+
+// Call calls the callbacks under key, in the order they were added.
+func (w *Watchers) Call(key string) {
+	w.mu.Lock()
+	fs := w.byKey[key]
+	w.mu.Unlock()
+	for _, f := range fs {
+		(*f)()
+	}
+}
+
+// Keys returns the keys that have a callback.
+func (w *Watchers) Keys() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	keys := make([]string, 0, len(w.byKey))
+	for key := range w.byKey {
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// First returns at most limit items. Zero is no limit.
+func First[T any](items []T, limit int) []T {
+	if limit > 0 && len(items) > limit {
+		return items[:limit]
+	}
+	return items
+}
+
+// NewRun returns the index row of a run before its first change. A child's Root is the
+// store's to fill in.
+func NewRun(r store.Run, first store.Change) store.Run {
+	created := time.Now()
+	if len(first.Events) > 0 {
+		created = first.Events[0].Time
+	}
+	return store.Run{
+		ID: r.ID, Pack: r.Pack, Agent: r.Agent, Owner: r.Owner, Thread: r.Thread, Previous: r.Previous,
+		Parent: r.Parent, Root: r.ID, Created: Stamp(created), Updated: Stamp(created),
+	}
+}
+
+// Stamp returns t as a store keeps it: in UTC, to the microsecond.
+func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
