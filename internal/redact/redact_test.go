@@ -1,0 +1,158 @@
+package redact
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const secret = `sk-"é<a/b>\ 12345`
+
+func TestEverySpellingIsHidden(t *testing.T) {
+	r := New(secret)
+	for _, spelled := range []string{
+		secret,
+		`sk-\"é<a/b>\\ 12345`,
+		`sk-\"é\u003ca/b\u003e\\ 12345`,
+		`sk-\"\u00e9<a\/b>\\ 12345`,
+		`sk-\\\"é<a/b>\\\\ 12345`,
+		url.QueryEscape(secret),
+		`sk-%22%c3%a9%3ca%2fb%3e%5c%2012345`,
+	} {
+		for pad := range 2 * stride {
+			lead := strings.Repeat(".", pad)
+			if got := r.String(lead + spelled); got != lead+Mask {
+				t.Errorf("String(%q) = %q", lead+spelled, got)
+			}
+		}
+		data, _ := json.Marshal([]string{spelled})
+		if got, _ := r.JSON(data); string(got) != `["[redacted]"]` {
+			t.Errorf("JSON(%s) = %s", data, got)
+		}
+	}
+}
+
+func TestBase64StillDecodesWithoutTheSecret(t *testing.T) {
+	r := New("hunter22")
+	for _, lead := range []string{"", "u", "u:", "me:"} {
+		data, _ := json.Marshal([]byte(lead + "hunter22 and the rest"))
+		out, changed := r.JSON(data)
+		var got []byte
+		if err := json.Unmarshal(out, &got); err != nil || !changed || bytes.Contains(got, []byte("unter")) || !bytes.HasSuffix(got, []byte("the rest")) {
+			t.Errorf("after %q: %q, %v", lead, got, err)
+		}
+	}
+	if text := base64.RawURLEncoding.EncodeToString([]byte("~~~???>>>")); New("~~~???>>>").String(text) == text {
+		t.Error("the URL alphabet is not found")
+	}
+}
+
+func TestJSONKeepsKeysAndShape(t *testing.T) {
+	r := New("password", "12345678", "nnnnnnnn")
+	in := `{"password" : "my p\u0061ssword", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "12345678"]}`
+	want := `{"password" : "my [redacted]", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "[redacted]"]}`
+	if got, changed := r.JSON([]byte(in)); string(got) != want || !changed {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestCleanJSONCostsNoAllocation(t *testing.T) {
+	r, data := New("sk-0123456789"), []byte(`{"text":"nothing\nhere"}`)
+	if n := testing.AllocsPerRun(10, func() { r.JSON(data) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestOverlappingSecretsLeaveNoPart(t *testing.T) {
+	if got := New("abcdefgh", "efghijklm").String("<abcdefghijklm>"); got != "<"+Mask+">" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestNilAndShortSecretsHideNothing(t *testing.T) {
+	for _, r := range []*Redactor{nil, New(), New("seven77", "ééééééé")} {
+		r.Add("short")
+		const text = `"seven77 ééééééé short"`
+		var b bytes.Buffer
+		fmt.Fprint(r.Writer(&b), text)
+		s := r.Stream()
+		if _, changed := r.JSON([]byte(text)); changed || r.String(text) != text || b.String() != text || s.Write(text)+s.Flush() != text {
+			t.Errorf("%v changed the text", r)
+		}
+	}
+}
+
+func TestWriterCountsWhatItWasGiven(t *testing.T) {
+	var b bytes.Buffer
+	if n, err := New(secret).Writer(&b).Write([]byte(secret)); n != len(secret) || err != nil || b.String() != Mask {
+		t.Errorf("got %d, %v, %q", n, err, &b)
+	}
+}
+
+func TestStreamMatchesTheWholeTextHoweverItIsCut(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	r := New("abababab", "abababc1", "c1c1xyzzy")
+	parts := []string{"ab", "abababab", "c1", "xyzzy", " ", "YWJhYmFiYWI"}
+	for range 2000 {
+		var text, got string
+		for range rng.IntN(12) {
+			text += parts[rng.IntN(len(parts))]
+		}
+		s := r.Stream()
+		for rest := text; rest != ""; {
+			n := min(1+rng.IntN(6), len(rest))
+			got, rest = got+s.Write(rest[:n]), rest[n:]
+		}
+		if got += s.Flush(); got != r.String(text) {
+			t.Fatalf("%q: got %q, want %q", text, got, r.String(text))
+		}
+	}
+	if got := r.Stream().Write("hello, "); got != "hello, " {
+		t.Errorf("harmless text was held back: %q", got)
+	}
+}
+
+func TestAddIsSafeBesideUse(t *testing.T) {
+	r := New()
+	var wg sync.WaitGroup
+	for i := range 8 {
+		wg.Go(func() {
+			secret := fmt.Sprint("secret-number-", i)
+			if r.Add(secret); r.String(secret) != Mask {
+				t.Errorf("%s is not hidden", secret)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestCredentialNames(t *testing.T) {
+	for want, names := range map[bool]string{
+		true:  "api_key apiKey X-Api-Key ORDERS_KEY GITHUB_TOKEN Authorization PGPASSWORD MYSQL_PWD AWS_SECRET_ACCESS_KEY --token Cookie GH_PAT API_KEY_2 API_KEY_PROD client_secret",
+		false: "max_tokens max_tokens_field tokens PWD OLDPWD PATH SSH_AUTH_SOCK KEY_FILE TOKEN_URL GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM keyboard PUBLIC_KEY client_id --api-key-env",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if IsCredentialName(name) != want {
+				t.Errorf("IsCredentialName(%q) = %v", name, !want)
+			}
+		}
+	}
+}
+
+func BenchmarkCleanJSON(b *testing.B) {
+	r := New()
+	for i := range 20 {
+		r.Add(fmt.Sprintf("sk-%x", rand.New(rand.NewPCG(uint64(i), 0)).Uint64()))
+	}
+	data, _ := json.Marshal(map[string]string{"text": strings.Repeat("Order 17 was shipped on Monday.\n", 32)})
+	b.SetBytes(int64(len(data)))
+	for b.Loop() {
+		r.JSON(data)
+	}
+}

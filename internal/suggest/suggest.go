@@ -1,0 +1,115 @@
+// Package suggest finds what a mistyped name probably meant.
+package suggest
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+const (
+	maxLength = 128 // of a name worth comparing, in bytes
+	maxEdits  = 3
+)
+
+// Nearest returns the name that word most likely meant, if any is close.
+func Nearest(word string, among []string) (string, bool) {
+	if near := Near(word, among, 1); len(near) > 0 {
+		return near[0], true
+	}
+	return "", false
+}
+
+// Near returns up to n names that are close to word, best first. Case and
+// separators do not count, and "search" is close to "web__search".
+func Near(word string, among []string, n int) []string {
+	if len(word) > maxLength {
+		return nil
+	}
+	type match struct {
+		name string
+		cost int
+	}
+	var matches []match
+	for _, name := range among {
+		if cost, ok := closeness(word, name); ok {
+			matches = append(matches, match{name, cost})
+		}
+	}
+	slices.SortFunc(matches, func(a, b match) int {
+		return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.name, b.name))
+	})
+	var names []string
+	for _, m := range slices.Compact(matches) {
+		if len(names) >= n {
+			break
+		}
+		names = append(names, m.name)
+	}
+	return names
+}
+
+// closeness ranks a typo of the whole name first, then a typo of the part
+// after the server's prefix, then one name inside the other.
+func closeness(word, name string) (cost int, ok bool) {
+	if len(name) > maxLength {
+		return 0, false
+	}
+	a, b := fold(word), fold(name)
+	if a == "" || b == "" {
+		return 0, false
+	}
+	if edits, ok := typo(a, b); ok {
+		return 2 * edits, true
+	}
+	if edits, ok := typo(fold(bare(word)), fold(bare(name))); ok {
+		return 2*edits + 1, true
+	}
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return 2*maxEdits + 2 + len(b) - len(a), len(a) >= 4 && strings.Contains(b, a)
+}
+
+func bare(name string) string {
+	if _, rest, ok := strings.Cut(name, "__"); ok {
+		return rest
+	}
+	return name
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune("_-. ", r) {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+}
+
+// typo counts the insertions, deletions, changes and swaps that turn a into b,
+// and reports whether they are few for words of that length.
+func typo(a, b string) (edits int, ok bool) {
+	allowed := min(max(len(a), len(b))/3, maxEdits)
+	if len(a) > maxLength || len(b) > maxLength || max(len(a)-len(b), len(b)-len(a)) > allowed {
+		return 0, false
+	}
+	var rows [3][maxLength + 1]int
+	older, last, row := &rows[0], &rows[1], &rows[2]
+	for j := range len(b) + 1 {
+		last[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			row[j] = min(last[j], row[j-1], last[j-1]) + 1
+			if a[i-1] == b[j-1] {
+				row[j] = last[j-1]
+			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], older[j-2]+1)
+			}
+		}
+		older, last, row = last, row, older
+	}
+	return last[len(b)], last[len(b)] <= allowed
+}
