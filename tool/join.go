@@ -1,0 +1,85 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+)
+
+// Join returns a Set of the tools of all the sets, in order. Its List fails if two share a name.
+func Join(sets ...Set) Set { return &joined{sets: slices.Clone(sets)} }
+
+type joined struct {
+	sets   []Set
+	latest atomic.Pointer[listing]
+}
+
+// listing is what the sets listed at one time.
+type listing struct {
+	parts [][]Spec
+	all   []Spec
+	owner map[string]Set
+}
+
+func (j *joined) List(ctx context.Context) ([]Spec, error) {
+	l, err := j.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.all, nil
+}
+
+func (j *joined) Call(ctx context.Context, call *Call) (*Result, error) {
+	l := j.latest.Load()
+	if l == nil || l.owner[call.Name] == nil {
+		var err error
+		if l, err = j.current(ctx); err != nil {
+			return nil, fmt.Errorf("%w: %w", err, ErrNotStarted)
+		}
+	}
+	owner := l.owner[call.Name]
+	if owner == nil {
+		return nil, notFound(call.Name)
+	}
+	return owner.Call(ctx, call)
+}
+
+// current lists every set once, and allocates only if one of them has changed.
+func (j *joined) current(ctx context.Context) (*listing, error) {
+	last := j.latest.Load()
+	unchanged := last != nil
+	var parts [][]Spec
+	for i, set := range j.sets {
+		specs, err := set.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if unchanged && !sameSlice(specs, last.parts[i]) {
+			unchanged, parts = false, slices.Clone(last.parts[:i])
+		}
+		if !unchanged {
+			parts = append(parts, specs)
+		}
+	}
+	if unchanged {
+		return last, nil
+	}
+	return j.index(parts)
+}
+
+func (j *joined) index(parts [][]Spec) (*listing, error) {
+	l := &listing{parts: parts, all: slices.Concat(parts...), owner: map[string]Set{}}
+	for i, specs := range parts {
+		for _, spec := range specs {
+			if l.owner[spec.Name] != nil {
+				return nil, fmt.Errorf("two tools are named %q: rename one", spec.Name)
+			}
+			l.owner[spec.Name] = j.sets[i]
+		}
+	}
+	j.latest.Store(l)
+	return l, nil
+}
+
+func sameSlice(a, b []Spec) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
