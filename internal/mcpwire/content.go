@@ -1,0 +1,164 @@
+// Package mcpwire converts between MCP's types and troupe's, for the client and the server alike.
+package mcpwire
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/model"
+)
+
+// Parts converts MCP content. What is neither text nor media is described in text, never dropped.
+func Parts(content []mcp.Content) []model.Part {
+	parts := make([]model.Part, len(content))
+	for i, block := range content {
+		parts[i] = Part(block)
+	}
+	return parts
+}
+
+// Part converts one block of MCP content.
+func Part(block mcp.Content) model.Part {
+	switch b := block.(type) {
+	case *mcp.TextContent:
+		return model.Text(b.Text)
+	case *mcp.ImageContent:
+		return media(b.Data, b.MIMEType, "")
+	case *mcp.AudioContent:
+		return media(b.Data, b.MIMEType, "")
+	case *mcp.ResourceLink:
+		return model.Text(strings.Join(strings.Fields(fmt.Sprintf("[resource %s] %s %s %s", b.URI, b.Name, b.MIMEType, b.Description)), " "))
+	case *mcp.EmbeddedResource:
+		if b.Resource == nil {
+			return model.Text("[an empty resource]")
+		}
+		if b.Resource.Blob == nil {
+			return model.Text(b.Resource.Text)
+		}
+		return media(b.Resource.Blob, b.Resource.MIMEType, b.Resource.URI)
+	case *mcp.ToolUseContent:
+		return model.Part{Type: model.CallPart, ID: b.ID, Name: b.Name, Arguments: encodeObject(b.Input)}
+	}
+	return model.Text("[content that does not belong here]")
+}
+
+// media trusts the bytes over their label, since a provider refuses a whole request for one wrong type.
+func media(data []byte, label, name string) model.Part {
+	label, _, _ = mime.ParseMediaType(label)
+	if len(data) == 0 {
+		return model.Text(fmt.Sprintf("[empty %s content]", cmp.Or(label, "binary")))
+	}
+	kind, _, _ := strings.Cut(http.DetectContentType(data), ";")
+	switch {
+	case strings.HasPrefix(label, "audio/"), strings.HasPrefix(label, "video/"):
+		kind = label // one container holds many codecs, so the label knows more
+	case strings.HasPrefix(kind, "text/") && utf8.Valid(data):
+		return model.Text(string(data))
+	case strings.HasPrefix(kind, "image/"), kind == "application/pdf":
+	case label != "" && !hasSignature(label):
+		kind = label
+	}
+	return model.Part{Type: model.MediaPart, MIME: kind, Data: data, Name: name}
+}
+
+// hasSignature reports whether sniffing would have recognised real content of this type.
+func hasSignature(kind string) bool {
+	switch kind {
+	case "image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp", "application/pdf":
+		return true
+	}
+	return false
+}
+
+// Content converts the text and media among parts. The result is never nil.
+func Content(parts []model.Part) []mcp.Content {
+	content := make([]mcp.Content, 0, len(parts))
+	for _, p := range parts {
+		switch {
+		case p.Type == model.TextPart:
+			content = append(content, &mcp.TextContent{Text: p.Text})
+		case p.Type != model.MediaPart:
+		case strings.HasPrefix(p.MIME, "image/"):
+			content = append(content, &mcp.ImageContent{MIMEType: p.MIME, Data: p.Data})
+		case strings.HasPrefix(p.MIME, "audio/"):
+			content = append(content, &mcp.AudioContent{MIMEType: p.MIME, Data: p.Data})
+		default:
+			uri := "attachment:" + url.PathEscape(cmp.Or(p.Name, "unnamed"))
+			content = append(content, &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: uri, MIMEType: p.MIME, Blob: p.Data}})
+		}
+	}
+	return content
+}
+
+// block is a content block as servers write it.
+type block struct {
+	Type, Text, Data, MIMEType string
+	URI, Name, Description     string
+	Blob                       *string
+	Resource                   *block
+}
+
+// DecodePart reads one content block. The SDK fails a whole result for one bad block; here
+// it becomes a note.
+func DecodePart(raw json.RawMessage) model.Part {
+	var b block
+	if err := json.Unmarshal(raw, &b); err != nil {
+		return unreadable(raw)
+	}
+	switch {
+	case b.Type == "text", b.Type == "" && b.Text != "":
+		return model.Text(b.Text)
+	case b.Type == "image", b.Type == "audio":
+		return decodeMedia(b.Data, b.MIMEType, "")
+	case b.Type == "resource_link":
+		return Part(&mcp.ResourceLink{URI: b.URI, Name: b.Name, MIMEType: b.MIMEType, Description: b.Description})
+	case b.Type == "resource" && b.Resource != nil:
+		if r := b.Resource; r.Blob != nil {
+			return decodeMedia(*r.Blob, r.MIMEType, r.URI)
+		}
+		return model.Text(b.Resource.Text)
+	}
+	return unreadable(raw)
+}
+
+func unreadable(raw json.RawMessage) model.Part {
+	return model.Text(fmt.Sprintf("[a content block of %d bytes that MCP does not define: %.200s]", len(raw), string(raw)))
+}
+
+// decodeMedia also takes a data URL, either alphabet of base64, and missing padding.
+func decodeMedia(text, label, name string) model.Part {
+	if _, rest, ok := strings.Cut(text, ";base64,"); ok {
+		text = rest
+	}
+	encoding := base64.RawStdEncoding
+	if strings.ContainsAny(text, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	data, err := encoding.DecodeString(strings.TrimRight(text, "=\r\n"))
+	if err != nil {
+		return model.Text(fmt.Sprintf("[%s content that is not valid base64]", cmp.Or(label, "binary")))
+	}
+	return media(data, label, name)
+}
+
+// encodeObject returns a decoded JSON object as text, and {} for one that is absent.
+func encodeObject(v any) json.RawMessage {
+	raw, ok := v.(json.RawMessage)
+	if !ok {
+		raw, _ = json.Marshal(v) // it was decoded from JSON
+	}
+	if len(raw) == 0 || bytes.Equal(raw, []byte("null")) {
+		return json.RawMessage("{}")
+	}
+	return raw
+}

@@ -1,0 +1,70 @@
+package mcpwire
+
+import (
+	"encoding/json"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/tool"
+)
+
+// Names on the wire that the SDK does not export.
+const (
+	// Modern is the first protocol version without sessions. Versions compare as strings.
+	Modern = "2026-07-28"
+	// Classic is the last version with them.
+	Classic = "2025-11-25"
+
+	// CallIDKey is the _meta key that holds a [tool.Call]'s Key.
+	CallIDKey = "troupe/call-id"
+	// RelatedTaskKey is the _meta key that ties a Classic message to its task.
+	RelatedTaskKey = "io.modelcontextprotocol/related-task"
+	// TasksExtension is the capability by which a Modern peer takes tasks.
+	TasksExtension = "io.modelcontextprotocol/tasks"
+)
+
+// Spec describes an MCP tool. A schema that is a json.RawMessage is kept byte for byte.
+func Spec(t *mcp.Tool) tool.Spec {
+	spec := tool.Spec{Name: t.Name, Description: t.Description, Input: objectSchema(encodeObject(t.InputSchema)), Unmarked: t.Annotations == nil}
+	if output := encodeObject(t.OutputSchema); string(output) != "{}" {
+		spec.Output = output
+	}
+	if a := t.Annotations; a != nil {
+		spec.ReadOnly, spec.Idempotent = a.ReadOnlyHint, a.IdempotentHint
+		spec.Destructive = !a.ReadOnlyHint && (a.DestructiveHint == nil || *a.DestructiveHint)
+	}
+	return spec
+}
+
+// Tool is the inverse of [Spec].
+func Tool(spec tool.Spec) *mcp.Tool {
+	t := &mcp.Tool{Name: spec.Name, Description: spec.Description, InputSchema: objectSchema(spec.Input)}
+	if len(spec.Output) > 0 {
+		t.OutputSchema = spec.Output
+	}
+	if !spec.Unmarked {
+		t.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: spec.ReadOnly, IdempotentHint: spec.Idempotent, DestructiveHint: &spec.Destructive}
+	}
+	return t
+}
+
+// objectSchema supplies the schema that MCP requires of a tool that takes no arguments.
+func objectSchema(schema json.RawMessage) json.RawMessage {
+	if len(schema) == 0 || string(schema) == "{}" {
+		return json.RawMessage(`{"type":"object"}`)
+	}
+	return schema
+}
+
+// CallResult converts a finished result. Structured content alone is also given as text,
+// for clients that read nothing else.
+func CallResult(r *tool.Result) *mcp.CallToolResult {
+	result := &mcp.CallToolResult{Content: Content(r.Content), IsError: r.IsError}
+	if len(r.Structured) > 0 {
+		result.StructuredContent = r.Structured
+		if len(result.Content) == 0 {
+			result.Content = []mcp.Content{&mcp.TextContent{Text: string(r.Structured)}}
+		}
+	}
+	return result
+}
