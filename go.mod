@@ -6,7 +6,15 @@ require github.com/expr-lang/expr v1.18.1
 
 require golang.org/x/text v0.44.0
 
-require github.com/google/jsonschema-go v0.4.3
+require (
+	github.com/google/jsonschema-go v0.4.3
+	github.com/tidwall/gjson v1.21.0
+)
+
+require (
+	github.com/tidwall/match v1.1.1 // indirect
+	github.com/tidwall/pretty v1.3.0 // indirect
+)
 
 require (
 	github.com/modelcontextprotocol/go-sdk v1.9.1

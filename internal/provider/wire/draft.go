@@ -1,0 +1,209 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/model"
+)
+
+const (
+	maxBlocks  = 2048
+	thinkOpen  = "<think>"
+	thinkClose = "</think>"
+)
+
+// Draft is a reply that is still arriving.
+type Draft struct {
+	Usage model.Usage
+	Stop  model.Stop // empty until the provider says why the reply ended
+	Done  bool       // nothing more will come
+
+	onDelta func(model.Delta)
+	blocks  []*Block
+	size    int
+
+	// Local models write their thinking into the text, between tags.
+	tag  tagState
+	held string // text that may turn out to be a tag
+}
+
+type tagState int
+
+const (
+	beforeTag tagState = iota
+	insideTag
+	justAfterTag
+	pastTag
+)
+
+// Block is a part that is still arriving.
+type Block struct {
+	Type     model.PartType
+	ID, Name string
+	Opaque   json.RawMessage
+	Content  []byte // its text, or a call's arguments
+	Closed   bool   // later text starts another block
+}
+
+// Open starts a block.
+func (d *Draft) Open(t model.PartType) *Block {
+	b := &Block{Type: t}
+	d.blocks = append(d.blocks, b)
+	return b
+}
+
+// Last returns the latest block if it is open and of a type, and else nil.
+func (d *Draft) Last(t model.PartType) *Block {
+	if n := len(d.blocks); n > 0 && d.blocks[n-1].Type == t && !d.blocks[n-1].Closed {
+		return d.blocks[n-1]
+	}
+	return nil
+}
+
+// Current returns the latest block if it is open and of a type, and else starts one.
+func (d *Draft) Current(t model.PartType) *Block {
+	if b := d.Last(t); b != nil {
+		return b
+	}
+	return d.Open(t)
+}
+
+// Append adds to a block's content.
+func (d *Draft) Append(b *Block, s string) {
+	b.Content, d.size = append(b.Content, s...), d.size+len(s)
+}
+
+// Think adds thinking.
+func (d *Draft) Think(s string) { d.emit(model.ThinkingPart, s) }
+
+func (d *Draft) emit(t model.PartType, s string) {
+	if s == "" {
+		return
+	}
+	d.Append(d.Current(t), s)
+	if d.onDelta != nil {
+		d.onDelta(model.Delta{Text: s, Thinking: t == model.ThinkingPart})
+	}
+}
+
+// Text adds text. What stands between think tags at its very start is thinking.
+func (d *Draft) Text(s string) {
+	const longestIndent = 64
+	s, d.held = d.held+s, ""
+	switch d.tag {
+	case beforeTag:
+		start := strings.TrimLeft(s, " \r\n")
+		if rest, found := strings.CutPrefix(start, thinkOpen); found {
+			d.tag = insideTag
+			d.Text(rest)
+		} else if strings.HasPrefix(thinkOpen, start) && len(s) < longestIndent {
+			d.held = s
+		} else {
+			d.tag = pastTag
+			d.Text(s)
+		}
+	case insideTag:
+		thought, rest, found := strings.Cut(s, thinkClose)
+		if i := strings.LastIndexByte(s, '<'); !found && i >= 0 && strings.HasPrefix(thinkClose, s[i:]) {
+			thought, d.held = s[:i], s[i:]
+		}
+		d.Think(thought)
+		if found {
+			d.tag = justAfterTag
+			d.Text(rest)
+		}
+	case justAfterTag:
+		if s = strings.TrimLeft(s, " \r\n"); s != "" {
+			d.tag = pastTag
+			d.Text(s)
+		}
+	case pastTag:
+		d.emit(model.TextPart, s)
+	}
+}
+
+// Arguments returns a piece of a call's arguments, whether it came as a string or as JSON.
+func Arguments(value gjson.Result) string {
+	if value.Type == gjson.String || value.Type == gjson.Null {
+		return value.Str
+	}
+	return value.Raw
+}
+
+// Whole reports whether a call's arguments are already a whole object.
+func (b *Block) Whole() bool {
+	return bytes.HasSuffix(bytes.TrimSpace(b.Content), []byte("}")) && Valid(string(b.Content))
+}
+
+func (d *Draft) reply(originalNames map[string]string, hasTools bool) (*model.Reply, error) {
+	if d.tag == insideTag {
+		d.Think(d.held)
+	} else if strings.TrimSpace(d.held) != "" {
+		d.emit(model.TextPart, d.held)
+	}
+	reply := &model.Reply{Stop: d.Stop, Usage: d.Usage, Parts: make([]model.Part, 0, len(d.blocks))}
+	called := false
+	for i, b := range d.blocks {
+		p := model.Part{Type: b.Type, ID: b.ID, Opaque: b.Opaque, Text: strings.ToValidUTF8(string(b.Content), "\uFFFD")}
+		if b.Type == model.CallPart {
+			cut := i == len(d.blocks)-1 && (d.Stop == model.StopLength || d.Stop == model.StopWindow)
+			if b.Name == "" && cut {
+				continue
+			}
+			if b.Name == "" {
+				return nil, Fail(model.Transient, "the reply holds a call with no name")
+			}
+			p.Name, called = cmp.Or(originalNames[b.Name], b.Name), true
+			if p.Arguments = objectIn(p.Text, cut); p.Arguments != nil {
+				p.Text = ""
+			}
+		} else if p.Text == "" && p.Opaque == nil {
+			continue
+		}
+		reply.Parts = append(reply.Parts, p)
+	}
+	reply.Parts = splitUnopenedThinking(reply.Parts)
+	if hasTools && !called && containsAny(model.TextOf(reply.Parts), "<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>") {
+		reply.Warnings = []string{"the reply holds a tool call as plain text, which is not run: " +
+			"the server did not parse it (check its chat template and tool parser)"}
+	}
+	return reply, nil
+}
+
+// splitUnopenedThinking handles chat templates that put the opening think tag in the prompt.
+func splitUnopenedThinking(parts []model.Part) []model.Part {
+	if len(parts) == 0 || parts[0].Type != model.TextPart {
+		return parts
+	}
+	thought, answer, found := strings.Cut(parts[0].Text, "\n"+thinkClose+"\n")
+	if !found || strings.Contains(thought, thinkOpen) {
+		return parts
+	}
+	parts[0].Text = strings.TrimLeft(answer, "\r\n")
+	return append([]model.Part{{Type: model.ThinkingPart, Text: thought}}, parts...)
+}
+
+// objectIn returns the JSON object that a model meant as arguments, or nil. No arguments
+// mean an empty object, unless the reply was cut before they could come.
+func objectIn(text string, cut bool) json.RawMessage {
+	const maxLayers = 3
+	for range maxLayers {
+		switch text = strings.TrimSpace(text); {
+		case text == "" && !cut, text == "null":
+			return json.RawMessage("{}")
+		case !Valid(text):
+			return nil
+		case text[0] == '{':
+			return json.RawMessage(text)
+		case text[0] != '"':
+			return nil
+		}
+		text = gjson.Parse(text).Str
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+// Package wire is what all providers share: one attempt over HTTP, with the request
+// encoded piece by piece and the reply read as it streams. A [Format] supplies the rest.
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/model"
+)
+
+// Format is one provider's way to spell a request and a reply.
+//
+// It is given only what it can send: tool names are legal, schemas are repaired, text
+// is not blank, media is of a type that it takes, and Opaque data is its model's own.
+// Source is empty in a message that another model wrote.
+type Format interface {
+	Rules() Rules
+	// Fields returns everything in a request but the tools and the conversation.
+	Fields(Turn) Object
+	// Tools returns the items of the request's tool list.
+	Tools([]model.Tool) []any
+	// WriteMessage writes a user or assistant message as list items, each followed by a comma.
+	WriteMessage(*Buffer, *model.Message)
+	// WriteResults does the same for all the results of one round.
+	WriteResults(*Buffer, []*model.Message)
+	// Reader returns a function that adds each chunk of one reply to the draft.
+	// A body that was not streamed is one chunk.
+	Reader(*Draft) func(chunk gjson.Result) error
+}
+
+// Rules are the facts about a format that the shared code needs.
+type Rules struct {
+	History       string // the field that lists the conversation
+	SystemMessage bool   // the instructions are that list's first item
+
+	// A conversation that ends in the user's turn has its last item's Ending replaced
+	// by MarkedEnding, which asks the provider to cache everything up to there.
+	Ending, MarkedEnding string
+
+	Media          []string // the MIME types that it takes
+	MaxImageBytes  int      // zero is maxMediaBytes
+	MaxTools       int      // zero is no limit
+	MaxDescription int      // bytes of a tool's description; zero is no limit
+	CutsSilently   bool     // the server may drop part of a long prompt and answer all the same
+}
+
+// Turn is the part of a request that seldom changes within a run.
+type Turn struct {
+	Instructions string
+	HasTools     bool
+	Output       json.RawMessage // a schema of an object, or nil
+	Temperature  *float64
+	MaxTokens    int
+}
+
+// Object is a JSON object for what is encoded too seldom to be worth writing by hand.
+type Object = map[string]any
+
+// Sampling sets the turn's temperature and output cap in fields, if it has them.
+func (t Turn) Sampling(fields Object, maxTokensField string) Object {
+	if t.Temperature != nil {
+		fields["temperature"] = *t.Temperature
+	}
+	if t.MaxTokens > 0 {
+		fields[maxTokensField] = t.MaxTokens
+	}
+	return fields
+}
