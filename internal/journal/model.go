@@ -1,0 +1,69 @@
+package journal
+
+import "github.com/troupe/troupe/model"
+
+// ModelReplied is one turn: a whole reply, as it arrived.
+type ModelReplied struct {
+	Model string `json:"model"`
+	model.Reply
+	Duration Millis `json:"duration_ms"`
+	// RequestBytes, beside the usage, tells how many bytes make a token for this model.
+	RequestBytes int `json:"request_bytes,omitempty"`
+}
+
+// ModelFailed is an attempt that gave no reply.
+type ModelFailed struct {
+	Model        string      `json:"model"`
+	Fault        model.Fault `json:"fault"`
+	Message      string      `json:"message"`
+	RetryAfter   Millis      `json:"retry_after_ms,omitempty"`
+	Duration     Millis      `json:"duration_ms"`
+	RequestBytes int         `json:"request_bytes,omitempty"`
+}
+
+// ModelSwitched moves the rest of the run to a fallback.
+type ModelSwitched struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// ModelLent is a completion that a tool's server asked for during a call.
+type ModelLent struct {
+	Call   string `json:"call"`
+	Model  string `json:"model"`
+	Prompt string `json:"prompt"` // the text of the request's last message
+	model.Reply
+	Duration Millis `json:"duration_ms"`
+}
+
+// AnswerRejected tells the model why its answer missed the contract.
+type AnswerRejected struct {
+	Problem string `json:"problem"`
+}
+
+// ContextCompacted shortens what the model is sent. Nothing stored is lost.
+type ContextCompacted struct {
+	// Dropped counts the oldest messages that Summary stands for. The task stays even if among them.
+	Dropped int    `json:"dropped,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	// Clip, if set, is the most bytes shown of each tool result that remains.
+	Clip int `json:"clip,omitempty"`
+}
+
+// Type implements Body.
+func (*ModelReplied) Type() string { return "model.replied" }
+
+// Type implements Body.
+func (*ModelFailed) Type() string { return "model.failed" }
+
+// Type implements Body.
+func (*ModelSwitched) Type() string { return "model.switched" }
+
+// Type implements Body.
+func (*ModelLent) Type() string { return "model.lent" }
+
+// Type implements Body.
+func (*AnswerRejected) Type() string { return "answer.rejected" }
+
+// Type implements Body.
+func (*ContextCompacted) Type() string { return "context.compacted" }

@@ -1,0 +1,128 @@
+package journal
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/troupe/troupe/model"
+)
+
+// RunStarted opens every journal.
+type RunStarted struct {
+	Agent        string       `json:"agent"`
+	Instructions string       `json:"instructions,omitempty"`
+	Input        []model.Part `json:"input"`
+	Owner        string       `json:"owner,omitempty"`
+	Thread       string       `json:"thread,omitempty"`
+	// Previous is the run whose conversation this one continues.
+	Previous string `json:"previous,omitempty"`
+	// Scope names what the runs of one tree or thread share, such as a workspace.
+	Scope string `json:"scope"`
+
+	Origin      Origin `json:"origin,omitzero"`
+	Limits      Limits `json:"limits,omitzero"` // those that override the agent's
+	AutoApprove bool   `json:"auto_approve,omitempty"`
+	// HasCaller says that an MCP caller stands by to lend its model.
+	HasCaller bool `json:"has_caller,omitempty"`
+
+	Ancestry Ancestry `json:"ancestry,omitzero"`
+}
+
+// Origin is what it takes to rebuild a run's agent in another process.
+type Origin struct {
+	Path    string            `json:"path,omitempty"`
+	Station string            `json:"station,omitempty"`
+	Digest  string            `json:"digest,omitempty"`
+	Flags   map[string]string `json:"flags,omitempty"`
+}
+
+// Ancestry places a run in a tree of runs.
+type Ancestry struct {
+	Runs     []string `json:"runs,omitempty"`    // from the top-level run down to the parent
+	Members  []string `json:"members,omitempty"` // the team members that handed the work down
+	Depth    int      `json:"depth,omitempty"`
+	MaxDepth int      `json:"max_depth,omitempty"`
+	TimeLeft Millis   `json:"time_left_ms,omitempty"` // of the parent's limit; zero is no limit
+}
+
+// Limits bound a run. Zero means not set.
+type Limits struct {
+	Turns        int     `json:"turns,omitempty"`
+	Tokens       int     `json:"tokens,omitempty"`
+	Cost         float64 `json:"cost,omitempty"`
+	Time         Millis  `json:"time_ms,omitempty"`
+	OutputTokens int     `json:"output_tokens,omitempty"`
+	Repeats      int     `json:"repeats,omitempty"`
+	Depth        int     `json:"depth,omitempty"`
+}
+
+// Or fills the limits that l does not set from base.
+func (l Limits) Or(base Limits) Limits {
+	return Limits{
+		Turns:        cmp.Or(l.Turns, base.Turns),
+		Tokens:       cmp.Or(l.Tokens, base.Tokens),
+		Cost:         cmp.Or(l.Cost, base.Cost),
+		Time:         cmp.Or(l.Time, base.Time),
+		OutputTokens: cmp.Or(l.OutputTokens, base.OutputTokens),
+		Repeats:      cmp.Or(l.Repeats, base.Repeats),
+		Depth:        cmp.Or(l.Depth, base.Depth),
+	}
+}
+
+// RunResumed marks a takeover from a dead process, or a request to go on.
+// Whatever was in flight before it was cut off.
+type RunResumed struct {
+	Requested   bool   `json:"requested,omitempty"`
+	Limits      Limits `json:"limits,omitzero"`
+	AutoApprove bool   `json:"auto_approve,omitempty"`
+}
+
+// PackChanged notes that the run goes on under a pack other than the one it last used.
+type PackChanged struct {
+	Digest       string `json:"digest,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
+}
+
+// RunEnded gives the outcome. A RunResumed may follow LimitReached and RetryRequired.
+type RunEnded struct {
+	Status Status          `json:"status"`
+	Output json.RawMessage `json:"output,omitempty"`
+	Limit  string          `json:"limit,omitempty"`
+	Error  *Error          `json:"error,omitempty"`
+	// RawOutput is the text of a last reply that could not be accepted.
+	RawOutput string `json:"raw_output,omitempty"`
+}
+
+// Error says why a run cannot go on.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Status is where a run stands.
+type Status string
+
+// The statuses.
+const (
+	Queued        Status = "queued"
+	Running       Status = "running"
+	Interrupted   Status = "interrupted"
+	Waiting       Status = "waiting"
+	Completed     Status = "completed"
+	Failed        Status = "failed"
+	LimitReached  Status = "limit_reached"
+	RetryRequired Status = "retry_required"
+	Cancelled     Status = "cancelled"
+)
+
+// Type implements Body.
+func (*RunStarted) Type() string { return "run.started" }
+
+// Type implements Body.
+func (*RunResumed) Type() string { return "run.resumed" }
+
+// Type implements Body.
+func (*PackChanged) Type() string { return "pack.changed" }
+
+// Type implements Body.
+func (*RunEnded) Type() string { return "run.ended" }

@@ -1,0 +1,90 @@
+package journal
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/troupe/troupe/model"
+)
+
+// WaitKind says what a run is waiting for.
+type WaitKind string
+
+// The kinds of wait.
+const (
+	Approval   WaitKind = "approval"   // a person's leave for a call, or their choice among options
+	Input      WaitKind = "input"      // a person's answer to a server's question
+	Completion WaitKind = "completion" // a reply from the MCP caller's model
+	Child      WaitKind = "child"      // another run
+	Task       WaitKind = "task"       // the next look at a remote task
+	Retry      WaitKind = "retry"      // the next attempt at a model
+)
+
+// Owed reports whether a person or a caller must act for the wait to close.
+func (k WaitKind) Owed() bool { return k == Approval || k == Input || k == Completion }
+
+// Question is what a person is asked.
+type Question struct {
+	Key     string          `json:"key,omitempty"`
+	Message string          `json:"message,omitempty"`
+	Role    string          `json:"role,omitempty"`
+	Options []string        `json:"options,omitempty"`
+	Schema  json.RawMessage `json:"schema,omitempty"`
+	URL     string          `json:"url,omitempty"`
+}
+
+// WaitOpened begins a wait of any kind.
+type WaitOpened struct {
+	ID   string   `json:"id"`
+	Kind WaitKind `json:"kind"`
+	Question
+
+	Call      string          `json:"call,omitempty"`
+	Tool      string          `json:"tool,omitempty"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	// Reason says why the call needs an approval.
+	Reason string `json:"reason,omitempty"`
+	// Deadline is when the wait closes by itself, as Expired.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Held says that a call stays open meanwhile, so the wait dies with its process.
+	Held bool `json:"held,omitempty"`
+
+	Model string `json:"model,omitempty"` // for a Completion
+	Child string `json:"child,omitempty"` // for a Child: its run, and its agent
+	Agent string `json:"agent,omitempty"`
+}
+
+// WaitClosed ends a wait. It is also the form in which an answer lies in a run's inbox.
+type WaitClosed struct {
+	ID       string          `json:"id"`
+	Decision Decision        `json:"decision"`
+	By       string          `json:"by,omitempty"`
+	Note     string          `json:"note,omitempty"`
+	Content  json.RawMessage `json:"content,omitempty"`
+	// Decided is when the answer was given, which may be long before it is journaled.
+	Decided time.Time `json:"decided,omitzero"`
+
+	// What a child run used, its own children included.
+	Usage    model.Usage `json:"usage,omitzero"`
+	Duration Millis      `json:"duration_ms,omitempty"`
+}
+
+// Decision says how a wait closed.
+type Decision string
+
+// The decisions.
+const (
+	Approve   Decision = "approve" // approved, answered or delivered
+	Deny      Decision = "deny"
+	Expired   Decision = "timeout"
+	Withdrawn Decision = "withdrawn" // the run no longer needs the answer
+)
+
+// ChildWait returns the ID of the wait that a parent opens for a child run.
+func ChildWait(child string) string { return "child-" + child }
+
+// Type implements Body.
+func (*WaitOpened) Type() string { return "wait.opened" }
+
+// Type implements Body.
+func (*WaitClosed) Type() string { return "wait.closed" }
