@@ -16,6 +16,8 @@ require (
 	github.com/tidwall/pretty v1.3.0 // indirect
 )
 
+require go.uber.org/goleak v1.3.0
+
 require (
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	github.com/segmentio/asm v1.1.3 // indirect

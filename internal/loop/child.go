@@ -1,0 +1,100 @@
+package loop
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// CheckHandOver applies the guards against runaway teams to work that reaches target at
+// the given depth, through the given members. The last of them is the caller.
+func CheckHandOver(target string, members []string, depth, maxDepth int) error {
+	switch {
+	case depth > maxDepth:
+		return fmt.Errorf("excessive team depth: %d exceeds max_team_depth %d", depth, maxDepth)
+	case len(members) > 0 && members[len(members)-1] == target:
+		return fmt.Errorf("self-call rejected: member %s cannot dispatch to itself", target)
+	case slices.Contains(members, target):
+		return fmt.Errorf("ancestor-cycle rejected: member %s is already in the caller chain", target)
+	}
+	return nil
+}
+
+func (s *State) mayHandOver(a *Agent, c *call, to *Member) error {
+	if handedOver(c.Arguments) == "" {
+		return errors.New("missing required 'message' string")
+	}
+	ancestry := s.childAncestry(a)
+	return CheckHandOver(to.ID, ancestry.Members, ancestry.Depth, ancestry.MaxDepth)
+}
+
+func handedOver(arguments json.RawMessage) string {
+	var args struct{ Message string }
+	if json.Unmarshal(arguments, &args) != nil {
+		return ""
+	}
+	return args.Message
+}
+
+func (s *State) childAncestry(a *Agent) journal.Ancestry {
+	own := s.Started.Ancestry
+	return journal.Ancestry{
+		Runs:     append(slices.Clone(own.Runs), s.ID),
+		Members:  append(slices.Clone(own.Members), cmp.Or(a.Member, a.Name)),
+		Depth:    own.Depth + 1,
+		MaxDepth: s.Limits(a).Depth,
+		TimeLeft: journal.Millis(s.timeLeft(a)),
+	}
+}
+
+func (s *State) childWait(c *call, to *Member) *journal.WaitOpened {
+	child := s.newID("")
+	return &journal.WaitOpened{ID: journal.ChildWait(child), Kind: journal.Child, Call: c.id, Tool: c.Name, Child: child, Agent: to.Agent}
+}
+
+// ChildStart returns the first event of the run that an open Child wait is for, less its instructions.
+func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStarted {
+	return &journal.RunStarted{
+		Agent: wait.Agent,
+		Input: []model.Part{model.Text(handedOver(s.round.find(wait.Call).Arguments))},
+		Owner: s.Started.Owner, Scope: s.Started.Scope, Origin: s.Started.Origin,
+		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller,
+		Ancestry: s.childAncestry(a),
+	}
+}
+
+// Report returns what an ended child tells its parent. It returns nil for a child that
+// needs a retry: the parent waits on, and resuming the tree resumes the child.
+func (s *State) Report() *journal.WaitClosed {
+	report := &journal.WaitClosed{ID: journal.ChildWait(s.ID), Decision: journal.Deny, Usage: s.Usage, Duration: journal.Millis(s.Active)}
+	switch end := s.Ended; end.Status {
+	case journal.RetryRequired:
+		return nil
+	case journal.Completed:
+		report.Decision, report.Content = journal.Approve, end.Output
+	case journal.LimitReached:
+		report.Note = "it reached its limit on " + end.Limit
+	case journal.Failed:
+		report.Note = end.Error.Message
+	default:
+		report.Note = "it was " + string(end.Status)
+	}
+	return report
+}
+
+func childResult(agent string, report *journal.WaitClosed) *tool.Result {
+	if report.Decision != journal.Approve {
+		return tool.Error(fmt.Sprintf("%s did not finish: %s", agent, report.Note))
+	}
+	var text string
+	if json.Unmarshal(report.Content, &text) == nil {
+		return tool.Text(text)
+	}
+	return &tool.Result{Structured: report.Content}
+}

@@ -1,0 +1,164 @@
+package loop
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// What a message and a piece of media count for when sizing a request, in bytes of text.
+const (
+	messageOverhead = 32
+	mediaBytes      = 5000
+)
+
+// conversation is the history as a model is sent it. Whatever arrived, it can be sent:
+// see model.Message for the rules that it keeps.
+type conversation struct {
+	messages []*model.Message
+	bytes    int
+	task     *model.Message // the current run's input
+	summary  *model.Message // stands for what was compacted away; first if there is one
+	callIDs  map[string]bool
+
+	setAside map[string]string // the whole text of results not shown whole, by call ID
+	found    []string          // tools that searches turned up, oldest first
+	shown    shownTools
+	gauge    gauge
+}
+
+func userMessage(text string) *model.Message {
+	return &model.Message{Role: model.User, Parts: []model.Part{model.Text(text)}}
+}
+
+func (c *conversation) add(m *model.Message) {
+	c.messages = append(c.messages, m)
+	c.bytes += sizeOf(m)
+}
+
+func sizeOf(m *model.Message) int {
+	size := messageOverhead
+	for _, p := range m.Parts {
+		size += len(p.Text) + len(p.Name) + len(p.Arguments)
+		if p.Type == model.MediaPart {
+			size += mediaBytes
+		}
+	}
+	return size
+}
+
+func (c *conversation) addTask(input []model.Part) {
+	c.task = &model.Message{Role: model.User, Parts: slices.DeleteFunc(slices.Clone(input), blank)}
+	if len(c.task.Parts) == 0 {
+		c.task = userMessage("Begin.")
+	}
+	c.add(c.task)
+}
+
+func blank(p model.Part) bool {
+	return p.Type == model.TextPart && strings.TrimSpace(p.Text) == "" && p.Opaque == nil
+}
+
+// addReply adds a reply in a form that any provider takes back, and returns the IDs of its calls.
+func (c *conversation) addReply(b *journal.ModelReplied) (callIDs []string) {
+	m := &model.Message{Role: model.Assistant, Source: b.Model}
+	said := false
+	for _, p := range b.Parts {
+		if blank(p) {
+			continue
+		}
+		if p.Type == model.CallPart {
+			p.ID, p.Text = c.uniqueID(p.ID), ""
+			if p.Arguments == nil {
+				p.Arguments = emptyObject
+			}
+			if p.Name == "" {
+				p.Name = "unnamed"
+			}
+			callIDs = append(callIDs, p.ID)
+		}
+		said = said || p.Type == model.CallPart || p.Type == model.TextPart && strings.TrimSpace(p.Text) != ""
+		m.Parts = append(m.Parts, p)
+	}
+	if said {
+		c.add(m)
+	}
+	return callIDs
+}
+
+func (c *conversation) uniqueID(id string) string {
+	if c.callIDs == nil {
+		c.callIDs = map[string]bool{}
+	}
+	for n := len(c.callIDs) + 1; id == "" || c.callIDs[id]; n++ {
+		id = "call_" + strconv.Itoa(n)
+	}
+	c.callIDs[id] = true
+	return id
+}
+
+// contentOf returns a result as a model should get it: one text that is never empty, and media.
+func contentOf(r *tool.Result) (text string, media []model.Part) {
+	for _, p := range r.Content {
+		if p.Type == model.MediaPart {
+			media = append(media, p)
+		}
+	}
+	switch text = model.TextOf(r.Content); {
+	case strings.TrimSpace(text) != "":
+		return text, media
+	case r.Structured != nil:
+		return string(r.Structured), media
+	case media != nil:
+		return "(media)", media
+	}
+	return "(no output)", nil
+}
+
+func (c *conversation) addResult(call *call, text string, media []model.Part) {
+	if shown := call.result.Shown; shown > 0 {
+		text = c.shorten(call.wireID, text, shown)
+	}
+	c.add(&model.Message{
+		Role: model.ToolResult, CallID: call.wireID, Tool: call.Name, IsError: call.result.IsError,
+		Parts: append([]model.Part{model.Text(text)}, media...),
+	})
+	c.addFound(call.result.Found)
+}
+
+// shorten sets a result aside, and returns its first bytes with a note on the rest.
+func (c *conversation) shorten(callID, text string, bytes int) string {
+	whole := c.keep(callID, text)
+	head := clip(whole, bytes)
+	return fmt.Sprintf("%s\n[Cut: this is the first %d of %d bytes. For the rest call %s with id %q and an offset or a search.]",
+		head, len(head), len(whole), readResultTool, callID)
+}
+
+// keep sets a result aside unless it already is, and returns its whole text.
+func (c *conversation) keep(callID, text string) string {
+	if whole, ok := c.setAside[callID]; ok {
+		return whole
+	}
+	if c.setAside == nil {
+		c.setAside = map[string]string{}
+	}
+	c.setAside[callID] = text
+	return text
+}
+
+// clip returns at most n bytes of s, and no broken character.
+func clip(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for n > 0 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
+}
