@@ -1,0 +1,115 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/store"
+)
+
+// Resumption changes a run as it is resumed.
+type Resumption struct {
+	Limits      journal.Limits
+	AutoApprove bool
+}
+
+// Resume queues whatever has stalled in a run's tree, for a worker or Drive to take, and
+// returns the ID of the tree's top-level run. It fails with store.ErrOwned if that is
+// being worked on, and with ErrInvalid if it has ended for good.
+func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string, error) {
+	row, err := r.Get(ctx, id)
+	if err == nil && row.Parent != "" {
+		row, err = r.Get(ctx, row.Root)
+	}
+	if err != nil {
+		return "", err
+	}
+	if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
+		return row.ID, explain(ErrInvalid, "run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
+	}
+	agent, err := r.agent(row.Agent)
+	if err == nil {
+		err = agent.CheckCostLimit(with.Limits.Cost)
+	}
+	if err != nil {
+		return row.ID, err
+	}
+	tree, err := r.subtree(ctx, row)
+	if err != nil {
+		return row.ID, err
+	}
+	for _, run := range tree {
+		request := &journal.RunResumed{Requested: true, AutoApprove: with.AutoApprove}
+		if run.ID == row.ID {
+			request.Limits = with.Limits
+		}
+		if err := r.requeue(ctx, run, request); err != nil && (run.ID == row.ID || !errors.Is(err, store.ErrOwned)) {
+			return row.ID, err
+		}
+	}
+	return row.ID, nil
+}
+
+func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.RunResumed) error {
+	stalled := run.State == store.Running || run.Status == string(journal.RetryRequired) || run.State == store.Ended && run.Parent == ""
+	changes := run.State != store.Ended && (request.AutoApprove || request.Limits != journal.Limits{})
+	if !stalled && !changes {
+		return nil
+	}
+	x, err := r.claim(ctx, run.ID, request)
+	switch {
+	case errors.Is(err, store.ErrOwned):
+		return explain(err, "run %s is being worked on by another process", run.ID)
+	case errors.Is(err, store.ErrThread):
+		return explain(err, "run %s cannot be resumed, because its thread %q has gone on without it", run.ID, run.Thread)
+	case err != nil || x.released:
+		return err
+	}
+	defer x.writer.Abandon()
+	return x.handBack(ctx)
+}
+
+// Cancel stops a run and its descendants, and returns once they have stopped.
+// It needs no agent, and does nothing to a run that has ended.
+func (r *Runner) Cancel(ctx context.Context, id string) (*Result, error) {
+	if _, err := r.Get(ctx, id); err != nil {
+		return nil, err
+	}
+	if err := r.Store.Cancel(ctx, id); err != nil {
+		return nil, err
+	}
+	return r.follow(ctx, id, nil, helping)
+}
+
+// Prunable returns the top-level runs that finished before the given time, in the order
+// in which to delete them. A thread goes whole or not at all, since each of its runs
+// reads those before it.
+func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
+	var prunable []store.Run
+	kept := map[[3]string]bool{}
+	filter := store.Filter{Pack: r.Pack, TopLevel: true, Limit: 1000}
+	for {
+		page, err := r.Store.List(ctx, filter)
+		if err != nil || len(page) == 0 {
+			return slices.DeleteFunc(prunable, func(run store.Run) bool { return kept[threadOf(run)] }), err
+		}
+		for _, run := range page {
+			// A run that needs a retry is unfinished, unless its thread has gone on without it.
+			_, followed := kept[threadOf(run)]
+			finished := run.State == store.Ended && (followed || run.Status != string(journal.RetryRequired))
+			old := finished && run.Updated.Before(before)
+			if run.Thread != "" {
+				kept[threadOf(run)] = kept[threadOf(run)] || !old
+			}
+			if run.Summary = nil; old {
+				prunable = append(prunable, run)
+			}
+		}
+		filter.Before = page[len(page)-1].ID
+	}
+}
+
+func threadOf(run store.Run) [3]string { return [3]string{run.Pack, run.Owner, run.Thread} }

@@ -1,0 +1,128 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+var (
+	errTimeLimit = errors.New("the run reached its time limit")
+	errCancelled = errors.New("the run was cancelled")
+	errRunOver   = errors.New("the run has moved on")
+)
+
+// post has the execution's goroutine call handle, and reports whether it will.
+func (x *execution) post(handle func() error) bool {
+	select {
+	case x.outcomes <- handle:
+		return true
+	case <-x.over:
+		return false
+	}
+}
+
+// guarded keeps a fault in a model or tool from taking the process with it.
+func guarded[T any](call func() (*T, error)) (result *T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			result, err = nil, fmt.Errorf("panic: %v", p)
+		}
+	}()
+	if result, err = call(); result == nil && err == nil {
+		err = errors.New("it returned neither a result nor an error")
+	}
+	return result, err
+}
+
+// look reads what may have changed between turns: the tools, and the ancestors' budgets.
+func (x *execution) look() {
+	x.busy, x.stale = true, false
+	ancestors := x.state.Started.Ancestry.Runs
+	go func() {
+		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
+		budgets, err := x.r.budgets(x.effects, ancestors)
+		x.post(func() error {
+			x.busy, x.world.Tools, x.world.Budgets = false, tools, budgets
+			switch {
+			case x.world.Cancel:
+				return nil
+			case toolsErr != nil:
+				return x.stall(x.effects, "tools_unavailable", toolsErr)
+			}
+			return err
+		})
+	}()
+}
+
+func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, error) {
+	var budgets []loop.Budget
+	for _, id := range runs {
+		row, err := r.Store.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		budgets = append(budgets, loop.Budget{Limits: summaryOf(row).Limits, Used: row.Usage})
+	}
+	return budgets, nil
+}
+
+func (x *execution) askModel(ask loop.AskModel) {
+	x.busy = true
+	if x.scratch[ask.Model] == nil {
+		x.scratch[ask.Model] = new(any)
+	}
+	ask.Request.Scratch = x.scratch[ask.Model]
+	stream := x.stream()
+	ask.Request.OnDelta = stream.write
+	go func() {
+		began := time.Now()
+		ctx := x.effects
+		if ask.Timeout > 0 {
+			var stop context.CancelFunc
+			ctx, stop = context.WithTimeoutCause(ctx, ask.Timeout, errTimeLimit)
+			defer stop()
+		}
+		reply, err := guarded(func() (*model.Reply, error) { return x.agent.models[ask.Model].Complete(ctx, ask.Request) })
+		took := journal.Since(began)
+		stream.flush()
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		x.post(func() error {
+			x.busy = false
+			if err != nil && x.world.Cancel {
+				return nil
+			}
+			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, took))
+		})
+	}()
+}
+
+func (x *execution) callTool(action loop.CallTool) {
+	ctx, stop := context.WithCancelCause(x.effects)
+	call := &openCall{x: x, id: action.Started.Call}
+	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
+	x.calls[call.id], action.Call.Host = call, call
+	go func() {
+		defer stop(nil)
+		result, err := guarded(func() (*tool.Result, error) { return x.agent.tools.Call(ctx, action.Call) })
+		took := call.clock.stop()
+		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
+			if err = context.Cause(ctx); errors.Is(err, context.Canceled) {
+				err = errCancelled
+			}
+		}
+		x.post(func() error {
+			delete(x.calls, call.id)
+			call.hangUp()
+			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, took)...)
+		})
+	}()
+}

@@ -1,0 +1,87 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/store"
+)
+
+// Work takes the pack's runs as they come due, up to limit at a time, until ctx is done
+// or Drain is called. It returns once those that it took have been given up, so end it with
+// Drain. A fault harms one run only: it goes to report, and that run is taken again.
+func (r *Runner) Work(ctx context.Context, limit int, report func(run string, err error)) {
+	detached := context.WithoutCancel(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	wg.Go(func() {
+		select {
+		case <-r.draining:
+			stop()
+		case <-ctx.Done():
+		}
+	})
+
+	slots := make(chan struct{}, limit)
+	for {
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		id, err := r.Store.Next(ctx, r.Pack)
+		if err != nil {
+			if ctx.Err() != nil {
+				return
+			}
+			report("", err)
+			sleep(ctx, time.Second)
+			<-slots
+			continue
+		}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			err := r.execute(detached, id, nil, func() {})
+			if err != nil && !errors.Is(err, store.ErrOwned) && !errors.Is(err, store.ErrThread) {
+				report(id, err)
+			}
+		})
+	}
+}
+
+// Drain stops this process working on runs. Calls in flight finish and are journaled, and
+// then each run is left queued for another process. Those still busy when ctx is done are
+// left as a crash would leave them.
+func (r *Runner) Drain(ctx context.Context) {
+	r.mu.Lock()
+	if !r.isDraining() {
+		close(r.draining)
+	}
+	r.mu.Unlock()
+	defer context.AfterFunc(ctx, r.halt)()
+	r.executions.Wait()
+}
+
+func (r *Runner) isDraining() bool {
+	select {
+	case <-r.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// enter counts an execution in, unless the runner is draining.
+func (r *Runner) enter() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.isDraining() {
+		return false
+	}
+	r.executions.Add(1)
+	return true
+}
