@@ -12,11 +12,17 @@ require (
 )
 
 require (
+	github.com/ncruces/go-sqlite3-wasm/v6 v6.7.35401 // indirect
+	github.com/ncruces/julianday v1.0.0 // indirect
 	github.com/tidwall/match v1.1.1 // indirect
 	github.com/tidwall/pretty v1.3.0 // indirect
 )
 
-require go.uber.org/goleak v1.3.0
+require (
+	github.com/gofrs/flock v0.13.2
+	github.com/ncruces/go-sqlite3 v0.38.0
+	go.uber.org/goleak v1.3.0
+)
 
 require (
 	github.com/modelcontextprotocol/go-sdk v1.9.1
@@ -25,6 +31,6 @@ require (
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 	golang.org/x/oauth2 v0.35.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.41.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
 )

@@ -228,6 +228,9 @@ func (s *Store) Watch(root string, changed func()) (stop func()) {
 
 // Answer implements store.Store.
 func (s *Store) Answer(_ context.Context, waitID string, answer []byte) error {
+	if err := storekit.Fits(len(answer)); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.unlock()
 	return s.answer(waitID, answer)

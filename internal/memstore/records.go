@@ -49,6 +49,9 @@ func (s *Store) Record(_ context.Context, scope, key string) (store.Record, erro
 
 // PutRecord implements store.Records.
 func (s *Store) PutRecord(_ context.Context, r store.Record) (store.Record, error) {
+	if err := storekit.Fits(len(r.Value)); err != nil {
+		return store.Record{}, err
+	}
 	s.mu.Lock()
 	defer s.unlock()
 	var version int64

@@ -18,11 +18,31 @@ func Check(c store.Change, seq int64) error {
 	default:
 		return fmt.Errorf("a change needs a state, and %q is not one", c.State)
 	}
+	size := len(c.Summary)
+	for _, w := range c.Open {
+		size += len(w.Data)
+	}
+	for _, a := range c.Answers {
+		size += len(a.Data)
+	}
+	for _, r := range c.Records {
+		size += len(r.Value)
+	}
 	for _, e := range c.Events {
 		seq++
+		size += len(e.Data)
 		if e.Seq != 0 && e.Seq != seq {
 			return fmt.Errorf("event %d is out of order: the next is %d", e.Seq, seq)
 		}
+	}
+	return Fits(size)
+}
+
+// Fits refuses a write of more than 128 MiB.
+func Fits(size int) error {
+	const limit = 128 << 20
+	if size > limit {
+		return fmt.Errorf("cannot store %d bytes at once: the limit is %d MiB", size, limit>>20)
 	}
 	return nil
 }
