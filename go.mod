@@ -21,7 +21,10 @@ require (
 require (
 	github.com/gofrs/flock v0.13.2
 	github.com/ncruces/go-sqlite3 v0.38.0
+	github.com/tidwall/jsonc v0.3.3
 	go.uber.org/goleak v1.3.0
+	go.yaml.in/yaml/v4 v4.0.0
+	golang.org/x/mod v0.43.0
 )
 
 require (

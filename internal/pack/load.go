@@ -1,0 +1,211 @@
+package pack
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/redact"
+)
+
+const (
+	maxFileBytes = 1 << 20
+	maxPackBytes = 16 << 20 // of all the files read
+)
+
+// Load reads the pack at path: a folder, a YAML file, or a PMCP package in JSON. Its
+// error is [Problems], or wraps [ErrNoPack] if path is a folder with no pack in it.
+func Load(path string, opts Options) (*Pack, error) {
+	file, err := locate(cmp.Or(path, "."))
+	if err != nil {
+		return nil, err
+	}
+	l, err := newLoader(file, opts)
+	if err != nil {
+		return nil, err
+	}
+	l.readDotenv()
+	root := l.readMain(file)
+	if root != nil {
+		root = strictyaml.Merge(root, l.readStation())
+	}
+	if !l.unreadable { // else what is missing would look like mistakes in the rest
+		l.decode(root)
+	}
+	if err := l.finish(); err != nil {
+		return nil, err
+	}
+	l.Name = cmp.Or(l.Name, nameOf(l.Dir))
+	l.Digest = fmt.Sprintf("sha256:%x", l.digest.Sum(nil))
+	return l.Pack, nil
+}
+
+// Empty returns the pack of a run that has none. It reads no file, and knows the
+// secrets of the environment.
+func Empty(opts Options) *Pack {
+	dir, _ := os.Getwd() // without one, paths stay relative
+	l := &loader{Pack: &Pack{Version: 1, Name: nameOf(dir), Dir: dir, env: newEnvironment(opts.Environ)}}
+	l.check(nil)
+	return l.Pack
+}
+
+func locate(path string) (string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return path, nil //nolint:nilerr // reading the file reports it
+	}
+	for _, name := range []string{"troupe.yaml", "troupe.yml", "team.package.json", "agent.package.json"} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return filepath.Join(path, name), nil
+		}
+	}
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	return "", fmt.Errorf("%w in %s: it has no troupe.yaml or agent.package.json; troupe init writes one", ErrNoPack, path)
+}
+
+// nameOf gives each folder its own name, by whichever link it is reached.
+func nameOf(dir string) string {
+	if target, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = target
+	}
+	sum := sha256.Sum256([]byte(dir))
+	return fmt.Sprintf("%s-%x", cmp.Or(legalName(filepath.Base(dir), 40), "pack"), sum[:4])
+}
+
+// loader is a pack being loaded.
+type loader struct {
+	*Pack
+	dataDir  string
+	shownDir string // Dir as the user spelled it, for messages
+	digest   hash.Hash
+	bytes    int
+
+	problems   Problems
+	unreadable bool              // some file could not be read to its end
+	misread    map[Position]bool // where decoding found problems
+
+	serverNames []string
+	roles       map[string]bool   // that some user has
+	memberIDs   map[string]string // by agent, in a PMCP team
+}
+
+func newLoader(file string, opts Options) (*loader, error) {
+	abs, err := filepath.Abs(file)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pack{Version: 1, Path: abs, Dir: filepath.Dir(abs), Station: opts.Station, env: newEnvironment(opts.Environ)}
+	return &loader{Pack: p, dataDir: opts.DataDir, shownDir: filepath.Dir(file), digest: sha256.New()}, nil
+}
+
+// resolve makes a path in the pack absolute.
+func (l *loader) resolve(path string) string { return under(l.Dir, path) }
+
+// shown gives a path in the pack as the user would type it.
+func (l *loader) shown(path string) string { return under(l.shownDir, path) }
+
+func under(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// text reads a file that counts towards the digest.
+func (l *loader) text(path string) (string, Problems) {
+	if l.bytes > maxPackBytes {
+		return "", Problems{{Position: Position{File: path}, Message: fmt.Sprintf("the pack's files pass the limit of %d bytes in all", maxPackBytes)}}
+	}
+	text, problems := strictyaml.ReadText(path, maxFileBytes)
+	l.bytes += len(text)
+	fmt.Fprintf(l.digest, "%s %d\n%s", filepath.Base(path), len(text), text)
+	return text, problems
+}
+
+// readReferenced reads a file that the pack names at some position.
+func (l *loader) readReferenced(path string, at Position) (string, bool) {
+	text, problems := l.text(l.shown(path))
+	for _, p := range problems {
+		l.problems.Add(at, "cannot read the file %.200q: %s", path, p.Message)
+	}
+	return text, problems == nil
+}
+
+// parse reads a file that must hold a map.
+func (l *loader) parse(path string) *node {
+	text, problems := l.text(path)
+	if problems != nil {
+		return l.keep(nil, problems)
+	}
+	return l.keepMap(strictyaml.ParseNamed(path, text))
+}
+
+func (l *loader) keep(n *node, problems Problems) *node {
+	l.problems = append(l.problems, problems...)
+	l.unreadable = l.unreadable || n == nil
+	return n
+}
+
+func (l *loader) keepMap(n *node, problems Problems) *node {
+	switch {
+	case n == nil:
+	case n.Kind == strictyaml.Null:
+		n.Kind = strictyaml.Map
+	case n.Kind != strictyaml.Map:
+		problems.Add(n.Position, `the file must hold lines of "key: value"`)
+		n = nil
+	}
+	return l.keep(n, problems)
+}
+
+func (l *loader) readMain(file string) *node {
+	root := l.parse(file)
+	switch {
+	case root == nil:
+		return nil
+	case isPMCP(root):
+		return l.fromPMCP(root)
+	}
+	l.addAgentFiles(root)
+	if len(root.Fields) == 0 {
+		l.problems.Add(Position{File: file}, "the pack is empty; troupe init writes one that runs")
+	}
+	return root
+}
+
+func (l *loader) decode(root *node) {
+	root.Fields = slices.DeleteFunc(root.Fields, func(f strictyaml.Field) bool {
+		return strings.HasPrefix(f.Key, "x-") // a place for anchors
+	})
+	l.problems = append(l.problems, strictyaml.Expand(root, l.Getenv)...)
+	d := strictyaml.Decoder{Spellings: spellings()}
+	d.Decode(root, l.Pack)
+	l.misread = map[Position]bool{}
+	for _, p := range d.Problems {
+		l.misread[p.Position] = true
+	}
+	l.problems = append(l.problems, d.Problems...)
+	l.check(root)
+}
+
+// finish returns the problems, and takes the secrets out of them and of the warnings.
+func (l *loader) finish() error {
+	if len(l.problems)+len(l.Warnings) == 0 {
+		return nil
+	}
+	secrets := redact.New(l.Secrets()...)
+	for _, list := range []Problems{l.problems, l.Warnings} {
+		for i := range list {
+			list[i].Message = secrets.String(list[i].Message)
+		}
+	}
+	l.Warnings = l.Warnings.Sorted()
+	return l.problems.Err()
+}

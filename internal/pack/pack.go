@@ -1,0 +1,152 @@
+// Package pack loads a pack: the files that describe models, servers, agents and teams.
+// It yields checked, plain data, and starts nothing.
+//
+// The json tags of its types are the keys of troupe.yaml. A zero value means that the
+// pack does not set the field, and leaves the default to whoever uses it.
+package pack
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/pack/strictyaml"
+)
+
+type (
+	// Position is a place in a file.
+	Position = strictyaml.Position
+	// Problem is one thing wrong with a pack.
+	Problem = strictyaml.Problem
+	// Problems is everything wrong with a pack, one line each.
+	Problems = strictyaml.Problems
+	// Text is a string and where it was written.
+	Text = strictyaml.Text
+
+	node = strictyaml.Node
+)
+
+// ErrNoPack says that a folder holds no pack.
+var ErrNoPack = errors.New("no pack")
+
+// Options says how to load a pack.
+type Options struct {
+	Station string   // names env/STATION.yaml; empty is none
+	DataDir string   // where a PMCP team's members are looked for first
+	Environ []string // as [os.Environ], which is the default
+}
+
+// Pack is a loaded pack.
+type Pack struct {
+	Version           int                `json:"version"`             // The version of the format: 1.
+	Name              string             `json:"name"`                // Scopes what the pack stores. By default it is derived from the folder's path.
+	AllowInsecureHTTP bool               `json:"allow_insecure_http"` // Lets every model use plain HTTP off this machine.
+	Models            map[string]*Model  `json:"models"`              // Aliases for the models that agents use.
+	Servers           map[string]*Server `json:"servers"`             // The MCP servers that give agents their tools.
+	Agents            map[string]*Agent  `json:"agents"`              // Agents, beside those in the folder agents/.
+	Teams             map[string]*Team   `json:"teams"`               // Agents that work together.
+	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
+	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
+
+	Path     string // of its main file, absolute
+	Dir      string // absolute
+	Station  string
+	Digest   string // of the files read, apart from .env
+	Main     string // the agent or team of a PMCP package
+	Warnings Problems
+
+	env environment
+}
+
+// Entry is what every model, server, agent, team and user has.
+type Entry struct {
+	Name     string
+	Position Position
+	// Unset names the variables that the entry needs and lacks. The fields that hold them
+	// are empty, so a command that uses the entry must fail with these.
+	Unset Problems
+
+	order int
+	node  *node
+}
+
+func (e *Entry) entry() *Entry { return e }
+
+type entry interface{ entry() *Entry }
+
+// At returns the position of the value under the given keys, or as near as there is one.
+func (e *Entry) At(keys ...string) Position {
+	at, n := e.Position, e.node
+	for _, key := range keys {
+		if n = n.Get(key); n != nil {
+			at = n.Position
+		}
+	}
+	return at
+}
+
+// has reports whether a key is given, even if by a variable that is not set.
+func (e *Entry) has(key string) bool {
+	n := e.node.Get(key)
+	return !n.Absent() && (n.Kind != strictyaml.Scalar || n.Text != "" || len(n.Unset) > 0)
+}
+
+// unsetExcept returns the unset variables under all keys but some.
+func (e *Entry) unsetExcept(keys ...string) (unset Problems) {
+	for _, f := range e.node.Fields {
+		if !slices.Contains(keys, f.Key) {
+			unset = append(unset, f.Value.AllUnset()...)
+		}
+	}
+	return append(unset, e.node.Unset...)
+}
+
+// InOrder returns entries in the order in which the pack declares them.
+func InOrder[E entry](entries map[string]E) []E {
+	return slices.SortedFunc(maps.Values(entries), func(a, b E) int {
+		return cmp.Or(cmp.Compare(a.entry().order, b.entry().order), cmp.Compare(a.entry().Name, b.entry().Name))
+	})
+}
+
+func names[E any](entries map[string]E) []string { return slices.Sorted(maps.Keys(entries)) }
+
+// User may use troupe serve.
+type User struct {
+	Entry
+	Token string   `json:"token"` // The user's bearer token.
+	Roles []string `json:"roles"` // The roles whose approvals the user may decide. The role admin sees every run.
+}
+
+// Notify is a webhook.
+type Notify struct {
+	Entry
+	URL    string `json:"url"`    // Where to POST.
+	Secret string `json:"secret"` // The key that signs each POST.
+}
+
+// Model resolves what an agent or a flag names: an alias, fixed, sampling or PROVIDER/MODEL.
+func (p *Pack) Model(ref string) (*Model, error) {
+	if m := p.implied(ref); m != nil {
+		return m, nil
+	}
+	if provider, _, ok := strings.Cut(ref, "/"); ok && !slices.Contains(remoteProviders(), provider) {
+		return nil, fmt.Errorf("unknown provider %q in %q%s", provider, ref, strictyaml.Hint(provider, remoteProviders()))
+	}
+	hint := strictyaml.Hint(ref, append(names(p.Models), "fixed", "sampling", "PROVIDER/MODEL"))
+	return nil, fmt.Errorf("unknown model %q%s", ref, hint)
+}
+
+func (p *Pack) implied(ref string) *Model {
+	if m := p.Models[ref]; m != nil {
+		return m
+	}
+	m := &Model{Entry: Entry{Name: ref}, AllowInsecureHTTP: p.AllowInsecureHTTP}
+	m.Provider, m.Model, _ = strings.Cut(ref, "/")
+	if ref == "fixed" || ref == "sampling" || m.Model != "" && slices.Contains(remoteProviders(), m.Provider) {
+		return m
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package pack
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Server is an MCP server. Once loaded it has a Transport, and only that transport's fields.
+type Server struct {
+	Entry
+	Command      string            `json:"command"`                                       // The program to start.
+	Args         []string          `json:"args"`                                          // Its arguments.
+	Env          map[string]string `json:"env"`                                           // Its variables, or a built-in server's settings.
+	Cwd          string            `json:"cwd"`                                           // Its working folder; by default, the pack's.
+	URL          string            `json:"url"`                                           // The address of a remote server.
+	Headers      map[string]string `json:"headers"`                                       // Sent with every request.
+	Transport    string            `json:"transport" oneof:"stdio http sse"`              // Chooses, when there is a url beside a command or builtin.
+	Builtin      string            `json:"builtin" oneof:"toolbox tools team-fs mem-mcp"` // One of troupe's own servers.
+	Timeout      time.Duration     `json:"timeout" is:"positive"`                         // For one call.
+	StartTimeout time.Duration     `json:"start_timeout" is:"positive"`                   // For starting and connecting.
+	ReadOnly     []string          `json:"read_only"`                                     // Globs of unmarked tools that only read.
+	Idempotent   []string          `json:"idempotent"`                                    // Globs of unmarked tools that are safe to repeat.
+	Required     bool              `json:"required"`                                      // Fails a run when the server is down.
+	Disabled     bool              `json:"disabled"`                                      // Never starts the server.
+	Sampling     bool              `json:"sampling"`                                      // Lets the server borrow the calling agent's model.
+	Resources    *bool             `json:"resources"`                                     // Whether agents can read the server's resources.
+	Prompts      *bool             `json:"prompts"`                                       // Whether agents can get the server's prompts.
+	Protocol     string            `json:"protocol"`                                      // The protocol version to speak.
+	OAuth        *OAuth            `json:"oauth"`                                         // How troupe login signs in.
+}
+
+// OAuth is a client of a server's authorization server.
+type OAuth struct {
+	ClientID     string   `json:"client_id"`                                           // By default, troupe registers a client.
+	ClientSecret string   `json:"client_secret"`                                       // For a confidential client.
+	Scopes       []string `json:"scopes"`                                              // What to ask for.
+	Port         int      `json:"port" is:"positive"`                                  // Of the loopback redirect.
+	Grant        string   `json:"grant" oneof:"authorization_code client_credentials"` // How to get a token.
+}
+
+func (l *loader) checkServer(s *Server) {
+	if strings.Contains(s.Name, "__") {
+		l.problems.Add(s.Position, "a server's name cannot hold __, which parts it from a tool's name")
+	}
+	l.chooseTransport(s)
+	switch s.Transport {
+	case "stdio":
+		s.Unset = s.unsetExcept("url", "headers", "oauth")
+		s.URL, s.Headers, s.OAuth = "", nil, nil
+		s.Cwd = l.resolve(s.Cwd)
+		if filepath.Base(s.Command) != s.Command && s.Command != "" {
+			s.Command = l.resolve(s.Command)
+		}
+	case "http", "sse":
+		s.Unset = s.unsetExcept("command", "args", "env", "cwd", "builtin")
+		s.Command, s.Args, s.Env, s.Cwd, s.Builtin = "", nil, nil, "", ""
+	}
+	l.checkURL(&s.Entry, "url", s.URL)
+	l.checkHeaders(&s.Entry, s.Headers)
+	for name := range s.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			l.problems.Add(s.At("env", name), `write each variable as "NAME: value"`)
+		}
+	}
+	for key, globs := range map[string][]string{"read_only": s.ReadOnly, "idempotent": s.Idempotent} {
+		for i, glob := range globs {
+			l.checkGlob(glob, s.node.Get(key).Items[i].Position)
+		}
+	}
+	if s.OAuth != nil && s.OAuth.Port > 65535 {
+		l.problems.Add(s.At("oauth", "port"), "port cannot be more than 65535")
+	}
+	if s.Disabled {
+		s.Unset = nil
+	}
+}
+
+func (l *loader) chooseTransport(s *Server) {
+	local, remote := s.has("command") || s.has("builtin"), s.has("url")
+	switch {
+	case s.has("command") && s.has("builtin"):
+		l.problems.Add(s.At("builtin"), "a server has command or builtin, not both")
+	case !local && !remote:
+		l.missing(&s.Entry, "command, url or builtin")
+	case s.Transport == "stdio" && !local:
+		l.missing(&s.Entry, "command or builtin, since its transport is stdio")
+	case (s.Transport == "http" || s.Transport == "sse") && !remote:
+		l.missing(&s.Entry, "url, since its transport is "+s.Transport)
+	case s.has("transport"):
+	case local && remote:
+		l.missing(&s.Entry, "transport: stdio or http, since it can be reached both ways")
+	case local:
+		s.Transport = "stdio"
+	default:
+		s.Transport = "http"
+	}
+}

@@ -1,0 +1,179 @@
+package pack
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/pack/strictyaml"
+)
+
+const defaultRounds = 3
+
+// Team is agents that work together. Once loaded, Members holds the lead and every
+// agent of the steps too.
+type Team struct {
+	Entry
+	Description string   `json:"description"` // What the team is for, as its callers see it.
+	Lead        string   `json:"entry"`       // The agent that leads, and hands work to the others.
+	Steps       []Step   `json:"steps"`       // A fixed order, in place of entry.
+	Members     []Member `json:"members"`     // The agents of the team.
+	Humans      []Human  `json:"humans"`      // The roles that members may ask.
+	Builtins    []string `json:"builtins"`    // Any of team-fs and mem-mcp.
+	Workspace   string   `json:"workspace"`   // A folder that every run shares through team-fs.
+	Limits      Limits   `json:"limits"`      // Budgets for the whole tree of runs.
+	Examples    []string `json:"examples"`    // Prompts that the console offers.
+}
+
+// Member is an agent in a team.
+type Member struct {
+	Agent    string
+	ID       string // the agent's name, or in a PMCP team its reference: reviewer@^1
+	Position Position
+}
+
+// UnmarshalNode reads an agent's name.
+func (m *Member) UnmarshalNode(d *strictyaml.Decoder, n *node) {
+	d.Decode(n, &m.Agent)
+	m.Position = n.Position
+}
+
+// Human is a role that members may ask.
+type Human struct {
+	Position    Position
+	Role        string `json:"role" is:"required"` // The role's name.
+	Description string `json:"description"`        // When to ask it, as members see it.
+}
+
+// UnmarshalNode also reads a bare role.
+func (h *Human) UnmarshalNode(d *strictyaml.Decoder, n *node) {
+	if n.Kind == strictyaml.Scalar {
+		n = n.Under("role")
+	}
+	d.Struct(n, h)
+}
+
+// Step is one agent's turn, or several steps side by side.
+type Step struct {
+	Position Position
+	Agent    string  `json:"agent"`    // Who does the step.
+	Review   *Review `json:"review"`   // Has the step done again until a reviewer is content.
+	Parallel []Step  `json:"parallel"` // Steps that run side by side, in place of agent.
+}
+
+// UnmarshalNode also reads an agent's name, and a list as parallel steps.
+func (s *Step) UnmarshalNode(d *strictyaml.Decoder, n *node) {
+	switch n.Kind {
+	case strictyaml.Scalar:
+		n = n.Under("agent")
+	case strictyaml.List:
+		n = n.Under("parallel")
+	}
+	before := len(d.Problems)
+	d.Struct(n, s)
+	single := !n.Get("agent").Absent()
+	if len(d.Problems) == before && (single == (len(s.Parallel) > 0) || !single && s.Review != nil) {
+		d.Problems.Add(n.Position, "a step is an agent, with or without a review, or else a list of parallel steps")
+	}
+}
+
+// Review is a bounded loop around a step.
+type Review struct {
+	By     string `json:"by" is:"required"`     // The agent that reviews.
+	Until  string `json:"until" is:"required"`  // An expression over the reviewer's output.
+	Rounds int    `json:"rounds" is:"positive"` // The most reviews; 3 by default.
+}
+
+// UnmarshalNode also compiles until.
+func (r *Review) UnmarshalNode(d *strictyaml.Decoder, n *node) {
+	d.Struct(n, r)
+	r.Rounds = cmp.Or(r.Rounds, defaultRounds)
+	checkCondition(d, n.Get("until"), struct {
+		Output any `expr:"output"`
+	}{})
+}
+
+// Slug is a member's ID or a role as it stands in a tool's name.
+func Slug(name string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case 'A' <= r && r <= 'Z':
+			return r - 'A' + 'a'
+		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+func teamBuiltins() []string { return []string{"team-fs", "mem-mcp"} }
+
+func (l *loader) checkTeam(t *Team) {
+	if l.Agents[t.Name] != nil {
+		l.problems.Add(t.Position, "%q is the name of both an agent and a team", t.Name)
+	}
+	if t.has("entry") && t.has("steps") {
+		l.problems.Add(t.At("steps"), "a team has entry or steps, not both")
+	} else if !t.has("entry") && len(t.Steps) == 0 {
+		l.missing(&t.Entry, "entry or steps")
+	}
+	l.gatherMembers(t)
+	roles := slugs{}
+	for _, h := range t.Humans {
+		roles.add(h.Role, h.Position, &l.problems)
+	}
+	for i, name := range t.Builtins {
+		if name != "" && !slices.Contains(teamBuiltins(), name) {
+			l.problems.Add(t.node.Get("builtins").Items[i].Position, "%q is not a server that a team can ask for%s", name, strictyaml.Hint(name, teamBuiltins()))
+		}
+	}
+	if t.Workspace != "" {
+		t.Workspace = l.resolve(t.Workspace)
+	}
+}
+
+// gatherMembers checks every agent that a team names, and makes each a member.
+func (l *loader) gatherMembers(t *Team) {
+	listed := len(t.Members)
+	named := append(t.Members, Member{Agent: t.Lead, Position: t.At("entry")})
+	named = appendSteps(named, t.Steps)
+	t.Members = nil
+	ids, joined := slugs{}, map[string]bool{}
+	for i, m := range named {
+		switch {
+		case m.Agent == "" || l.problems.Full():
+		case l.Agents[m.Agent] == nil:
+			l.problems.Add(m.Position, "unknown agent %q%s", m.Agent, strictyaml.Hint(m.Agent, names(l.Agents)))
+		case i < listed || !joined[m.Agent]:
+			m.ID = cmp.Or(l.memberIDs[m.Agent], m.Agent)
+			ids.add(m.ID, m.Position, &l.problems)
+			joined[m.Agent] = true
+			t.Members = append(t.Members, m)
+		}
+	}
+}
+
+func appendSteps(members []Member, steps []Step) []Member {
+	for _, s := range steps {
+		members = append(members, Member{Agent: s.Agent, Position: s.Position})
+		if s.Review != nil {
+			members = append(members, Member{Agent: s.Review.By, Position: s.Position})
+		}
+		members = appendSteps(members, s.Parallel)
+	}
+	return members
+}
+
+// slugs finds names that would give one tool.
+type slugs map[string]string
+
+func (s slugs) add(name string, at Position, problems *Problems) {
+	switch other, taken := s[Slug(name)]; {
+	case name == "":
+	case other == name:
+		problems.Add(at, "%q is listed twice", name)
+	case taken:
+		problems.Add(at, "%q and %q are both %q in a tool's name; rename one", other, name, Slug(name))
+	}
+	s[Slug(name)] = name
+}
