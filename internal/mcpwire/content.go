@@ -108,31 +108,59 @@ type block struct {
 	Resource                   *block
 }
 
-// DecodePart reads one content block. The SDK fails a whole result for one bad block; here
-// it becomes a note.
-func DecodePart(raw json.RawMessage) model.Part {
-	var b block
-	if err := json.Unmarshal(raw, &b); err != nil {
-		return unreadable(raw)
-	}
-	switch {
-	case b.Type == "text", b.Type == "" && b.Text != "":
-		return model.Text(b.Text)
-	case b.Type == "image", b.Type == "audio":
-		return decodeMedia(b.Data, b.MIMEType, "")
-	case b.Type == "resource_link":
-		return Part(&mcp.ResourceLink{URI: b.URI, Name: b.Name, MIMEType: b.MIMEType, Description: b.Description})
-	case b.Type == "resource" && b.Resource != nil:
-		if r := b.Resource; r.Blob != nil {
-			return decodeMedia(*r.Blob, r.MIMEType, r.URI)
+// DecodeParts reads a list of content blocks, a lone block or a string. The SDK fails a whole
+// result for one bad block; here it becomes a note.
+func DecodeParts(raw json.RawMessage) []model.Part {
+	var blocks []block
+	if json.Unmarshal(raw, &blocks) == nil {
+		parts := make([]model.Part, 0, len(blocks))
+		for _, b := range blocks {
+			if part, ok := b.part(); ok {
+				parts = append(parts, part)
+			}
 		}
-		return model.Text(b.Resource.Text)
+		if len(parts) == len(blocks) {
+			return parts
+		}
 	}
-	return unreadable(raw)
+	list := []json.RawMessage{bytes.Clone(raw)}
+	_ = json.Unmarshal(raw, &list) // or it is not a list
+	parts := make([]model.Part, len(list))
+	for i, item := range list {
+		parts[i] = decodePart(item)
+	}
+	return parts
 }
 
-func unreadable(raw json.RawMessage) model.Part {
-	return model.Text(fmt.Sprintf("[a content block of %d bytes that MCP does not define: %.200s]", len(raw), string(raw)))
+func decodePart(raw json.RawMessage) model.Part {
+	var text string
+	if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
+		return model.Text(text)
+	}
+	var b block
+	if json.Unmarshal(raw, &b) == nil {
+		if part, ok := b.part(); ok {
+			return part
+		}
+	}
+	return model.Text(fmt.Sprintf("[a content block of %d bytes that MCP does not define: %.200s]", len(raw), []byte(raw)))
+}
+
+func (b *block) part() (part model.Part, known bool) {
+	switch {
+	case b.Type == "text", b.Type == "" && b.Text != "":
+		return model.Text(b.Text), true
+	case b.Type == "image", b.Type == "audio":
+		return decodeMedia(b.Data, b.MIMEType, ""), true
+	case b.Type == "resource_link":
+		return Part(&mcp.ResourceLink{URI: b.URI, Name: b.Name, MIMEType: b.MIMEType, Description: b.Description}), true
+	case b.Type == "resource" && b.Resource != nil:
+		if r := b.Resource; r.Blob != nil {
+			return decodeMedia(*r.Blob, r.MIMEType, r.URI), true
+		}
+		return model.Text(b.Resource.Text), true
+	}
+	return part, false
 }
 
 // decodeMedia also takes a data URL, either alphabet of base64, and missing padding.

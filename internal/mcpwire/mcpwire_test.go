@@ -51,7 +51,7 @@ func TestEveryBlockBecomesTextOrTrulyTypedMedia(t *testing.T) {
 		`{"type":"text","text":{"a":1}}`:                                         `{"a":1}`,
 		`null`:                                                                   "null",
 	} {
-		if p := DecodePart(json.RawMessage(raw)); !strings.Contains(p.Text+p.MIME, want) {
+		if p := DecodeParts(json.RawMessage("[" + raw + "]"))[0]; !strings.Contains(p.Text+p.MIME, want) {
 			t.Errorf("%s gave %+v, want %q", raw, p, want)
 		}
 	}
@@ -89,7 +89,7 @@ func TestAConversationWithToolsSurvivesSampling(t *testing.T) {
 		Instructions: "Be brief.", MaxTokens: 9, Temperature: new(0.5),
 		Tools: []model.Tool{{Name: "add", Input: json.RawMessage(`{"type":"object"}`)}},
 		Messages: []*model.Message{
-			{Role: model.User, Parts: []model.Part{model.Text("go"), DecodePart(json.RawMessage(`{"type":"image","data":"` + png + `"}`))}},
+			{Role: model.User, Parts: []model.Part{model.Text("go"), DecodeParts(json.RawMessage(`{"type":"image","data":"` + png + `"}`))[0]}},
 			{Role: model.Assistant, Parts: []model.Part{call("a"), call("b")}},
 			{Role: model.ToolResult, CallID: "a", Tool: "add", Parts: []model.Part{model.Text("2")}},
 			{Role: model.ToolResult, CallID: "b", Tool: "add", Parts: []model.Part{model.Text("no")}, IsError: true},

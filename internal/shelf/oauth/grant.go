@@ -1,0 +1,149 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/troupe/troupe/store"
+)
+
+const (
+	lease    = requestTimeout + 10*time.Second // after which a refresher counts as dead
+	lockPoll = 50 * time.Millisecond
+)
+
+// grant is what the store keeps of a login.
+type grant struct {
+	version int64
+
+	Token *oauth2.Token `json:"token,omitempty"`
+
+	TokenURL     string           `json:"token_url,omitempty"`
+	AuthStyle    oauth2.AuthStyle `json:"auth_style,omitempty"`
+	ClientID     string           `json:"client_id,omitempty"`
+	ClientSecret string           `json:"client_secret,omitempty"` // only a registered client's
+	Resource     string           `json:"resource,omitempty"`
+	Scopes       []string         `json:"scopes,omitempty"`
+
+	Challenge   []string  `json:"challenge,omitempty"` // the last that took a login, for the next one
+	LockedUntil time.Time `json:"locked_until,omitzero"`
+}
+
+// key holds the server's address, so that a token never goes to another that takes its name.
+func (c *Credentials) key() string { return fmt.Sprintf("%s %x", c.name, sha256.Sum256([]byte(c.url))) }
+
+func (c *Credentials) load(ctx context.Context) (*grant, error) {
+	if c.records == nil {
+		return new(grant), nil
+	}
+	record, err := c.records.Record(ctx, c.scope, c.key())
+	if errors.Is(err, store.ErrNotFound) {
+		return new(grant), nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading its login: %w", err)
+	}
+	g := &grant{version: record.Version}
+	if json.Unmarshal(record.Value, g) != nil {
+		g = &grant{version: record.Version} // a login replaces it
+	}
+	return g, nil
+}
+
+// save fails with store.ErrExists if another process has written since g was read.
+func (c *Credentials) save(ctx context.Context, g *grant) error {
+	value, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	record, err := c.records.PutRecord(ctx, store.Record{Scope: c.scope, Key: c.key(), Value: value, Version: g.version})
+	if err != nil {
+		return fmt.Errorf("storing its login: %w", err)
+	}
+	g.version = record.Version
+	return nil
+}
+
+// remember leaves a challenge for the next login, which may not draw the same one.
+func (c *Credentials) remember(ctx context.Context, header []string) {
+	g, err := c.load(ctx)
+	if err == nil && c.records != nil && !slices.Equal(g.Challenge, header) && time.Now().After(g.LockedUntil) {
+		g.Challenge = header
+		_ = c.save(ctx, g) // the next refusal tries again
+	}
+}
+
+// stored returns the stored token, refreshed if it is spent or has expired. A refresh token may
+// work only once, so one process refreshes under a lock and the others wait for what it stores.
+func (c *Credentials) stored(ctx context.Context, spent string) (*oauth2.Token, error) {
+	for {
+		g, err := c.load(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case g.Token.Valid() && g.Token.AccessToken != spent:
+			return g.Token, nil
+		case g.Token == nil || g.Token.RefreshToken == "":
+			return new(oauth2.Token), nil
+		case time.Now().After(g.LockedUntil):
+			g.LockedUntil = time.Now().Add(lease)
+			if err = c.save(ctx, g); err == nil {
+				// Giving up half way would lose the only token that still works.
+				return c.refresh(context.WithoutCancel(ctx), g)
+			}
+			if !errors.Is(err, store.ErrExists) {
+				return nil, err
+			}
+		}
+		select {
+		case <-time.After(lockPoll):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// refresh spends the refresh token, stores the outcome and releases the lock.
+func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, error) {
+	// Of the oauth2 package's requests, only this kind can name the resource, as MCP requires.
+	request := clientcredentials.Config{
+		ClientID: g.ClientID, ClientSecret: cmp.Or(g.ClientSecret, c.config.ClientSecret), TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
+		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Token.RefreshToken}, "resource": {g.Resource}},
+	}
+	client := *c.client
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	requestCtx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, &client), requestTimeout)
+	defer cancel()
+	token, err := request.Token(requestCtx)
+	if err == nil {
+		g.Token = token
+	} else if isRevoked(err) {
+		g.Token, token, err = nil, new(oauth2.Token), nil
+	}
+	g.LockedUntil = time.Time{}
+	if saveErr := c.save(ctx, g); !errors.Is(saveErr, store.ErrExists) { // a login meanwhile stands
+		err = cmp.Or(err, saveErr)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("refreshing its token: %w", err)
+	}
+	return token, nil
+}
+
+func isRevoked(err error) bool {
+	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
+	return ok && (strings.HasPrefix(refusal.ErrorCode, "invalid_") || refusal.ErrorCode == "unauthorized_client" ||
+		refusal.Response.StatusCode == http.StatusBadRequest || refusal.Response.StatusCode == http.StatusUnauthorized)
+}
