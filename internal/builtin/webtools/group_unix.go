@@ -1,0 +1,25 @@
+//go:build unix
+
+package webtools
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// runGroup runs cmd in a process group, which dies when cmd ends or is cancelled.
+func runGroup(cmd *exec.Cmd) error {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setpgid = true
+	cmd.Cancel = func() error {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may be empty by now
+		return cmd.Process.Kill()
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer func() { _ = cmd.Cancel() }()
+	return cmd.Wait()
+}
