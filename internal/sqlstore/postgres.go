@@ -1,0 +1,216 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+)
+
+const (
+	pgSchema       = "troupe"
+	pgLease        = 15 * time.Second
+	pgPoolSize     = 16
+	pgReapEvery    = time.Second
+	pgTicketGrace  = time.Second
+	connectTimeout = 5 * time.Second
+	closeTimeout   = 2 * time.Second
+)
+
+type postgres struct {
+	store     *Store
+	name      string // for errors, with no password
+	pool      *pgxpool.Pool
+	lanes     chan int
+	lease     time.Duration
+	queue     ticketQueue
+	hints     hints
+	listening sync.Once
+}
+
+// OpenPostgres opens the store in the schema "troupe" of a database, and creates or upgrades
+// it if need be. Any number of processes on any machines may share it.
+func OpenPostgres(ctx context.Context, url string) (*Store, error) {
+	return openPostgres(ctx, url, pgLease)
+}
+
+func openPostgres(ctx context.Context, url string, lease time.Duration) (*Store, error) {
+	config, err := poolConfig(url, lease)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, err
+	}
+	s, server := newStore(pgReapEvery, pgTicketGrace), config.ConnConfig
+	d := &postgres{store: s, name: fmt.Sprintf("%s:%d/%s", server.Host, server.Port, server.Database), pool: pool, lease: lease}
+	s.db = d
+	// Writes leave a quarter of the pool to reads and to the lease.
+	d.lanes = make(chan int, max(1, config.MaxConns*3/4))
+	for lane := range cap(d.lanes) {
+		d.lanes <- lane + 1
+	}
+	if err := d.open(ctx); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	s.spawn(d.keepLease)
+	return s, nil
+}
+
+func poolConfig(url string, lease time.Duration) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	// The parser's own message, or a host cut from the wrong @, may show part of the password.
+	if err != nil || strings.TrimSpace(url) == "" || strings.Contains(config.ConnConfig.Host+config.ConnConfig.Database, "@") {
+		return nil, errors.New("the database URL is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
+			"percent-encode any @ : / ? # or % in the password, and check its options and the files they name")
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = pgPoolSize
+	}
+	server := config.ConnConfig
+	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, connectTimeout)
+	params := server.RuntimeParams
+	params["application_name"] = cmp.Or(params["application_name"], "troupe")
+	params["search_path"] = pgSchema
+	// A process frozen in a transaction would otherwise keep its runs locked.
+	params["idle_in_transaction_session_timeout"] = fmt.Sprint((lease / 3).Milliseconds())
+	// Plans are cached, and one made while a table was small must not scan it once it is large.
+	params["enable_seqscan"], params["jit"] = "off", "off"
+	return config, nil
+}
+
+func (d *postgres) open(ctx context.Context) (err error) {
+	if err := d.migrate(ctx); err != nil {
+		return err
+	}
+	if d.queue.inserter, err = d.riverClient(nil, nil); err != nil {
+		return err
+	}
+	return d.renew(ctx)
+}
+
+// pgTables are the tables that SQLite has no use for.
+const pgTables = `
+	CREATE TABLE format (version BIGINT NOT NULL);
+	INSERT INTO format VALUES (0);
+	CREATE TABLE leases (holder TEXT PRIMARY KEY, renewed TIMESTAMPTZ NOT NULL, length INTERVAL NOT NULL);
+	CREATE TABLE receipts (holder TEXT, lane BIGINT, receipt BIGINT NOT NULL, PRIMARY KEY (holder, lane));`
+
+// migrate holds a lock on a connection of its own, since River migrates in several transactions.
+func (d *postgres) migrate(ctx context.Context) error {
+	raw, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
+	if err != nil {
+		return d.explain(err, true)
+	}
+	defer raw.Close(ctx)
+	if _, err = raw.Exec(ctx, `SELECT pg_advisory_lock($1)`, lockKey("migration")); err == nil {
+		err = migrateOwn(ctx, raw)
+	}
+	if err == nil {
+		err = d.migrateRiver(ctx)
+	}
+	if err != nil {
+		return d.explain(err, raw.IsClosed())
+	}
+	return nil
+}
+
+func migrateOwn(ctx context.Context, raw *pgx.Conn) error {
+	var script string
+	var hasSchema, hasTables bool
+	var format int
+	err := raw.QueryRow(ctx, `SELECT to_regnamespace($1) IS NOT NULL, to_regclass('format') IS NOT NULL`, pgSchema).Scan(&hasSchema, &hasTables)
+	if !hasSchema {
+		script = `CREATE SCHEMA ` + pgSchema + `;`
+	}
+	if hasTables {
+		err = raw.QueryRow(ctx, `SELECT version FROM format`).Scan(&format)
+	} else {
+		script += pgTables
+	}
+	if err != nil {
+		return err
+	}
+	pending, err := pendingMigrations(format)
+	if len(pending) == 0 {
+		return err
+	}
+	spell := strings.NewReplacer("SERIALKEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "INTEGERKEY", "BIGINT PRIMARY KEY",
+		"NAME", `TEXT COLLATE "C"`, "BYTES", "BYTEA", "CLUSTERED", "")
+	// Statements sent as one are one transaction.
+	_, err = raw.Exec(ctx, script+spell.Replace(strings.Join(pending, "\n"))+fmt.Sprintf(`UPDATE format SET version = %d`, len(migrations)))
+	return err
+}
+
+func (d *postgres) migrateRiver(ctx context.Context) error {
+	migrator, err := rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler), Schema: pgSchema})
+	if err == nil {
+		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	}
+	return err
+}
+
+// enlist has nothing to do: the lease is taken when the store opens.
+func (*postgres) enlist() error { return nil }
+
+// alive counts a lease from the server's start at the earliest, since none could be renewed while it was down.
+func (*postgres) alive(c conn, holder string) (alive bool, _ error) {
+	c.query(`SELECT greatest(renewed, pg_postmaster_start_time()) + length > clock_timestamp() FROM leases WHERE holder = $1`, holder).first(&alive)
+	return alive, nil
+}
+
+// renew extends the one lease that covers all of this process's runs.
+func (d *postgres) renew(ctx context.Context) error {
+	return d.borrow(ctx, func(c *pgConn) error {
+		c.exec(`INSERT INTO leases (holder, renewed, length) VALUES ($1, now(), $2)
+			ON CONFLICT (holder) DO UPDATE SET renewed = now()`, d.store.holder, d.lease)
+		return nil
+	})
+}
+
+// keepLease also catches up each time, in case a process died between a commit and its hint.
+func (d *postgres) keepLease() {
+	for wait := d.lease / 3; d.store.pause(wait); {
+		ctx, cancel := context.WithTimeout(d.store.life, d.lease/3)
+		if wait = retryEvery; d.renew(ctx) == nil {
+			wait = d.lease / 3
+			d.store.catchUp()
+		}
+		cancel()
+	}
+}
+
+// close gives up the lease, and clears away those that have long run out.
+func (d *postgres) close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	d.sendHints(ctx)
+	// If the database is away, the lease runs out by itself.
+	_ = d.borrow(ctx, func(c *pgConn) error {
+		c.exec(`WITH gone AS (DELETE FROM leases WHERE holder = $1 OR renewed < now() - interval '1 day' RETURNING holder)
+			DELETE FROM receipts WHERE holder IN (SELECT holder FROM gone)`, d.store.holder)
+		return nil
+	})
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		d.queue.stop()
+		d.pool.Close()
+	}()
+	select {
+	case <-closed:
+	case <-ctx.Done(): // River retries its last writes for as long as the database is away
+	}
+	return nil
+}
