@@ -77,7 +77,7 @@ func adopt[T any, E interface {
 func (l *loader) checkName(name, extra string, at Position) {
 	illegal := func(r rune) bool { return !isNameRune(r) && !strings.ContainsRune(extra, r) }
 	if name == "" || name[0] == '.' || len(name) > maxNameLength || strings.ContainsFunc(name, illegal) {
-		l.problems.Add(at, "%.80q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)", name, maxNameLength)
+		l.problems.Add(at, "%q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)", name, maxNameLength)
 	}
 }
 

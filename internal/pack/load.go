@@ -120,7 +120,7 @@ func under(dir, path string) string {
 
 // text reads a file that counts towards the digest.
 func (l *loader) text(path string) (string, Problems) {
-	if l.bytes > maxPackBytes {
+	if l.bytes >= maxPackBytes {
 		return "", Problems{{Position: Position{File: path}, Message: fmt.Sprintf("the pack's files pass the limit of %d bytes in all", maxPackBytes)}}
 	}
 	text, problems := strictyaml.ReadText(path, maxFileBytes)
@@ -133,7 +133,7 @@ func (l *loader) text(path string) (string, Problems) {
 func (l *loader) readReferenced(path string, at Position) (string, bool) {
 	text, problems := l.text(l.shown(path))
 	for _, p := range problems {
-		l.problems.Add(at, "cannot read the file %.200q: %s", path, p.Message)
+		l.problems.Add(at, "cannot read the file %q: %s", path, p.Message)
 	}
 	return text, problems == nil
 }
@@ -203,9 +203,18 @@ func (l *loader) finish() error {
 	secrets := redact.New(l.Secrets()...)
 	for _, list := range []Problems{l.problems, l.Warnings} {
 		for i := range list {
-			list[i].Message = secrets.String(list[i].Message)
+			list[i].Message = shorten(secrets.String(list[i].Message))
 		}
 	}
 	l.Warnings = l.Warnings.Sorted()
 	return l.problems.Err()
+}
+
+// shorten drops the middle of a message that quotes a long value.
+func shorten(message string) string {
+	const half = 300
+	if len(message) <= 2*half {
+		return message
+	}
+	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
 }

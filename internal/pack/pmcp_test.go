@@ -1,0 +1,110 @@
+package pack
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+const editor = `{"name": "editor", "version": "1.2.0", "instructions": "You fix ${prose}.\nWell.", "future": 1,
+"llm": {"slot": {"type": "llm_provider", "name": "main-llm", "tested_value": "small"}},
+"max_tokens": 2048, "max_iterations": 6, "output_schema": {"type": "object"}, "tool_selection": {"word-list": ["look"]},
+"connectors": [{"kind": "range", "name": "word-list", "range": "^1", "component_type": "server"}]}`
+
+const (
+	editorRef = `{"kind": "range", "name": "editor", "range": "1", "component_type": "agent"}`
+	desk      = `{"name": "desk", "version": "1.0.0", "entry_point": ` + editorRef + `,
+"members": [{"agent": ` + editorRef + `, "role": "entry_point"}],
+"human_roles": [{"role": "chief", "description": "Signs off", "responsibilities": [], "channel_hints": []}],
+"limits": {"max_team_depth": 2, "max_team_total_tokens": 50000, "max_team_wall_clock_seconds": 600, "poll_interval_ms": 500},
+"built_in_servers": [{"kind": "range", "name": "team-fs", "range": "*", "component_type": "server"}],
+"finalizer_agents": [], "budget_defaults": [], "config_slots": [{"slot": {"type": "secret", "name": "crm"}}]}`
+)
+
+func TestAnAgentPackageIsAPack(t *testing.T) {
+	fs := files{"agent.package.json": editor}
+	p := fs.load(t, with())
+	a, m := p.Agents[p.Main], p.Models["main-llm"]
+	same(t, []string{a.Description, a.Instructions, a.Model, a.Tools[0].Value, string(a.Output)},
+		[]string{"You fix ${prose}.", "You fix ${prose}.\nWell.", "main-llm", "word-list__look", `{"type":"object"}`})
+	same(t, a.Limits, Limits{Turns: 6, OutputTokens: 2048})
+	same(t, []string{m.Provider, m.Model, m.BaseURL}, []string{"openai-compat", "small", pmcpEndpoint})
+	says(t, p.Servers["word-list"].Unset, "agent.package.json:4:16: no endpoint configured for connector 'word-list'; set WORD_LIST_ENDPOINT")
+
+	for environ, want := range map[string]string{
+		"MAIN_LLM=org/big MAIN_LLM_ENDPOINT=http://localhost:1 " + pmcpKeyVariable + "=k": "openai-compat org/big http://localhost:1 k",
+		"MAIN_LLM=anthropic MAIN_LLM_MODEL=big":                                           "anthropic big  ",
+		"MAIN_LLM=gemini/big":                                                             "gemini big  ",
+		"MAIN_LLM=fixed":                                                                  "fixed   ",
+	} {
+		p := fs.load(t, with(strings.Fields(environ)...))
+		m := p.Models["main-llm"]
+		same(t, strings.Join([]string{m.Provider, m.Model, m.BaseURL, m.APIKey}, " "), want)
+		says(t, p.Warnings, `MAIN_LLM differs from "small"`)
+	}
+}
+
+func TestATeamPackageIsAPack(t *testing.T) {
+	fs := files{"team.package.json": desk, "editor.json": editor}
+	team := fs.load(t, with()).Teams["desk"]
+	same(t, []string{team.Lead, Slug(team.Members[0].ID), team.Humans[0].Description, team.Builtins[0]}, []string{"editor", "editor__1", "Signs off", "team-fs"})
+	same(t, memberIDs(team), []string{"editor@^1"})
+	same(t, team.Limits, Limits{Depth: 2, Tokens: 50000, Time: 10 * time.Minute})
+	says(t, team.Unset, "required slot 'crm' is not available; set CRM")
+
+	opts := with("CRM=slot-value")
+	opts.DataDir = files{"editor.json": strings.Replace(editor, "You fix", "You mend", 1)}.write(t)
+	p := fs.load(t, opts)
+	same(t, p.Agents["editor"].Description, "You mend ${prose}.")
+	same(t, p.Secrets(), []string{"slot-value"})
+}
+
+func TestMembersMustMeetTheirReferences(t *testing.T) {
+	const canonical = `{"budget_defaults":[],"connectors":[{"component_type":"server","kind":"range","name":"word-list","range":"^1"}],` +
+		`"instructions":"You fix ${prose}.` + "\n" + `Well.","llm":{"slot":{"name":"main-llm","tested_value":"small","type":"llm_provider"}},` +
+		`"max_iterations":6,"max_tokens":2048,"name":"editor","output_schema":{"type":"object"},"tool_selection":{"word-list":["look"]},"version":"1.2.0"}`
+	digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(canonical)))
+	team := func(ref string) files {
+		return files{"team.package.json": strings.ReplaceAll(desk, editorRef, ref), "editor.json": editor}
+	}
+	pin := `{"kind": "pinned", "name": "editor", "version": %q, "digest": %q}`
+	same(t, memberIDs(team(fmt.Sprintf(pin, "1.2.0", digest)).load(t, with()).Teams["desk"]), []string{"editor@1.2.0"})
+	for ref, want := range map[string]string{
+		fmt.Sprintf(pin, "1.2.0", "sha256:00"):                  "its digest is " + digest,
+		fmt.Sprintf(pin, "1.3.0", digest):                       "has version 1.2.0, which does not meet editor@1.3.0",
+		`{"kind": "range", "name": "editor", "range": "^2"}`:    "does not meet editor@^2",
+		`{"kind": "range", "name": "editor", "range": "new"}`:   "range must be like",
+		`{"kind": "range", "name": "gone", "range": "^1"}`:      "agent package not found for reference: gone",
+		`{"kind": "range", "name": "../editor", "range": "^1"}`: "a name cannot be a path",
+	} {
+		_, err := Load(team(ref).write(t), with())
+		says(t, err, want)
+	}
+}
+
+func TestRangesMeanWhatTheyDoInCargo(t *testing.T) {
+	for _, c := range [][4]string{ // as written, as printed, allowed, refused
+		{"1.2", "^1.2", "1.2.0 1.9.0", "1.1.9 2.0.0 1.3.0-rc.1"},
+		{"^0.2.3", "^0.2.3", "0.2.3 0.2.9", "0.2.2 0.3.0"},
+		{"^0.0.3", "^0.0.3", "0.0.3", "0.0.4"},
+		{"^0", "^0", "0.0.1 0.9.0", "1.0.0"},
+		{"~1.2.3", "~1.2.3", "1.2.4", "1.3.0"},
+		{"1.*", "1.*", "1.0.0 1.9.9", "2.0.0"},
+		{"*", "*", "0.0.1 9.0.0+build", "1.0.0-rc.1"},
+		{">1,<= 3.1", ">1, <=3.1", "2.0.0 3.1.9", "1.9.0 3.2.0"},
+		{"=1.0.0", "=1.0.0", "1.0.0", "1.0.1"},
+		{">=1.0.0-rc.2", ">=1.0.0-rc.2", "1.0.0-rc.10 1.1.0", "1.0.0-rc.1 1.1.0-rc.3"},
+	} {
+		r, _ := parseRange(c[0])
+		same(t, r.String(), c[1])
+		for want, versions := range map[bool]string{true: c[2], false: c[3]} {
+			for version := range strings.FieldsSeq(versions) {
+				if r.allows(version) != want {
+					t.Errorf("%s allows %s: %v", c[0], version, !want)
+				}
+			}
+		}
+	}
+}
