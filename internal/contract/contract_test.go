@@ -65,8 +65,9 @@ func TestCompileRefusesWhatCannotBeChecked(t *testing.T) {
 		`{"required": true}`:                                        `"required" cannot be a JSON bool`,
 		`{"pattern": "("}`:                                          "regexp",
 		`null`:                                                      "must be a schema",
-		doubling + "}}":                                             "limit of 10000 subschemas",
-		strings.Repeat(" ", maxSchemaBytes+1):                       "larger than",
+		`{"allOf": [true` + strings.Repeat(",true", maxSubschemas) + `]}`: "passes the limit",
+		doubling + "}}":                       "limit of 10000 subschemas",
+		strings.Repeat(" ", maxSchemaBytes+1): "larger than",
 	} {
 		if _, err := Compile([]byte(schema)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", schema, err, want)

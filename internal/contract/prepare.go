@@ -14,8 +14,10 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// maxApplied bounds how many subschemas can apply to one value, through $ref and the like.
-const maxApplied = 10_000
+const (
+	maxSubschemas   = 10_000 // in all, and applying to one value through $ref and the like
+	maxPointerBytes = 2048
+)
 
 // A graph holds a schema's subschemas by JSON Pointer. The validator would follow a loop
 // of references until the stack ends, so the graph resolves them first and looks for loops.
@@ -65,6 +67,9 @@ func prepare(document any) (*jsonschema.Schema, error) {
 }
 
 func (g *graph) add(schema any, at, base string) error {
+	if len(g.nodes) >= maxSubschemas || len(at) > maxPointerBytes {
+		return fmt.Errorf("the schema passes the limit of %d subschemas, or of %d bytes in the path to one", maxSubschemas, maxPointerBytes)
+	}
 	keywords, isObject := schema.(map[string]any)
 	if _, isBool := schema.(bool); !isObject && !isBool {
 		return fmt.Errorf(`%s must be a schema, such as {"type": "string"}`, at)
@@ -206,8 +211,8 @@ func (g *graph) count(at string) error {
 		if err := g.count(child); err != nil {
 			return err
 		}
-		if total += g.nodes[child].applied; total > maxApplied {
-			return fmt.Errorf("%s applies more than the limit of %d subschemas to one value", at, maxApplied)
+		if total += g.nodes[child].applied; total > maxSubschemas {
+			return fmt.Errorf("%s applies more than the limit of %d subschemas to one value", at, maxSubschemas)
 		}
 	}
 	n.applied = total

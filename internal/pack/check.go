@@ -9,7 +9,10 @@ import (
 	"github.com/troupe/troupe/internal/redact"
 )
 
-const maxNameLength = 64
+const (
+	maxNameLength = 64
+	maxEntries    = 1000 // in one section
+)
 
 // check completes the decoded entries, and checks what they say of each other.
 func (l *loader) check(root *node) {
@@ -41,6 +44,8 @@ func (l *loader) check(root *node) {
 		l.checkURL(&l.Notify.Entry, "url", l.Notify.URL)
 	}
 }
+
+func isBlank(s string) bool { return strings.TrimSpace(s) == "" }
 
 func each[E any](entries []E, check func(E)) {
 	for _, e := range entries {
@@ -121,6 +126,9 @@ func (l *loader) checkURL(e *Entry, key, address string) {
 func (l *loader) checkHeaders(e *Entry, headers map[string]string) {
 	illegal := func(r rune) bool { return !isNameRune(r) && !strings.ContainsRune("!#$%&'*+^`|~", r) }
 	for name, value := range headers {
+		if l.problems.Full() {
+			return
+		}
 		headers[name] = strings.TrimSpace(value)
 		if name == "" || strings.ContainsFunc(name, illegal) {
 			l.problems.Add(e.At("headers", name), `write each header as "Name: value"`)

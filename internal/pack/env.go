@@ -79,7 +79,7 @@ func (l *loader) readDotenv() {
 // nextSetting reads one line of .env, or more if its value is in quotes.
 func nextSetting(text string) (name, value, rest, fault string) {
 	line, rest, _ := strings.Cut(text, "\n")
-	if isBlank(line) {
+	if isComment(line) {
 		return "", "", rest, ""
 	}
 	left, value, ok := strings.Cut(line, "=")
@@ -101,9 +101,8 @@ func nextSetting(text string) (name, value, rest, fault string) {
 	return words[0], strings.TrimSpace(value), rest, ""
 }
 
-func isBlank(line string) bool {
-	line = strings.TrimSpace(line)
-	return line == "" || line[0] == '#'
+func isComment(line string) bool {
+	return isBlank(line) || strings.TrimSpace(line)[0] == '#'
 }
 
 func unquote(text string) (value, rest, fault string) {
@@ -112,7 +111,7 @@ func unquote(text string) (value, rest, fault string) {
 	for i, quote := 1, text[0]; i < len(text); i++ {
 		if text[i] == quote {
 			after, rest, _ := strings.Cut(text[i+1:], "\n")
-			if !isBlank(after) {
+			if !isComment(after) {
 				return "", rest, "text follows the value's closing quote"
 			}
 			return b.String(), rest, ""

@@ -184,6 +184,12 @@ func (l *loader) decode(root *node) {
 	root.Fields = slices.DeleteFunc(root.Fields, func(f strictyaml.Field) bool {
 		return strings.HasPrefix(f.Key, "x-") // a place for anchors
 	})
+	for _, f := range root.Fields {
+		if len(f.Value.Fields) > maxEntries {
+			l.problems.Add(f.Position, "%s has more than the limit of %d entries", f.Key, maxEntries)
+			return
+		}
+	}
 	l.problems = append(l.problems, strictyaml.Expand(root, l.Getenv)...)
 	d := strictyaml.Decoder{Spellings: spellings()}
 	d.Decode(root, l.Pack)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/troupe/troupe/internal/provider"
 )
 
 type files map[string]string
@@ -168,6 +170,11 @@ agents: {a: {model: "${MODEL}", limits: {turns: "${TURNS}"}}, b: {}}`}
 	same(t, both.Builtin, "")
 }
 
+func TestAnEmptyDefaultLeavesItsItemOut(t *testing.T) {
+	p := files{"troupe.yaml": `{models: {m: {provider: fixed, fallback: ["${A:}"]}}, agents: {a: {tools: ["${A:}"], approve: ["${A:}"]}}}`}.load(t, with())
+	same(t, len(p.Models["m"].Fallback)+len(p.Agents["a"].Tools)+len(p.Agents["a"].Approve.Rules), 0)
+}
+
 func TestEachMistakeGivesOneProblemThatNamesTheFix(t *testing.T) {
 	const agent = "agents: {a: {model: fixed, %s}}\nservers: {orders: {command: c}}"
 	const team = "agents: {a: {model: fixed}, A: {model: fixed}}\nteams: {t: {%s}}"
@@ -257,6 +264,12 @@ func TestLargeFilesAreRefused(t *testing.T) {
 	_, err := Load(files{"troupe.yaml": strings.Repeat("#", maxFileBytes+1)}.write(t), with())
 	says(t, err, "larger than the limit")
 	text := "agents:\n"
+	for i := range maxEntries + 1 {
+		text += fmt.Sprintf("  a%d: {model: fixed}\n", i)
+	}
+	_, err = Load(files{"troupe.yaml": text}.write(t), with())
+	says(t, err, "limit of 1000 entries")
+	text = "agents:\n"
 	for i := range maxPackBytes/maxFileBytes + 1 {
 		text += fmt.Sprintf("  a%d: {model: fixed, prompt: big}\n", i)
 	}
@@ -300,6 +313,10 @@ servers: {s: {url: "sk-in-a-url", headers: "Authorization: sk-header"}}`}.write(
 	if problems, _ := errors.AsType[Problems](err); len(problems) != 7 || strings.Contains(err.Error(), "sk-") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAPackCanNameEveryProvider(t *testing.T) {
+	same(t, slices.Sorted(slices.Values(providers())), slices.Sorted(slices.Values(provider.Names())))
 }
 
 func TestParseLimit(t *testing.T) {

@@ -105,6 +105,7 @@ func (l *loader) checkModel(m *Model) {
 	for i, ref := range m.Fallback {
 		l.checkModelRef(ref, m.node.Get("fallback").Items[i].Position)
 	}
+	m.Fallback = slices.DeleteFunc(m.Fallback, isBlank) // as "${SPARE:}" leaves
 }
 
 func (l *loader) checkModelRef(ref string, at Position) {

@@ -59,7 +59,7 @@ func (l *loader) checkServer(s *Server) {
 	l.checkURL(&s.Entry, "url", s.URL)
 	l.checkHeaders(&s.Entry, s.Headers)
 	for name := range s.Env {
-		if name == "" || strings.ContainsAny(name, "=\x00") {
+		if (name == "" || strings.ContainsAny(name, "=\x00")) && !l.problems.Full() {
 			l.problems.Add(s.At("env", name), `write each variable as "NAME: value"`)
 		}
 	}

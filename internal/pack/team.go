@@ -127,6 +127,7 @@ func (l *loader) checkTeam(t *Team) {
 			l.problems.Add(t.node.Get("builtins").Items[i].Position, "%q is not a server that a team can ask for%s", name, strictyaml.Hint(name, teamBuiltins()))
 		}
 	}
+	t.Builtins = slices.DeleteFunc(t.Builtins, isBlank)
 	if t.Workspace != "" {
 		t.Workspace = l.resolve(t.Workspace)
 	}

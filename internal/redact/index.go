@@ -36,9 +36,9 @@ type span struct {
 	base64     bool
 }
 
-func newIndex(secrets []string) *index {
+func newIndex(secrets map[string]bool) *index {
 	x := &index{grams: map[uint32][]anchor{}}
-	for _, secret := range secrets {
+	for secret := range secrets {
 		x.escaped = x.escaped || escape(secret) != secret || escapeASCII(secret) != secret
 		x.forms = append(x.forms, formsOf(secret)...)
 	}

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,7 +21,7 @@ const MinLength = 8
 // base64. It is safe for concurrent use, and a nil Redactor hides nothing.
 type Redactor struct {
 	mu      sync.Mutex
-	secrets []string
+	secrets map[string]bool
 	index   atomic.Pointer[index]
 }
 
@@ -40,11 +39,14 @@ func (r *Redactor) Add(secrets ...string) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.secrets == nil {
+		r.secrets = map[string]bool{}
+	}
 	known := len(r.secrets)
 	for _, secret := range secrets {
 		secret = strings.TrimSpace(secret)
-		if utf8.RuneCountInString(secret) >= MinLength && !slices.Contains(r.secrets, secret) {
-			r.secrets = append(r.secrets, secret)
+		if utf8.RuneCountInString(secret) >= MinLength {
+			r.secrets[secret] = true
 		}
 	}
 	if len(r.secrets) > known {

@@ -94,10 +94,7 @@ func (d *Decoder) byKind(n *Node, v reflect.Value) {
 		d.fields(n, v)
 	case reflect.Slice:
 		if d.Expect(n, List) {
-			v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
-			for i, item := range n.Items {
-				d.decode(item, v.Index(i))
-			}
+			d.items(n, v)
 		}
 	case reflect.Map:
 		if d.Expect(n, Map) {
@@ -110,6 +107,17 @@ func (d *Decoder) byKind(n *Node, v reflect.Value) {
 		}
 	default:
 		d.scalar(n, v)
+	}
+}
+
+// items keeps every string of a list, and leaves out other items that have no value.
+func (d *Decoder) items(n *Node, v reflect.Value) {
+	v.Set(reflect.MakeSlice(v.Type(), 0, len(n.Items)))
+	for _, item := range n.Items {
+		if element := reflect.New(v.Type().Elem()).Elem(); element.Kind() == reflect.String || !item.Absent() {
+			d.decode(item, element)
+			v.Set(reflect.Append(v, element))
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package strictyaml
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -47,6 +48,11 @@ func syntaxProblem(file, text string, err error) Problem {
 	switch {
 	case strings.Contains(p.Message, "unknown anchor"): // its name may be a password
 		p.Message = "this alias has no anchor; quote a value that starts with *"
+	case strings.HasPrefix(line, "```"):
+		p.Message += "; remove the Markdown fence"
+	case strings.Contains(text, "\u00a0"):
+		number := strings.Count(text[:strings.Index(text, "\u00a0")], "\n") + 1
+		p.Message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", number)
 	case strings.Contains(line, "${") && strings.Contains(failed.ContextMsg, "flow"):
 		p.Message += `; inside [ ] or { }, put quotes around a placeholder: "${NAME}"`
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):

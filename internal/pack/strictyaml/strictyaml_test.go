@@ -79,6 +79,8 @@ func TestEachProblemHasItsPlaceAndCause(t *testing.T) {
 		{"f", "name: " + strings.Repeat("${A:", 20) + strings.Repeat("}", 20), "limit of 8 levels"},
 		{"f", "map: {a: ${N}}", "put quotes around a placeholder"},
 		{"f", "map:\n\ta: b", "f:2:1: "},
+		{"f", "```yaml\nname: a", "remove the Markdown fence"},
+		{"f", "name:\u00a0a\ncount: 1", "line 1 has a no-break space"},
 		{"f", "name: *private", "quote a value that starts with *"},
 		{"f", "name: !include x", "tags are not supported"},
 		{"f", "{name:private}", `unknown key that starts "name:"`},
