@@ -134,7 +134,7 @@ func confineThread(cmd *exec.Cmd, version int) error {
 func allow(ruleset uintptr, path string, access uint64) error {
 	file, err := os.OpenFile(path, unix.O_PATH, 0)
 	if err != nil {
-		return nil //nolint:nilerr // systems differ, and what is left out stays denied
+		return nil // systems differ, and what is left out stays denied
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.IsDir() {
