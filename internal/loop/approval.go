@@ -31,14 +31,15 @@ func (s *State) gate(w *World, c *call, t *offer) journal.Body {
 		return c.refuse(journal.Denied, denial(c.verdict))
 	}
 	rule, reason := w.Agent.ruleFor(t, c.Arguments)
-	if s.doubted[c.Name] {
+	doubt := s.doubted[c.Name]
+	if doubt != nil {
 		reason = doubtReason
 	}
 	if reason == "" {
 		return nil
 	}
 	// An approval does not cover a stricter demand that arose after it was asked for.
-	if got := c.approval; got != nil && (rule.By == "" || rule.By == got.Role) && (reason != doubtReason || got.Reason == reason) {
+	if got := c.approval; got != nil && (rule.By == "" || rule.By == got.Role) && (doubt == nil || doubt == c.doubt) {
 		return nil
 	}
 	opened := &journal.WaitOpened{

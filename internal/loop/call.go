@@ -44,6 +44,7 @@ type call struct {
 	waits    []*journal.WaitOpened
 	approval *journal.WaitOpened
 	verdict  *journal.WaitClosed
+	doubt    *call // the cut-off call that its approval was asked in view of
 
 	parked       *journal.ToolParked
 	asked        int // waits opened since it parked
@@ -100,13 +101,11 @@ func (s *State) callStarted(c *call, b *journal.ToolStarted) {
 		s.ToolCalls++
 	}
 	c.phase, c.repeatable = running, b.Repeatable
-	if c.approval != nil && c.approval.Reason == doubtReason {
-		delete(s.doubted, c.Name)
-	}
 }
 
 func (c *call) park(b *journal.ToolParked) {
 	c.phase, c.parked, c.asked, c.answers = parked, b, 0, map[string]tool.Answer{}
+	c.failures = 0 // a task that is polled for days may lose its server more than once
 }
 
 func (c *call) interrupt(cause string) { c.phase, c.cause = interrupted, cause }
@@ -115,12 +114,15 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 	c.phase, c.result = finished, b
 	if b.Outcome == journal.Returned {
 		s.takeovers = 0
+		if c.doubt == s.doubted[c.Name] {
+			delete(s.doubted, c.Name)
+		}
 	}
 	if b.Outcome == journal.Unknown && !c.repeatable {
 		if s.doubted == nil {
-			s.doubted = map[string]bool{}
+			s.doubted = map[string]*call{}
 		}
-		s.doubted[c.Name] = true
+		s.doubted[c.Name] = c
 	}
 	if s.round.firstUnfinished() != nil {
 		return

@@ -96,6 +96,10 @@ func (c *conversation) uniqueID(id string) string {
 	if c.callIDs == nil {
 		c.callIDs = map[string]bool{}
 	}
+	// The note on a cut result quotes the ID, and must stay small for compaction to get anywhere.
+	if len(strconv.Quote(id)) != len(id)+len(`""`) {
+		id = ""
+	}
 	for n := len(c.callIDs) + 1; id == "" || c.callIDs[id]; n++ {
 		id = "call_" + strconv.Itoa(n)
 	}

@@ -36,6 +36,14 @@ func (s *State) failed(b *journal.ModelFailed) {
 	}
 }
 
+// leaveFallback goes back to the first model, which is not bound by what was learnt of another.
+func (s *State) leaveFallback() {
+	if s.attempts.model != "" {
+		s.conversation.gauge = gauge{}
+	}
+	s.attempts = attempts{}
+}
+
 // recover chooses the remedy for a failed attempt: shrink, wait, fall back or give up.
 func (s *State) recover(w *World) journal.Body {
 	last := s.attempts.last

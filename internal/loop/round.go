@@ -24,8 +24,8 @@ func (s *State) advanceRound(w *World) Action {
 	}
 	mayStart := !s.outOfTime(limits)
 
-	var ahead, inFlight int // unfinished calls before this one
-	var exclusive, asking bool
+	var ahead int // unfinished calls before this one
+	var exclusive, asking, inFlight bool
 	for _, c := range s.round.calls[s.round.done:] {
 		if c.phase == finished {
 			continue
@@ -43,11 +43,9 @@ func (s *State) advanceRound(w *World) Action {
 		exclusive = exclusive || !shares
 		// Once a person is needed, bring them all the reply's approvals at once.
 		asking = asking || c.phase == pending && len(c.waits) > 0
-		if c.phase == running || len(c.waits) > 0 {
-			inFlight++
-		}
+		inFlight = inFlight || c.phase == running
 	}
-	if inFlight == 0 {
+	if !inFlight && len(s.waits) == 0 {
 		return Record{limitReached("time")}
 	}
 	return Idle{}

@@ -15,7 +15,8 @@ import (
 type State struct {
 	conversation conversation
 	// doubted holds the tools with a call of unknown outcome that nobody has looked into.
-	doubted map[string]bool
+	// Each such call is a new doubt, which no approval asked for earlier covers.
+	doubted map[string]*call
 
 	run
 }
@@ -101,6 +102,7 @@ func (s *State) apply(e journal.Event) error {
 		return s.updateCall(b.Call, func(c *call) { s.callStarted(c, b) })
 	case *journal.ToolParked:
 		s.spend(e.Time, b.Duration, model.Usage{})
+		s.takeovers = 0
 		return s.updateCall(b.Call, func(c *call) { c.park(b) })
 	case *journal.ToolInterrupted:
 		s.spend(e.Time, b.Duration, model.Usage{})
@@ -120,6 +122,7 @@ func (s *State) start(id string, b *journal.RunStarted) {
 		c := s.round.firstUnfinished()
 		s.callFinished(c, c.abandon())
 	}
+	s.leaveFallback()
 	s.run = run{
 		ID: id, Seq: 1, Started: b,
 		instructions: b.Instructions, digest: b.Origin.Digest,
@@ -142,7 +145,7 @@ func (s *State) resume(b *journal.RunResumed) {
 		return
 	}
 	s.takeovers = 0
-	s.attempts = attempts{}
+	s.leaveFallback()
 	s.overrides = b.Limits.Or(s.overrides)
 	s.autoApprove = s.autoApprove || b.AutoApprove
 	if s.answer != nil && s.answer.Stop != model.StopEnd {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/model"
@@ -91,6 +93,11 @@ func Tidy(r model.Reply, price *model.Price) model.Reply {
 			p.Arguments, p.Text = nil, validText(string(written))
 		}
 	}
+	// A count below zero would win budget back, and JSON has no form for NaN.
+	r.Usage.InputTokens, r.Usage.OutputTokens = max(r.Usage.InputTokens, 0), max(r.Usage.OutputTokens, 0)
+	if usd := r.Usage.CostUSD; usd < 0 || math.IsNaN(usd) || math.IsInf(usd, 0) {
+		r.Usage.CostUSD = 0
+	}
 	if price != nil && r.Usage.CostUSD == 0 {
 		r.Usage.CostUSD = cost(r.Usage, *price)
 	}
@@ -118,6 +125,9 @@ func compactJSON(data json.RawMessage) json.RawMessage {
 	var out bytes.Buffer
 	if len(data) == 0 || json.Compact(&out, data) != nil {
 		return nil
+	}
+	if !utf8.Valid(out.Bytes()) {
+		return json.RawMessage(validText(out.String()))
 	}
 	return out.Bytes()
 }

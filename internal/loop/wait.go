@@ -38,6 +38,9 @@ func (s *State) waitOpened(b *journal.WaitOpened) error {
 	}
 	return s.updateCall(b.Call, func(c *call) {
 		c.waits = append(c.waits, b)
+		if b.Reason == doubtReason {
+			c.doubt = s.doubted[c.Name]
+		}
 		if c.phase == parked && !b.Held {
 			c.asked++
 		}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
 	}
 	data, changed := r.Redactor.JSON(data)
 	stored := store.Event{Seq: e.Seq, Time: e.Time, Type: e.Body.Type(), Data: data}
-	if changed {
+	if changed || bytes.Contains(data, []byte(`\ufffd`)) { // which is how broken UTF-8 is encoded
 		e, err = journal.Decode(e.Run, stored)
 	}
 	return stored, e, err
@@ -104,7 +105,7 @@ func (x *execution) commit(ctx context.Context, state store.State) error {
 		return x.release(ctx, state)
 	}
 	// Round(0) compares by the wall clock, which goes on while a machine sleeps.
-	if len(calls) > 0 && max(time.Since(began), time.Since(began.Round(0))) > freshIntent {
+	if len(calls)+len(children) > 0 && max(time.Since(began), time.Since(began.Round(0))) > freshIntent {
 		if _, err := x.writer.Inbox(ctx); err != nil {
 			return err
 		}

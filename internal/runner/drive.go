@@ -81,7 +81,7 @@ func (r *Runner) follow(ctx context.Context, id string, first *execution, stake 
 		select {
 		case o := <-f.done:
 			delete(f.active, o.run)
-			if o.err != nil && !errors.Is(o.err, store.ErrLost) && !errors.Is(o.err, store.ErrOwned) && !r.isDraining() {
+			if o.err != nil && !errors.Is(o.err, store.ErrLost) && !beatenToIt(o.err) && !r.isDraining() {
 				return nil, o.err
 			}
 		case <-f.changed:
@@ -137,6 +137,12 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 		next = 0 // for what changed before the watch began
 	}
 	return nil, next, nil
+}
+
+// beatenToIt reports whether a claim failed because another process holds the run, or has
+// finished it and moved its thread on.
+func beatenToIt(err error) bool {
+	return errors.Is(err, store.ErrOwned) || errors.Is(err, store.ErrThread)
 }
 
 func isDue(run store.Run) bool {

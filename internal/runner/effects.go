@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -16,6 +17,7 @@ var (
 	errTimeLimit = errors.New("the run reached its time limit")
 	errCancelled = errors.New("the run was cancelled")
 	errRunOver   = errors.New("the run has moved on")
+	errDisowned  = errors.New("a run above it has ended for good")
 )
 
 // post has the execution's goroutine call handle, and reports whether it will.
@@ -53,6 +55,11 @@ func (x *execution) look() {
 			switch {
 			case x.world.Cancel:
 				return nil
+			case errors.Is(err, errDisowned):
+				if err := x.r.Store.Cancel(x.effects, x.row.ID); err != nil {
+					return err
+				}
+				return x.collect(x.effects)
 			case toolsErr != nil:
 				return x.stall(x.effects, "tools_unavailable", toolsErr)
 			}
@@ -67,6 +74,10 @@ func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, err
 		row, err := r.Store.Get(ctx, id)
 		if err != nil {
 			return nil, err
+		}
+		// A crash, or a parent that had lost its lease, can leave a child behind.
+		if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
+			return nil, errDisowned
 		}
 		budgets = append(budgets, loop.Budget{Limits: summaryOf(row).Limits, Used: row.Usage})
 	}

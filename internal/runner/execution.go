@@ -97,7 +97,7 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 			if err := x.record(&journal.WaitClosed{ID: wait.ID, Decision: journal.Withdrawn}); err != nil {
 				return err
 			}
-		case wait.Kind == journal.Child && x.row.Orphaned && !x.row.Cancel:
+		case wait.Kind == journal.Child && (x.row.Orphaned || request != nil) && !x.row.Cancel:
 			x.batch.children = append(x.batch.children, wait) // it may have died before creating them
 		}
 	}

@@ -37,7 +37,12 @@ func (c *openCall) inRun(do func() error) error {
 	if !posted {
 		return errRunOver
 	}
-	return <-done
+	select {
+	case err := <-done:
+		return err
+	case <-c.x.over: // an execution that is halted drops what it was handed
+		return errRunOver
+	}
 }
 
 // Ask implements tool.Host.

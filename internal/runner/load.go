@@ -116,6 +116,7 @@ func (x *execution) failDamaged(ctx context.Context, damage error) error {
 		return err
 	}
 	x.state.Seq, x.state.Turns, x.state.ToolCalls = x.row.Seq, x.row.Turns, x.row.ToolCalls
+	x.state.Children = summaryOf(x.row).Children
 	open, err := x.r.Store.Waits(ctx, store.WaitFilter{Root: x.row.Root})
 	if err != nil {
 		return err

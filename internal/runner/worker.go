@@ -2,11 +2,8 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
-
-	"github.com/troupe/troupe/store"
 )
 
 // Work takes the pack's runs as they come due, up to limit at a time, until ctx is done
@@ -46,7 +43,7 @@ func (r *Runner) Work(ctx context.Context, limit int, report func(run string, er
 		wg.Go(func() {
 			defer func() { <-slots }()
 			err := r.execute(detached, id, nil, func() {})
-			if err != nil && !errors.Is(err, store.ErrOwned) && !errors.Is(err, store.ErrThread) {
+			if err != nil && !beatenToIt(err) {
 				report(id, err)
 			}
 		})
