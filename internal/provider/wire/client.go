@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -51,6 +52,8 @@ type Client struct {
 // NewClient returns a client that speaks a format.
 func NewClient(format Format, options Options) *Client {
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, defaultIdleTimeout)
+	// This is not sent. It lets net/http start over when a kept connection turns out to be closed.
+	options.Header["Idempotency-Key"] = nil
 	c := &Client{format: format, rules: format.Rules(), options: options}
 	if options.MaxInFlight > 0 {
 		c.pacer.slots = make(chan struct{}, options.MaxInFlight)
@@ -122,17 +125,17 @@ func (c *Client) exchange(ctx context.Context, content body, draft *Draft) error
 	timer := time.AfterFunc(idle, cancel)
 	defer timer.Stop()
 
-	resp, err := transport.RoundTrip((&http.Request{
-		Method: http.MethodPost, URL: c.options.URL, Header: c.options.Header,
-		Body: new(content), ContentLength: int64(content.size()),
-		GetBody: func() (io.ReadCloser, error) { return new(content), nil },
-	}).WithContext(ctx))
+	resp, err := c.post(ctx, content)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
+		// The server never had the whole request. llama.cpp closes a kept connection unannounced.
+		resp, err = c.post(ctx, content)
+	}
 	if err == nil {
 		defer resp.Body.Close()
 		if resp.StatusCode/100 != 2 {
 			return refusalOf(resp)
 		}
-		if err = Read(&watched{resp.Body, timer, idle}, c.format, draft); err == nil {
+		if err = read(&watched{resp.Body, timer, idle}, c.format, draft); err == nil {
 			// Only a body that was read to its end leaves its connection fit for reuse.
 			timer.Reset(drainTimeout)
 			_, _ = io.Copy(io.Discard, resp.Body)
@@ -142,6 +145,14 @@ func (c *Client) exchange(ctx context.Context, content body, draft *Draft) error
 		return Fail(model.Transient, "it sent nothing for %s; if it is only slow, raise idle_timeout", idle)
 	}
 	return err
+}
+
+func (c *Client) post(ctx context.Context, content body) (*http.Response, error) {
+	return transport.RoundTrip((&http.Request{
+		Method: http.MethodPost, URL: c.options.URL, Header: c.options.Header,
+		Body: new(content), ContentLength: int64(content.size()),
+		GetBody: func() (io.ReadCloser, error) { return new(content), nil },
+	}).WithContext(ctx))
 }
 
 // learn draws from a refusal what later attempts need to know.

@@ -21,9 +21,9 @@ const (
 
 var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
-// Read fills a draft from a response's body. The content tells whether that is server-sent
+// read fills a draft from a response's body. The content tells whether that is server-sent
 // events, JSON lines or one JSON value, since servers label these loosely.
-func Read(body io.Reader, format Format, draft *Draft) error {
+func read(body io.Reader, format Format, draft *Draft) error {
 	r := readers.Get().(*bufio.Reader)
 	r.Reset(body)
 	defer func() {

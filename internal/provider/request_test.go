@@ -1,0 +1,240 @@
+package provider_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/provider/wire"
+	"github.com/troupe/troupe/internal/provider/wiretest"
+	"github.com/troupe/troupe/model"
+)
+
+var thinksAndCalls = answer{Thinking: "Private.", Calls: []call{{ID: "a", Name: "read", Arguments: "{}"}}}
+
+func TestThinkingGoesBackToItsOwnModelAndNoOther(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, thinksAndCalls)
+		var stored model.Reply // as after a restart
+		if err := json.Unmarshal(wire.Marshal(complete(t, m, ask("Go."))), &stored); err != nil {
+			t.Fatal(err)
+		}
+		mark := wiretest.Signature
+		if format == wiretest.Chat || format == wiretest.Ollama {
+			mark = "Private."
+		}
+		own, foreign := ask("Go."), ask("Go.")
+		extend(own, m.Info().Name, &stored)
+		complete(t, m, own)
+		contains(t, lastRequest(s).Raw, mark)
+		extend(foreign, "another", &stored)
+		complete(t, m, foreign)
+		lacks(t, lastRequest(s).Raw, mark, "Private.")
+	})
+}
+
+func TestProvidersOwnDataIsEchoedUnchanged(t *testing.T) {
+	const opens = `"tool_calls":[{"id":"a","function":{"name":"read"}`
+	for _, c := range []struct {
+		format           wiretest.Format
+		body, path, want string
+	}{
+		{wiretest.Chat, events(delta(opens+`,"extra_content":{"google":{"thought_signature":"s"}}}]`), finish("stop")),
+			"messages.2.tool_calls.0.extra_content", `{"google":{"thought_signature":"s"}}`},
+		{wiretest.Chat, events(
+			delta(`"reasoning":"a","reasoning_details":[{"type":"reasoning.text","index":0,"text":"a"}]`),
+			delta(`"reasoning":"b","reasoning_details":[{"type":"reasoning.text","index":0,"text":"b","signature":"s"},{"type":"reasoning.encrypted","data":"d"}]`),
+			delta(opens+`}]`), finish("stop")),
+			"messages.2.reasoning_details", `[{"index":0,"signature":"s","text":"ab","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`},
+		{wiretest.Anthropic, `{"type":"message","content":[{"type":"thinking","thinking":"","signature":"s"},{"type":"redacted_thinking","data":"d"},{"type":"tool_use","id":"a","name":"read"}]}`,
+			"messages.1.content", `[{"type":"thinking","thinking":"","signature":"s"},{"type":"redacted_thinking","data":"d"},{"type":"tool_use","id":"a","name":"read","input":{}}]`},
+		{wiretest.Responses, `{"output":[{"type":"message","phase":"commentary","content":[{"text":"Hi"}]}]}`, "input.1.phase", `"commentary"`},
+	} {
+		s, m := serve(t, c.format, answer{Body: c.body})
+		req := ask("Go.")
+		extend(req, m.Info().Name, complete(t, m, req))
+		complete(t, m, req)
+		equal(t, lastRequest(s).Get(c.path).Raw, c.want)
+	}
+}
+
+// The server checks each request's rules; the test adds that what was kept from
+// earlier turns gives the same bytes as encoding afresh.
+func TestAnyHistoryIsSendableAndEncodesAsIfAfresh(t *testing.T) {
+	texts := []string{"", " \n", "plain", "a\x00b\x1b\"\\\u2028é", "bad \xff\xc3", `}]}`}
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, answer{Text: "Yes."})
+		random, req := rand.New(rand.NewPCG(1, 2)), ask("Go.")
+		text := func() string { return texts[random.IntN(len(texts))] }
+		content := func() []model.Part {
+			parts := []model.Part{model.Text(text()), png, {Type: model.MediaPart, MIME: "audio/wav", Data: []byte{1}}}
+			return parts[:random.IntN(4)]
+		}
+		for turn := range 80 {
+			switch random.IntN(6) {
+			case 0:
+				req.Messages, req.Instructions = []*model.Message{req.Messages[0], user(content()...)}, text()
+			case 1:
+				i := random.IntN(len(req.Messages))
+				changed := *req.Messages[i]
+				if changed.Role != model.Assistant {
+					changed.Parts, changed.IsError = content(), true
+				}
+				req.Messages[i] = &changed
+			default:
+				reply := &model.Reply{Parts: []model.Part{{Type: model.ThinkingPart, Opaque: json.RawMessage(`"s"`)}, model.Text(text())}}
+				for i := range random.IntN(3) {
+					id := fmt.Sprint(turn, ".", i, strings.Repeat("/", random.IntN(80)))
+					reply.Parts = append(reply.Parts, model.Part{Type: model.CallPart, ID: id, Name: "a/" + text(), Arguments: json.RawMessage("{\n}")})
+				}
+				extend(req, "another", reply, content()...)
+			}
+			complete(t, m, req)
+			kept, fresh := lastRequest(s).Raw, *req
+			fresh.Scratch = nil
+			complete(t, m, &fresh)
+			equal(t, kept, lastRequest(s).Raw)
+		}
+	})
+}
+
+func TestEachRequestStartsWithTheOneBefore(t *testing.T) {
+	const mark = `,"cache_control":{"type":"ephemeral"}`
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, thinksAndCalls)
+		req := ask("Go.")
+		extend(req, m.Info().Name, complete(t, m, req), model.Text("Read."))
+		before := strings.ReplaceAll(lastRequest(s).Raw, mark, "")
+		complete(t, open(t, s.Config()), req)
+		after := lastRequest(s)
+		if !strings.HasPrefix(strings.ReplaceAll(after.Raw, mark, ""), strings.TrimSuffix(before, "]}")) {
+			t.Errorf("%s\ndoes not go on from\n%s", after.Raw, before)
+		}
+		if format == wiretest.Anthropic {
+			equal(t, after.Get("[tools.0,system.0,messages.2.content.0].#.cache_control.type").Raw, `["ephemeral","ephemeral","ephemeral"]`)
+		}
+	})
+}
+
+func TestOnlyWhatIsSetIsSentAndTheRequestWins(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, answer{})
+		req := ask("Go.")
+		complete(t, m, req)
+		lacks(t, lastRequest(s).Raw, "temperature", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict", "effort")
+
+		c := s.Config()
+		c.Temperature, c.MaxTokens = new(0.5), 777
+		m = open(t, c)
+		complete(t, m, req)
+		contains(t, lastRequest(s).Raw, `"temperature":0.5`, ":777")
+		req.Temperature, req.MaxTokens = new(0.0), 88
+		complete(t, m, req)
+		contains(t, lastRequest(s).Raw, `"temperature":0`, ":88")
+		lacks(t, lastRequest(s).Raw, "0.5", "777")
+	})
+}
+
+func TestExtraBodyPatchesTheRequest(t *testing.T) {
+	s, _ := serve(t, wiretest.Chat, answer{})
+	c := s.Config()
+	c.MaxTokens, c.MaxTokensField = 5, "cap"
+	c.ExtraBody = json.RawMessage(`{"seed":9007199254740993,"stream":null,"stream_options":{"x":1},"tools":[{"type":"search"}]}`)
+	complete(t, open(t, c), ask("Go."))
+	equal(t, lastRequest(s).Get("[cap,seed,stream,stream_options,tools.#.type]").Raw, `[5,9007199254740993,{"include_usage":true,"x":1},["function","search"]]`)
+}
+
+func TestMistralGetsIDsOfNineCharacters(t *testing.T) {
+	s, _ := serve(t, wiretest.Chat, thinksAndCalls)
+	c, req := s.Config(), ask("Go.")
+	c.Model = "Devstral-small"
+	m := open(t, c)
+	extend(req, m.Info().Name, complete(t, m, req))
+	complete(t, m, req)
+	equal(t, len(lastRequest(s).Get("messages.3.tool_call_id").Str), 9)
+}
+
+func TestToolNamesAreMappedOutAndBack(t *testing.T) {
+	names := []string{"files.read", "files/read", "files_read", "9lives", "läs", strings.Repeat("n", 65), strings.Repeat("n", 66)}
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		req, a := ask("Go."), answer{}
+		for _, name := range names {
+			req.Tools = append(req.Tools, model.Tool{Name: name})
+			a.Calls = append(a.Calls, call{ID: wire.Digest(name, 9), Name: wire.ToolName(name), Arguments: "{}"})
+		}
+		s, m := serve(t, format, a)
+		equal(t, summary(complete(t, m, req)), strings.Join(names, "{} | ")+"{} | end")
+		contains(t, lastRequest(s).Raw, `"files_read"`, wire.ToolName("files.read"))
+	})
+}
+
+func TestABadSchemaCostsOnlyItsTool(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, answer{})
+		req := ask("Go.")
+		req.Tools = append(req.Tools,
+			model.Tool{Name: "hopeless", Input: json.RawMessage(`{"type":"string"}`)},
+			model.Tool{Name: "mended", Input: json.RawMessage(`{"$schema":"x","oneOf":[{"properties":{"a":{"type":"array"}}}]}`)})
+		contains(t, strings.Join(complete(t, m, req).Warnings, ""), "hopeless is not offered")
+		contains(t, lastRequest(s).Raw, "mended")
+		lacks(t, lastRequest(s).Raw, "hopeless")
+		equal(t, len(complete(t, m, req).Warnings), 0)
+	})
+}
+
+func TestTooManyToolsAreCountedByServer(t *testing.T) {
+	s, m := serve(t, wiretest.Chat, answer{})
+	req := ask("Go.")
+	for i := range 128 {
+		req.Tools = append(req.Tools, model.Tool{Name: fmt.Sprint("big__", i)})
+	}
+	contains(t, failure(t, m, req, model.Permanent).Message, "at most 128", "big: 128, others: 1")
+	equal(t, len(s.Requests()), 0)
+}
+
+func TestMediaIsSniffedAndTheRestDescribed(t *testing.T) {
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, thinksAndCalls)
+		req := ask("Go.")
+		extend(req, m.Info().Name, complete(t, m, req),
+			model.Part{Type: model.MediaPart, MIME: "image/jpeg", Data: png.Data},
+			model.Part{Type: model.MediaPart, MIME: "image/svg+xml", Name: "logo.svg", Data: []byte("<svg/>")},
+			model.Part{Type: model.MediaPart, MIME: "text/csv", Data: []byte("a,b")},
+			model.Part{Type: model.MediaPart, Data: []byte("%PDF-1.7")})
+		complete(t, m, req)
+		sent := lastRequest(s).Raw
+		contains(t, sent, "iVBORw0KGg", "logo.svg (image/svg+xml, 6 bytes) is left out", "a,b", "application/pdf")
+		lacks(t, sent, "image/jpeg")
+		equal(t, strings.Contains(sent, "JVBERi0"), format != wiretest.Ollama)
+	})
+}
+
+func TestWhatAServerRefusesIsLeftOutOfTheNextAttempt(t *testing.T) {
+	s, m := serve(t, wiretest.Chat,
+		answer{Status: 400, Body: `{"error":{"message":"image_url is only supported by certain models."}}`},
+		answer{Status: 400, Body: `{"error":{"message":"'response_format' is not supported with this model."}}`},
+		answer{})
+	req := ask("Go.")
+	req.Messages, req.Output = append(req.Messages, user(png)), readTool.Input
+	_ = failure(t, m, req, model.Transient)
+	_ = failure(t, m, req, model.Transient)
+	complete(t, m, req)
+	lacks(t, lastRequest(s).Raw, "image_url", "response_format")
+	contains(t, lastRequest(s).Raw, "cannot take it")
+}
+
+func TestAContractIsSentWhereItLeavesToolsUsable(t *testing.T) {
+	const contract = `{"type":"object","properties":{"verdict":{"type":"string"}},"required":["verdict"],"additionalProperties":false}`
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		s, m := serve(t, format, answer{})
+		for _, tools := range [][]model.Tool{nil, {readTool}} {
+			req := ask("Go.")
+			req.Tools, req.Output = slices.Clone(tools), json.RawMessage(contract)
+			complete(t, m, req)
+			equal(t, strings.Contains(lastRequest(s).Raw, contract), tools == nil || format != wiretest.Ollama)
+		}
+	})
+}
