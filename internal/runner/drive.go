@@ -27,6 +27,12 @@ func (r *Runner) drive(ctx context.Context, root string, first *execution) (*Res
 	return r.follow(ctx, root, first, owning)
 }
 
+// Carry is Drive for a top-level run that must outlive this process. If ctx is cancelled,
+// the run is left as a crash would leave it.
+func (r *Runner) Carry(ctx context.Context, id string) (*Result, error) {
+	return r.follow(ctx, id, nil, helping)
+}
+
 // Await returns as Drive does, but leaves the work to others, and the run alone if ctx is cancelled.
 func (r *Runner) Await(ctx context.Context, id string) (*Result, error) {
 	return r.follow(ctx, id, nil, watching)

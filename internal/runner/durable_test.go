@@ -282,3 +282,18 @@ func TestPruneKeepsUnfinishedRunsAndTheirThreads(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
+	r := newRig(t)
+	ctx, leave := context.WithCancel(t.Context())
+	r.define(loop.Agent{}, plays(func(ctx context.Context) any {
+		leave()
+		<-ctx.Done()
+		return ctx.Err()
+	}, says("done")))
+	id := must(r.Start(ctx, task("go")))
+	if _, err := r.Carry(ctx, id); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	r.expect(must(r.Carry(t.Context(), id)), journal.Completed)
+}
