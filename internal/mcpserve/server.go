@@ -42,8 +42,11 @@ func NewServer(name, version string, set tool.Set, opts Options) (*mcp.Server, e
 		Instructions: opts.Instructions,
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 	})
+	handler := func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return call(ctx, set, req.Params)
+	}
 	for _, spec := range specs {
-		if err := add(server, spec, set); err != nil {
+		if err := AddTool(server, mcpwire.Tool(spec), handler); err != nil {
 			return nil, err
 		}
 	}
@@ -51,15 +54,14 @@ func NewServer(name, version string, set tool.Set, opts Options) (*mcp.Server, e
 	return server, nil
 }
 
-func add(server *mcp.Server, spec tool.Spec, set tool.Set) (err error) {
+// AddTool is server.AddTool, with an error for a schema that the SDK refuses.
+func AddTool(server *mcp.Server, t *mcp.Tool, handler mcp.ToolHandler) (err error) {
 	defer func() {
-		if p := recover(); p != nil { // the SDK's only way to refuse a schema
-			err = fmt.Errorf("tool %q cannot be served: %v", spec.Name, p)
+		if p := recover(); p != nil { // the SDK's only way to say so
+			err = fmt.Errorf("tool %q cannot be served: %v", t.Name, p)
 		}
 	}()
-	server.AddTool(mcpwire.Tool(spec), func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		return call(ctx, set, req.Params)
-	})
+	server.AddTool(t, handler)
 	return nil
 }
 
