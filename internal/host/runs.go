@@ -1,0 +1,142 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/store"
+)
+
+const (
+	// A deadline that passes, or an owner that dies, changes nothing in the store.
+	lookEvery = time.Second
+	// cancelPatience bounds the wait for a cancelled run to stop. The request itself is stored.
+	cancelPatience = 5 * time.Second
+)
+
+// refusal is an error that the caller can fix by calling differently.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// start stores the run that a call asks for, under the given ID.
+func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRequest, id string) error {
+	in, err := o.input(req.Params.Arguments)
+	if err == nil && o.Admit != nil {
+		in.Ancestry, err = o.Admit(req)
+	}
+	if err != nil {
+		return refusal{err}
+	}
+	in.ID, in.Owner, in.HasCaller = id, p.name, p.can.Sampling != nil
+	_, err = h.runner.Start(ctx, in)
+	if errors.Is(err, runner.ErrInvalid) || errors.Is(err, store.ErrThread) {
+		return refusal{err}
+	}
+	return err
+}
+
+// own returns the tool behind one of the caller's runs. Another's run looks like none at all.
+func (h *Host) own(ctx context.Context, p *peer, id string) (*offer, error) {
+	row, err := h.runner.Get(ctx, id)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if o := h.byAgent[row.Agent]; o != nil && row.Owner == p.name && row.Parent == "" {
+		return o, nil
+	}
+	return nil, refusal{fmt.Errorf("there is no run or task %.80q", id)}
+}
+
+// look returns where a run stands, and picks it up if there is work to do on it.
+func (h *Host) look(ctx context.Context, id string) (*runner.Result, error) {
+	run, err := h.runner.Result(ctx, id)
+	if err == nil && !h.worker && (!run.Settled() || run.Overdue) {
+		err = h.carry(id)
+	}
+	return run, err
+}
+
+// until looks at a run whenever it changes, and returns once it is as wanted.
+func (h *Host) until(ctx context.Context, id string, wanted func(*runner.Result) bool) (*runner.Result, error) {
+	changed := make(chan struct{}, 1)
+	defer h.runner.Store.Watch(id, func() { offerTo(changed, struct{}{}) })()
+	for {
+		if run, err := h.look(ctx, id); err != nil || wanted(run) {
+			return run, err
+		}
+		select {
+		case <-changed:
+		case <-time.After(lookEvery):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-h.open.Done():
+			return nil, errors.New("the server is shutting down")
+		}
+	}
+}
+
+func settled(run *runner.Result) bool { return run.Settled() && !run.Overdue }
+
+// offerTo sends without blocking, or not at all.
+func offerTo[T any](c chan<- T, v T) {
+	select {
+	case c <- v:
+	default:
+	}
+}
+
+// carriage is this host's work on one run. It belongs to no request, so it outlives them.
+type carriage struct {
+	again bool // the run may have come due since the last pass looked
+	fault error
+}
+
+// carry has a run worked on in the background. If the last attempt failed, it says why instead.
+func (h *Host) carry(id string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := h.carried[id]
+	switch {
+	case c == nil && h.open.Err() == nil:
+		c = new(carriage)
+		h.carried[id] = c
+		h.carriers.Go(func() {
+			for again := true; again; {
+				_, err := h.runner.Carry(h.open, id)
+				again = h.passed(id, c, err)
+			}
+		})
+	case c == nil:
+	case c.fault != nil:
+		delete(h.carried, id)
+		return c.fault
+	default:
+		c.again = true
+	}
+	return nil
+}
+
+// passed notes the end of a pass over a run, and reports whether to make another.
+func (h *Host) passed(id string, c *carriage, err error) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	again := c.again && err == nil
+	if c.again, c.fault = false, err; !again && err == nil {
+		delete(h.carried, id)
+	}
+	return again
+}
+
+// cancel stops a run, even if the request that asks for it is already gone.
+func (h *Host) cancel(ctx context.Context, id string) error {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
+	defer stop()
+	_, err := h.runner.Cancel(ctx, id)
+	return err
+}
