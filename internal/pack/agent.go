@@ -69,7 +69,7 @@ type Context struct {
 	Compact         *bool `json:"compact"`                         // Whether a long conversation is compacted.
 }
 
-// Writes, as a rule's Tool, is every tool that is not marked read-only.
+// Writes is the Tool of a rule for every tool that is not marked read-only.
 const Writes = "writes"
 
 // Approve says which calls ask a person.

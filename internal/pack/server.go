@@ -26,7 +26,7 @@ type Server struct {
 	Sampling     bool              `json:"sampling"`                                      // Lets the server borrow the calling agent's model.
 	Resources    *bool             `json:"resources"`                                     // Whether agents can read the server's resources.
 	Prompts      *bool             `json:"prompts"`                                       // Whether agents can get the server's prompts.
-	Protocol     string            `json:"protocol"`                                      // The protocol version to speak.
+	Protocol     string            `json:"protocol"`                                      // The newest protocol version to try.
 	OAuth        *OAuth            `json:"oauth"`                                         // How troupe login signs in.
 }
 

@@ -9,7 +9,7 @@ import (
 func TestNearestFindsWhatWasMeant(t *testing.T) {
 	among := []string{"model", "models", "base_url", "url", "web__search", "orders__refund_order", "instructions"}
 	for word, want := range map[string]string{
-		"modle":                  "model",
+		"mdoel":                  "model",
 		"baseURL":                "base_url",
 		"ulr":                    "url",
 		"search":                 "web__search",

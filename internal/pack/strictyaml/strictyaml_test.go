@@ -63,7 +63,7 @@ func TestEachProblemHasItsPlaceAndCause(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 	}
 	for _, c := range [][3]string{
-		{"f", "inner:\n  nmae: x", `f:2:3: unknown key "nmae"; did you mean "name"?`},
+		{"f", "inner:\n  naem: x", `f:2:3: unknown key "naem"; did you mean "name"?`},
 		{"f", "name: a\nname: b", `f:2:1: "name" is already set on line 1`},
 		{"f", "count: 0", "f:1:8: count must be more than zero"},
 		{"f", "count: 1.5", `count must be a whole number, not "1.5"`},
