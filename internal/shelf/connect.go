@@ -71,11 +71,14 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 		return nil, errClosed
 	}
 	if err != nil {
+		if errors.Is(session.probeErr, ErrLogin) {
+			err = session.probeErr // it says more than the older era's refusal
+		}
 		err = session.explain(cmp.Or(context.Cause(ctx), err))
 		session.end(err)
 		session.hangUp()
-		if session.probeLost.Load() && ctx.Err() == nil {
-			err = errors.Join(errProbe, err)
+		if errors.Is(session.probeErr, errProbe) && ctx.Err() == nil {
+			return nil, errProbe
 		}
 		return nil, err
 	}
@@ -142,9 +145,9 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 	}()
 	ctx, ex := withExchange(ctx, &exchange{method: methodDiscover})
 	result, err := send(ctx)
-	if s.process != nil && ex.reply.Load() == nil {
+	if s.probeErr = err; s.process != nil && ex.reply.Load() == nil {
 		// It may be wedged as well as silent, so the older era gets a new process.
-		s.probeLost.Store(true)
+		s.probeErr = errProbe
 		s.end(errProbe)
 	}
 	s.forget(ex)

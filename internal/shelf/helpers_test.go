@@ -3,12 +3,15 @@ package shelf
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -172,4 +175,22 @@ func serve(t testing.TB, addr, program string, args ...string) (kill func()) {
 		return err == nil && conn.Close() == nil
 	})
 	return kill
+}
+
+func countConnections(count *atomic.Int32) func(net.Conn, http.ConnState) {
+	return func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			count.Add(1)
+		}
+	}
+}
+
+// failure returns the text of a call's error, after checking whether it claims to have had no effect.
+func (r *rig) failure(name, arguments string, notStarted bool) string {
+	r.t.Helper()
+	result, err := r.try(name, arguments)
+	if err == nil || errors.Is(err, tool.ErrNotStarted) != notStarted {
+		r.t.Fatalf("%s gave %.200v, %v; want an error with ErrNotStarted %v", name, result, err, notStarted)
+	}
+	return err.Error()
 }

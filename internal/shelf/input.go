@@ -183,7 +183,7 @@ func elicitResult(answer tool.Answer, schema json.RawMessage) json.RawMessage {
 // sample lends the server the calling agent's model.
 func (c *call) sample(ctx context.Context, raw json.RawMessage) (json.RawMessage, error) {
 	if !c.session.server.Sampling {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this server may not borrow the model: set `sampling: true` on it in the pack"}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this server may not borrow the model: set `sampling: true` on it in the pack"}
 	}
 	if c.Host == nil {
 		return nil, errors.New("there is no model to borrow outside a run")

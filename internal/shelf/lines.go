@@ -30,7 +30,7 @@ type lines struct {
 
 func newLines(s *session, r io.Reader, w io.Writer, stop func()) *lines {
 	l := &lines{session: s, reader: bufio.NewReaderSize(r, 64<<10), out: make(chan []byte), stop: stop}
-	context.AfterFunc(s.ctx, stop)
+	context.AfterFunc(s.ctx, stop) // which also frees a write that is stuck
 	go func() {
 		for {
 			select {

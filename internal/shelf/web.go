@@ -108,7 +108,9 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 			return nil, err
 		case w.auth != nil && oauth.IsChallenge(resp) && !renewed && req.Method != http.MethodDelete:
 			renewed = true
-			err = w.auth.Renew(ctx, token, resp)
+			if err = w.auth.Renew(ctx, token, resp); errors.Is(err, ErrLogin) && resp.StatusCode == http.StatusUnauthorized {
+				w.dropSession(req) // it may be the session that is no longer known
+			}
 		case isPassing(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool):
 			resends++
 			err = sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
@@ -175,12 +177,10 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 	resp.Body.Close()
 	msg, _ := jsonrpc.DecodeMessage(body)
 	reply, _ := msg.(*jsonrpc.Response)
-	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized
+	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized && !isPassing(resp.StatusCode)
 
-	if req.Header.Get(sessionHeader) != "" && w.sessionIsStale(resp.StatusCode, body, answered) {
-		w.session.retire()
-		w.session.changed()
-	} else if answered {
+	dropped := w.sessionIsStale(resp.StatusCode, body, answered) && w.dropSession(req)
+	if answered && !dropped {
 		ex.reply.Store(reply)
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, nil
@@ -189,6 +189,16 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 		body = nil
 	}
 	return nil, &statusError{code: resp.StatusCode, body: excerpt(body)}
+}
+
+// dropSession retires the session that req named, and reports whether it named one.
+func (w *web) dropSession(req *http.Request) bool {
+	if req.Header.Get(sessionHeader) == "" {
+		return false
+	}
+	w.session.retire()
+	w.session.changed()
+	return true
 }
 
 // sessionIsStale reports whether the server has forgotten the session. The protocol says 404,

@@ -1,0 +1,145 @@
+package shelf
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/tool"
+)
+
+func TestLogsOnEitherStreamDoNotBreakAServer(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", "noisy"))
+	contains(t, r.text(nil, "s__echo", `{"n":9007199254740993}`), "9007199254740993")
+}
+
+func TestAnOlderServerIsReachedWhateverItDoesWithTheProbe(t *testing.T) {
+	for quirk, want := range map[string]string{"exits": mcpwire.Classic, "wedges": mcpwire.Classic, "slow": mcpwire.Modern} {
+		t.Run(quirk, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, fakeOnStdio("s", quirk))
+			r.pace.probe = time.Second // less than the slow one takes to start
+			if h := r.Health(t.Context())[0]; h.Err != nil || h.Protocol != want {
+				t.Errorf("%+v", h)
+			}
+		})
+	}
+}
+
+func TestServersThatAreDownCostOneWarningEachAndOnlyTheirTools(t *testing.T) {
+	t.Parallel()
+	mute := fakeOnStdio("mute", "mute")
+	mute.StartTimeout = 200 * time.Millisecond
+	r := newRig(t, mute, fakeOnStdio("broken", "broken"), fakeOnStdio("good", ""),
+		Server{Name: "missing", Command: "no-such-program", Env: map[string]string{"PATH": "/nowhere"}},
+		Server{Name: "pinned", Command: "x", Protocol: "1999"}, Server{Name: "empty"})
+	for range 2 {
+		r.Health(t.Context())
+		for _, name := range r.names() {
+			contains(t, name, "good__")
+		}
+	}
+	contains(t, r.warnings.String(), "did not start within 200ms", "exit status 2", "API_KEY is not set",
+		`"no-such-program" is not on PATH (/nowhere)`, `"1999" is not one of`, "needs a command")
+	if len(r.warnings.all()) != 5 || !r.has("good__echo") {
+		t.Errorf("warnings: %s", &r.warnings)
+	}
+	contains(t, r.failure("broken__echo", `{}`, true), "API_KEY")
+}
+
+func TestARequiredServerFailsTheList(t *testing.T) {
+	broken := fakeOnStdio("s", "broken")
+	broken.Required = true
+	_, err := newRig(t, broken).List(t.Context())
+	contains(t, fmt.Sprint(err), `required server "s"`, "API_KEY is not set")
+}
+
+func TestADeathFailsTheCallAsUnknownAndTheServerIsRestartedAndRelisted(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", ""))
+	for range 3 {
+		r.text(nil, "s__grow", `{}`)
+		if !r.has("s__extra") {
+			t.Fatal("an announced change was not in the very next list")
+		}
+		contains(t, r.failure("s__die", `{}`, false), "exit status 3", "out of cheese")
+		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+		if r.has("s__extra") {
+			t.Fatal("the list of the dead process was kept")
+		}
+	}
+}
+
+func TestAProcessInheritsOnlyASafeEnvironment(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "secret")
+	config := fakeOnStdio("s", "")
+	config.Env = map[string]string{"OWN": "yes"}
+	env := newRig(t, config).text(nil, "s__env", `{}`)
+	contains(t, env, "OWN=yes", "PATH=")
+	if strings.Contains(env, "OPENAI_API_KEY") {
+		t.Error("a key was inherited")
+	}
+}
+
+func TestEveryRequestOfAServerIsAnswered(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", ""))
+	for method, want := range map[string]string{"ping": `"result":{}`, "roots/list": "-32601", "made/up": "-32601", methodSample: "sampling: true"} {
+		contains(t, r.text(nil, "s__request", `{"method":"`+method+`","params":{}}`), want)
+	}
+	h := &host{answer: `{}`}
+	contains(t, r.text(h, "s__request", `{"method":"elicitation/create","params":{"mode":"url","url":"javascript:alert(1)"}}`), "not a web address")
+}
+
+const elicit = `"method":"elicitation/create","params":{"message":"Sure?","requestedSchema":{"type":"object"}}`
+
+func TestAQuestionThatCouldBeEitherRunsIsAskedOfNeitherAndNeverAgainInDoubt(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", ""))
+	ctx, stop := context.WithCancel(t.Context())
+	bystander := &host{run: "bystander", answer: `{}`}
+	var wg sync.WaitGroup
+	wg.Go(func() { _, _ = bystander.finish(ctx, r, &tool.Call{Name: "s__tick", Arguments: []byte(`{"n":9000}`)}) })
+	eventually(t, "the first call is open", func() bool { return bystander.progress.String() != "" })
+
+	asker := &host{run: "asker", answer: `{}`}
+	contains(t, r.text(asker, "s__request", "{"+elicit+"}"), "decline")
+	contains(t, r.warnings.String(), "one call at a time")
+	stop()
+	wg.Wait()
+	// The server may not have noticed the cancel, so the question could still be the bystander's.
+	contains(t, r.text(asker, "s__request", "{"+elicit+"}"), "decline")
+	if asked := bystander.asked.String() + asker.asked.String(); asked != "" {
+		t.Errorf("asked %q", asked)
+	}
+
+	clear(r.servers[0].state.Load().session.gone)
+	for i := range 8 {
+		wg.Go(func() {
+			h := &host{run: fmt.Sprint(i), answer: fmt.Sprintf(`{"run":%d}`, i), delay: 5 * time.Millisecond}
+			contains(t, r.text(h, "s__request", "{"+elicit+"}"), h.answer)
+		})
+	}
+	wg.Wait()
+}
+
+func TestOrdinaryCallsOfManyRunsAreOpenAtOnce(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", ""))
+	var wg sync.WaitGroup
+	for i := range 20 {
+		wg.Go(func() {
+			contains(t, r.text(&host{run: fmt.Sprint(i)}, "s__request", `{"n":20,"method":"ping","params":{}}`), "result")
+		})
+	}
+	wg.Wait()
+}
+
+func TestACallIsMadeAgainOnlyAfterAPersonHasVisitedThePageItNeeds(t *testing.T) {
+	const refusal = `{"object":{"code":-32042,"message":"visit","data":{"elicitations":[{"mode":"url","url":"http://127.0.0.1/link"}]}}}`
+	for answer, want := range map[string]string{"{}": "second try", "": "they declined"} {
+		h := &host{answer: answer}
+		contains(t, newRig(t, fakeOnStdio("s", "")).text(h, "s__refuse", refusal), want)
+		contains(t, h.asked.String(), "http://127.0.0.1/link")
+	}
+}
