@@ -118,7 +118,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 
 func (x *execution) callTool(action loop.CallTool) {
 	ctx, stop := context.WithCancelCause(x.effects)
-	call := &openCall{x: x, id: action.Started.Call}
+	call := &openCall{x: x, id: action.Started.Call, after: x.state.Seq}
 	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
 	x.calls[call.id], action.Call.Host = call, call
 	go func() {

@@ -17,6 +17,7 @@ import (
 type openCall struct {
 	x     *execution
 	id    string
+	after int64 // the Seq of the latest event when it began
 	clock stopwatch
 	// askers holds who is blocked in Ask, by wait. Only the execution's goroutine touches it.
 	askers map[string]chan tool.Answer
@@ -123,7 +124,7 @@ func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Rep
 
 // Progress implements tool.Host.
 func (c *openCall) Progress(message string) {
-	c.x.r.observers.delta(c.x.row.Root, Delta{Run: c.x.row.ID, Call: c.id, Text: c.x.r.Redactor.String(message)})
+	c.x.r.observers.delta(c.x.row.Root, Delta{Run: c.x.row.ID, Call: c.id, Text: c.x.r.Redactor.String(message), After: c.after})
 }
 
 // stopwatch times a call, leaving out the time that it waits for a person.

@@ -17,6 +17,8 @@ type Delta struct {
 	Text     string `json:"text"`
 	Thinking bool   `json:"thinking,omitempty"`
 	Call     string `json:"call,omitempty"`
+	// After is the Seq of the run's latest event when the reply or the call began.
+	After int64 `json:"after"`
 }
 
 // Observer hears what this process does. Either function may be nil. They are called on
@@ -80,9 +82,12 @@ type deltaStream struct {
 	x        *execution
 	clean    *redact.Stream
 	thinking bool
+	after    int64
 }
 
-func (x *execution) stream() *deltaStream { return &deltaStream{x: x, clean: x.r.Redactor.Stream()} }
+func (x *execution) stream() *deltaStream {
+	return &deltaStream{x: x, clean: x.r.Redactor.Stream(), after: x.state.Seq}
+}
 
 func (s *deltaStream) write(d model.Delta) {
 	if d.Thinking != s.thinking {
@@ -95,7 +100,7 @@ func (s *deltaStream) write(d model.Delta) {
 func (s *deltaStream) flush() { s.send(s.clean.Flush()) }
 
 func (s *deltaStream) send(text string) {
-	s.x.r.observers.delta(s.x.row.Root, Delta{Run: s.x.row.ID, Text: text, Thinking: s.thinking})
+	s.x.r.observers.delta(s.x.row.Root, Delta{Run: s.x.row.ID, Text: text, Thinking: s.thinking, After: s.after})
 }
 
 // Follow calls visit for each event of a run with Seq above after, as any process writes

@@ -126,7 +126,7 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (string
 		switch {
 		case driving && stalled:
 			_, err = r.Cancel(ctx, id)
-		case latest.Settled() && !latest.Overdue || !in.WaitForThread:
+		case latest.Settled() && !latest.Overdue || !in.WaitForThread || r.isDraining():
 			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it", in.Thread, id, latest.Status)
 		case driving:
 			_, err = r.follow(ctx, id, nil, helping)
