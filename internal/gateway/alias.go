@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/redact"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/server/web"
+	"github.com/troupe/troupe/model"
+)
+
+// askAlias tries each of an alias's models once, until one has begun to answer.
+// Retrying is left to the client.
+func (g *Gateway) askAlias(ctx context.Context, alias string, req *model.Request, out *response) error {
+	models, err := g.Models(alias)
+	if err != nil {
+		return web.Errorf(http.StatusBadGateway, "model_failed", "%v", err)
+	}
+	var failures []error
+	for _, m := range models {
+		if len(failures) > 0 {
+			out.head.Model = m.Info().Name
+		}
+		end, err := g.ask(ctx, m, *req, out)
+		if err == nil {
+			return out.finish(end)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if failures = append(failures, fmt.Errorf("%s: %w", m.Info().Name, err)); out.begun() {
+			break
+		}
+	}
+	return modelError(failures)
+}
+
+func (g *Gateway) ask(ctx context.Context, m model.Model, req model.Request, out *response) (ending, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	relay := &relay{out: out, clean: g.Runner.Redactor.Stream(), stop: stop}
+	if out.streaming {
+		req.OnDelta = relay.write
+	}
+	raw, err := m.Complete(ctx, &req)
+	if err != nil {
+		return ending{}, err
+	}
+	relay.flush()
+	data, err := journal.Marshal(loop.Tidy(*raw, m.Info().Price))
+	if err != nil {
+		return ending{}, err
+	}
+	data, _ = g.Runner.Redactor.JSON(data)
+	var reply model.Reply
+	if err := json.Unmarshal(data, &reply); err != nil {
+		return ending{}, err
+	}
+	end := endingOf(m.Info().Name, reply)
+	if relay.saidText {
+		end.text = ""
+	}
+	return end, nil
+}
+
+// relay passes a model's deltas on without their secrets.
+type relay struct {
+	out      *response
+	clean    *redact.Stream
+	stop     func() // ends the model's call
+	thinking bool
+	saidText bool
+}
+
+func (r *relay) write(d model.Delta) {
+	if d.Thinking != r.thinking {
+		r.flush()
+		r.thinking = d.Thinking
+	}
+	r.say(r.clean.Write(d.Text))
+}
+
+func (r *relay) flush() { r.say(r.clean.Flush()) }
+
+func (r *relay) say(text string) {
+	r.saidText = r.saidText || text != "" && !r.thinking
+	if r.out.say(text, r.thinking) != nil {
+		r.stop()
+	}
+}
+
+func endingOf(source string, reply model.Reply) ending {
+	end := ending{text: model.TextOf(reply.Parts), reason: "stop", usage: reply.Usage}
+	taken := map[string]bool{}
+	for _, p := range reply.Parts {
+		switch p.Type {
+		case model.ThinkingPart:
+			end.thinking += p.Text
+		case model.CallPart:
+			call := toolCall{ID: uniqueID(cmp.Or(p.ID, "call_"+runner.NewID()), taken), Type: "function"}
+			call.Function.Name, call.Function.Arguments = p.Name, cmp.Or(string(p.Arguments), p.Text)
+			end.calls = append(end.calls, call)
+		}
+	}
+	if len(end.calls) > 0 {
+		end.reason = "tool_calls"
+		end.calls[0].ID += keepsakeOf(source, reply.Parts)
+	}
+	switch reply.Stop {
+	case model.StopEnd:
+	case model.StopLength, model.StopWindow, model.StopPaused:
+		end.reason = "length"
+	case model.StopRefusal, model.StopFiltered:
+		end.reason = "content_filter"
+	default:
+		end.reason = string(reply.Stop)
+	}
+	return end
+}
+
+// modelError names every failure, and takes its status from the one that leaves the most hope.
+func modelError(failures []error) *web.Error {
+	out := &web.Error{Status: http.StatusBadGateway, Code: "model_failed"}
+	var messages []string
+	for _, err := range failures {
+		messages = append(messages, err.Error())
+		switch known, ok := errors.AsType[*model.Error](err); {
+		case !ok || out.Status == http.StatusServiceUnavailable:
+		case known.Fault == model.Transient:
+			out.Status, out.Code, out.RetryAfter = http.StatusServiceUnavailable, "model_unavailable", known.RetryAfter
+		case known.Fault == model.Overflow:
+			out.Status, out.Code = http.StatusBadRequest, "context_length_exceeded"
+		}
+	}
+	out.Message = strings.Join(messages, "; ")
+	return out
+}

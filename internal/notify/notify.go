@@ -1,0 +1,136 @@
+// Package notify sends the notices that runs leave in the store, as signed webhooks.
+//
+// A notice is deleted only once the receiver has taken it, so each is sent at least once.
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/store"
+)
+
+const (
+	pollEvery    = time.Second
+	flushTimeout = 5 * time.Second
+	batchSize    = 32 // of one queue in one pass, so that no queue starves another
+)
+
+// Config says where notices go.
+type Config struct {
+	URL string
+	// Secret signs each notice. One that starts with "whsec_" is base64 after that.
+	Secret string
+	// ConsoleURL, if set, is the base of each notice's link.
+	ConsoleURL string
+	// Warn, if set, hears of failures. It is never told the URL, which may be a secret.
+	Warn func(message string)
+}
+
+// Deliver sends a pack's notices as they appear, until ctx is done. Any number of
+// processes may call it on one store: one sends at a time.
+func Deliver(ctx context.Context, records store.Records, pack string, c Config) {
+	s := newSender(records, pack, c)
+	for failing := false; c.URL != ""; {
+		err := s.sendDue(ctx)
+		if errors.Is(err, errLeased) || ctx.Err() != nil {
+			err = nil
+		}
+		if err != nil && !failing {
+			s.warn("notices cannot be sent for now: %v", err)
+		}
+		if failing = err != nil; !sleep(ctx, pollEvery) {
+			return
+		}
+	}
+}
+
+// Flush tries each notice that is due once, for a few seconds at most.
+// What it cannot send stays in the store.
+func Flush(ctx context.Context, records store.Records, pack string, c Config) {
+	if c.URL == "" {
+		return
+	}
+	ctx, stop := context.WithTimeout(ctx, flushTimeout)
+	defer stop()
+	s := newSender(records, pack, c)
+	err := s.sendDue(ctx)
+	for errors.Is(err, errLeased) && sleep(ctx, pollEvery/10) {
+		err = s.sendDue(ctx)
+	}
+	if err != nil {
+		s.warn("some notices are left for the next run or `troupe serve` to send: %v", err)
+	}
+}
+
+type sender struct {
+	Config
+	queues queues
+	lease  lease
+}
+
+func newSender(records store.Records, pack string, c Config) *sender {
+	return &sender{Config: c, queues: queues{records, pack}, lease: lease{records: records, pack: pack}}
+}
+
+func (s *sender) warn(format string, args ...any) {
+	if s.Warn != nil {
+		s.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+// sendDue returns when no notice is due. With nothing to send, it writes nothing.
+func (s *sender) sendDue(ctx context.Context) error {
+	if due, err := s.queues.due(ctx, 1); err != nil || len(due) == 0 {
+		return err
+	}
+	defer s.lease.release(ctx)
+	for {
+		if err := s.lease.hold(ctx); err != nil {
+			return err
+		}
+		due, err := s.queues.due(ctx, batchSize)
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		for _, n := range due {
+			if err := s.attempt(ctx, n); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// attempt fails only if the pass cannot go on. A notice that is refused is put off.
+func (s *sender) attempt(ctx context.Context, n queued) error {
+	if err := s.lease.hold(ctx); err != nil {
+		return err
+	}
+	if n.damage != nil {
+		s.warn("notice %s is damaged, and is dropped: %v", n.record.Key, n.damage)
+		return s.queues.remove(ctx, n)
+	}
+	switch err := s.post(ctx, n.Notice); {
+	case err == nil:
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case n.Attempts >= maxAttempts:
+		s.warn("notice %s is dropped after %d days of attempts: %v", n.ID, retryDays, err)
+	default:
+		s.warn("notice %s was not delivered, and is tried again in %v: %v", n.ID, n.backoff(), err)
+		return s.queues.putOff(ctx, n)
+	}
+	return s.queues.remove(context.WithoutCancel(ctx), n)
+}
+
+// sleep reports whether d passed before ctx was done.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,25 @@
+package server
+
+import (
+	"reflect"
+
+	"github.com/troupe/troupe/internal/gateway"
+)
+
+func (s *Server) gatewayRoutes() []route {
+	g := &gateway.Gateway{
+		Runner: s.runner, Aliases: s.config.Aliases, Models: s.config.Models, Agents: s.agentNames(),
+		Start: s.enqueue, Await: s.await, Explain: s.explain, Draining: s.draining.Load,
+	}
+	return []route{
+		handle(route{
+			id: "listModels", pattern: "GET /v1/models", summary: "Every alias, and every agent as agent/NAME.",
+		}, func(*exchange, none) (gateway.ModelList, error) { return g.List(), nil }),
+		{
+			id: "createChatCompletion", pattern: "POST /v1/chat/completions", held: true, streams: true,
+			summary: "OpenAI's chat completions, answered by an alias or an agent.",
+			in:      reflect.TypeFor[gateway.Request](), out: reflect.TypeFor[gateway.Completion](),
+			serve: func(x *exchange) error { return g.Complete(x.w, x.Request, x.caller.Name) },
+		},
+	}
+}
