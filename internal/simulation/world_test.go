@@ -50,10 +50,12 @@ func newWorld(tr trial) *world {
 // dice depends only on the seed and on what is being decided, not on who asks first.
 type dice struct{ *rand.Rand }
 
-func (w *world) dice(about ...any) dice {
+func (w *world) dice(about ...any) dice { return newDice(w.seed, about...) }
+
+func newDice(seed int, about ...any) dice {
 	h := fnv.New64a()
 	fmt.Fprintln(h, about...)
-	return dice{rand.New(rand.NewPCG(uint64(w.seed), h.Sum64()))}
+	return dice{rand.New(rand.NewPCG(uint64(seed), h.Sum64()))}
 }
 
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
