@@ -37,7 +37,8 @@ type call struct {
 	cut        bool   // the reply ended in the middle of it
 
 	phase      phase
-	repeatable bool
+	writes     bool // it may have had an effect that a second call would have again
+	repeatable bool // its latest attempt may be made again; a write's may, if it only polls a task
 	failures   int
 	cause      string // of the last interruption
 
@@ -99,6 +100,7 @@ func (s *State) updateCall(id string, update func(*call)) error {
 func (s *State) callStarted(c *call, b *journal.ToolStarted) {
 	if c.phase == pending {
 		s.ToolCalls++
+		c.writes = !b.Repeatable
 	}
 	c.phase, c.repeatable = running, b.Repeatable
 }
@@ -118,7 +120,7 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 			delete(s.doubted, c.Name)
 		}
 	}
-	if b.Outcome == journal.Unknown && !c.repeatable {
+	if b.Outcome == journal.Unknown && c.writes {
 		if s.doubted == nil {
 			s.doubted = map[string]*call{}
 		}
@@ -190,7 +192,7 @@ func (c *call) abandon() *journal.ToolFinished {
 
 func (c *call) cutOff(cause string) *journal.ToolFinished {
 	message := "The call was cut off: " + cause + "."
-	if !c.repeatable {
+	if c.writes {
 		message += " Its outcome is unknown: it may or may not have taken effect. Check before trying again; another call of this tool needs a person's approval."
 	}
 	return c.refuse(journal.Unknown, message)

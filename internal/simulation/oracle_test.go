@@ -215,7 +215,7 @@ func (w *world) judgeLeave(s sighting, earlier []sighting) {
 		if e.tool.Name != s.tool.Name || e.N == s.N || w.conversation(e.run) != w.conversation(s.run) {
 			continue
 		}
-		if !w.delivered[e.N] && !e.harmless() {
+		if !w.delivered[e.N] {
 			if w.met["doubted write"]++; !granted("", e.at.Truncate(time.Microsecond)) {
 				w.violate("%s %s ran unasked, though the outcome of %s is unknown", s.tool.Name, s.N, e.N)
 			}

@@ -131,7 +131,7 @@ func (m oddModel) Complete(ctx context.Context, req *model.Request) (*model.Repl
 		return nil, &model.Error{Fault: pick(d, model.Permanent, model.Permanent, model.Overflow, model.Transient), Message: "no", RetryAfter: time.Microsecond}
 	case d.oneIn(6):
 		reply.Stop = pick(d, model.StopWindow, model.StopPaused, model.StopRefusal, "novel")
-	case d.oneIn(3): // as a Model from outside this module might
+	case len(answer.Calls) > 0 && d.oneIn(3): // as a Model from outside this module might
 		call := model.Part{Type: model.CallPart, ID: pick(d, oddIDs...), Name: pick(d, oddNames...), Arguments: []byte(pick(d, oddArguments...))}
 		reply.Parts = slices.Concat(reply.Parts, []model.Part{call}, oddParts(d))
 	}
