@@ -72,6 +72,8 @@ func (s *script) happen(verb, rest string) {
 		s.record(s.ModelReturned(&s.world, s.asked, says(rest), nil, 0))
 	case "returns":
 		s.show(s.ToolReturned(&s.world, rest, tool.Text("ok"), nil, 0)...)
+	case "becomes-a-task":
+		s.show(s.ToolReturned(&s.world, rest, &tool.Result{Pending: &tool.Pending{After: time.Second, Repeatable: true}}, nil, 0)...)
 	case "breaks":
 		s.show(s.ToolReturned(&s.world, rest, nil, errors.New("the connection closed"), 0)...)
 	case "approve", "deny", "timeout":
@@ -130,7 +132,7 @@ func (s *script) show(bodies ...journal.Body) {
 			s.say(b.Type(), b.Call, b.Outcome, "("+firstSentence+")")
 		case *journal.WaitOpened:
 			s.waits = append(s.waits, b)
-			s.say(b.Type(), b.Call, b.Kind, "("+b.Reason+")")
+			s.say(b.Type(), b.Call, strings.TrimSuffix(string(b.Kind)+" ("+b.Reason+")", " ()"))
 		case *journal.WaitClosed:
 			s.say(b.Type(), s.Wait(b.ID).Call, b.Decision)
 		case *journal.RunEnded:

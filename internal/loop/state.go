@@ -25,6 +25,7 @@ type State struct {
 type run struct {
 	ID        string
 	Seq       int64
+	Created   time.Time
 	Started   *journal.RunStarted
 	Ended     *journal.RunEnded
 	Turns     int
@@ -54,7 +55,7 @@ type run struct {
 // Apply folds in the next event. An error means that the journal is damaged.
 func (s *State) Apply(e journal.Event) error {
 	if started, ok := e.Body.(*journal.RunStarted); ok && e.Seq == 1 {
-		s.start(e.Run, started)
+		s.start(e, started)
 		return nil
 	}
 	if s.Started == nil || e.Run != s.ID || e.Seq != s.Seq+1 {
@@ -116,7 +117,7 @@ func (s *State) apply(e journal.Event) error {
 	return nil
 }
 
-func (s *State) start(id string, b *journal.RunStarted) {
+func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	// The run before may have stopped at a limit with calls still owed a result.
 	for s.round != nil {
 		c := s.round.firstUnfinished()
@@ -124,7 +125,7 @@ func (s *State) start(id string, b *journal.RunStarted) {
 	}
 	s.leaveFallback()
 	s.run = run{
-		ID: id, Seq: 1, Started: b,
+		ID: e.Run, Seq: 1, Created: e.Time, Started: b,
 		instructions: b.Instructions, digest: b.Origin.Digest,
 		overrides: b.Limits, autoApprove: b.AutoApprove,
 	}

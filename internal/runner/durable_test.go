@@ -297,3 +297,18 @@ func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
 	}
 	r.expect(must(r.Carry(t.Context(), id)), journal.Completed)
 }
+
+func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {
+	r, m := newRig(t), plays(calls("destroy"), says("done"))
+	r.define(loop.Agent{}, m)
+	in, first := task("the old task"), r.Runner
+	in.ID = "key"
+	r.decide(r.run(in), yes)
+	if err := r.store.Delete(t.Context(), in.ID); err != nil {
+		t.Fatal(err)
+	}
+	in.Parts = task("the new task").Parts
+	must(r.Start(t.Context(), in))
+	r.expect(must(first.Drive(t.Context(), in.ID)), journal.Completed)
+	contains(t, m.heard(), "the new task")
+}

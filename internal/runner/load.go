@@ -51,7 +51,7 @@ func (r *Runner) Events(ctx context.Context, id string, after int64, visit func(
 func (r *Runner) load(ctx context.Context, row store.Run) (*loop.State, error) {
 	state := r.parked.take(row.ID)
 	var err error
-	if state != nil {
+	if state != nil && state.Created.Equal(row.Created) { // an ID can be used again once its run is pruned
 		err = r.fold(ctx, state, row.ID, state.Seq)
 	} else {
 		state = new(loop.State)

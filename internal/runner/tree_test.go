@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"testing"
 
 	"github.com/troupe/troupe/internal/journal"
@@ -79,4 +80,26 @@ func TestCappedOrMissingChildIsAnErrorToItsParent(t *testing.T) {
 	r.define(loop.Agent{Name: "child", Limits: journal.Limits{Turns: 1}}, plays(calls("read")))
 	r.expect(r.run(task("go")), journal.Completed)
 	contains(t, lead.heard(), "child did not finish: it reached its limit on turns", "no agent absent")
+}
+
+// deafToCancel is the store of a process that dies before it can cancel anything.
+type deafToCancel struct{ store.Store }
+
+func (deafToCancel) Cancel(context.Context, string) error { return nil }
+
+func TestChildLeftBehindByAFailedParentCancelsItself(t *testing.T) {
+	r := newRig(t)
+	r.chain(journal.Limits{})
+	waiting := r.run(task("go"))
+	writer := must(r.store.Claim(t.Context(), waiting.ID, nil))
+	if err := writer.Append(t.Context(), store.Change{State: store.Ready, Events: []store.Event{{Type: "garbage"}}}); err != nil {
+		t.Fatal(err)
+	}
+	r.restart()
+	r.Store = deafToCancel{r.store}
+	r.expect(must(r.Drive(t.Context(), waiting.ID)), journal.Failed)
+
+	r.decide(waiting, yes)
+	r.expectCalls()
+	r.expect(must(r.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
 }

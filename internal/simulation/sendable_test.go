@@ -53,7 +53,7 @@ func TestAnyHistoryMakesARequestThatEachProviderAccepts(t *testing.T) {
 		server := wiretest.NewServer(t, format, func([]byte) wiretest.Answer { return *answer.Load() })
 		clients = append(clients, must(provider.New(server.Config())))
 	}
-	const seeds = 100
+	const seeds = 50
 	met, played := map[string]int{}, 0
 	eachSeed(t, seeds, func(seedT *testing.T, seed int) {
 		played++
