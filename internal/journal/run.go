@@ -115,6 +115,14 @@ const (
 	Cancelled     Status = "cancelled"
 )
 
+// Statuses lists every Status.
+func Statuses() (names []string) {
+	for _, s := range []Status{Queued, Running, Interrupted, Waiting, Completed, Failed, LimitReached, RetryRequired, Cancelled} {
+		names = append(names, string(s))
+	}
+	return names
+}
+
 // Type implements Body.
 func (*RunStarted) Type() string { return "run.started" }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/contract"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 // Agent is an agent. Once loaded, Instructions, Input and Output hold what their files do.
@@ -197,6 +198,6 @@ func (l *loader) checkTool(glob string, at Position) {
 		l.Warnings.Add(at, "%q is a server; all its tools are %q", glob, glob+"__*")
 	case !qualified, l.Servers[server] != nil, slices.ContainsFunc(teamPrefixes, matches):
 	case !slices.ContainsFunc(l.serverNames, matches):
-		l.problems.Add(at, "unknown server %q in %q%s", server, glob, strictyaml.Hint(server, l.serverNames))
+		l.problems.Add(at, "unknown server %q in %q%s", server, glob, suggest.Hint(server, l.serverNames))
 	}
 }

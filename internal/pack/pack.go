@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 type (
@@ -133,9 +134,9 @@ func (p *Pack) Model(ref string) (*Model, error) {
 		return m, nil
 	}
 	if provider, _, ok := strings.Cut(ref, "/"); ok && !slices.Contains(remoteProviders(), provider) {
-		return nil, fmt.Errorf("unknown provider %q in %q%s", provider, ref, strictyaml.Hint(provider, remoteProviders()))
+		return nil, fmt.Errorf("unknown provider %q in %q%s", provider, ref, suggest.Hint(provider, remoteProviders()))
 	}
-	hint := strictyaml.Hint(ref, append(names(p.Models), "fixed", "sampling", "PROVIDER/MODEL"))
+	hint := suggest.Hint(ref, append(names(p.Models), "fixed", "sampling", "PROVIDER/MODEL"))
 	return nil, fmt.Errorf("unknown model %q%s", ref, hint)
 }
 

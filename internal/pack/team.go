@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 const defaultRounds = 3
@@ -124,7 +125,7 @@ func (l *loader) checkTeam(t *Team) {
 	}
 	for i, name := range t.Builtins {
 		if name != "" && !slices.Contains(teamBuiltins(), name) {
-			l.problems.Add(t.node.Get("builtins").Items[i].Position, "%q is not a server that a team can ask for%s", name, strictyaml.Hint(name, teamBuiltins()))
+			l.problems.Add(t.node.Get("builtins").Items[i].Position, "%q is not a server that a team can ask for%s", name, suggest.Hint(name, teamBuiltins()))
 		}
 	}
 	t.Builtins = slices.DeleteFunc(t.Builtins, isBlank)
@@ -144,7 +145,7 @@ func (l *loader) gatherMembers(t *Team) {
 		switch {
 		case m.Agent == "" || l.problems.Full():
 		case l.Agents[m.Agent] == nil:
-			l.problems.Add(m.Position, "unknown agent %q%s", m.Agent, strictyaml.Hint(m.Agent, names(l.Agents)))
+			l.problems.Add(m.Position, "unknown agent %q%s", m.Agent, suggest.Hint(m.Agent, names(l.Agents)))
 		case i < listed || !joined[m.Agent]:
 			m.ID = cmp.Or(l.memberIDs[m.Agent], m.Agent)
 			ids.add(m.ID, m.Position, &l.problems)

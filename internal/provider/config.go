@@ -4,6 +4,7 @@ package provider
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/troupe/troupe/internal/provider/script"
@@ -36,6 +37,15 @@ type Config struct {
 	AllowInsecureHTTP bool
 
 	Replies []script.Reply // for script
+
+	Getenv func(string) string // reads the provider's usual variables; by default, os.Getenv
+}
+
+func (c Config) getenv(name string) string {
+	if c.Getenv == nil {
+		return os.Getenv(name)
+	}
+	return c.Getenv(name)
 }
 
 // MissingKeyError says that a provider needs a key and has none.

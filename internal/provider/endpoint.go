@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"unicode"
 
@@ -16,7 +15,7 @@ import (
 )
 
 func baseURL(c Config, s service) (url.URL, error) {
-	raw := strings.TrimSpace(cmp.Or(c.BaseURL, os.Getenv(s.urlVariable), s.baseURL))
+	raw := strings.TrimSpace(cmp.Or(c.BaseURL, c.getenv(s.urlVariable), s.baseURL))
 	if raw == "" {
 		return url.URL{}, fmt.Errorf("%s needs the address of its server: set base_url or --endpoint", c.Provider)
 	}
@@ -48,7 +47,7 @@ func headers(c Config, s service, base url.URL) (http.Header, error) {
 	if c.Provider == "anthropic" {
 		h.Set("Anthropic-Version", anthropic.Version)
 	}
-	if key := strings.TrimSpace(cmp.Or(c.APIKey, os.Getenv(s.keyVariable))); key != "" && s.keyHeader != "" {
+	if key := strings.TrimSpace(cmp.Or(c.APIKey, c.getenv(s.keyVariable))); key != "" && s.keyHeader != "" {
 		h.Set(s.keyHeader, key)
 	} else if key != "" {
 		h.Set("Authorization", "Bearer "+key)

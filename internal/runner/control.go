@@ -18,7 +18,7 @@ type Resumption struct {
 
 // Resume queues whatever has stalled in a run's tree, for a worker or Drive to take, and
 // returns the ID of the tree's top-level run. It fails with store.ErrOwned if that is
-// being worked on, and with ErrInvalid if it has ended for good.
+// being worked on, and with ErrFinished if it has ended for good.
 func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string, error) {
 	row, err := r.Get(ctx, id)
 	if err == nil && row.Parent != "" {
@@ -28,7 +28,7 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 		return "", err
 	}
 	if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
-		return row.ID, explain(ErrInvalid, "run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
+		return row.ID, explain(ErrFinished, "run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
 	}
 	agent, err := r.agent(row.Agent)
 	if err == nil {
@@ -113,3 +113,26 @@ func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, e
 }
 
 func threadOf(run store.Run) [3]string { return [3]string{run.Pack, run.Owner, run.Thread} }
+
+// ScopeOf returns the tool.Call.Scope of a top-level run.
+func ScopeOf(run store.Run) string {
+	if run.Thread == "" {
+		return run.ID
+	}
+	return HashID(run.Pack, run.Owner, run.Thread)
+}
+
+// Delete removes a run that Prunable returned. It fails with store.ErrOwned if the run
+// has been resumed since, or its thread has gone on.
+func (r *Runner) Delete(ctx context.Context, run store.Run) error {
+	if run.Thread != "" {
+		latest, err := r.Store.List(ctx, store.Filter{Pack: run.Pack, Owner: &run.Owner, Thread: run.Thread, Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(latest) > 0 && latest[0].ID != run.ID {
+			return store.ErrOwned
+		}
+	}
+	return r.Store.Delete(ctx, run.ID)
+}

@@ -123,7 +123,7 @@ func (x *execution) callTool(action loop.CallTool) {
 	x.calls[call.id], action.Call.Host = call, call
 	go func() {
 		defer stop(nil)
-		result, err := guarded(func() (*tool.Result, error) { return x.agent.tools.Call(ctx, action.Call) })
+		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
 		took := call.clock.stop()
 		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
 			if err = context.Cause(ctx); errors.Is(err, context.Canceled) {

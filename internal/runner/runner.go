@@ -28,7 +28,11 @@ import (
 var (
 	ErrInvalid   = errors.New("invalid request") // the caller can fix it
 	ErrForbidden = errors.New("forbidden")
+	ErrFinished  = fmt.Errorf("%w: the run has ended for good", ErrInvalid)
 )
+
+// Invalid returns an ErrInvalid with a message of its own.
+func Invalid(format string, args ...any) error { return explain(ErrInvalid, format, args...) }
 
 // explained gives a sentinel error a message of its own.
 type explained struct {
@@ -85,7 +89,7 @@ func New(c Config) *Runner {
 type Agent struct {
 	loop.Agent
 	models []model.Model
-	tools  tool.Set
+	Tools  tool.Set // all that its servers have; see Runner.Toolset
 	listed atomic.Pointer[listing]
 }
 
@@ -99,7 +103,7 @@ func NewAgent(policy loop.Agent, tools tool.Set, models ...model.Model) (*Agent,
 	if len(models) == 0 {
 		return nil, explain(ErrInvalid, "agent %s has no model", policy.Name)
 	}
-	a := &Agent{Agent: policy, tools: tools}
+	a := &Agent{Agent: policy, Tools: tools}
 	a.Models = nil
 	seen := map[string]bool{}
 	for _, m := range models {
@@ -129,9 +133,9 @@ func (a *Agent) CheckCostLimit(limit float64) error {
 // Toolset returns the tools that an agent may call now, starting its servers if need be.
 func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 	var available []tool.Spec
-	if a.tools != nil {
+	if a.Tools != nil {
 		var err error
-		if available, err = a.tools.List(ctx); err != nil {
+		if available, err = a.Tools.List(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -78,7 +78,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	if _, err := r.Store.Get(ctx, id); err == nil {
 		return nil, store.ErrExists // and not ErrThread, which the first request with this ID would cause
 	}
-	started.Scope = HashID(r.Pack, in.Owner, in.Thread)
+	started.Scope = ScopeOf(store.Run{Pack: r.Pack, Owner: in.Owner, Thread: in.Thread})
 	for {
 		if started.Previous, err = r.freeThread(ctx, in, state == store.Running); err != nil {
 			return nil, err

@@ -63,6 +63,16 @@ func (r *Runner) Drain(ctx context.Context) {
 	r.executions.Wait()
 }
 
+// DrainTime is how long calls in flight usually get. Orchestrators commonly allow 30 s after SIGTERM.
+const DrainTime = 25 * time.Second
+
+// Shutdown is Drain within DrainTime.
+func (r *Runner) Shutdown() {
+	ctx, cancel := context.WithTimeout(context.Background(), DrainTime)
+	defer cancel()
+	r.Drain(ctx)
+}
+
 func (r *Runner) isDraining() bool {
 	select {
 	case <-r.draining:

@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -112,4 +113,20 @@ func typo(a, b string) (edits int, ok bool) {
 		older, last, row = last, row, older
 	}
 	return last[len(b)], last[len(b)] <= allowed
+}
+
+const maxListed = 12
+
+// Hint ends a message about an unknown word with the nearest choice, or else with the choices.
+func Hint(word string, choices []string) string {
+	if near, ok := Nearest(word, choices); ok {
+		return fmt.Sprintf("; did you mean %q?", near)
+	}
+	switch {
+	case len(choices) == 0:
+		return "; there are none"
+	case len(choices) > maxListed:
+		return "; choose from " + strings.Join(choices[:maxListed], ", ") + ", …"
+	}
+	return "; choose from " + strings.Join(choices, ", ")
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 // Decoder reads nodes into Go values, and collects what is wrong.
@@ -198,5 +200,5 @@ func (d *Decoder) unknown(f Field, keys []string) {
 			return
 		}
 	}
-	d.Problems.Add(f.Position, "unknown key %q%s", f.Key, Hint(f.Key, keys))
+	d.Problems.Add(f.Position, "unknown key %q%s", f.Key, suggest.Hint(f.Key, keys))
 }

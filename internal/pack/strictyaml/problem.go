@@ -5,14 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/troupe/troupe/internal/suggest"
 )
 
-const (
-	maxShown  = 100 // problems in one error's text
-	maxListed = 12  // choices in one message
-)
+const maxShown = 100 // problems in one error's text
 
 // Position is a place in a file. Lines and columns count from 1; zero means the whole file.
 type Position struct {
@@ -77,18 +72,4 @@ func (ps Problems) Err() error {
 		return nil
 	}
 	return ps.Sorted()
-}
-
-// Hint ends a message about an unknown word with the nearest choice, or else with the choices.
-func Hint(word string, choices []string) string {
-	if near, ok := suggest.Nearest(word, choices); ok {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	switch {
-	case len(choices) == 0:
-		return "; there are none"
-	case len(choices) > maxListed:
-		return "; choose from " + strings.Join(choices[:maxListed], ", ") + ", …"
-	}
-	return "; choose from " + strings.Join(choices, ", ")
 }

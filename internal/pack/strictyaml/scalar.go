@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 func (d *Decoder) scalar(n *Node, v reflect.Value) {
@@ -23,7 +25,7 @@ func (d *Decoder) scalar(n *Node, v reflect.Value) {
 		return
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		var duration time.Duration
-		duration, ok = parseDuration(text)
+		duration, ok = ParseDuration(text)
 		v.SetInt(int64(duration))
 		want = "a duration such as 90s, 10m, 72h or 3d"
 	case v.Kind() == reflect.Bool:
@@ -79,8 +81,8 @@ func parseInt(text string) (int64, bool) {
 	return int64(f), ok && f == math.Trunc(f) && math.Abs(f) < 1<<53 && !strings.HasPrefix(decimals, "000")
 }
 
-// parseDuration reads Go's durations, with days allowed in front.
-func parseDuration(text string) (time.Duration, bool) {
+// ParseDuration reads Go's durations, with days allowed in front.
+func ParseDuration(text string) (time.Duration, bool) {
 	text = strings.ReplaceAll(text, " ", "")
 	days, rest, hasDays := strings.Cut(text, "d")
 	if !hasDays {
@@ -95,7 +97,7 @@ func parseDuration(text string) (time.Duration, bool) {
 
 func (d *Decoder) checkTag(n *Node, v reflect.Value, tag reflect.StructTag) {
 	if choices := strings.Fields(tag.Get("oneof")); len(choices) > 0 && !slices.Contains(choices, v.String()) {
-		d.Problems.Add(n.Position, "%s cannot be %s%s", d.subject(), n.shown(), Hint(v.String(), choices))
+		d.Problems.Add(n.Position, "%s cannot be %s%s", d.subject(), n.shown(), suggest.Hint(v.String(), choices))
 	}
 	negative := v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0
 	switch bound := tag.Get("is"); {
