@@ -1,0 +1,214 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/troupe/troupe/internal/contract"
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// Entry is an agent or a team, as its callers see it.
+type Entry struct {
+	Name        string          `json:"name"`
+	Kind        string          `json:"kind"` // "agent" or "team"
+	Description string          `json:"description"`
+	Examples    []string        `json:"examples,omitempty"`
+	Input       json.RawMessage `json:"input,omitempty"`
+	Output      json.RawMessage `json:"output,omitempty"`
+}
+
+// Entries returns the agents and then the teams, in the pack's order.
+func (a *App) Entries() []Entry {
+	var entries []Entry
+	for _, agent := range pack.InOrder(a.Pack.Agents) {
+		entries = append(entries, Entry{agent.Name, "agent", agent.Description, agent.Examples, agent.Input, agent.Output})
+	}
+	for _, team := range pack.InOrder(a.Pack.Teams) {
+		entry := Entry{Name: team.Name, Kind: "team", Description: team.Description, Examples: team.Examples}
+		if lead := a.Pack.Agents[team.Lead]; lead != nil {
+			entry.Input, entry.Output = lead.Input, lead.Output
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// Choose checks the name of an agent or team. Given none, it picks the pack's obvious one.
+func (a *App) Choose(name string) (string, error) {
+	name = cmp.Or(name, a.Pack.Main)
+	if teams := pack.InOrder(a.Pack.Teams); name == "" && len(teams) == 1 && len(teams[0].Members) == len(a.Pack.Agents) {
+		name = teams[0].Name
+	}
+	return Choose(a.Entries(), name)
+}
+
+// Choose checks a name against entries. Given none, it picks the only one.
+func Choose(entries []Entry, name string) (string, error) {
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	switch {
+	case slices.Contains(names, name):
+		return name, nil
+	case name != "":
+		return "", runner.Invalid("there is no agent or team %q%s", name, suggest.Hint(name, names))
+	case len(names) == 1:
+		return names[0], nil
+	case len(names) == 0:
+		return "", runner.Invalid("there are no agents: define one")
+	}
+	return "", runner.Invalid("say which agent or team to use (-a NAME): %s", strings.Join(names, ", "))
+}
+
+func (a *App) noSuchAgent(name string) error {
+	_, err := Choose(a.Entries(), cmp.Or(name, " "))
+	return err
+}
+
+// Agent returns what runs under a name: AGENT, TEAM, or TEAM/MEMBER for a member at work in its team.
+func (a *App) Agent(name string) (*runner.Agent, error) {
+	return a.agents.get(name, func() (*runner.Agent, error) {
+		p, err := a.plan(name)
+		if err != nil {
+			return nil, err
+		}
+		models, err := override(a.options.Models, name, p.models)
+		if err != nil {
+			return nil, err
+		}
+		tools, err := override(a.options.Tools, name, p.tools)
+		if err != nil {
+			return nil, err
+		}
+		agent, err := runner.NewAgent(p.policy, tools, models...)
+		if err != nil && p.entry.Position.File != "" {
+			err = pack.Problems{{Position: p.entry.At("limits", "cost"), Message: err.Error()}}
+		}
+		return agent, err
+	})
+}
+
+func override[T any](with func(string, func() (T, error)) (T, error), name string, own func() (T, error)) (T, error) {
+	if with == nil {
+		return own()
+	}
+	return with(name, own)
+}
+
+// plan is an agent whose models and tools are not built yet.
+type plan struct {
+	entry  *pack.Entry
+	policy loop.Agent
+	models func() ([]model.Model, error)
+	tools  func() (tool.Set, error)
+}
+
+func (a *App) plan(name string) (*plan, error) {
+	teamName, member, _ := strings.Cut(name, "/")
+	if agent := a.Pack.Agents[name]; agent != nil {
+		return a.planAgent(agent)
+	}
+	if team := a.Pack.Teams[teamName]; team != nil {
+		return a.planTeam(team, member)
+	}
+	return nil, a.noSuchAgent(name)
+}
+
+func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
+	if agent.Unset != nil {
+		return nil, agent.Unset
+	}
+	policy := loop.Agent{
+		Name: agent.Name, Digest: a.Pack.Digest, Instructions: agent.Instructions,
+		Temperature: agent.Temperature, Limits: Limits(agent.Limits),
+		Allow: a.allowed(agent), ReadOnly: agent.ReadOnly, NeverAsk: agent.Approve.None,
+		ResultBytes: agent.Context.ResultBytes, SearchToolsOver: agent.Context.SearchToolsOver,
+		NoCompaction: agent.Context.Compact != nil && !*agent.Context.Compact,
+	}
+	var ruleErr, inputErr, outputErr error
+	policy.Approve, ruleErr = Rules(agent.Approve.Rules)
+	policy.Input, inputErr = Contract(agent.Input)
+	policy.Output, outputErr = Contract(agent.Output)
+	if err := errors.Join(ruleErr, inputErr, outputErr); err != nil {
+		return nil, runner.Invalid("agent %s: %v", agent.Name, err)
+	}
+	return &plan{
+		entry: &agent.Entry, policy: policy,
+		models: func() ([]model.Model, error) { return a.agentModels(agent) },
+		tools: func() (tool.Set, error) {
+			set, err := a.Tools(a.allowed(agent)...)
+			return &lintedTools{Set: set, lint: func(available []tool.Spec) {
+				for _, problem := range a.missingTools(agent, available, a.Shelf.States()) {
+					a.warnOnce("%v", pack.Problems{problem})
+				}
+			}}, err
+		},
+	}, nil
+}
+
+func (a *App) allowed(agent *pack.Agent) (patterns []string) {
+	for _, pattern := range agent.Tools {
+		patterns = append(patterns, pattern.Value)
+	}
+	for _, server := range a.added {
+		patterns = append(patterns, server+"__*")
+	}
+	return patterns
+}
+
+// lintedTools shows its first listing to lint, so that a mistyped tool is not just silently absent.
+type lintedTools struct {
+	tool.Set
+	once sync.Once
+	lint func([]tool.Spec)
+}
+
+func (t *lintedTools) List(ctx context.Context) ([]tool.Spec, error) {
+	specs, err := t.Set.List(ctx)
+	if err == nil {
+		t.once.Do(func() { t.lint(specs) })
+	}
+	return specs, err
+}
+
+// Limits returns a pack's limits as a run takes them.
+func Limits(l pack.Limits) journal.Limits {
+	return journal.Limits{
+		Turns: l.Turns, Tokens: l.Tokens, Cost: l.Cost, Time: journal.Millis(l.Time),
+		OutputTokens: l.OutputTokens, Repeats: l.Repeats, Depth: l.Depth,
+	}
+}
+
+// Rules compiles the entries of approve.
+func Rules(entries []pack.Rule) ([]loop.Rule, error) {
+	var rules []loop.Rule
+	for _, r := range entries {
+		when, err := loop.NewCondition(r.When)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, loop.Rule{Tool: r.Tool, Writes: r.Tool == pack.Writes, When: when, By: r.By, Timeout: r.Timeout})
+	}
+	return rules, nil
+}
+
+// Contract compiles a JSON Schema. None gives nil.
+func Contract(schema json.RawMessage) (loop.Contract, error) {
+	if schema == nil {
+		return nil, nil
+	}
+	return contract.Compile(schema)
+}

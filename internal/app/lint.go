@@ -1,0 +1,112 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/tool"
+)
+
+// checkTools returns the names of an agent's tools, or its patterns where it cannot know them.
+func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(error)) []string {
+	var available []tool.Spec
+	for _, h := range c.reached {
+		if h.Err == nil {
+			specs, _ := c.Shelf.Only(h.Name).List(ctx) // it has just answered
+			available = append(available, specs...)
+		}
+	}
+	fail(c.missingTools(agent, available, c.reached).Err())
+
+	names := []string{}
+	var unmarked []string
+	for _, spec := range loop.Select(c.allowed(agent), available) {
+		if agent.ReadOnly && !spec.ReadOnly {
+			continue
+		}
+		names = append(names, spec.Name)
+		covered := slices.ContainsFunc(agent.Approve.Rules, func(r pack.Rule) bool { return r.Tool == pack.Writes || loop.Match(r.Tool, spec.Name) })
+		if spec.Unmarked && !spec.ReadOnly && !spec.Idempotent && !covered && !agent.Approve.None {
+			unmarked = append(unmarked, spec.Name)
+		}
+	}
+	for _, pattern := range c.allowed(agent) {
+		if !c.allReached(pattern, c.reached) {
+			names = append(names, pattern)
+		}
+	}
+	if len(unmarked) > 0 {
+		c.note(&c.report.Warnings, fmt.Errorf("agent %s calls these without asking, as they have no annotations: %s; list them under the server's read_only or the agent's approve",
+			agent.Name, strings.Join(unmarked, ", ")))
+	}
+	c.checkRules(agent, available, fail)
+	return names
+}
+
+// checkRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
+func (c *checker) checkRules(agent *pack.Agent, available []tool.Spec, fail func(error)) {
+	names := toolNames(available)
+	for _, team := range c.Pack.Teams {
+		if lead, err := c.plan(team.Name + "/" + agent.Name); err == nil {
+			names = append(names, lead.policy.Allow[len(c.allowed(agent)):]...)
+			for _, member := range lead.policy.Members {
+				names = append(names, member.Tool.Name)
+			}
+		}
+	}
+	for _, rule := range agent.Approve.Rules {
+		matches := func(name string) bool { return loop.Match(rule.Tool, name) }
+		if rule.Tool == pack.Writes || !c.allReached(rule.Tool, c.reached) || slices.ContainsFunc(names, matches) {
+			continue
+		}
+		problem := pack.Problems{{Position: rule.Position, Message: "approve: " + noTool(rule.Tool, names)}}
+		if strings.ContainsAny(rule.Tool, "*?[") {
+			c.note(&c.report.Warnings, problem) // it may be meant for tools to come
+		} else {
+			fail(problem)
+		}
+	}
+}
+
+// missingTools returns the entries of an agent's tools that allow nothing, though their servers are up.
+func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (problems pack.Problems) {
+	for _, pattern := range agent.Tools {
+		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 {
+			continue
+		}
+		names := toolNames(available)
+		if same := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !loop.Match(pattern.Value, name) }); len(same) > 1 {
+			problems.Add(pattern.Position, "several servers have the tool %q: write %s", pattern.Value, strings.Join(same, " or "))
+		} else {
+			problems.Add(pattern.Position, "%s", noTool(pattern.Value, names))
+		}
+	}
+	return problems
+}
+
+func noTool(pattern string, names []string) string {
+	return fmt.Sprintf("no server has a tool that matches %q%s", pattern, suggest.Hint(pattern, names))
+}
+
+// allReached reports whether every server that a pattern may name has listed its tools.
+func (a *App) allReached(pattern string, states []shelf.Health) bool {
+	if server, _, _ := strings.Cut(pattern, "__"); a.Pack.Servers[server] != nil && a.Pack.Servers[server].Disabled {
+		return false
+	}
+	return !slices.ContainsFunc(a.serversFor(pattern), func(name string) bool {
+		return !slices.ContainsFunc(states, func(h shelf.Health) bool { return h.Name == name && h.Err == nil })
+	})
+}
+
+func toolNames(specs []tool.Spec) (names []string) {
+	for _, spec := range specs {
+		names = append(names, spec.Name)
+	}
+	return names
+}

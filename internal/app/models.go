@@ -1,0 +1,116 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/provider"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+)
+
+// droppedError is an alias without its credential, which its fallbacks can stand in for.
+type droppedError struct{ alias, cause string }
+
+func (e *droppedError) Error() string {
+	return fmt.Sprintf("model %s is dropped: %s", e.alias, e.cause)
+}
+
+// Models returns an alias or PROVIDER/MODEL and then its fallbacks, less those that lack a credential.
+func (a *App) Models(ref string) ([]model.Model, error) { return a.modelChain(ref, "") }
+
+// agentModels applies --model and --endpoint to what an agent names.
+func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
+	ref := cmp.Or(a.options.Model, agent.Model)
+	if ref == "" {
+		return nil, runner.Invalid("no model is chosen: give --model PROVIDER/MODEL, such as --model ollama/llama3.2")
+	}
+	if _, err := a.Pack.Model(ref); err != nil && a.options.Endpoint != "" {
+		ref = "openai-compat/" + ref // an endpoint and a bare name leave no doubt
+	}
+	return a.modelChain(ref, a.options.Endpoint)
+}
+
+func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
+	entries, err := a.withFallbacks(nil, ref)
+	if err != nil {
+		return nil, runner.Invalid("%v", err)
+	}
+	var chain []model.Model
+	var dropped []string
+	for _, entry := range entries {
+		m, err := a.model(entry, endpoint)
+		endpoint = "" // it is the first's alone
+		var drop *droppedError
+		switch {
+		case errors.As(err, &drop):
+			dropped = append(dropped, drop.Error())
+		case err != nil:
+			return nil, err
+		default:
+			chain = append(chain, m)
+		}
+	}
+	if len(chain) == 0 {
+		return nil, runner.Invalid("no model is left to use: %s", strings.Join(dropped, "; "))
+	}
+	for _, message := range dropped {
+		a.warnOnce("%s", message)
+	}
+	return chain, nil
+}
+
+// withFallbacks appends ref and, depth first, its fallbacks that are not yet in entries.
+func (a *App) withFallbacks(entries []*pack.Model, ref string) ([]*pack.Model, error) {
+	entry, err := a.Pack.Model(ref)
+	if err != nil || slices.ContainsFunc(entries, func(m *pack.Model) bool { return m.Name == entry.Name }) {
+		return entries, err
+	}
+	entries = append(entries, entry)
+	for _, fallback := range entry.Fallback {
+		if entries, err = a.withFallbacks(entries, fallback); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
+	return a.models.get(m.Name+" "+endpoint, func() (model.Model, error) {
+		switch {
+		case m.UnsetKey != nil:
+			return nil, &droppedError{m.Name, m.UnsetKey[0].Message}
+		case endpoint != "" && slices.Contains([]string{"script", "fixed", "sampling"}, m.Provider):
+			return nil, runner.Invalid("model %s has no server for --endpoint to replace: add --model, such as --model openai-compat/llama3.2", m.Name)
+		}
+		built, err := provider.New(a.providerConfig(m, endpoint))
+		var missing *provider.MissingKeyError
+		switch {
+		case errors.As(err, &missing):
+			return nil, &droppedError{m.Name, err.Error()}
+		case m.Unset != nil:
+			return nil, m.Unset
+		case err != nil && m.Position.File != "":
+			return nil, pack.Problems{{Position: m.Position, Message: fmt.Sprintf("model %s: %v", m.Name, err)}}
+		case err != nil:
+			return nil, runner.Invalid("model %s: %v", m.Name, err)
+		}
+		return built, nil
+	})
+}
+
+func (a *App) providerConfig(m *pack.Model, endpoint string) provider.Config {
+	return provider.Config{
+		Name: m.Name, Provider: m.Provider, Model: m.Model,
+		BaseURL: cmp.Or(endpoint, m.BaseURL), APIKey: m.APIKey, Headers: m.Headers, Getenv: a.Pack.Getenv,
+		API: m.API, APIVersion: m.APIVersion, Price: (*model.Price)(m.Price), ContextWindow: m.ContextWindow,
+		MaxTokens: m.MaxTokens, MaxTokensField: m.MaxTokensField, Temperature: m.Temperature,
+		ReasoningEffort: m.ReasoningEffort, ExtraBody: m.ExtraBody, Replies: m.Replies,
+		MaxInFlight: m.MaxInFlight, IdleTimeout: m.IdleTimeout,
+		AllowInsecureHTTP: m.AllowInsecureHTTP || a.Pack.AllowInsecureHTTP || a.options.AllowInsecureHTTP,
+	}
+}

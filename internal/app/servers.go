@@ -1,0 +1,145 @@
+package app
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/builtin/memory"
+	"github.com/troupe/troupe/internal/builtin/teamfs"
+	"github.com/troupe/troupe/internal/builtin/toolbox"
+	"github.com/troupe/troupe/internal/builtin/webtools"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// addServers adds those of --mcp-config to the pack's.
+func (a *App) addServers() error {
+	if a.options.MCPConfig == "" {
+		return nil
+	}
+	servers, warnings, err := pack.LoadMCPConfig(a.options.MCPConfig, pack.Options{Environ: a.Pack.Environ()})
+	if err != nil {
+		return err
+	}
+	for _, warning := range warnings {
+		a.warn(pack.Problems{warning}.Error())
+	}
+	if a.Pack.Servers == nil {
+		a.Pack.Servers = map[string]*pack.Server{}
+	}
+	for _, server := range pack.InOrder(servers) {
+		if a.Pack.Servers[server.Name] != nil {
+			return runner.Invalid("both the pack and %s have a server named %s: rename one", a.options.MCPConfig, server.Name)
+		}
+		if a.Pack.Servers[server.Name] = server; !server.Disabled {
+			a.added = append(a.added, server.Name)
+		}
+	}
+	return nil
+}
+
+// servers returns those that can be used, and notes why the others cannot.
+func (a *App) servers(records store.Records) []shelf.Server {
+	a.broken = map[string]error{}
+	var servers []shelf.Server
+	for _, s := range pack.InOrder(a.Pack.Servers) {
+		if s.Disabled {
+			continue
+		}
+		if s.Unset != nil {
+			a.broken[s.Name] = s.Unset
+			continue
+		}
+		server := shelf.Server{
+			Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
+			Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd, URL: s.URL, Headers: s.Headers,
+			Timeout: s.Timeout, StartTimeout: s.StartTimeout, ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
+			Required: s.Required, Sampling: s.Sampling,
+			Resources: s.Resources != nil && *s.Resources, Prompts: s.Prompts != nil && *s.Prompts,
+		}
+		if o := s.OAuth; o != nil {
+			server.OAuth = &shelf.OAuth{ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Port: o.Port, Grant: o.Grant}
+		}
+		if s.Builtin != "" {
+			var err error
+			server.Transport = ""
+			if server.Tools, err = a.builtin(s.Builtin, s.Env, records); err != nil {
+				a.broken[s.Name] = pack.Problems{{Position: s.At("env"), Message: fmt.Sprintf("server %s: %v", s.Name, err)}}
+				continue
+			}
+		}
+		servers = append(servers, server)
+	}
+	return servers
+}
+
+// builtin returns one of the servers that need no team. Its settings come from env, and then the environment.
+func (a *App) builtin(name string, env map[string]string, records store.Records) (tool.Set, error) {
+	switch name {
+	case "toolbox":
+		return toolbox.New(), nil
+	case "tools":
+		return webtools.New(func(variable string) string { return cmp.Or(env[variable], a.Pack.Getenv(variable)) })
+	case "team-fs":
+		return teamfs.New(teamfs.Options{Root: workspaces(a.options.DataDir)}), nil
+	case "mem-mcp":
+		return memory.New(records, "memories/"+a.Pack.Name), nil
+	}
+	return nil, runner.Invalid("there is no built-in server %q", name)
+}
+
+// serversFor returns the servers that may have a tool which one of the patterns names.
+func (a *App) serversFor(patterns ...string) []string {
+	var names []string
+	for _, s := range pack.InOrder(a.Pack.Servers) {
+		mayHave := func(pattern string) bool {
+			server, _, named := strings.Cut(pattern, "__")
+			matches, _ := path.Match(server, s.Name)
+			return !named || matches || strings.HasPrefix(pattern, s.Name+"__")
+		}
+		if !s.Disabled && slices.ContainsFunc(patterns, mayHave) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// Tools returns the tools of the servers that the patterns may name, all of them, and starts none yet.
+func (a *App) Tools(patterns ...string) (tool.Set, error) {
+	names := a.serversFor(patterns...)
+	for _, name := range names {
+		if err := a.broken[name]; err != nil {
+			return nil, err
+		}
+	}
+	if len(names) == 0 {
+		return tool.Join(), nil
+	}
+	return a.Shelf.Only(names...), nil
+}
+
+// Builtin returns a built-in server, with the settings of the pack's first entry for it.
+func (a *App) Builtin(name string) (tool.Set, error) {
+	var env map[string]string
+	for _, s := range slices.Backward(pack.InOrder(a.Pack.Servers)) {
+		if s.Builtin == name {
+			env = s.Env
+		}
+	}
+	return a.builtin(name, env, a.Runner.Store)
+}
+
+// CheckServer says why the pack has no usable server of that name.
+func (a *App) CheckServer(name string) error {
+	if names := a.serversFor("*"); !slices.Contains(names, name) {
+		return runner.Invalid("the pack has no server %q%s", name, suggest.Hint(name, names))
+	}
+	return a.broken[name]
+}
