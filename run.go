@@ -1,0 +1,125 @@
+package troupe
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+)
+
+// ErrInvalid is wrapped by the errors that a different argument would fix.
+// The other errors worth telling apart are those of package store.
+var ErrInvalid = runner.ErrInvalid
+
+// Input starts a run.
+type Input struct {
+	Agent string // an agent or a team; may be empty if there is only one
+	Text  string // JSON, where the agent has an input contract
+	Media []model.Part
+	// Thread goes on with the conversation of that name, once its last run has ended.
+	Thread string
+	Limits Limits // override the agent's
+
+	// OnEvent and OnText, if set, hear of the run and its children while Run works on them.
+	// They may be called concurrently, and hold the run up until they return.
+	OnEvent func(Event)
+	OnText  func(run, piece string)
+}
+
+// Run starts a run, and returns when it has ended or waits for a person. Any outcome is a
+// Result: an error means that the run could not be started or stored. If ctx is cancelled,
+// so is the run.
+func (rt *Runtime) Run(ctx context.Context, in Input) (*Result, error) {
+	agent, err := rt.choose(in.Agent)
+	if err != nil {
+		return nil, err
+	}
+	id := runner.NewID()
+	if in.OnEvent != nil || in.OnText != nil {
+		defer rt.runner.Observe(id, in.observer())()
+	}
+	return resultOf(rt.runner.Run(ctx, runner.Input{
+		ID: id, Agent: agent, Parts: append([]model.Part{model.Text(in.Text)}, in.Media...),
+		Thread: in.Thread, WaitForThread: true, Limits: in.Limits.internal(),
+	}))
+}
+
+func (in Input) observer() (o runner.Observer) {
+	if in.OnEvent != nil {
+		o.Event = func(e journal.Event) { in.OnEvent(eventOf(e)) }
+	}
+	if in.OnText != nil {
+		o.Delta = func(d runner.Delta) {
+			if d.Call == "" && !d.Thinking {
+				in.OnText(d.Run, d.Text)
+			}
+		}
+	}
+	return o
+}
+
+// Resume carries on a run that was interrupted, has been answered, needs a retry or, given
+// higher limits, reached one. It returns as Run does, at once if the run has ended for good.
+func (rt *Runtime) Resume(ctx context.Context, id string, limits Limits) (*Result, error) {
+	root, err := rt.runner.Resume(ctx, id, runner.Resumption{Limits: limits.internal()})
+	if err != nil && !errors.Is(err, runner.ErrFinished) {
+		return nil, err
+	}
+	return resultOf(rt.runner.Drive(ctx, root))
+}
+
+// Decision is a person's answer to a Wait.
+type Decision struct {
+	Approve bool
+	By      string // journaled; checking that they hold the wait's Role is up to the caller
+	Note    string
+	Content json.RawMessage // meets the wait's Schema, or is one of its Options as a JSON string
+}
+
+// Decide records a decision, after which Resume carries the run on.
+// The first decision stands: a second fails with store.ErrAnswered.
+func (rt *Runtime) Decide(ctx context.Context, waitID string, d Decision) error {
+	_, err := rt.runner.Decide(ctx, waitID, runner.User{Name: d.By, Admin: true}, runner.Decision{Approve: d.Approve, Note: d.Note, Content: d.Content})
+	return err
+}
+
+// Cancel stops a run and its children, in whichever process they are running.
+func (rt *Runtime) Cancel(ctx context.Context, id string) (*Result, error) {
+	return resultOf(rt.runner.Cancel(ctx, id))
+}
+
+// Result returns where a run stands.
+func (rt *Runtime) Result(ctx context.Context, id string) (*Result, error) {
+	return resultOf(rt.runner.Result(ctx, id))
+}
+
+// Events returns a run's journal so far.
+func (rt *Runtime) Events(ctx context.Context, id string) (events []Event, err error) {
+	if _, err := rt.runner.Get(ctx, id); err != nil {
+		return nil, err
+	}
+	err = rt.runner.Events(ctx, id, 0, func(e journal.Event) error {
+		events = append(events, eventOf(e))
+		return nil
+	})
+	return events, err
+}
+
+// Event is an entry of a journal.
+type Event struct {
+	Run  string
+	Seq  int64
+	Time time.Time
+	Type string
+	// JSON is the whole event, as `troupe runs show --events` prints it.
+	JSON json.RawMessage
+}
+
+func eventOf(e journal.Event) Event {
+	data, _ := e.MarshalJSON() // it was encoded once to be stored
+	return Event{Run: e.Run, Seq: e.Seq, Time: e.Time, Type: e.Body.Type(), JSON: data}
+}

@@ -1,0 +1,108 @@
+package troupe
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/provider"
+	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/sqlstore"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// ModelConfig describes a model, as an entry of a pack's models does.
+type ModelConfig struct {
+	// Provider is openai, anthropic, gemini, ollama, openrouter, azure or openai-compat;
+	// fixed, which answers at once offline; or sampling, which borrows an MCP caller's model.
+	Provider string
+	Model    string
+	BaseURL  string // by default, the provider's
+	APIKey   string // by default, the provider's usual variable
+	Headers  map[string]string
+
+	Price             *model.Price // by default, the catalogue's
+	ContextWindow     int          // likewise
+	ReasoningEffort   string
+	MaxInFlight       int // zero is no limit
+	AllowInsecureHTTP bool
+}
+
+// NewModel returns a provider's model. It makes no request.
+func NewModel(c ModelConfig) (model.Model, error) {
+	return provider.New(provider.Config{
+		Provider: c.Provider, Model: c.Model, BaseURL: c.BaseURL, APIKey: c.APIKey, Headers: c.Headers,
+		Price: c.Price, ContextWindow: c.ContextWindow, ReasoningEffort: c.ReasoningEffort,
+		MaxInFlight: c.MaxInFlight, AllowInsecureHTTP: c.AllowInsecureHTTP,
+	})
+}
+
+// Server says how to reach an MCP server: by Command, by URL, or InProcess.
+type Server struct {
+	Name string // its tools are called NAME__TOOL
+
+	Command string
+	Args    []string
+	Env     map[string]string // added to a safe minimum
+
+	URL     string
+	Headers map[string]string
+
+	InProcess *mcp.Server
+
+	Timeout  time.Duration // of a call that reports no progress
+	Optional bool          // while it is down, runs go on without its tools
+	Sampling bool          // it may borrow the calling agent's model
+}
+
+// Servers is the tools of some MCP servers.
+type Servers struct {
+	tool.Set
+	shelf *shelf.Shelf
+}
+
+// Connect returns the tools of MCP servers. They start when first needed, and again if they die.
+func Connect(servers ...Server) *Servers {
+	var all []shelf.Server
+	var names []string
+	for _, s := range servers {
+		s.Name = cmp.Or(s.Name, "mcp")
+		names = append(names, s.Name)
+		all = append(all, shelf.Server{
+			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
+			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
+		})
+	}
+	sh := shelf.New(all, shelf.Options{Version: app.Version()})
+	return &Servers{sh.Only(names...), sh}
+}
+
+// Close ends the connections, and the processes that Connect started.
+func (s *Servers) Close() error {
+	s.shelf.Close()
+	return nil
+}
+
+// OpenSQLite opens the store in a folder, creating both if need be.
+// Any number of processes on one machine may share it, the troupe command among them.
+func OpenSQLite(ctx context.Context, dir string) (store.Store, error) {
+	return opened(sqlstore.OpenSQLite(ctx, dir))
+}
+
+// OpenPostgres opens the store in a database, which any number of machines may share.
+func OpenPostgres(ctx context.Context, url string) (store.Store, error) {
+	return opened(sqlstore.OpenPostgres(ctx, url))
+}
+
+// opened keeps a nil pointer out of the interface.
+func opened(s *sqlstore.Store, err error) (store.Store, error) {
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}

@@ -1,0 +1,113 @@
+// Package troupe runs AI agents, and teams of agents, on the Model Context Protocol.
+//
+// Define agents in code with [New], or read a pack with [Load]. Either gives a [Runtime],
+// whose runs are journals in a store: they survive a crash, and wait days for a person
+// without holding a goroutine.
+//
+// A run reaches the world through three seams, each a small interface that you can
+// implement: [model.Model], [tool.Set] and [store.Store]. [NewModel], [Connect] and
+// [OpenSQLite] return the implementations that the troupe command uses.
+package troupe
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/memstore"
+	"github.com/troupe/troupe/internal/redact"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// Options sets up a Runtime. The zero value keeps runs in memory.
+type Options struct {
+	// Store keeps the runs. The caller closes it, after the Runtime.
+	Store store.Store
+	// Name scopes runs, threads and memories in a store that is shared.
+	// It is by default the pack's name, or "troupe" for agents defined in code.
+	Name string
+	// Secrets are kept out of journals, results and requests, beside those of a pack.
+	Secrets []string
+	// Model, if set, replaces the model of every agent.
+	Model model.Model
+	// Warn hears of what is wrong but stops nothing, such as a server that is down.
+	Warn func(message string)
+
+	// Station lays env/STATION.yaml over a pack.
+	Station string
+	// DataDir holds teams' files. It is by default the troupe command's.
+	DataDir string
+}
+
+// Runtime runs a set of agents. It is safe for concurrent use.
+type Runtime struct {
+	runner  *runner.Runner
+	entries []app.Entry
+	choose  func(name string) (string, error)
+	close   func()
+}
+
+// New returns a Runtime for agents defined in code.
+func New(opts Options, agents ...Agent) (*Runtime, error) {
+	built := map[string]*runner.Agent{}
+	rt := &Runtime{close: func() {}}
+	for _, agent := range agents {
+		agent.Name = cmp.Or(agent.Name, "agent")
+		if built[agent.Name] != nil {
+			return nil, runner.Invalid("two agents are named %q", agent.Name)
+		}
+		if opts.Model != nil {
+			agent.Model, agent.Fallback = opts.Model, nil
+		}
+		var err error
+		if built[agent.Name], err = agent.build(); err != nil {
+			return nil, err
+		}
+		rt.entries = append(rt.entries, app.Entry{Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output})
+	}
+	rt.choose = func(name string) (string, error) { return app.Choose(rt.entries, name) }
+	rt.runner = runner.New(runner.Config{
+		Store: opts.store(), Pack: cmp.Or(opts.Name, "troupe"), Redactor: redact.New(opts.Secrets...),
+		Origin: app.InCode,
+		Agents: func(name string) (*runner.Agent, error) {
+			name, err := rt.choose(name)
+			return built[name], err
+		},
+	})
+	return rt, nil
+}
+
+// Load returns a Runtime for the pack at path: a folder, a YAML file or a PMCP package.
+// Its servers start when an agent first needs them.
+func Load(path string, opts Options) (*Runtime, error) {
+	a, err := app.Load(opts.forPack(path))
+	if err != nil {
+		return nil, err
+	}
+	a.Attach(opts.store())
+	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(a.Close)}, nil
+}
+
+func (o Options) store() store.Store {
+	if o.Store == nil {
+		return memstore.New()
+	}
+	return o.Store
+}
+
+func (o Options) forPack(path string) app.Options {
+	options := app.Options{Path: path, Station: o.Station, DataDir: o.DataDir, Name: o.Name, Warn: o.Warn, Redactor: redact.New(o.Secrets...)}
+	if o.Model != nil {
+		options.Models = func(string, func() ([]model.Model, error)) ([]model.Model, error) { return []model.Model{o.Model}, nil }
+	}
+	return options
+}
+
+// Close waits for the calls in flight, leaves unfinished runs queued in the store, and stops the pack's servers.
+func (rt *Runtime) Close() error {
+	rt.runner.Shutdown()
+	rt.close()
+	return nil
+}
