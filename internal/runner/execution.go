@@ -74,7 +74,7 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 	}
 
 	switch end := x.state.Ended; {
-	case end != nil && !(resumable(end.Status) && (request != nil || x.row.Cancel)):
+	case end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel):
 		return x.commit(ctx, store.Ended)
 	case request != nil:
 		err = x.record(request)
