@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/troupe/troupe/model"
 )
@@ -46,7 +47,7 @@ func Part(block mcp.Content) model.Part {
 			return model.Text(b.Resource.Text)
 		}
 		return media(b.Resource.Blob, b.Resource.MIMEType, b.Resource.URI)
-	case *mcp.ToolUseContent:
+	case *mcp.ToolUseContent: //nolint:staticcheck // sampling is deprecated, and still in use
 		return model.Part{Type: model.CallPart, ID: b.ID, Name: b.Name, Arguments: encodeObject(b.Input)}
 	}
 	return model.Text("[content that does not belong here]")
@@ -112,7 +113,7 @@ type block struct {
 // result for one bad block; here it becomes a note.
 func DecodeParts(raw json.RawMessage) []model.Part {
 	var blocks []block
-	if json.Unmarshal(raw, &blocks) == nil {
+	if fastjson.Unmarshal(raw, &blocks) == nil { // the SDK's own decoder
 		parts := make([]model.Part, 0, len(blocks))
 		for _, b := range blocks {
 			if part, ok := b.part(); ok {

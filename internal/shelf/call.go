@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/model"
@@ -200,6 +201,10 @@ func (b *blocks) UnmarshalJSON(data []byte) error {
 
 func decodeOutcome(raw json.RawMessage) *outcome {
 	out := new(outcome)
+	if fastjson.Unmarshal(raw, out) == nil {
+		return out
+	}
+	*out = outcome{} // the standard decoder is slower, but goes on past a field of the wrong type
 	if err := json.Unmarshal(raw, out); err != nil && len(out.Content) == 0 {
 		out.garbled = raw
 	}

@@ -143,8 +143,8 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 		}
 		cancel()
 	}()
-	ctx, ex := withExchange(ctx, &exchange{method: methodDiscover})
-	result, err := send(ctx)
+	probeCtx, ex := withExchange(ctx, &exchange{method: methodDiscover})
+	result, err := send(probeCtx)
 	if s.probeErr = err; s.process != nil && ex.reply.Load() == nil {
 		// It may be wedged as well as silent, so the older era gets a new process.
 		s.probeErr = errProbe

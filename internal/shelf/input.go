@@ -126,7 +126,7 @@ func (q question) answer(ctx context.Context, method string) (json.RawMessage, e
 	defer c.unpause()
 	answer, err := c.Host.Ask(callCtx, ask)
 	if err != nil {
-		return json.RawMessage(`{"action":"cancel"}`), nil //nolint:nilerr // to the server, nobody chose
+		return json.RawMessage(`{"action":"cancel"}`), nil
 	}
 	return elicitResult(answer, ask.Schema), nil
 }

@@ -117,7 +117,8 @@ func TestAHungRelistingDelaysOneTurnAndKeepsTheTools(t *testing.T) {
 		r.names()
 		hung.Store(true)
 		time.Sleep(maxListLife + time.Second)
-		if began := time.Now(); !r.has("s__work") || !r.has("s__work") || time.Since(began) != r.pace.patience {
+		began := time.Now()
+		if turns := slices.Concat(r.names(), r.names()); len(turns) != 2 || time.Since(began) != r.pace.patience {
 			t.Errorf("two turns waited %v", time.Since(began))
 		}
 	})

@@ -138,7 +138,7 @@ func (c *call) act(t *task, p *parked) (*tool.Result, error) {
 func (c *call) fetchResult(t *task, p *parked) (*tool.Result, error) {
 	raw, err := c.send(methodTaskResult, &params{TaskID: p.Task})
 	if err != nil && t.Status == "failed" && t.StatusMessage != "" {
-		return tool.Error("The server's task failed. " + t.StatusMessage), nil //nolint:nilerr // the status says more
+		return tool.Error("The server's task failed. " + t.StatusMessage), nil
 	}
 	if err != nil {
 		return nil, err

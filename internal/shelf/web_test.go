@@ -34,6 +34,8 @@ func TestAnOddResultStillReachesTheModel(t *testing.T) {
 			`{"content":[{"type":"text","text":"a\u0000b"}],"isError":true}`: "error: a\x00b",
 			`{"content":"plain"}`:                       "plain",
 			`{"content":{"type":"text","text":"lone"}}`: "lone",
+			`{"isError":"no","content":[{"type":"text","text":"caf\u00e9 \ud83d\ude00"}]}`: "café 😀",
+			`{"content":[{"type":"text","text":"\ud83d\ude00 \ud83d"}]}`:                   "😀 \ufffd",
 			`"bare"`: "bare",
 		} {
 			contains(t, r.text(nil, "s__raw", `{"result":`+result+`}`), want)
