@@ -71,6 +71,10 @@ func (c *pgConn) exec(sql string, args ...any) (changed int64) {
 
 func (c *pgConn) query(sql string, args ...any) rows {
 	return func(yield func(scan) bool) {
+		if strings.Contains(sql, "/*INDEXED BY") {
+			// A plan cached for a common value would walk the whole table to find a rare one.
+			c.send(`SELECT set_config('plan_cache_mode', 'force_custom_plan', TRUE)`)
+		}
 		c.queue(sql, args).Query(func(r pgx.Rows) (err error) {
 			scan := func(dest ...any) {
 				err = r.Scan(dest...)

@@ -41,6 +41,10 @@ type lookup struct {
 }
 
 func lookups() []lookup {
+	return append(listings(), lookup{"Answer and Next and Claim and park", answerCycle()})
+}
+
+func listings() []lookup {
 	list := func(f store.Filter) func(context.Context, *Store) error {
 		f.Limit = 20
 		return func(ctx context.Context, s *Store) error { return found(s.List(ctx, f)) }
@@ -67,7 +71,6 @@ func lookups() []lookup {
 		{"Waits by user", waits(store.WaitFilter{Pending: true, For: &store.User{Name: "guest", Roles: []string{"legal"}}})},
 		{"Waits by root", waits(store.WaitFilter{Root: runID(1)})},
 		{"Waits by prefix", waits(store.WaitFilter{IDPrefix: "appr-" + runID(1)[:6]})},
-		{"Answer and Next and Claim and park", answerCycle()},
 	}
 }
 
@@ -127,31 +130,37 @@ func TestSQLiteLookupsTakeNoMoreStepsInALargeStore(t *testing.T) {
 	}
 }
 
-func benchmarkBoth(b *testing.B, bench func(b *testing.B, newPlace func(testing.TB) string)) {
-	b.Run("sqlite", func(b *testing.B) { bench(b, testing.TB.TempDir) })
-	b.Run("postgres", func(b *testing.B) { bench(b, pgtest.Start(b).NewDatabase) })
-}
-
-func BenchmarkLookups(b *testing.B) {
-	benchmarkBoth(b, func(b *testing.B, newPlace func(testing.TB) string) {
-		for _, runs := range []int{100, 100_000} {
-			s := parkedStore(b, newPlace(b), runs)
-			execute(b, s, analyze(s))
-			for _, l := range lookups() {
-				b.Run(fmt.Sprintf("%s/%d", l.name, runs), func(b *testing.B) {
-					for b.Loop() {
-						check(b, l.do(b.Context(), s))
-					}
-				})
+// Postgres counts the rows that a transaction reads. Each listing runs often enough for its plan to be cached.
+func TestPostgresListingsReadFewRowsOfALargeStore(t *testing.T) {
+	t.Parallel()
+	s := parkedStore(t, pgtest.Start(t).URL, 1500)
+	execute(t, s, `ANALYZE runs, waits`) // as autovacuum would
+	check(t, s.write(t.Context(), patience, func(tx *tx) error {
+		rowsRead := func() (n int) {
+			tx.query(`SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_xact_user_tables`).first(&n)
+			return n
+		}
+		inside := &Store{db: within{conn: tx}}
+		for _, l := range listings() {
+			const repeats = 8
+			before := rowsRead()
+			for range repeats {
+				check(t, l.do(t.Context(), inside))
+			}
+			if n := (rowsRead() - before) / repeats; n == 0 || n > 100 {
+				t.Errorf("%s reads %d rows", l.name, n)
 			}
 		}
-	})
+		return nil
+	}))
 }
 
-// analyze stands in for Postgres's autovacuum. Nothing analyzes a SQLite store.
-func analyze(s *Store) string {
-	if _, ok := s.db.(*postgres); ok {
-		return `ANALYZE`
-	}
-	return `SELECT 1`
+// within is a backend that reads in a transaction that is already open.
+type within struct {
+	backend
+	conn conn
+}
+
+func (w within) read(_ context.Context, _ time.Duration, op func(conn) error) error {
+	return op(w.conn)
 }

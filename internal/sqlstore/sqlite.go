@@ -101,6 +101,7 @@ func (d *sqlite) connect() error {
 		_ = c.close()
 		return err
 	}
+	c.WALHook(checkpointer())
 	d.main = c
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ncruces/go-sqlite3"
 )
 
 // maxGroup bounds how long one transaction keeps other processes waiting.
@@ -103,5 +105,18 @@ func (d *sqlite) commit(group []*pendingWrite) {
 		for _, w := range group {
 			w.err = err
 		}
+	}
+}
+
+// checkpointer starts the log afresh at SQLite's usual 1,000 pages, and also every 64 commits:
+// a sync that overwrites a file takes less CPU than one that extends it.
+func checkpointer() func(*sqlite3.Conn, string, int) error {
+	commits := 0
+	return func(c *sqlite3.Conn, schema string, pages int) error {
+		if commits++; commits >= 64 || pages >= 1000 {
+			commits = 0
+			_, _, _ = c.WALCheckpoint(schema, sqlite3.CHECKPOINT_PASSIVE) // the commit stands, and the log keeps it
+		}
+		return nil
 	}
 }

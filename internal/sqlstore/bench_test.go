@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/sqlstore/pgtest"
 	"github.com/troupe/troupe/store"
 )
 
@@ -73,4 +74,28 @@ func BenchmarkColdStart(b *testing.B) {
 			}
 		})
 	}
+}
+
+func benchmarkBoth(b *testing.B, bench func(b *testing.B, newPlace func(testing.TB) string)) {
+	b.Run("sqlite", func(b *testing.B) { bench(b, testing.TB.TempDir) })
+	b.Run("postgres", func(b *testing.B) { bench(b, pgtest.Start(b).NewDatabase) })
+}
+
+func BenchmarkLookups(b *testing.B) {
+	benchmarkBoth(b, func(b *testing.B, newPlace func(testing.TB) string) {
+		for _, runs := range []int{100, 100_000} {
+			s := parkedStore(b, newPlace(b), runs)
+			if _, ok := s.db.(*postgres); ok {
+				execute(b, s, `ANALYZE runs, waits`) // as autovacuum would
+			}
+			for _, l := range lookups() {
+				b.Run(fmt.Sprintf("%s/%d", l.name, runs), func(b *testing.B) {
+					defer reportCPU(b)()
+					for b.Loop() {
+						check(b, l.do(b.Context(), s))
+					}
+				})
+			}
+		}
+	})
 }
