@@ -48,7 +48,7 @@ type Run struct {
 
 // Change is one atomic step of a run.
 type Change struct {
-	Events []Event // may be empty; Seq goes on from the last
+	Events []Event // may be empty; each Seq goes on from the last, or is zero to be numbered
 
 	State     State
 	Status    string
@@ -59,7 +59,7 @@ type Change struct {
 	Summary   []byte      // nil keeps the last
 
 	Open    []Wait   // new waits; the store sets their Run, Root, Pack and Owner
-	Close   []string // waits that are over, applied after Open
+	Close   []string // its own waits that are over, applied after Open
 	Answers []Answer // given as by Store.Answer, to other runs; one that comes too late is dropped
 	Records []Record // new records
 }
@@ -75,7 +75,7 @@ type Filter struct {
 	IDPrefix string
 	States   []State
 	Statuses []string
-	Before   string // created before this run, for paging
+	Before   string // created before this run, for paging; none if there is no such run
 	Limit    int
 }
 

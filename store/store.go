@@ -22,20 +22,22 @@ var (
 )
 
 // Store keeps runs. It must be safe for concurrent use, and a write that returned is durable.
+// A write that has begun is finished even if its context ends. Any string may hold any bytes.
 type Store interface {
 	Records
 
 	// Create stores a new run with its first change, and returns its Writer if the change
 	// leaves it Running. Of run it reads the fields above State. It fails with ErrExists
 	// if the ID is taken, and with ErrThread unless run.Previous is the thread's latest
-	// run (empty for a new thread) and has Ended. For wake, see Claim.
+	// run (empty for a new thread) and has Ended. A child's Parent must exist; it takes
+	// its Root and Cancel from it. For wake, see Claim.
 	Create(ctx context.Context, run Run, first Change, wake func()) (Writer, error)
 
 	// Claim makes the caller the run's one writer, and its state Running. It takes a run
 	// in any state, but fails with ErrOwned while a live process holds it, and with
 	// ErrThread once its thread has a later run. The store keeps the lease alive until
 	// the Writer gives the run up. Until then it calls wake, which must not block,
-	// whenever Writer.Inbox may have news.
+	// whenever Writer.Inbox may have news; what was there before the claim is not news.
 	Claim(ctx context.Context, id string, wake func()) (Writer, error)
 
 	// Next blocks until one of the pack's runs is due, and returns its ID to be claimed.
@@ -77,7 +79,8 @@ type Writer interface {
 	Run() Run
 	// Append applies a change atomically, or fails with ErrLost. A change to any state
 	// but Running gives the run up. One to Parked leaves the run Ready instead if its
-	// inbox is not empty.
+	// inbox is not empty. It fails with ErrExists if a new wait or record is not new, and
+	// refuses more than 128 MiB; the Writer then still holds the run.
 	Append(ctx context.Context, c Change) error
 	// Inbox returns what others have left for the run, or fails with ErrLost.
 	Inbox(ctx context.Context) (Inbox, error)
