@@ -49,7 +49,7 @@ func (d *postgres) retry(ctx context.Context, patience time.Duration, attempt fu
 	if patience > 0 {
 		attemptCtx = context.WithoutCancel(ctx)
 	}
-	for d.store.life.Err() == nil {
+	for !d.store.closed() {
 		err := attempt(attemptCtx)
 		if errors.Is(err, errDeadlock) {
 			continue

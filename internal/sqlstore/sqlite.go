@@ -125,7 +125,7 @@ func (c *liteConn) migrate() error {
 
 // read borrows the main connection if it is idle, so a quiet process never opens another.
 func (d *sqlite) read(_ context.Context, _ time.Duration, op func(conn) error) error {
-	if d.store.life.Err() != nil {
+	if d.store.closed() {
 		return errClosed
 	}
 	var c *liteConn

@@ -104,11 +104,13 @@ func newStore(reapEvery, grace time.Duration) *Store {
 	return s
 }
 
+func (s *Store) closed() bool { return s.life.Err() != nil }
+
 // spawn runs background work, which must return soon after s.life ends.
 func (s *Store) spawn(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() == nil {
+	if !s.closed() {
 		s.work.Go(f)
 	}
 }
@@ -134,7 +136,7 @@ func (s *Store) Ping(ctx context.Context) error {
 // Close implements store.Store.
 func (s *Store) Close() error {
 	s.mu.Lock()
-	closed := s.life.Err() != nil
+	closed := s.closed()
 	s.end()
 	s.mu.Unlock()
 	if closed {

@@ -50,7 +50,7 @@ func (w *writer) leave() {
 	w.unwatch()
 }
 
-func (w *writer) lost() bool { return w.gone || w.store.life.Err() != nil }
+func (w *writer) lost() bool { return w.gone || w.store.closed() }
 
 func (w *writer) Run() store.Run { return w.row }
 

@@ -170,11 +170,11 @@ func nextWakes(f *fixture) {
 }
 
 func nextRepeats(f *fixture) {
-	f.create(top("a"), to(store.Ready))
+	f.create(top("unclaimed"), to(store.Ready))
 	start := time.Now()
-	f.nextIs("a")
-	f.nextIs("a")
+	f.nextIs("unclaimed")
+	f.nextIs("unclaimed")
 	f.equal("repeated within a second", time.Since(start) < time.Second, false)
-	f.append(f.claim("a"), to(store.Ready))
-	f.nextIs("a")
+	f.append(f.claim("unclaimed"), to(store.Ready))
+	f.nextIs("unclaimed")
 }
