@@ -132,6 +132,20 @@ func TestAServersQuestionReachesTheCallersUser(t *testing.T) {
 	}
 }
 
+func TestAChoiceIsAFormAndAURLGoesOnlyToAClientThatOpensThem(t *testing.T) {
+	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
+		r.with("choose", uses("ask", `{"rounds":[[{"key":"k","message":"Which?","options":["red","blue"]}]]}`))
+		r.with("visit", uses("ask", `{"rounds":[[{"key":"k","message":"Sign in.","url":"http://localhost/login"}]]}`))
+		forms := connect(answering(new(string), "accept", map[string]any{"choice": "blue"}))
+		expect(t, forms.call("choose", hello), false, `"Content":"blue"`)
+		expect(t, forms.call("visit", hello), false, "waiting for a person to answer a question")
+
+		opts := answering(new(string), "accept", nil)
+		opts.Capabilities = &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}}
+		expect(t, connect(opts).call("visit", hello), false, `"Accepted":true`)
+	})
+}
+
 func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
 		r.define(Agent{Name: "a"}, loop.Agent{Approve: []loop.Rule{{Tool: "count", By: "manager"}}}, borrowed)
@@ -306,4 +320,19 @@ func TestEachClientGetsItsOwnFormat(t *testing.T) {
 	}
 	_, _, err := ClientConfig("emacs", "shop", []string{"troupe"})
 	contains(t, fmt.Sprint(err), "use one of claude-code")
+}
+
+// BenchmarkBorrowedRun is a whole call of eight turns over stdio, with the client's share.
+func BenchmarkBorrowedRun(b *testing.B) {
+	for _, era := range []string{classic, modern} {
+		b.Run(era, func(b *testing.B) {
+			r := newRig(b).with("a", borrowed).start()
+			c := r.connect(r.overStdio(), era, lending(7))
+			for b.Loop() {
+				if result := c.call("a", hello); result.IsError {
+					b.Fatal(string(encode(result)))
+				}
+			}
+		})
+	}
 }

@@ -90,7 +90,8 @@ func New(c Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
+	// The SDK answers for prompts and resources, with empty lists, and what is answered must be declared.
+	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{}}
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
 	h := &Host{
 		runner: c.Runner, worker: c.Worker,

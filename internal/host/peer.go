@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -61,9 +60,6 @@ func newPeer(ctx context.Context, req mcp.Request) *peer {
 // receiving is the middleware that every request passes through.
 func (h *Host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		if strings.HasPrefix(method, "prompts/") || strings.HasPrefix(method, "resources/") {
-			return nil, wireError(jsonrpc.CodeMethodNotFound, "this server has only tools") // the SDK would list none
-		}
 		if r, ok := req.(*mcp.ServerRequest[*taskParams]); ok && r.Params == nil {
 			r.Params = new(taskParams)
 		}
@@ -94,7 +90,9 @@ func (h *Host) dispatch(ctx context.Context, p *peer, method string, req mcp.Req
 
 // onWire gives an error its code, and keeps secrets out of it.
 func (h *Host) onWire(err error) error {
-	if _, coded := errors.AsType[*jsonrpc.Error](err); coded {
+	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok && coded.Code == jsonrpc.CodeMethodNotFound {
+		return verbatim{coded}
+	} else if ok {
 		return err
 	}
 	code := int64(jsonrpc.CodeInternalError)
@@ -103,6 +101,12 @@ func (h *Host) onWire(err error) error {
 	}
 	return wireError(code, "%s", h.runner.Redactor.String(err.Error()))
 }
+
+// verbatim keeps its message. The SDK replaces that of any error that unwraps to "method not found".
+type verbatim struct{ coded *jsonrpc.Error }
+
+func (v verbatim) Error() string      { return v.coded.Message }
+func (v verbatim) As(target any) bool { return errors.As(v.coded, target) }
 
 func wireError(code int64, format string, args ...any) *jsonrpc.Error {
 	return &jsonrpc.Error{Code: code, Message: fmt.Sprintf(format, args...)}

@@ -23,6 +23,7 @@ import (
 	"github.com/troupe/troupe/internal/memstore"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -72,9 +73,9 @@ func uses(name, arguments string) model.Model {
 // rig is a host over a memory store. Its agents share the tools that List names.
 type rig struct {
 	*Host
-	t       *testing.T
+	t       testing.TB
 	config  Config
-	store   *memstore.Store
+	store   store.Store
 	agents  map[string]*runner.Agent
 	writes  atomic.Int32  // calls of count and refund
 	blocked chan struct{} // gets a token when block is called
@@ -82,7 +83,7 @@ type rig struct {
 	url     string
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	return &rig{t: t, store: memstore.New(), agents: map[string]*runner.Agent{}, blocked: make(chan struct{}, 100), release: make(chan struct{})}
 }
 
@@ -155,9 +156,13 @@ func (r *rig) start() *rig {
 
 // serve returns the host's URL. A caller's bearer token is its name.
 func (r *rig) serve() string {
+	return r.serveNaming(func(req *http.Request) string { return strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ") })
+}
+
+func (r *rig) serveNaming(name func(*http.Request) string) string {
 	if r.url == "" {
 		handler := r.Handler(func(req *http.Request) (mcpserve.Caller, error) {
-			return mcpserve.Caller{Name: strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")}, nil
+			return mcpserve.Caller{Name: name(req)}, nil
 		})
 		server := httptest.NewServer(handler)
 		r.t.Cleanup(func() {
@@ -177,11 +182,6 @@ func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if b != "" {
 		req.Header.Set("Authorization", "Bearer "+string(b))
 	}
-	if req.GetBody != nil && strings.HasPrefix(req.Header.Get("Mcp-Method"), "tasks/") {
-		var message struct{ Params taskParams }
-		_ = json.NewDecoder(must(req.GetBody())).Decode(&message)
-		req.Header.Set("Mcp-Name", message.Params.TaskID)
-	}
 	return http.DefaultTransport.RoundTrip(req)
 }
 
@@ -200,7 +200,7 @@ func (r *rig) overStdio() *mcp.IOTransport {
 // client is a client of the Go SDK.
 type client struct {
 	*mcp.ClientSession
-	t *testing.T
+	t testing.TB
 }
 
 func (r *rig) connect(transport mcp.Transport, era string, opts mcp.ClientOptions) client {
@@ -258,7 +258,7 @@ func expect(t *testing.T, result *mcp.CallToolResult, isError bool, wants ...str
 	contains(t, text, wants...)
 }
 
-func contains(t *testing.T, text string, wants ...string) {
+func contains(t testing.TB, text string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
 		if !strings.Contains(text, want) {

@@ -33,9 +33,12 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 	if err != nil {
 		return refusal{err}
 	}
-	in.ID, in.Owner, in.HasCaller = id, p.name, p.can.Sampling != nil
+	in.ID, in.Owner, in.HasCaller = id, p.name, p.samples()
 	_, err = h.runner.Start(ctx, in)
-	if errors.Is(err, runner.ErrInvalid) || errors.Is(err, store.ErrThread) {
+	switch {
+	case errors.Is(err, store.ErrThread) && o.TaskSupport != TaskRequired:
+		return refusal{fmt.Errorf("%w (%s follows it)", err, statusTool)}
+	case errors.Is(err, store.ErrThread), errors.Is(err, runner.ErrInvalid):
 		return refusal{err}
 	}
 	return err

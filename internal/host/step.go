@@ -31,10 +31,12 @@ func (p *peer) owes(run *runner.Result) []runner.Wait {
 	return slices.DeleteFunc(slices.Clone(run.Waiting), func(w runner.Wait) bool { return !p.answers(w) })
 }
 
+func (p *peer) samples() bool { return p.can.Sampling != nil }
+
 func (p *peer) answers(w runner.Wait) bool {
 	switch forms := p.can.Elicitation; {
 	case w.Kind == journal.Completion:
-		return p.can.Sampling != nil
+		return p.samples()
 	case forms == nil || w.Role != "" || p.name == anonymous:
 		return false
 	case w.URL != "":

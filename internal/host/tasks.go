@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -23,9 +24,9 @@ const (
 // taskParams are the parameters of every tasks/ method.
 type taskParams struct {
 	mcp.ParamsBase
-	TaskID         string               `json:"taskId"`
-	Cursor         string               `json:"cursor"`
-	InputResponses mcp.InputResponseMap `json:"inputResponses"`
+	TaskID         string `json:"taskId"`
+	Cursor         string `json:"cursor"`
+	InputResponses object `json:"inputResponses"`
 }
 
 // task is what both eras say of a run. It has no time to live, as it lasts until it is pruned.
@@ -217,8 +218,18 @@ func (h *Host) awaitResult(ctx context.Context, p *peer, o *offer, params *taskP
 }
 
 func (h *Host) update(ctx context.Context, p *peer, _ *offer, params *taskParams) (mcp.Result, error) {
-	return &acknowledgement{ResultType: "complete"}, h.step(ctx, p, params.TaskID, params.InputResponses)
+	responses := mcp.InputResponseMap{}
+	for key, response := range params.InputResponses {
+		var one mcp.InputResponseMap
+		if responses[key] = (unreadable{}); json.Unmarshal(encode(object{key: response}), &one) == nil {
+			responses[key] = one[key]
+		}
+	}
+	return &acknowledgement{ResultType: "complete"}, h.step(ctx, p, params.TaskID, responses)
 }
+
+// unreadable stands for a response of no known kind, which is a fault only if it was asked for.
+type unreadable struct{ mcp.InputResponse }
 
 func (h *Host) cancelModern(ctx context.Context, _ *peer, _ *offer, params *taskParams) (mcp.Result, error) {
 	return &acknowledgement{ResultType: "complete"}, h.cancel(ctx, params.TaskID)
