@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
-	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +30,7 @@ type Options struct {
 	// What the command line overrides. A run records these.
 	Model             string
 	Endpoint          string
+	KeyVariable       string // holds the key of Model
 	MCPConfig         string
 	AllowInsecureHTTP bool
 
@@ -57,6 +58,7 @@ func (o Options) Continuing(origin journal.Origin) Options {
 	o.Station = cmp.Or(o.Station, origin.Station)
 	if o.Model == "" {
 		o.Model, o.Endpoint = origin.Flags["model"], cmp.Or(o.Endpoint, origin.Flags["endpoint"])
+		o.KeyVariable = origin.Flags["api-key-env"]
 	}
 	o.MCPConfig = cmp.Or(o.MCPConfig, origin.Flags["mcp-config"])
 	o.AllowInsecureHTTP = o.AllowInsecureHTTP || origin.Flags["allow-insecure-http"] == "true"
@@ -117,7 +119,10 @@ func New(p *pack.Pack, o Options) (*App, error) {
 	if err := a.addServers(); err != nil {
 		return nil, err
 	}
-	o.Redactor.Add(p.Secrets()...)
+	if o.KeyVariable != "" && p.Getenv(o.KeyVariable) == "" {
+		return nil, runner.Invalid("the variable %s, which should hold the model's key, is unset or empty", o.KeyVariable)
+	}
+	o.Redactor.Add(append(p.Secrets(), p.Getenv(o.KeyVariable))...)
 	return a, nil
 }
 
@@ -139,12 +144,12 @@ func (a *App) Close() {
 
 func (a *App) origin() journal.Origin {
 	origin := journal.Origin{Path: a.Pack.Path, Station: a.Pack.Station, Flags: map[string]string{}}
-	flags := map[string]string{"model": a.options.Model, "endpoint": a.options.Endpoint}
+	flags := map[string]string{"model": a.options.Model, "endpoint": a.options.Endpoint, "api-key-env": a.options.KeyVariable}
 	if a.options.MCPConfig != "" {
 		flags["mcp-config"], _ = filepath.Abs(a.options.MCPConfig) // it was just read from there
 	}
 	if a.options.AllowInsecureHTTP {
-		flags["allow-insecure-http"] = strconv.FormatBool(true)
+		flags["allow-insecure-http"] = "true"
 	}
 	for name, value := range flags {
 		if value != "" {
@@ -195,14 +200,17 @@ const Module = "github.com/troupe/troupe"
 // version is set by the linker in a packaged build.
 var version string
 
-// Version returns troupe's version, or "devel" for a build from a checkout.
+// nextRelease is what a build from a checkout leads up to.
+const nextRelease = "v0.1.0"
+
+// Version returns troupe's version.
 func Version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == Module && module.Version != "(devel)" {
+			if module.Path == Module && strings.HasPrefix(module.Version, "v") {
 				return module.Version
 			}
 		}
 	}
-	return cmp.Or(version, "devel")
+	return cmp.Or(version, nextRelease+"+devel")
 }

@@ -87,12 +87,9 @@ func (a *App) Check(ctx context.Context, offline bool) *Report {
 		Agents: []AgentState{}, Models: []ModelState{}, Servers: []ServerState{}, Errors: []string{}, Warnings: []string{},
 	}}
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
-	for _, user := range pack.InOrder(a.Pack.Users) {
-		c.note(&c.report.Errors, user.Unset.Err())
-	}
-	if notify := a.Pack.Notify; notify != nil {
-		c.note(&c.report.Errors, notify.Unset.Err())
-	}
+	_, usersErr := a.Users()
+	_, webhookErr := a.Webhook()
+	c.note(&c.report.Errors, errors.Join(usersErr, webhookErr))
 	var probes sync.WaitGroup
 	c.checkModels(ctx, &probes)
 	c.checkServers(ctx)

@@ -104,9 +104,13 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 }
 
 func (a *App) providerConfig(m *pack.Model, endpoint string) provider.Config {
+	key := m.APIKey
+	if endpoint != "" && a.options.KeyVariable != "" {
+		key = a.Pack.Getenv(a.options.KeyVariable)
+	}
 	return provider.Config{
 		Name: m.Name, Provider: m.Provider, Model: m.Model,
-		BaseURL: cmp.Or(endpoint, m.BaseURL), APIKey: m.APIKey, Headers: m.Headers, Getenv: a.Pack.Getenv,
+		BaseURL: cmp.Or(endpoint, m.BaseURL), APIKey: key, Headers: m.Headers, Getenv: a.Pack.Getenv,
 		API: m.API, APIVersion: m.APIVersion, Price: (*model.Price)(m.Price), ContextWindow: m.ContextWindow,
 		MaxTokens: m.MaxTokens, MaxTokensField: m.MaxTokensField, Temperature: m.Temperature,
 		ReasoningEffort: m.ReasoningEffort, ExtraBody: m.ExtraBody, Replies: m.Replies,

@@ -45,6 +45,7 @@ func (s *session) carry(ctx context.Context, a *app.App, show display, begin fun
 	if err != nil {
 		return err
 	}
+	defer a.SendNotices(ctx)
 	if !show.quiet {
 		s.trace.Close(result)
 	}

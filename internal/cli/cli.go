@@ -85,7 +85,7 @@ func (s *session) root() *cobra.Command {
 		Long: "troupe runs AI agents and teams of agents on the Model Context Protocol.\n" +
 			"An agent is a file. Every run is a journal, so it survives a crash, waits days for an\napproval, and replays as an offline test.",
 		Example: `  troupe init hello && cd hello
-  troupe run "What is 6 times 7?"
+  troupe run "How many words are in this question?"
   troupe run --model ollama/llama3.2 --mcp-config mcp.json "What is in my notes?"`,
 		Version:       app.Version(),
 		SilenceErrors: true,
@@ -100,7 +100,9 @@ func (s *session) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run agents:", []*cobra.Command{s.runCommand(), s.runsCommand(), s.approvalsCommand()}},
-		{"Build them:", []*cobra.Command{s.checkCommand(), s.toolsCommand(), s.loginCommand()}},
+		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.toolsCommand(), s.loginCommand()}},
+		{"Ship them:", []*cobra.Command{s.serveCommand(), s.mcpCommand(), s.storeCommand()}},
+		{"PMCP packages:", []*cobra.Command{s.agentCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -209,6 +209,7 @@ func (s *session) runsCancel() *cobra.Command {
 		// Cancelling needs no pack, but the pack's webhook should hear of it.
 		if a, err := s.reopen(ctx, r, run); err == nil {
 			r = a.Runner
+			defer a.SendNotices(ctx)
 		}
 		result, err := r.Cancel(ctx, run.ID)
 		if err != nil {

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+//go:embed starter
+var starter embed.FS
+
+func (s *session) initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "init [DIR]", Short: "Write a small pack that runs at once, with a test", Args: takes("[DIR]"),
+		RunE: s.action(func(_ context.Context, args []string) error {
+			dir := cmp.Or(strings.Join(args, ""), ".")
+			files, err := readTree(starter, "starter")
+			if err != nil {
+				return err
+			}
+			for name := range files {
+				if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+					return usage("%s already exists, and init overwrites nothing: name a new folder, as in troupe init hello", filepath.Join(dir, name))
+				}
+			}
+			if err := writeTree(dir, files); err != nil {
+				return err
+			}
+			next := "  troupe run \"How many words are in this question?\"\n  troupe test"
+			if dir != "." {
+				next = "  cd " + shellQuote(dir) + "\n" + next
+			}
+			return s.print("Wrote " + filepath.Join(dir, "troupe.yaml") + " and a test. Next:\n" + next)
+		}),
+	}
+}
+
+// readTree returns the files under root, by their paths from there.
+func readTree(fsys fs.FS, root string) (map[string]string, error) {
+	files := map[string]string{}
+	return files, fs.WalkDir(fsys, root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(fsys, path)
+		files[strings.TrimPrefix(path, root+"/")] = string(data)
+		return err
+	})
+}
+
+// writeTree writes files into dir, following no link out of it.
+func writeTree(dir string, files map[string]string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, content := range files {
+		if err := errors.Join(root.MkdirAll(filepath.Dir(name), 0o755), root.WriteFile(name, []byte(content), 0o644)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

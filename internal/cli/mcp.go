@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/host"
+	"github.com/troupe/troupe/internal/mcpserve"
+	"github.com/troupe/troupe/internal/notify"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/server"
+)
+
+func (s *session) mcpCommand() *cobra.Command {
+	var over transport
+	var llm, protocol, client string
+	cmd := &cobra.Command{
+		Use: "mcp [AGENT...]", Short: "Offer agents as MCP tools, on stdio or HTTP",
+		Example: `  troupe mcp support
+  troupe mcp --model sampling          # borrow the caller's model
+  troupe mcp --print-config claude-code`,
+		ValidArgsFunction: s.completeAgents,
+	}
+	cmd.RunE = s.action(func(ctx context.Context, names []string) error {
+		if err := over.check(); err != nil {
+			return err
+		}
+		if client != "" {
+			return s.printClientConfig(client, names, cmd.Flags())
+		}
+		a, err := s.open(ctx, s.options)
+		if err != nil {
+			return err
+		}
+		config, err := a.HostConfig(names...)
+		if err == nil && llm != "" {
+			config.LLM, err = a.Models(llm)
+		}
+		if err != nil {
+			return err
+		}
+		config.Protocol = protocol
+		return s.host(ctx, a, config, over)
+	})
+	over.addTo(cmd)
+	s.addModelFlags(cmd)
+	cmd.Flags().StringVar(&llm, "llm", "", "also answer the client's own sampling requests, from this `ALIAS`")
+	cmd.Flags().StringVar(&protocol, "protocol", "", "speak only the era of this `VERSION`, such as 2025-11-25")
+	cmd.Flags().StringVar(&client, "print-config", "", "print what to paste into this `CLIENT`: "+strings.Join(host.Clients(), ", "))
+	return cmd
+}
+
+// host serves agents until its client or ctx ends, and then hands their runs back.
+func (s *session) host(ctx context.Context, a *app.App, config host.Config, over transport) error {
+	hosted, err := host.New(config)
+	if err != nil {
+		return usage("%v", err)
+	}
+	defer hosted.Close()
+	defer a.Runner.Shutdown()
+	hook, err := a.Webhook()
+	if err != nil {
+		return err
+	}
+	if hook.URL != "" {
+		sending, stop := context.WithCancel(ctx)
+		defer stop()
+		go notify.Deliver(sending, a.Runner.Store, a.Pack.Name, hook)
+	}
+	if over.kind == "stdio" {
+		return hosted.Stdio(ctx, os.Stdin, os.Stdout)
+	}
+	return s.listenMCP(ctx, a, config.Name, over.addr, hosted.Handler)
+}
+
+// listenMCP serves MCP over HTTP, to the pack's users or else to this machine.
+func (s *session) listenMCP(ctx context.Context, a *app.App, name, addr string, handler func(identifier) http.Handler) error {
+	users, adminToken, err := credentials(a)
+	if err != nil {
+		return err
+	}
+	authenticate, made, err := server.Gate(addr, users, adminToken)
+	if err != nil {
+		return usage("%v", err)
+	}
+	return mcpserve.ListenAndServe(ctx, addr, handler(identify(authenticate)), func(url string) {
+		s.say("Serving %s at %s", name, url)
+		if made != "" {
+			s.say("No token is set. A client that is to decide approvals needs this one: %s", made)
+		}
+	})
+}
+
+type identifier = func(*http.Request) (mcpserve.Caller, error)
+
+// identify leaves a caller without a token anonymous, so that it cannot decide an approval.
+func identify(authenticate func(*http.Request) (runner.User, bool, error)) identifier {
+	return func(r *http.Request) (mcpserve.Caller, error) {
+		user, hasToken, err := authenticate(r)
+		if !hasToken {
+			return mcpserve.Caller{}, err
+		}
+		return mcpserve.Caller(user), err
+	}
+}
+
+// printClientConfig repeats this command in a form that works from any folder.
+func (s *session) printClientConfig(client string, names []string, flags *pflag.FlagSet) error {
+	a, err := app.Load(s.options)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, err := a.Choose(name); err != nil {
+			return err
+		}
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	command := append([]string{self, "mcp"}, names...)
+	if a.Pack.Path != "" {
+		command = append(command, "--pack", a.Pack.Path)
+	}
+	for _, name := range []string{"station", "data-dir", "mcp-config", "model", "endpoint", "llm", "protocol", "allow-insecure-http"} {
+		switch value := flags.Lookup(name).Value.String(); {
+		case value == "" || value == "false":
+		case value == "true":
+			command = append(command, "--"+name)
+		case name == "data-dir" || name == "mcp-config":
+			if value, err = filepath.Abs(value); err != nil {
+				return err
+			}
+			fallthrough
+		default:
+			command = append(command, "--"+name, value)
+		}
+	}
+	config, file, err := host.ClientConfig(client, a.Pack.Name, command)
+	if err != nil {
+		return usage("%v", err)
+	}
+	s.say("Add this to %s. The client does not pass on your shell's variables, so put keys in the pack's .env.", file)
+	return s.print(strings.TrimSpace(config))
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/host"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/server"
+)
+
+// storePatience is how long a server's runs sit out an outage of the database.
+const storePatience = time.Minute
+
+func (s *session) serveCommand() *cobra.Command {
+	var config server.Config
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Serve the HTTP API, MCP endpoint, gateway and console, and work on runs", Args: takes(),
+		Long: `Serve the HTTP API, the MCP endpoint, the gateway and the console, and carry on the pack's runs as
+they are decided, come due or lose their process.
+
+Tokens come from the pack's users, or TROUPE_TOKEN. With none, serve listens only on loopback.
+SIGTERM lets the calls in flight finish, and hands their runs back.`,
+		Example: "  troupe serve\n  TROUPE_TOKEN=... troupe serve --addr :8443 --tls-cert cert.pem --tls-key key.pem",
+		RunE:    s.action(func(ctx context.Context, _ []string) error { return s.serve(ctx, config) }),
+	}
+	f := cmd.Flags()
+	f.StringVar(&config.Addr, "addr", envOr("TROUPE_ADDR", server.DefaultAddr), "where to listen (TROUPE_ADDR)")
+	f.StringVar((*string)(&config.Role), "role", envOr("TROUPE_ROLE", string(server.RoleAll)), "all, api or worker (TROUPE_ROLE)")
+	f.StringVar(&config.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	f.StringVar(&config.TLSKey, "tls-key", "", "the certificate's key, in a PEM `FILE`")
+	f.IntVar(&config.MaxRunning, "max-running", server.DefaultMaxRunning, "the most runs to work on at once")
+	f.IntVar(&config.MaxQueued, "max-queued", server.DefaultMaxQueued, "the most runs that may wait for a worker")
+	f.IntVar(&config.MaxBodyBytes, "max-body-bytes", server.DefaultMaxBodyBytes, "the largest request")
+	f.DurationVar(&config.DrainTimeout, "drain-timeout", server.DefaultDrainTimeout, "how long calls in flight get after SIGTERM")
+	s.addModelFlags(cmd)
+	return cmd
+}
+
+func (s *session) serve(ctx context.Context, config server.Config) error {
+	config.Logger = s.logger()
+	options := s.options
+	options.Patience, options.Warn = storePatience, func(message string) { config.Logger.Warn(message) }
+	a, err := s.open(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := describePack(ctx, a, &config); err != nil {
+		return err
+	}
+	hosting, err := a.HostConfig()
+	if err != nil {
+		return err
+	}
+	if hosting.Worker = true; len(hosting.Agents) > 0 {
+		hosted, err := host.New(hosting)
+		if err != nil {
+			return err
+		}
+		defer hosted.Close()
+		config.MCP = func(authenticate func(*http.Request) (runner.User, bool, error)) http.Handler {
+			return hosted.Handler(identify(authenticate))
+		}
+	}
+	srv, err := server.New(config)
+	if err != nil {
+		return usage("%v", err)
+	}
+	listener, err := net.Listen("tcp", config.Addr)
+	if err != nil {
+		return fmt.Errorf("%w: pick another address with --addr", err)
+	}
+	s.say("Serving %s at %s", a.Pack.Name, srv.URL(listener.Addr()))
+	if config.Role != server.RoleWorker {
+		s.say("Console: %s", srv.ConsoleLink(listener.Addr()))
+	}
+	return srv.Serve(ctx, listener)
+}
+
+// logger writes text to a terminal, and JSON Lines to anything else.
+func (s *session) logger() *slog.Logger {
+	out := s.redactor.Writer(os.Stderr)
+	if s.stderr.Live && !s.json {
+		return slog.New(slog.NewTextHandler(out, nil))
+	}
+	return slog.New(slog.NewJSONHandler(out, nil))
+}
+
+func describePack(ctx context.Context, a *app.App, config *server.Config) (err error) {
+	config.Runner, config.Version, config.Models = a.Runner, app.Version(), a.Models
+	if config.Users, config.AdminToken, err = credentials(a); err != nil {
+		return err
+	}
+	if config.Notify, err = a.Webhook(); err != nil {
+		return err
+	}
+	for _, e := range a.Entries() {
+		config.Agents = append(config.Agents, server.Agent{Name: e.Name, Kind: e.Kind, Description: e.Description, Examples: e.Examples})
+	}
+	for _, alias := range pack.InOrder(a.Pack.Models) {
+		if _, err := a.Models(alias.Name); err == nil && alias.Provider != "sampling" {
+			config.Aliases = append(config.Aliases, alias.Name)
+		}
+	}
+	monitor := a.Monitor(ctx)
+	config.Wiring = func(ctx context.Context) any { return monitor.Report(ctx) }
+	config.Health = func(ctx context.Context) (any, bool) {
+		r := monitor.Report(ctx)
+		return map[string]any{"pack": r.Pack, "station": r.Station, "servers": r.Servers, "models": r.Models}, r.Ready()
+	}
+	return nil
+}
+
+func credentials(a *app.App) (users []server.User, adminToken string, err error) {
+	listed, err := a.Users()
+	for _, u := range listed {
+		users = append(users, server.User{Name: u.Name, Token: u.Token, Roles: u.Roles})
+	}
+	return users, a.Pack.Getenv("TROUPE_TOKEN"), err
+}

@@ -1,0 +1,17 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/troupe/troupe/internal/runner"
+)
+
+// Gate applies a Server's rules on tokens and loopback to a listener that serves only MCP.
+// If no token is set it also returns the one that it made, which deciding an approval needs.
+func Gate(addr string, users []User, adminToken string) (authenticate func(*http.Request) (runner.User, bool, error), made string, err error) {
+	s := new(Server)
+	if s.tokens, err = newTokens(users, adminToken); err != nil {
+		return nil, "", err
+	}
+	return s.authenticate, s.tokens.generated, s.checkBind(addr)
+}
