@@ -40,7 +40,7 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	}
 	fields := wire.Object{"generationConfig": config}
 	if t.Instructions != "" {
-		fields["systemInstruction"] = wire.Object{"parts": []any{wire.Object{"text": t.Instructions}}}
+		fields["systemInstruction"] = wire.Object{"role": "user", "parts": []any{wire.Object{"text": t.Instructions}}}
 	}
 	return fields
 }
