@@ -64,7 +64,7 @@ func (s *stream) run() error {
 				return err
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return s.end()
 		}
 		if err != nil {
