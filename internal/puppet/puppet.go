@@ -85,7 +85,6 @@ func serve(t testing.TB, readyURL string, env []string, program string, args ...
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer log.Close()
 	ctx, stop := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
@@ -94,6 +93,7 @@ func serve(t testing.TB, readyURL string, env []string, program string, args ...
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
+		defer log.Close()
 		err = cmd.Run()
 	}()
 	t.Cleanup(func() { stop(); <-exited })
