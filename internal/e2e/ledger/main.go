@@ -1,0 +1,44 @@
+// Command ledger is an MCP server for tests. It appends each write to the file that its
+// argument names, and never deduplicates, so a repeated write shows.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+type entry struct {
+	Text string `json:"text"`
+	// Linger is how many milliseconds pass between the effect and the answer.
+	Linger int `json:"linger,omitempty"`
+}
+
+func main() {
+	file, err := os.OpenFile(os.Args[1], os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+	if err != nil {
+		log.Fatal(err)
+	}
+	write := func(ctx context.Context, _ *mcp.CallToolRequest, in entry) (*mcp.CallToolResult, entry, error) {
+		_, err := fmt.Fprintln(file, in.Text)
+		select {
+		case <-time.After(time.Duration(in.Linger) * time.Millisecond):
+		case <-ctx.Done():
+		}
+		return nil, in, err
+	}
+	getenv := func(_ context.Context, _ *mcp.CallToolRequest, in entry) (*mcp.CallToolResult, entry, error) {
+		return nil, entry{Text: os.Getenv(in.Text)}, nil
+	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "ledger", Version: "1"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "write", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false)}}, write)
+	mcp.AddTool(server, &mcp.Tool{Name: "pay", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(true)}}, write)
+	mcp.AddTool(server, &mcp.Tool{Name: "getenv", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, getenv)
+	if err := server.Run(context.Background(), &mcp.StdioTransport{}); err != nil {
+		log.Fatal(err)
+	}
+}
