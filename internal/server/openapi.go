@@ -67,7 +67,7 @@ func newDescriber() *describer {
 		status.Enum = append(status.Enum, s)
 	}
 	return &describer{named: map[string]*jsonschema.Schema{}, known: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[json.RawMessage](): {Description: "Any JSON."},
+		reflect.TypeFor[json.RawMessage](): {Types: []string{"string", "number", "boolean", "object", "array", "null"}},
 		reflect.TypeFor[object]():          {Type: "object"},
 		reflect.TypeFor[time.Time]():       {Type: "string", Format: "date-time"},
 		reflect.TypeFor[journal.Millis]():  {Type: "number"},
@@ -95,7 +95,7 @@ func (d *describer) schema(t reflect.Type) *jsonschema.Schema {
 }
 
 // loosen allows unknown fields, so that a generated client survives a new one. It also
-// takes back the bare "null" type that a pointer to a reference or to any JSON is given.
+// takes back the bare "null" type that a pointer to a reference is given.
 func loosen(s *jsonschema.Schema) {
 	if s == nil {
 		return
