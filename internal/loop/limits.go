@@ -8,7 +8,10 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-var defaultLimits = journal.Limits{Turns: 10, Repeats: 5, Depth: 3}
+// DefaultDepth is how many levels of child runs a tree may have.
+const DefaultDepth = 3
+
+var defaultLimits = journal.Limits{Turns: 10, Repeats: 5, Depth: DefaultDepth}
 
 // Budget is an ancestor's limits, and what its whole tree has used.
 type Budget struct {

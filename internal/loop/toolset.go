@@ -52,7 +52,11 @@ func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
 		}
 	}
 	for i := range a.Members {
-		ts.add(a.Members[i].Tool, &a.Members[i])
+		if m := &a.Members[i]; m.ID == a.Member {
+			ts.byName[m.Tool.Name] = &offer{m.Tool, m} // not shown, but a call of it meets the guard
+		} else {
+			ts.add(m.Tool, m)
+		}
 	}
 	over := a.SearchToolsOver
 	if over == 0 {
