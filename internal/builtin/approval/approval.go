@@ -69,14 +69,14 @@ const (
 )
 
 // askTools has one tool for each role. Two roles with one slug make its List fail.
-func askTools[Out any](roles []Role, idempotent bool, fn func(ctx context.Context, role string, ask Ask) (Out, error)) tool.Set {
+func askTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context, role string, ask Ask) (Out, error)) tool.Set {
 	sets := make([]tool.Set, len(roles))
 	for i, role := range roles {
 		sets[i] = tool.Func(tool.Spec{
-			Name:        "team_approval__ask_" + Slug(role.Name),
+			Name:        AskTool(role.Name),
 			Description: strings.TrimSpace(fmt.Sprintf("Ask a person in the role %s to decide. %s", role.Name, role.Description)),
 			Input:       []byte(askInput),
-			Idempotent:  idempotent,
+			ReadOnly:    readOnly,
 		}, func(ctx context.Context, ask Ask) (none Out, err error) {
 			if len(tool.CallOf(ctx).Arguments) > maxAsk {
 				return none, fmt.Errorf("invalid arguments: a question holds at most %d bytes: name a file in subjectRef", maxAsk)
@@ -89,6 +89,9 @@ func askTools[Out any](roles []Role, idempotent bool, fn func(ctx context.Contex
 	}
 	return tool.Join(sets...)
 }
+
+// AskTool returns the name of the tool that asks a role.
+func AskTool(role string) string { return "team_approval__ask_" + Slug(role) }
 
 // Slug returns a name as PMCP spells it inside a tool's name.
 func Slug(name string) string {
@@ -114,7 +117,8 @@ func (a Ask) allows(decision string) error {
 const questionKey = "verdict"
 
 // Members returns the tools of a team's own agents. An ask parks the run, and its
-// result is the resolved Record. Nothing here can resolve one.
+// result is the resolved Record. Nothing here can resolve one. Asking changes nothing,
+// so a read-only agent may, and needs no approval to.
 func Members(roles []Role) tool.Set {
 	return askTools(roles, true, func(ctx context.Context, role string, ask Ask) (any, error) {
 		resume := tool.CallOf(ctx).Resume
