@@ -83,6 +83,7 @@ func nameOf(dir string) string {
 type loader struct {
 	*Pack
 	dataDir  string
+	resolver Resolver
 	shownDir string // Dir as the user spelled it, for messages
 	digest   hash.Hash
 	bytes    int
@@ -102,7 +103,7 @@ func newLoader(file string, opts Options) (*loader, error) {
 		return nil, err
 	}
 	p := &Pack{Version: 1, Path: abs, Dir: filepath.Dir(abs), Station: opts.Station, env: newEnvironment(opts.Environ)}
-	return &loader{Pack: p, dataDir: opts.DataDir, shownDir: filepath.Dir(file), digest: sha256.New()}, nil
+	return &loader{Pack: p, dataDir: opts.DataDir, resolver: opts.Resolve, shownDir: filepath.Dir(file), digest: sha256.New()}, nil
 }
 
 // resolve makes a path in the pack absolute.
@@ -124,9 +125,13 @@ func (l *loader) text(path string) (string, Problems) {
 		return "", Problems{{Position: Position{File: path}, Message: fmt.Sprintf("the pack's files pass the limit of %d bytes in all", maxPackBytes)}}
 	}
 	text, problems := strictyaml.ReadText(path, maxFileBytes)
+	l.count(path, text)
+	return text, problems
+}
+
+func (l *loader) count(path, text string) {
 	l.bytes += len(text)
 	fmt.Fprintf(l.digest, "%s %d\n%s", filepath.Base(path), len(text), text)
-	return text, problems
 }
 
 // readReferenced reads a file that the pack names at some position.

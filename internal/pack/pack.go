@@ -37,8 +37,12 @@ var ErrNoPack = errors.New("no pack")
 type Options struct {
 	Station string   // names env/STATION.yaml; empty is none
 	DataDir string   // where a PMCP team's members are looked for first
+	Resolve Resolver // finds them instead
 	Environ []string // as [os.Environ], which is the default
 }
+
+// Resolver returns the JSON of a PMCP agent package. The version is a pinned one, or a range.
+type Resolver func(name, version string) ([]byte, error)
 
 // Pack is a loaded pack.
 type Pack struct {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/textfile"
 )
 
 type teamPackage struct {
@@ -120,12 +121,12 @@ func (l *loader) addMember(root *node, ref reference) *node {
 }
 
 func (l *loader) findMember(ref reference) *agentPackage {
-	path, tried := l.memberFile(ref)
+	path, file, tried := l.readMember(ref)
 	if path == "" {
 		l.problems.Add(ref.Position, "agent package not found for reference: %s; %s", ref.Name, tried)
 		return nil
 	}
-	file, a := l.parse(path), new(agentPackage)
+	a := new(agentPackage)
 	if file == nil || !l.decodePMCP(file, a) {
 		return nil
 	}
@@ -140,9 +141,12 @@ func (l *loader) findMember(ref reference) *agentPackage {
 	return a
 }
 
-func (l *loader) memberFile(ref reference) (path, tried string) {
+func (l *loader) readMember(ref reference) (path string, file *node, tried string) {
 	if ref.Name == "" || strings.ContainsAny(ref.Name, "/\\\x00") || strings.Contains(ref.Name, "..") {
-		return "", "a name cannot be a path"
+		return "", nil, "a name cannot be a path"
+	}
+	if l.resolver != nil {
+		return l.resolveMember(ref)
 	}
 	files := []string{ref.Name + ".json"}
 	if ref.Kind == "pinned" {
@@ -153,12 +157,29 @@ func (l *loader) memberFile(ref reference) (path, tried string) {
 		for _, file := range files {
 			path := filepath.Join(dir, file)
 			if _, err := os.Stat(path); err == nil {
-				return path, ""
+				return path, l.parse(path), ""
 			}
 			paths = append(paths, path)
 		}
 	}
-	return "", "there is no " + strings.Join(paths, " or ")
+	return "", nil, "there is no " + strings.Join(paths, " or ")
+}
+
+func (l *loader) resolveMember(ref reference) (path string, file *node, tried string) {
+	data, err := l.resolver(ref.Name, strings.TrimPrefix(ref.id(), ref.Name+"@"))
+	if len(data) > maxFileBytes {
+		err = fmt.Errorf("what the resolver gave passes the limit of %d bytes", maxFileBytes)
+	}
+	var text string
+	if err == nil {
+		text, err = textfile.Decode(data)
+	}
+	if err != nil {
+		return "", nil, err.Error()
+	}
+	path = ref.Name + ".json"
+	l.count(path, text)
+	return path, l.keepMap(strictyaml.ParseNamed(path, text)), ""
 }
 
 // digestOf is PMCP's: the SHA-256 of a package's known fields, in OLPC canonical JSON.

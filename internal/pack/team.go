@@ -33,6 +33,9 @@ type Member struct {
 	Position Position
 }
 
+// Tool returns the name of the tool that hands the member work.
+func (m Member) Tool() string { return "team_mcp__" + Slug(m.ID) }
+
 // UnmarshalNode reads an agent's name.
 func (m *Member) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 	d.Decode(n, &m.Agent)
