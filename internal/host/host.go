@@ -64,6 +64,11 @@ type Agent struct {
 	// PMCP gives the tool the arguments and results of a PMCP hosted agent. Like one, it says
 	// that it requires a task, and takes a plain call too.
 	PMCP bool
+	// Member makes the tool a hand-over to a team's member. It takes only a message, and a run
+	// that outlasts its call is followed as a task.
+	Member bool
+	// Limits override the agent's.
+	Limits journal.Limits
 	// Admit, if set, sees each call before its run is stored. It refuses the call, or says
 	// which team members handed the work down.
 	Admit func(*mcp.CallToolRequest) (journal.Ancestry, error)
@@ -107,7 +112,7 @@ func New(c Config) (*Host, error) {
 		if err := h.add(a); err != nil {
 			return nil, fmt.Errorf("agent %s cannot be an MCP tool: %w", a.Name, err)
 		}
-		if h.byAgent[a.Name].TaskSupport != TaskRequired {
+		if h.byAgent[a.Name].TaskSupport != TaskRequired && !a.Member {
 			h.addStatusTool()
 		}
 	}

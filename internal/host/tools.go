@@ -40,6 +40,9 @@ func newOffer(a Agent) (*offer, *mcp.Tool, error) {
 	if a.PMCP {
 		a.TaskSupport, threadKeys = TaskRequired, []string{"run_id", "conversation_id"}
 	}
+	if a.Member {
+		threadKeys = nil
+	}
 	if a.TaskSupport != TaskOptional && a.TaskSupport != TaskRequired && a.TaskSupport != TaskForbidden {
 		return nil, nil, fmt.Errorf("task support is %q: use optional, required or forbidden", a.TaskSupport)
 	}
@@ -86,7 +89,7 @@ func encode(v any) json.RawMessage {
 
 // input reads a call's arguments. The runner checks them against the contract.
 func (o *offer) input(arguments json.RawMessage) (runner.Input, error) {
-	in := runner.Input{Agent: o.Name}
+	in := runner.Input{Agent: o.Name, Limits: o.Limits}
 	var args object
 	if len(arguments) > 0 && json.Unmarshal(arguments, &args) != nil {
 		return in, errors.New("the arguments must be a JSON object")
@@ -130,6 +133,8 @@ func (o *offer) result(run *runner.Result, asTask bool) *mcp.CallToolResult {
 	text := describe(run)
 	r := tool.Text(text)
 	switch {
+	case !run.Ended && o.Member:
+		r = tool.Text(text + "\nThe run is not over, so do not start it again. Follow it as the task " + run.ID + ".")
 	case !run.Ended:
 		r = tool.Text(fmt.Sprintf("%s\nThe run is not over, so do not start it again. Follow it with %s {\"run\":%q}.", text, statusTool, run.ID))
 		// A client refuses any success that does not meet the tool's output schema.
@@ -138,6 +143,8 @@ func (o *offer) result(run *runner.Result, asTask bool) *mcp.CallToolResult {
 		}
 	case run.Status != journal.Completed:
 		r.IsError = true
+	case o.Member:
+		r.Structured = encode(map[string]string{"runId": run.ID, "text": text})
 	case o.PMCP:
 		if r.Structured = encode(map[string]string{"runId": run.Thread, "text": text}); !asTask {
 			r.Content = nil

@@ -103,7 +103,7 @@ func isLoopback(hostPort string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
-// ListenAndServe serves handler at /mcp, beside /health, and tells ready the URL of /mcp.
+// ListenAndServe serves handler at /mcp and /, beside /health, and tells ready the URL of /mcp.
 // When ctx ends, open calls get five seconds to finish, and handler is closed if it can be.
 func ListenAndServe(ctx context.Context, addr string, handler http.Handler, ready func(url string)) error {
 	if closer, ok := handler.(io.Closer); ok {
@@ -115,6 +115,7 @@ func ListenAndServe(ctx context.Context, addr string, handler http.Handler, read
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", endingStreams(ctx, handler))
+	mux.Handle("/{$}", endingStreams(ctx, handler)) // where PMCP's clients look
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")

@@ -50,7 +50,7 @@ func NewServer(name, version string, set tool.Set, opts Options) (*mcp.Server, e
 			return nil, err
 		}
 	}
-	server.AddReceivingMiddleware(recovering, sayingNotFound)
+	server.AddReceivingMiddleware(recovering, SayingNotFound)
 	return server, nil
 }
 
@@ -101,8 +101,8 @@ func recovering(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// sayingNotFound adds the words by which PMCP's clients know an unknown tool.
-func sayingNotFound(next mcp.MethodHandler) mcp.MethodHandler {
+// SayingNotFound adds the words by which PMCP's clients know an unknown tool.
+func SayingNotFound(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, req)
 		if e, ok := errors.AsType[*jsonrpc.Error](err); ok && strings.HasPrefix(e.Message, "unknown tool") {
