@@ -86,8 +86,12 @@ func Load(path string, opts Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	return runtimeOf(a, opts), nil
+}
+
+func runtimeOf(a *app.App, opts Options) *Runtime {
 	a.Attach(opts.store())
-	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(a.Close)}, nil
+	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(a.Close)}
 }
 
 func (o Options) store() store.Store {
@@ -98,11 +102,10 @@ func (o Options) store() store.Store {
 }
 
 func (o Options) forPack(path string) app.Options {
-	options := app.Options{Path: path, Station: o.Station, DataDir: o.DataDir, Name: o.Name, Warn: o.Warn, Redactor: redact.New(o.Secrets...)}
-	if o.Model != nil {
-		options.Models = func(string, func() ([]model.Model, error)) ([]model.Model, error) { return []model.Model{o.Model}, nil }
+	return app.Options{
+		Path: path, Station: o.Station, DataDir: o.DataDir, Name: o.Name,
+		EveryModel: o.Model, Warn: o.Warn, Redactor: redact.New(o.Secrets...),
 	}
-	return options
 }
 
 // Close waits for the calls in flight, leaves unfinished runs queued in the store, and stops the pack's servers.

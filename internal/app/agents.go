@@ -37,9 +37,7 @@ func (a *App) Entries() []Entry {
 	}
 	for _, team := range pack.InOrder(a.Pack.Teams) {
 		entry := Entry{Name: team.Name, Kind: "team", Description: team.Description, Examples: team.Examples}
-		if lead := a.Pack.Agents[team.Lead]; lead != nil {
-			entry.Input, entry.Output = lead.Input, lead.Output
-		}
+		entry.Input, entry.Output = a.contracts(team)
 		entries = append(entries, entry)
 	}
 	return entries

@@ -33,9 +33,15 @@ type Options struct {
 	KeyVariable       string // holds the key of Model
 	MCPConfig         string
 	AllowInsecureHTTP bool
+	ShareFiles        bool // a team without a workspace works in DataDir, and not in a folder for each run
 
 	Name   string // replaces the pack's
 	NoPack bool   // read no pack, even if the folder has one
+
+	// Resolve, if set, finds the members of a PMCP team.
+	Resolve pack.Resolver
+	// EveryModel, if set, replaces the model of every agent, as Model does.
+	EveryModel model.Model
 
 	// Models and Tools, if set, replace what the pack gives an agent. The name is
 	// AGENT, TEAM or TEAM/MEMBER; own builds the pack's, and need not be called.
@@ -62,6 +68,7 @@ func (o Options) Continuing(origin journal.Origin) Options {
 	}
 	o.MCPConfig = cmp.Or(o.MCPConfig, origin.Flags["mcp-config"])
 	o.AllowInsecureHTTP = o.AllowInsecureHTTP || origin.Flags["allow-insecure-http"] == "true"
+	o.ShareFiles = o.ShareFiles || origin.Flags["share-files"] == "true"
 	return o
 }
 
@@ -85,7 +92,7 @@ type App struct {
 // Load reads and checks a pack. It starts nothing, and writes nothing.
 func Load(o Options) (*App, error) {
 	o.DataDir = cmp.Or(o.DataDir, DefaultDataDir())
-	packOptions := pack.Options{Station: o.Station, DataDir: o.DataDir}
+	packOptions := pack.Options{Station: o.Station, DataDir: o.DataDir, Resolve: o.Resolve}
 	var p *pack.Pack
 	err := pack.ErrNoPack
 	if !o.NoPack {
@@ -150,6 +157,9 @@ func (a *App) origin() journal.Origin {
 	}
 	if a.options.AllowInsecureHTTP {
 		flags["allow-insecure-http"] = "true"
+	}
+	if a.options.ShareFiles {
+		flags["share-files"] = "true"
 	}
 	for name, value := range flags {
 		if value != "" {

@@ -211,6 +211,7 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 	definition := c.Pack.Agents[entry.Name]
 	if team := c.Pack.Teams[entry.Name]; team != nil {
 		state.Attached = Attachments(team)
+		state.Tools = append(state.Tools, c.teamToolNames(team)...)
 		fail(c.checkMembers(team))
 	} else {
 		state.Model = definition.Model
@@ -235,9 +236,6 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 	}
 	if !usable {
 		fail(fmt.Errorf("%s %s has no model that answers", entry.Kind, entry.Name))
-	}
-	for _, member := range agent.Members {
-		state.Tools = append(state.Tools, member.Tool.Name)
 	}
 }
 

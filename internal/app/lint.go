@@ -51,15 +51,7 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(e
 
 // checkRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
 func (c *checker) checkRules(agent *pack.Agent, available []tool.Spec, fail func(error)) {
-	names := toolNames(available)
-	for _, team := range c.Pack.Teams {
-		if lead, err := c.plan(team.Name + "/" + agent.Name); err == nil {
-			names = append(names, lead.policy.Allow[len(c.allowed(agent)):]...)
-			for _, member := range lead.policy.Members {
-				names = append(names, member.Tool.Name)
-			}
-		}
-	}
+	names := append(toolNames(available), c.toolsFromTeams(agent)...)
 	for _, rule := range agent.Approve.Rules {
 		matches := func(name string) bool { return loop.Match(rule.Tool, name) }
 		if rule.Tool == pack.Writes || !c.allReached(rule.Tool, c.reached) || slices.ContainsFunc(names, matches) {
@@ -78,6 +70,9 @@ func (c *checker) checkRules(agent *pack.Agent, available []tool.Spec, fail func
 func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (problems pack.Problems) {
 	for _, pattern := range agent.Tools {
 		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 {
+			continue
+		}
+		if slices.ContainsFunc(a.toolsFromTeams(agent), func(name string) bool { return loop.Match(pattern.Value, name) }) {
 			continue
 		}
 		names := toolNames(available)

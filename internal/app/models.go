@@ -25,6 +25,9 @@ func (a *App) Models(ref string) ([]model.Model, error) { return a.modelChain(re
 
 // agentModels applies --model and --endpoint to what an agent names.
 func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
+	if a.options.EveryModel != nil {
+		return []model.Model{a.options.EveryModel}, nil
+	}
 	ref := cmp.Or(a.options.Model, agent.Model)
 	if ref == "" {
 		return nil, runner.Invalid("no model is chosen: give --model PROVIDER/MODEL, such as --model ollama/llama3.2")

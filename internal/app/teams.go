@@ -5,12 +5,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/internal/builtin/approval"
 	"github.com/troupe/troupe/internal/builtin/teamfs"
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/suggest"
 	"github.com/troupe/troupe/internal/trace"
 	"github.com/troupe/troupe/tool"
 )
@@ -40,6 +45,9 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	if team.Unset != nil {
 		return nil, team.Unset
 	}
+	if member == "" && len(team.Steps) > 0 {
+		return a.planSteps(team)
+	}
 	name := cmp.Or(member, team.Lead)
 	i := slices.IndexFunc(team.Members, func(m pack.Member) bool { return m.Agent == name })
 	if i < 0 {
@@ -51,13 +59,13 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	}
 	p.policy.Member = team.Members[i].ID
 	for _, other := range team.Members {
-		if other.Agent != name {
-			p.policy.Members = append(p.policy.Members, a.member(team, other))
+		if other.Agent == name || !hasStep(team.Steps, other.Agent) { // a fixed order is no model's to change
+			p.policy.Members = append(p.policy.Members, a.Member(team, other))
 		}
 	}
 	if member == "" {
 		p.policy.Name, p.entry = team.Name, &team.Entry
-		p.policy.Limits = Limits(teamLimits(team.Limits, a.Pack.Agents[name].Limits))
+		p.policy.Limits = a.LeadLimits(team, name)
 	}
 
 	shared, err := a.teamTools(team)
@@ -76,25 +84,43 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	return p, err
 }
 
-func (a *App) member(team *pack.Team, m pack.Member) loop.Member {
+// Member returns a member as the tool that hands it work.
+func (a *App) Member(team *pack.Team, m pack.Member) loop.Member {
 	agent := a.Pack.Agents[m.Agent]
 	description := cmp.Or(agent.Description, fmt.Sprintf("Hands work to %s.", m.Agent))
 	if agent.Input != nil {
 		description += " The message must be JSON that meets this schema: " + string(agent.Input)
 	}
 	return loop.Member{ID: m.ID, Agent: team.Name + "/" + m.Agent, Tool: tool.Spec{
-		Name: "team_mcp__" + pack.Slug(m.ID), Description: description,
+		Name: m.Tool(), Description: description,
 		Input: json.RawMessage(`{"type":"object","properties":{"message":{"type":"string","description":"The work, with all that is needed to do it."}},"required":["message"]}`),
 	}}
 }
 
-// teamLimits gives the lead the tighter of its own budgets and its team's, since both cover the whole tree.
-func teamLimits(team, lead pack.Limits) pack.Limits {
-	return pack.Limits{
+// contracts returns a team's: those of its lead, or of its first and last steps.
+func (a *App) contracts(team *pack.Team) (input, output json.RawMessage) {
+	first, last := team.Lead, team.Lead
+	if n := len(team.Steps); n > 0 {
+		first, last = team.Steps[0].Agent, team.Steps[n-1].Agent
+	}
+	if agent := a.Pack.Agents[first]; agent != nil {
+		input = agent.Input
+	}
+	if agent := a.Pack.Agents[last]; agent != nil {
+		output = agent.Output
+	}
+	return input, output
+}
+
+// LeadLimits returns the limits of a member at the top of a tree of runs: the tighter of
+// its own budgets and its team's, since both cover the whole tree.
+func (a *App) LeadLimits(t *pack.Team, agent string) journal.Limits {
+	team, lead := t.Limits, a.Pack.Agents[agent].Limits
+	return Limits(pack.Limits{
 		Tokens: tighter(team.Tokens, lead.Tokens), Cost: tighter(team.Cost, lead.Cost), Time: tighter(team.Time, lead.Time),
 		Turns: cmp.Or(team.Turns, lead.Turns), Depth: cmp.Or(team.Depth, lead.Depth),
 		OutputTokens: cmp.Or(team.OutputTokens, lead.OutputTokens), Repeats: cmp.Or(team.Repeats, lead.Repeats),
-	}
+	})
 }
 
 func tighter[T cmp.Ordered](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
@@ -103,22 +129,74 @@ func tighter[T cmp.Ordered](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 func (a *App) teamTools(team *pack.Team) (tool.Set, error) {
 	var sets []tool.Set
 	if len(team.Humans) > 0 {
-		sets = append(sets, approval.Members(roles(team)))
+		sets = append(sets, approval.Members(Roles(team)))
 	}
 	for _, name := range team.Builtins {
 		set, err := a.builtin(name, nil, a.Runner.Store)
 		if err != nil {
 			return nil, err
 		}
-		if name == "team-fs" && team.Workspace != "" {
-			set = teamfs.New(teamfs.Options{Root: team.Workspace, Shared: true})
+		if name == "team-fs" && (team.Workspace != "" || a.options.ShareFiles) {
+			set = a.SharedFiles(team)
 		}
 		sets = append(sets, set)
 	}
 	return tool.Join(sets...), nil
 }
 
-func roles(team *pack.Team) (roles []approval.Role) {
+// SharedFiles returns team-fs on a folder that outlasts runs: the team's workspace, or else
+// the data folder. The team may be nil.
+func (a *App) SharedFiles(team *pack.Team) tool.Set {
+	root := a.options.DataDir
+	if team != nil {
+		root = cmp.Or(team.Workspace, root)
+	}
+	return teamfs.New(teamfs.Options{Root: root, Shared: true})
+}
+
+// toolsFromTeams names the tools that an agent has in any of its teams, beside its own.
+func (a *App) toolsFromTeams(agent *pack.Agent) (names []string) {
+	for _, team := range pack.InOrder(a.Pack.Teams) {
+		if slices.ContainsFunc(team.Members, func(m pack.Member) bool { return m.Agent == agent.Name }) {
+			names = append(names, a.teamToolNames(team)...)
+		}
+	}
+	return names
+}
+
+// teamToolNames names the tools of the servers that attach to a team.
+func (a *App) teamToolNames(team *pack.Team) (names []string) {
+	if len(team.Members) > 1 {
+		for _, m := range team.Members {
+			names = append(names, m.Tool())
+		}
+	}
+	if shared, err := a.teamTools(team); err == nil { // planning the team reports the error
+		specs, _ := shared.List(context.Background())
+		names = append(names, toolNames(specs)...)
+	}
+	return names
+}
+
+// Team returns the team of that name or, given none, the pack's only one.
+func (a *App) Team(name string) (*pack.Team, error) {
+	names := slices.Sorted(maps.Keys(a.Pack.Teams))
+	if name == "" && len(names) == 1 {
+		name = names[0]
+	}
+	switch team := a.Pack.Teams[name]; {
+	case team != nil:
+		return team, team.Unset.Err()
+	case len(names) == 0:
+		return nil, runner.Invalid("the pack has no team: add one under teams, or name a PMCP team package")
+	case name == "":
+		return nil, runner.Invalid("say which team to use (-a NAME): %s", strings.Join(names, ", "))
+	}
+	return nil, runner.Invalid("there is no team %q%s", name, suggest.Hint(name, names))
+}
+
+// Roles returns those that a team's members may ask.
+func Roles(team *pack.Team) (roles []approval.Role) {
 	for _, human := range team.Humans {
 		roles = append(roles, approval.Role{Name: human.Role, Description: human.Description})
 	}

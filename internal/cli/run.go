@@ -45,6 +45,9 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 			if in.Agent, err = a.Choose(in.Agent); err != nil {
 				return err
 			}
+			if err := a.Buildable(in.Agent); err != nil { // before a team's first members have been paid for
+				return err
+			}
 			if in.Parts, err = s.readInput(ctx, strings.Join(args, " "), attachments); err != nil {
 				return err
 			}

@@ -1,0 +1,69 @@
+package app
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/steps"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// planSteps plans the lead of a team whose order is fixed. What protects a model from
+// too much text or from going in circles would only get in its way.
+func (a *App) planSteps(team *pack.Team) (*plan, error) {
+	policy := loop.Agent{
+		Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits),
+		ResultBytes: math.MaxInt, SearchToolsOver: math.MaxInt, NoCompaction: true,
+	}
+	for _, m := range team.Members {
+		policy.Members = append(policy.Members, a.Member(team, m))
+	}
+	order, err := a.steps(team.Steps)
+	input, output := a.contracts(team)
+	var inputErr, outputErr error
+	policy.Input, inputErr = Contract(input)
+	policy.Output, outputErr = Contract(output)
+	source := steps.Source{Steps: order, Output: policy.Output}
+	policy.Limits.Turns, policy.Limits.Repeats = source.Turns(), math.MaxInt32
+	return &plan{
+		entry: &team.Entry, policy: policy,
+		models: func() ([]model.Model, error) { return []model.Model{source}, nil },
+		tools:  func() (tool.Set, error) { return tool.Join(), nil },
+	}, errors.Join(err, inputErr, outputErr)
+}
+
+func (a *App) steps(listed []pack.Step) (order []steps.Step, err error) {
+	member := func(agent string) steps.Member {
+		return steps.Member{Name: agent, Tool: pack.Member{ID: agent}.Tool(), TakesJSON: a.Pack.Agents[agent].Input != nil}
+	}
+	for _, s := range listed {
+		var step steps.Step
+		if s.Agent != "" {
+			step.Member = member(s.Agent)
+		}
+		switch r := s.Review; {
+		case r == nil:
+			step.Parallel, err = a.steps(s.Parallel)
+		case step.Member.TakesJSON:
+			err = pack.Problems{{Position: s.Position, Message: s.Agent + " has an input contract, so it could not be shown a review: drop one of the two"}}
+		default:
+			step.Review, err = steps.NewReview(member(r.By), r.Until, r.Rounds)
+		}
+		if err != nil {
+			return nil, err
+		}
+		order = append(order, step)
+	}
+	return order, nil
+}
+
+// hasStep reports whether an agent has a place in a fixed order.
+func hasStep(order []pack.Step, agent string) bool {
+	return slices.ContainsFunc(order, func(s pack.Step) bool {
+		return s.Agent == agent || s.Review != nil && s.Review.By == agent || hasStep(s.Parallel, agent)
+	})
+}

@@ -1,0 +1,125 @@
+package steps
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr"
+
+	"github.com/troupe/troupe/model"
+)
+
+// errDue stops a walk at a dispatch that has no result yet.
+var errDue = errors.New("a dispatch is due")
+
+// walk is one pass over the steps.
+type walk struct {
+	task    task
+	results map[string]*model.Message // by place
+	due     []model.Part
+}
+
+// recall reads the current task and its results. Each call carries its place in the steps
+// as opaque data, since the loop may change a call's ID.
+func recall(messages []*model.Message) (*walk, error) {
+	w := &walk{results: map[string]*model.Message{}}
+	places := map[string]string{}
+	var media bool
+	for _, m := range messages {
+		switch m.Role {
+		case model.User:
+			w.task.text = model.TextOf(m.Parts)
+			media = slices.ContainsFunc(m.Parts, func(p model.Part) bool { return p.Type == model.MediaPart })
+			clear(w.results)
+		case model.ToolResult:
+			w.results[places[m.CallID]] = m
+		case model.Assistant:
+			for _, p := range m.Parts {
+				if p.Type == model.TextPart {
+					w.task.lastAnswer = p.Text
+				}
+				places[p.ID] = string(p.Opaque)
+			}
+		}
+	}
+	if media {
+		return nil, errors.New("only text can be handed to a step: leave out the image or file, or run the agent alone")
+	}
+	return w, nil
+}
+
+func (w *walk) step(s Step, place string, h handover) ([]work, error) {
+	if s.Parallel != nil {
+		return w.sideBySide(s.Parallel, place, h)
+	}
+	result, err := w.dispatch(s.Member, place, func() string { return h.to(s.Member) })
+	if err == nil && s.Review != nil {
+		result, err = w.review(s, place, h, result)
+	}
+	return []work{result}, err
+}
+
+// sideBySide moves every branch on, unless one has failed.
+func (w *walk) sideBySide(branches []Step, place string, h handover) (all []work, due error) {
+	for i, branch := range branches {
+		results, err := w.step(branch, fmt.Sprintf("%s.%d", place, i+1), h)
+		if errors.Is(err, errDue) {
+			due = err
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, results...)
+	}
+	return all, due
+}
+
+func (w *walk) review(s Step, place string, h handover, draft work) (work, error) {
+	for round := 1; ; round++ {
+		at := fmt.Sprintf("%s, round %d", place, round)
+		review, err := w.dispatch(s.Review.by, at+" of review", func() string { return h.toReview(s.Review.by, draft) })
+		if err != nil {
+			return work{}, err
+		}
+		switch content, err := s.Review.holds(review); {
+		case err != nil:
+			return work{}, fmt.Errorf("step %s: %w", place, err)
+		case content:
+			return draft, nil
+		case round >= s.Review.rounds:
+			return work{}, fmt.Errorf("step %s: %s had not accepted the work of %s by round %d, the last. The review was: %.2000s", place, review.by, draft.by, round, review.text)
+		}
+		if draft, err = w.dispatch(s.Member, at+" of revision", func() string { return h.toRevise(draft, review) }); err != nil {
+			return work{}, err
+		}
+	}
+}
+
+func (r *Review) holds(review work) (bool, error) {
+	v := verdict{review.text}
+	if parsed := new(any); json.Unmarshal([]byte(review.text), parsed) == nil {
+		v.Output = *parsed
+	}
+	result, err := expr.Run(r.until, v)
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		return false, fmt.Errorf("`%s` cannot be evaluated on the answer of %s (%s): give that agent an output contract that fits", r.until.Source().String(), review.by, reason)
+	}
+	return result == true, nil
+}
+
+// dispatch returns what a member did at a place in the steps, or else asks for it.
+func (w *walk) dispatch(to Member, place string, message func() string) (work, error) {
+	mark := encode(map[string]string{"step": place, "agent": to.Name})
+	result := w.results[string(mark)]
+	switch {
+	case result == nil:
+		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: encode(map[string]string{"message": message()}), Opaque: mark})
+		return work{}, errDue
+	case result.IsError:
+		return work{}, fmt.Errorf("step %s: %s", place, model.TextOf(result.Parts))
+	}
+	return work{to.Name, model.TextOf(result.Parts)}, nil
+}
