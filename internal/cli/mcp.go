@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/notify"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/teamserve"
 )
 
 func (s *session) mcpCommand() *cobra.Command {
@@ -63,6 +64,11 @@ func (s *session) host(ctx context.Context, a *app.App, config host.Config, over
 	if err != nil {
 		return usage("%v", err)
 	}
+	return s.hostServer(ctx, a, config.Name, hosted, over)
+}
+
+// hostServer is serveMCP for a server behind which runs go on, or people are asked.
+func (s *session) hostServer(ctx context.Context, a *app.App, name string, hosted teamserve.Server, over transport) error {
 	defer hosted.Close()
 	defer a.Runner.Shutdown()
 	hook, err := a.Webhook()
@@ -74,28 +80,31 @@ func (s *session) host(ctx context.Context, a *app.App, config host.Config, over
 		defer stop()
 		go notify.Deliver(sending, a.Runner.Store, a.Pack.Name, hook)
 	}
-	if over.kind == "stdio" {
-		return hosted.Stdio(ctx, os.Stdin, os.Stdout)
-	}
-	return s.listenMCP(ctx, a, config.Name, over.addr, hosted.Handler)
+	return serveMCP(ctx, a, hosted, over, func(url, madeToken string) {
+		s.say("Serving %s at %s", name, url)
+		if madeToken != "" {
+			s.say("No token is set. A client that is to decide approvals needs this one: %s", madeToken)
+		}
+		if over.ready != nil {
+			over.ready(url)
+		}
+	})
 }
 
-// listenMCP serves MCP over HTTP, to the pack's users or else to this machine.
-func (s *session) listenMCP(ctx context.Context, a *app.App, name, addr string, handler func(identifier) http.Handler) error {
+// serveMCP serves one client on stdio or, over HTTP, the pack's users or else this machine.
+func serveMCP(ctx context.Context, a *app.App, served teamserve.Server, over transport, ready func(url, madeToken string)) error {
+	if over.kind == "stdio" {
+		return served.Stdio(ctx, os.Stdin, os.Stdout)
+	}
 	users, adminToken, err := credentials(a)
 	if err != nil {
 		return err
 	}
-	authenticate, made, err := server.Gate(addr, users, adminToken)
+	authenticate, made, err := server.Gate(over.addr, users, adminToken)
 	if err != nil {
 		return usage("%v", err)
 	}
-	return mcpserve.ListenAndServe(ctx, addr, handler(identify(authenticate)), func(url string) {
-		s.say("Serving %s at %s", name, url)
-		if made != "" {
-			s.say("No token is set. A client that is to decide approvals needs this one: %s", made)
-		}
-	})
+	return mcpserve.ListenAndServe(ctx, over.addr, served.Handler(identify(authenticate)), func(url string) { ready(url, made) })
 }
 
 type identifier = func(*http.Request) (mcpserve.Caller, error)
