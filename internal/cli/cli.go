@@ -102,7 +102,7 @@ func (s *session) root() *cobra.Command {
 		{"Run agents:", []*cobra.Command{s.runCommand(), s.runsCommand(), s.approvalsCommand()}},
 		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.toolsCommand(), s.loginCommand()}},
 		{"Ship them:", []*cobra.Command{s.serveCommand(), s.mcpCommand(), s.storeCommand()}},
-		{"PMCP packages:", []*cobra.Command{s.agentCommand()}},
+		{"PMCP packages:", []*cobra.Command{s.agentCommand(), s.teamCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
