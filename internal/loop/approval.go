@@ -63,7 +63,7 @@ func (a *Agent) ruleFor(t *offer, arguments json.RawMessage) (Rule, string) {
 			continue
 		}
 		named = true
-		switch holds, err := r.When.holds(t.Name, arguments); {
+		switch holds, err := r.When.Holds(t.Name, arguments); {
 		case err != nil:
 			return r, fmt.Sprintf("the condition `%s` could not be evaluated: %v", r.When.source, err)
 		case holds && r.When != nil:
@@ -121,7 +121,8 @@ func NewCondition(source string) (*Condition, error) {
 	return &Condition{source, program}, nil
 }
 
-func (c *Condition) holds(tool string, arguments json.RawMessage) (bool, error) {
+// Holds evaluates the condition for a call.
+func (c *Condition) Holds(tool string, arguments json.RawMessage) (bool, error) {
 	if c == nil {
 		return true, nil
 	}

@@ -33,7 +33,7 @@ func (x *execution) record(bodies ...journal.Body) error {
 		if _, first := body.(*journal.RunStarted); first {
 			seq = 1
 		}
-		stored, event, err := x.r.encode(journal.Event{Run: x.row.ID, Seq: seq, Time: now(), Body: body})
+		stored, event, err := x.r.encode(journal.Event{Run: x.row.ID, Seq: seq, Time: now().Add(time.Duration(x.r.ahead.Load())), Body: body})
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,24 @@ func (x *execution) post(handle func() error) bool {
 	}
 }
 
+type runKey struct{}
+
+// RunOf returns the ID of the run that has called a model or a tool with ctx.
+func RunOf(ctx context.Context) string {
+	id, _ := ctx.Value(runKey{}).(string)
+	return id
+}
+
+// took returns the time that counts for an effect which has just returned.
+func (x *execution) took(call string, measured journal.Millis) journal.Millis {
+	if x.r.Took == nil {
+		return measured
+	}
+	given := x.r.Took(x.row.ID, call)
+	x.r.ahead.Add(int64(given))
+	return given
+}
+
 // guarded keeps a fault in a model or tool from taking the process with it.
 func guarded[T any](call func() (*T, error)) (result *T, err error) {
 	defer func() {
@@ -111,7 +129,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 			if err != nil && x.world.Cancel {
 				return nil
 			}
-			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, took))
+			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took)))
 		})
 	}()
 }
@@ -133,7 +151,7 @@ func (x *execution) callTool(action loop.CallTool) {
 		x.post(func() error {
 			delete(x.calls, call.id)
 			call.hangUp()
-			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, took)...)
+			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, x.took(call.id, took))...)
 		})
 	}()
 }

@@ -121,7 +121,7 @@ func (x *execution) stall(ctx context.Context, code string, cause error) error {
 // carry works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
 func (x *execution) carry(ctx context.Context) (err error) {
-	x.effects, x.abort = context.WithCancel(ctx)
+	x.effects, x.abort = context.WithCancel(context.WithValue(ctx, runKey{}, x.row.ID))
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("run %s: internal error: %v", x.row.ID, p)

@@ -63,19 +63,28 @@ func (r *Runner) load(ctx context.Context, row store.Run) (*loop.State, error) {
 	return state, err
 }
 
-func (r *Runner) foldThread(ctx context.Context, state *loop.State, latest string) error {
-	var runs []string
+// Thread returns the runs whose conversation a run continues, oldest first, and then the run itself.
+func (r *Runner) Thread(ctx context.Context, latest string) (runs []string, err error) {
 	for id, seen := latest, map[string]bool{}; id != ""; {
 		started, err := r.Started(ctx, id)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if seen[id] {
-			return &damageError{id, errors.New("it continues itself")}
+			return nil, &damageError{id, errors.New("it continues itself")}
 		}
 		runs, seen[id], id = append(runs, id), true, started.Previous
 	}
-	for _, id := range slices.Backward(runs) {
+	slices.Reverse(runs)
+	return runs, nil
+}
+
+func (r *Runner) foldThread(ctx context.Context, state *loop.State, latest string) error {
+	runs, err := r.Thread(ctx, latest)
+	if err != nil {
+		return err
+	}
+	for _, id := range runs {
 		if err := r.fold(ctx, state, id, 0); err != nil {
 			return err
 		}

@@ -63,6 +63,9 @@ type Config struct {
 	Notify bool
 	// Patience is how long a failing write is retried before the run is abandoned.
 	Patience time.Duration
+	// Took, if set, says how long a call took, or a reply if call is empty, in place of the
+	// clock. With it a replay meets time limits as its recording did, without sleeping.
+	Took func(run, call string) journal.Millis
 }
 
 // Runner runs agents on one store. It is safe for concurrent use.
@@ -70,6 +73,7 @@ type Runner struct {
 	Config
 	observers observers
 	parked    stateCache
+	ahead     atomic.Int64 // of the clock, by the durations that Took has given
 
 	mu         sync.Mutex
 	executions sync.WaitGroup
@@ -118,6 +122,15 @@ func NewAgent(policy loop.Agent, tools tool.Set, models ...model.Model) (*Agent,
 		a.Digest = HashID(a.Instructions)
 	}
 	return a, a.CheckCostLimit(a.Limits.Cost)
+}
+
+// With returns the same policy on other tools and, if one is given, another model.
+func (a *Agent) With(tools tool.Set, m model.Model) *Agent {
+	other := &Agent{Agent: a.Agent, models: a.models, Tools: tools}
+	if m != nil {
+		other.models, other.Models = []model.Model{m}, []model.Info{m.Info()}
+	}
+	return other
 }
 
 // CheckCostLimit refuses a cost limit that could not be enforced.
