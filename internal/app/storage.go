@@ -34,3 +34,6 @@ func workspaces(dataDir string) string {
 
 // RemoveWorkspace deletes the team files of one top-level run or thread.
 func RemoveWorkspace(dataDir, scope string) error { return teamfs.Remove(workspaces(dataDir), scope) }
+
+// CopyWorkspace gives a fork the team files of its original, as they are now.
+func CopyWorkspace(dataDir, from, to string) error { return teamfs.Copy(workspaces(dataDir), from, to) }

@@ -26,6 +26,15 @@ type RunStarted struct {
 	HasCaller bool `json:"has_caller,omitempty"`
 
 	Ancestry Ancestry `json:"ancestry,omitzero"`
+	Fork     Fork     `json:"fork,omitzero"`
+}
+
+// Fork says where a run's first events were copied from. Its children have only Ask.
+type Fork struct {
+	Run string `json:"run,omitempty"`
+	Seq int64  `json:"seq,omitempty"`
+	// Ask names the tools that need an approval, lest the fork repeat a write of its original's.
+	Ask []string `json:"ask,omitempty"`
 }
 
 // Origin is what it takes to rebuild a run's agent in another process.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,9 @@ func (s *State) gate(w *World, c *call, t *offer) journal.Body {
 		return c.refuse(journal.Denied, denial(c.verdict))
 	}
 	rule, reason := w.Agent.ruleFor(t, c.Arguments)
+	if reason == "" && slices.Contains(s.Started.Fork.Ask, c.Name) {
+		reason = "the run that this one was forked from may already have made this call"
+	}
 	doubt := s.doubted[c.Name]
 	if doubt != nil {
 		reason = doubtReason

@@ -65,7 +65,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 		Input: []model.Part{model.Text(handedOver(s.round.find(wait.Call).Arguments))},
 		Owner: s.Started.Owner, Scope: s.Started.Scope, Origin: s.Started.Origin,
 		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller,
-		Ancestry: s.childAncestry(a),
+		Ancestry: s.childAncestry(a), Fork: journal.Fork{Ask: s.Started.Fork.Ask},
 	}
 }
 

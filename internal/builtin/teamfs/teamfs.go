@@ -78,6 +78,19 @@ func Remove(root, scope string) error {
 	return os.RemoveAll(dir)
 }
 
+// Copy gives one scope a copy of another's files, if that has any.
+func Copy(root, from, to string) error {
+	source, errFrom := scopeDir(root, from)
+	target, errTo := scopeDir(root, to)
+	if _, err := os.Stat(source); errFrom != nil || errTo != nil || errors.Is(err, os.ErrNotExist) {
+		return errors.Join(errFrom, errTo)
+	}
+	if err := os.Mkdir(target, 0o700); err != nil {
+		return err
+	}
+	return os.CopyFS(target, os.DirFS(source))
+}
+
 func scopeDir(root, scope string) (string, error) {
 	if root == "" || !filepath.IsLocal(scope) || filepath.Base(scope) != scope || scope == "." || scope == workspaceDir || scope == reviewDir {
 		return "", fmt.Errorf("%q under %q is not the folder of a run", scope, root)

@@ -1,0 +1,144 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// Forking says where a fork leaves its original, and what it changes.
+type Forking struct {
+	ID    string       // of the fork
+	At    int64        // the Seq of the last event that it keeps
+	Input []model.Part // if set, replaces the original's
+	Ask   []string     // tools to ask about, beside those that Fork finds
+	Resumption
+}
+
+// Fork stores a new top-level run, on no thread, that has the history of another up to
+// an event, for a worker or Drive to take. It returns the tools that the fork asks about
+// whatever its rules say: those that the original wrote with from there on.
+//
+// A call that had no result by then starts again, from before its approval. The history
+// counts towards the fork's limits, but not towards its usage, which was paid once.
+func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, err error) {
+	var events []journal.Event
+	if err := r.Events(ctx, id, 0, func(e journal.Event) error { events = append(events, e); return nil }); err != nil {
+		return nil, err
+	}
+	if f.At < 1 || f.At > int64(len(events)) {
+		return nil, explain(ErrInvalid, "run %s has events 1 to %d, and no event %d", id, len(events), f.At)
+	}
+	started, err := r.Started(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	kept, left := split(events[1:], f.At)
+	if ask, err = r.risked(ctx, left); err != nil {
+		return nil, err
+	}
+	// What the original was warned of happened too.
+	ask = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ask, f.Ask, started.Fork.Ask))))
+
+	started.Fork = journal.Fork{Run: id, Seq: f.At, Ask: ask}
+	started.Scope, started.Thread, started.AutoApprove, started.HasCaller = f.ID, "", false, false
+	started.Ancestry.Runs, started.Ancestry.TimeLeft = nil, 0
+	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
+	if f.Input != nil {
+		started.Input = f.Input
+	}
+	resumed := &journal.RunResumed{Requested: true, Limits: f.Limits, AutoApprove: f.AutoApprove}
+	return ask, r.createFork(ctx, f, started, append(kept, resumed))
+}
+
+func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.RunStarted, history []journal.Body) error {
+	agent, err := r.agent(started.Agent)
+	if err != nil {
+		return err
+	}
+	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits}); err != nil {
+		return err
+	}
+	x := r.newExecution()
+	x.row, x.state = store.Run{ID: f.ID, Root: f.ID, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner}, new(loop.State)
+	x.use(agent)
+	if err := r.foldThread(ctx, x.state, started.Previous); err != nil {
+		return err
+	}
+	if err := x.record(append([]journal.Body{started}, history...)...); err != nil {
+		return err
+	}
+	// The history's waits, children and spending remain the original's.
+	x.batch = batch{Change: store.Change{Events: x.batch.Events}}
+	change := x.change(store.Ready)
+	change.Summary = x.summary()
+	_, err = r.Store.Create(ctx, x.row, change, x.notify)
+	return err
+}
+
+// split parts a journal into what a fork keeps, which leaves nothing in progress, and the rest.
+func split(events []journal.Event, at int64) (kept, left []journal.Body) {
+	over := map[string]bool{} // calls and waits, by ID
+	for _, e := range events {
+		switch b := e.Body.(type) {
+		case *journal.ToolFinished:
+			over[b.Call] = e.Seq <= at
+		case *journal.WaitClosed:
+			over[b.ID] = e.Seq <= at
+		}
+	}
+	for _, e := range events {
+		keep := e.Seq <= at
+		switch b := e.Body.(type) {
+		case *journal.RunEnded:
+			keep = false
+		case *journal.RunResumed:
+			b.AutoApprove = false
+		case *journal.ToolStarted:
+			keep = over[b.Call]
+		case *journal.ToolParked:
+			keep = over[b.Call]
+		case *journal.ToolInterrupted:
+			keep = over[b.Call]
+		case *journal.ModelLent:
+			keep = over[b.Call]
+		case *journal.WaitOpened:
+			keep = over[b.ID] && (b.Call == "" || over[b.Call])
+			over[b.ID] = keep
+		case *journal.WaitClosed:
+			keep = over[b.ID]
+		}
+		if keep {
+			kept = append(kept, e.Body)
+		} else {
+			left = append(left, e.Body)
+		}
+	}
+	return kept, left
+}
+
+// risked returns the tools that may have written in some events, or in the children that they started.
+func (r *Runner) risked(ctx context.Context, bodies []journal.Body) (tools []string, err error) {
+	for len(bodies) > 0 {
+		switch b := bodies[0].(type) {
+		case *journal.ToolStarted:
+			if !b.Repeatable {
+				tools = append(tools, b.Tool)
+			}
+		case *journal.WaitOpened:
+			if b.Child != "" {
+				err = r.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
+			}
+		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+		bodies = bodies[1:]
+	}
+	return tools, nil
+}
