@@ -37,11 +37,15 @@ func (s *session) addFlags(root *cobra.Command) {
 
 // addModelFlags adds the flags that change which model and servers agents use.
 func (s *session) addModelFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.options.Model, "model", "", "use this `ALIAS` or PROVIDER/MODEL for every agent")
+	s.addEndpointFlags(cmd)
+	s.addServerFlag(cmd)
+}
+
+func (s *session) addEndpointFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVar(&s.options.Model, "model", "", "use this `ALIAS` or PROVIDER/MODEL for every agent")
 	f.StringVar(&s.options.Endpoint, "endpoint", "", "send model requests to this base `URL`")
 	f.BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
-	s.addServerFlag(cmd)
 }
 
 func (s *session) addServerFlag(cmd *cobra.Command) {

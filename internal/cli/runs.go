@@ -19,8 +19,8 @@ import (
 )
 
 func (s *session) runsCommand() *cobra.Command {
-	cmd := parent("runs", "List, show, resume and cancel runs",
-		s.runsList(), s.runsShow(), s.runsResume(), s.runsCancel(), s.runsPrune())
+	cmd := parent("runs", "List, show, resume, cancel, fork and save runs",
+		s.runsList(), s.runsShow(), s.runsResume(), s.runsCancel(), s.runsFork(), s.runsSave(), s.runsPrune())
 	cmd.Long = "These commands work from any folder, on the runs of every pack unless --pack names one.\nAn ID may be a unique prefix, or last."
 	return cmd
 }

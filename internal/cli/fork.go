@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// forkFlags are those of troupe runs fork.
+type forkFlags struct {
+	runner.Forking
+	input, note, answer string
+	approve, deny       bool
+	limits              limitsFlag
+	show                display
+}
+
+func (s *session) runsFork() *cobra.Command {
+	var flags forkFlags
+	cmd := s.onRun(&cobra.Command{
+		Use: "fork ID --at SEQ", Short: "Go on from any point of a run, as a new run",
+		Long: `Start a new run that has another's history up to event SEQ (see runs show ID --events).
+The original is untouched. From there on the model and the tools are real, and approvals are
+asked afresh. So is any tool that the original wrote with after that point.`,
+		Example: `  troupe runs fork last --at 7 --model local
+  troupe runs fork k3x9 --at 1 --input "The same, for order 1002"
+  troupe runs fork k3x9 --at 9 --deny --note "Offer a voucher"`,
+	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
+		return s.fork(ctx, r, run, &flags)
+	})
+	f := cmd.Flags()
+	f.Int64Var(&flags.At, "at", 0, "the `SEQ` of the last event to keep")
+	f.StringVar(&flags.input, "input", "", "replace the run's input with this `TEXT`")
+	f.BoolVar(&flags.approve, "approve", false, "approve what the run waited for at that event")
+	f.BoolVar(&flags.deny, "deny", false, "deny it")
+	f.StringVar(&flags.answer, "answer", "", "answer it with this `JSON`")
+	f.StringVar(&flags.note, "note", "", "add this `TEXT` to the decision")
+	_ = cmd.MarkFlagRequired("at") // fails only for a flag that does not exist
+	cmd.MarkFlagsMutuallyExclusive("approve", "deny", "answer")
+	s.addModelFlags(cmd)
+	flags.limits.addTo(cmd)
+	flags.show.addTo(cmd)
+	addYesFlag(cmd, &flags.AutoApprove)
+	return cmd
+}
+
+func (s *session) fork(ctx context.Context, r *runner.Runner, run store.Run, flags *forkFlags) error {
+	decided, err := flags.decided(ctx, r, run.ID)
+	if err != nil {
+		return err
+	}
+	a, err := s.reopen(ctx, r, run)
+	if err != nil {
+		return err
+	}
+	original, err := r.Started(ctx, run.ID)
+	if err != nil {
+		return err
+	}
+	if flags.ID, flags.Limits = runner.NewID(), flags.limits.value(); flags.input != "" {
+		flags.Input = []model.Part{model.Text(flags.input)}
+	}
+	if err := app.CopyWorkspace(s.options.DataDir, original.Scope, flags.ID); err != nil {
+		return err
+	}
+	ask, err := a.Runner.Fork(ctx, run.ID, flags.Forking)
+	if err != nil {
+		_ = app.RemoveWorkspace(s.options.DataDir, flags.ID) // the fork's error says more
+		return err
+	}
+	if !flags.show.quiet {
+		s.say("Run %s goes on from event %d of run %s.", flags.ID, flags.At, run.ID)
+		if len(ask) > 0 && !flags.AutoApprove {
+			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(ask, ", "))
+		}
+	}
+	if decided == nil {
+		return s.carryOn(ctx, a, flags.show, flags.ID)
+	}
+	return s.carry(ctx, a, flags.show, func(ctx context.Context) (*runner.Result, error) { return s.redecide(ctx, a.Runner, decided, flags) })
+}
+
+// decided returns the wait that the flags decide, if they decide one.
+func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (found *journal.WaitOpened, err error) {
+	switch deciding := f.approve || f.deny || f.answer != ""; {
+	case !deciding && f.note != "":
+		return nil, usage("--note goes with --approve, --deny or --answer")
+	case !deciding:
+		return nil, nil
+	case f.AutoApprove:
+		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
+	}
+	waits := map[string]*journal.WaitOpened{}
+	var points []int64
+	err = r.Events(ctx, id, 0, func(e journal.Event) error {
+		var w *journal.WaitOpened
+		if opened, ok := e.Body.(*journal.WaitOpened); ok && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
+			w, waits[opened.ID], points = opened, opened, append(points, e.Seq)
+		} else if closed, ok := e.Body.(*journal.WaitClosed); ok {
+			w = waits[closed.ID]
+		}
+		if e.Seq == f.At {
+			found = w
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case found == nil:
+		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
+	case found.Reason != "":
+		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
+	}
+	return found, nil
+}
+
+// redecide drives a fork to the wait that its original had, decides it, and drives on.
+func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.WaitOpened, flags *forkFlags) (*runner.Result, error) {
+	result, err := r.Drive(ctx, flags.ID)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(result.Waiting, func(w runner.Wait) bool {
+		return w.Run == flags.ID && w.Call == was.Call && w.Key == was.Key && (w.Reason == "") == (was.Reason == "")
+	})
+	if i < 0 {
+		s.warn("the decision was not used, because the fork stopped before it came to that question")
+		return result, nil
+	}
+	decision := runner.Decision{Approve: !flags.deny, Note: flags.note, Content: []byte(flags.answer)}
+	if _, err := r.Decide(ctx, result.Waiting[i].ID, operator(), decision); err != nil {
+		return nil, err
+	}
+	return r.Drive(ctx, flags.ID)
+}

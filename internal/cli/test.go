@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/replay"
+)
+
+const (
+	maxRepeat = 1000
+	// liveParallel keeps a suite under a provider's rate limits.
+	liveParallel = 4
+)
+
+// testFlags are those of troupe test.
+type testFlags struct {
+	replay.Options
+	models           []string
+	repeat, parallel int
+	junit            string
+}
+
+func (s *session) testCommand() *cobra.Command {
+	var flags testFlags
+	cmd := &cobra.Command{
+		Use:   "test [PATH...]",
+		Short: "Replay saved runs, or evaluate models and servers on them",
+		Long: `Replay saved runs under today's pack, with no key, server or network. A PATH is a test
+or a folder of them, by default the pack's tests/. troupe runs save writes one.
+
+Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file.`,
+		Example: `  troupe runs save last tests/refund.yaml && troupe test
+  troupe test --live-tools
+  troupe test --live-model --model smart --model local --repeat 10`,
+		RunE: s.action(func(ctx context.Context, paths []string) error { return s.test(ctx, &flags, paths) }),
+	}
+	f := cmd.Flags()
+	f.BoolVar(&flags.Update, "update", false, "rewrite the tests that now go otherwise")
+	f.BoolVar(&flags.LiveTools, "live-tools", false, "play the recorded model against the real servers")
+	f.BoolVar(&flags.AllowWrites, "allow-writes", false, "with --live-tools, also call the tools that may write")
+	f.BoolVar(&flags.LiveModel, "live-model", false, "put a real model against the recorded tools")
+	f.StringArrayVar(&flags.models, "model", nil, "with --live-model, use this `ALIAS` or PROVIDER/MODEL; repeat it to compare")
+	s.addEndpointFlags(cmd)
+	s.addServerFlag(cmd)
+	f.IntVar(&flags.repeat, "repeat", 1, "run each test `N` times")
+	f.IntVar(&flags.parallel, "parallel", 0, "run `N` tests at once (default: one per CPU; 4 when live; 1 with --allow-writes)")
+	f.StringVar(&flags.junit, "junit", "", "also write the results as JUnit XML to `FILE`")
+	return cmd
+}
+
+// settle checks the flags against each other, and fills in their defaults.
+func (f *testFlags) settle() error {
+	switch {
+	case f.LiveModel && f.LiveTools:
+		return usage("--live-model and --live-tools each need the other side recorded: for both, use troupe run")
+	case f.AllowWrites && !f.LiveTools:
+		return usage("--allow-writes goes with --live-tools")
+	case (f.models != nil || f.App.Endpoint != "") && !f.LiveModel:
+		return usage("a replay calls no model: add --live-model")
+	case f.Update && (f.LiveModel || f.repeat != 1):
+		return usage("--update cannot go with --live-model or --repeat: to keep another model's replies, save a run of it")
+	case f.repeat < 1 || f.repeat > maxRepeat:
+		return usage("--repeat is from 1 to %d", maxRepeat)
+	case f.parallel < 0:
+		return usage("--parallel is a number of tests")
+	case f.parallel > 0:
+	case f.AllowWrites:
+		f.parallel = 1
+	case f.LiveModel || f.LiveTools:
+		f.parallel = liveParallel
+	default:
+		f.parallel = runtime.GOMAXPROCS(0)
+	}
+	given := f.models
+	if f.models = nil; given == nil {
+		given = []string{""}
+	}
+	for _, name := range given {
+		if !slices.Contains(f.models, name) {
+			f.models = append(f.models, name)
+		}
+	}
+	return nil
+}
+
+func (s *session) test(ctx context.Context, flags *testFlags, paths []string) error {
+	flags.App = s.options
+	if err := flags.settle(); err != nil {
+		return err
+	}
+	suites, err := s.openSuites(ctx, flags)
+	if err != nil {
+		return err
+	}
+	files, err := findTests(suites[0], paths)
+	if err != nil {
+		return err
+	}
+	var jobs []func() *replay.Result
+	for _, file := range files {
+		for _, suite := range suites {
+			jobs = append(jobs, slices.Repeat([]func() *replay.Result{func() *replay.Result { return suite.Run(ctx, file) }}, flags.repeat)...)
+		}
+	}
+	report := s.newTestReport(flags, len(jobs))
+	results := inParallel(ctx, jobs, flags.parallel, report.add)
+	if report.clear(); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return report.finish(files, results)
+}
+
+// openSuites returns a suite for each model.
+func (s *session) openSuites(ctx context.Context, flags *testFlags) (suites []*replay.Suite, err error) {
+	if flags.LiveTools {
+		if flags.Records, err = s.openStore(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, flags.App.Model = range flags.models {
+		suite, err := replay.Open(flags.Options)
+		if err != nil {
+			return nil, err
+		}
+		suites, s.closers = append(suites, suite), append(s.closers, suite.Close)
+	}
+	return suites, nil
+}
+
+func findTests(suite *replay.Suite, paths []string) ([]string, error) {
+	none := usage("there are no tests: save a run as one, with troupe runs save last tests/NAME.yaml")
+	if len(paths) == 0 {
+		if _, err := os.Stat(suite.Dir()); err != nil {
+			return nil, none
+		}
+		paths = []string{relative(suite.Dir())}
+	}
+	files, err := replay.Find(paths...)
+	if err == nil && len(files) == 0 {
+		err = none
+	}
+	return files, err
+}
+
+// relative shortens a path that is under the current folder.
+func relative(path string) string {
+	dir, _ := os.Getwd() // without one, Rel fails
+	if short, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(short) {
+		return short
+	}
+	return path
+}
+
+// inParallel returns the results of jobs in their order, and tells done of each as it comes, one at a time.
+func inParallel[T any](ctx context.Context, jobs []func() T, width int, done func(T)) []T {
+	results, slots := make([]T, len(jobs)), make(chan struct{}, width)
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	for i, job := range jobs {
+		if slots <- struct{}{}; ctx.Err() != nil {
+			break
+		}
+		running.Go(func() {
+			results[i] = job()
+			mu.Lock()
+			defer mu.Unlock()
+			if <-slots; ctx.Err() == nil {
+				done(results[i])
+			}
+		})
+	}
+	running.Wait()
+	return results
+}

@@ -1,0 +1,212 @@
+package replay
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/troupe/troupe/internal/contract"
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/runner"
+)
+
+// check returns the expectations that a run which was just recorded does not meet.
+func (e *Expect) check(run *Run) []*Difference {
+	if d := e.checkEnding(run); d != nil {
+		return []*Difference{d} // the rest would follow from it
+	}
+	missed := []*Difference{e.checkCalls(run), e.checkNotCalled(run), e.checkTurns(run), e.checkCost(run)}
+	if e.Output != nil {
+		missed = slices.Concat([]*Difference{e.Output.checkEquals(run.result)}, e.Output.checkOthers(run.result), missed)
+	}
+	return slices.DeleteFunc(missed, func(d *Difference) bool { return d == nil })
+}
+
+func (e *Expect) checkEnding(run *Run) *Difference {
+	r, want := run.result, string(cmp.Or(e.Status, journal.Completed))
+	if string(r.Status) == want && cmp.Or(e.Limit, r.Limit) == r.Limit && (e.Error == "" || r.Error != nil && r.Error.Code == e.Error) {
+		return nil
+	}
+	if detail := e.Limit + e.Error; detail != "" {
+		want += " (" + detail + ")"
+	}
+	return differ(e.Position, "the status is not the one expected", want, run.ending())
+}
+
+// made reports whether a call of a run that was just recorded reached its tool or member.
+func (c *Call) made() bool { return c.started && c.outcome() != notStarted }
+
+func madeCalls(run *Run) (made []*Call) {
+	for _, c := range run.calls() {
+		if c.made() {
+			made = append(made, c)
+		}
+	}
+	return made
+}
+
+// checkCalls looks for a call of its own for each pattern. Other calls may come between.
+func (e *Expect) checkCalls(run *Run) *Difference {
+	made := madeCalls(run)
+	rest, holders := made, map[*Call]*Pattern{}
+	for n := range e.Calls {
+		p := &e.Calls[n]
+		if e.AnyOrder && p.claim(made, holders, map[*Call]bool{}) {
+			continue
+		}
+		if i := slices.IndexFunc(rest, p.matches); i >= 0 && !e.AnyOrder {
+			rest = rest[i+1:]
+			continue
+		}
+		message := "an expected call is not made"
+		if slices.ContainsFunc(made, p.matches) {
+			message += " in this order, or as often"
+		}
+		return differ(p.Position, message, p.String(), cmp.Or((&Turn{Calls: made}).String(), "no calls"))
+	}
+	return nil
+}
+
+// claim finds a call for p, moving other patterns to other calls if that makes room.
+func (p *Pattern) claim(calls []*Call, holders map[*Call]*Pattern, tried map[*Call]bool) bool {
+	for _, c := range calls {
+		if tried[c] || !p.matches(c) {
+			continue
+		}
+		if tried[c] = true; holders[c] == nil || holders[c].claim(calls, holders, tried) {
+			holders[c] = p
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Expect) checkNotCalled(run *Run) *Difference {
+	made := madeCalls(run)
+	for _, p := range e.NotCalled {
+		if i := slices.IndexFunc(made, p.matches); i >= 0 {
+			return differ(p.Position, "a call is made that should not be", "no "+p.String(), made[i].String())
+		}
+	}
+	return nil
+}
+
+func (p *Pattern) matches(c *Call) bool {
+	if !loop.Match(p.Tool, c.Tool) || p.Arguments != nil && !p.Arguments.within(c.arguments()) {
+		return false
+	}
+	when, _ := loop.NewCondition(p.When) // it compiled when it was read
+	holds, _ := when.Holds(c.Tool, []byte(c.arguments()))
+	return holds
+}
+
+func (p *Pattern) String() string {
+	text := (&Call{Tool: p.Tool, Arguments: p.Arguments}).String()
+	if p.When != "" {
+		text += " when " + p.When
+	}
+	return text
+}
+
+func (e *Expect) checkTurns(run *Run) *Difference {
+	if turns := run.result.Turns; e.MaxTurns > 0 && turns > e.MaxTurns {
+		return differ(e.Position, "the run takes too many turns", fmt.Sprint("at most ", e.MaxTurns), strconv.Itoa(turns))
+	}
+	return nil
+}
+
+func (e *Expect) checkCost(run *Run) *Difference {
+	const rounding = 1e-12 // of a sum of floats
+	if cost := run.result.Usage.CostUSD; e.MaxCost > 0 && cost > e.MaxCost+rounding {
+		return differ(e.Position, "the run costs too much", fmt.Sprintf("at most $%g", e.MaxCost), fmt.Sprintf("$%.6g", cost))
+	}
+	return nil
+}
+
+// roundUp rounds dollars up to a hundredth of a cent.
+func roundUp(usd float64) float64 { return math.Ceil(usd*1e4) / 1e4 }
+
+// checkEquals takes an unquoted 42 for the text "42" too.
+func (o *Output) checkEquals(r *runner.Result) *Difference {
+	want := (&runner.Result{Output: []byte(o.Equals)}).Text()
+	if o.Equals == nil || r.Output != nil && (want == r.Text() || o.Equals.equals(JSON(r.Output))) {
+		return nil
+	}
+	return differ(o.Position, "the output is not the one expected", want, r.Text())
+}
+
+func (o *Output) checkOthers(r *runner.Result) (missed []*Difference) {
+	text := r.Text()
+	miss := func(message, want, got string) {
+		missed = append(missed, &Difference{o.Position.Line, message, excerpt(want, 0), excerpt(got, 0)})
+	}
+	for _, part := range o.Contains {
+		if !strings.Contains(text, part) {
+			miss("the output lacks a text", part, text)
+		}
+	}
+	for _, pattern := range o.Matches {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			miss("the output does not match a pattern", pattern, text)
+		}
+	}
+	if o.Schema != nil {
+		schema, _ := contract.Compile([]byte(o.Schema)) // it compiled when it was read
+		if _, err := loop.Conform(text, schema); err != nil {
+			miss("the output does not meet the schema: "+err.Error(), "", text)
+		}
+	}
+	var output any
+	_ = json.Unmarshal(r.Output, &output) // a run without one gives nil
+	for _, source := range o.Holds {
+		program, _ := compileHolds(source)
+		if holds, err := expr.Run(program, answer{output}); err != nil {
+			miss("an expression cannot be evaluated: "+firstLine(err), source, text)
+		} else if holds != true {
+			miss("an expression does not hold", source, text)
+		}
+	}
+	return missed
+}
+
+// answer is what an expression of holds can see.
+type answer struct {
+	Output any `expr:"output"`
+}
+
+func compileHolds(source string) (*vm.Program, error) {
+	return expr.Compile(source, expr.Env(answer{}), expr.AsBool(), expr.DisableBuiltin("now"))
+}
+
+// refreshed returns the expectations with those that Record fills in brought up to date, where
+// a run misses them. What only a person could have written stays, met or not.
+func (e Expect) refreshed(run *Run) Expect {
+	now := happened(run)
+	if e.checkEnding(run) != nil {
+		e.Status, e.Limit, e.Error = now.Status, now.Limit, now.Error
+	}
+	if e.Output != nil && e.Output.checkEquals(run.result) != nil {
+		output := *e.Output
+		output.Equals, e.Output = JSON(run.result.Output), &output
+	}
+	byHand := func(p Pattern) bool { return p.When != "" || strings.ContainsAny(p.Tool, "*?[") }
+	if e.checkCalls(run) != nil && !slices.ContainsFunc(e.Calls, byHand) {
+		e.Calls = now.Calls
+	}
+	if e.checkTurns(run) != nil {
+		e.MaxTurns = now.MaxTurns
+	}
+	if e.checkCost(run) != nil {
+		e.MaxCost = now.MaxCost
+	}
+	return e
+}

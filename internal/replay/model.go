@@ -1,0 +1,89 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+)
+
+const recordedName = "(recorded)"
+
+var errNoReply = errors.New("the test has no more replies")
+
+// builtIn reports whether an agent's replies come from its team's steps, which cost
+// nothing and are part of the pack under test.
+func builtIn(a *runner.Agent) bool { return a.Models[0].Provider == "steps" }
+
+// recordedModel gives each run of an agent its next recorded reply.
+type recordedModel struct {
+	stage *stage
+	agent string
+}
+
+// borrowed is the context key of the *Turn that answers a server's request for a completion.
+type borrowed struct{}
+
+// Info has a price of nothing, since each reply comes with its cost.
+func (*recordedModel) Info() model.Info { return model.Info{Name: recordedName, Price: &model.Price{}} }
+
+func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	turn, lent := ctx.Value(borrowed{}).(*Turn)
+	if !lent {
+		var err error
+		if turn, err = m.next(ctx, runner.RunOf(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	if f := turn.Failure; f != nil {
+		return nil, &model.Error{Fault: cmp.Or(f.Fault, model.Permanent), Message: f.Message, RetryAfter: time.Microsecond}
+	}
+	reply := model.Reply{Parts: slices.Clone(turn.Text), Stop: turn.Stop, Usage: model.Usage(turn.Usage)}
+	for _, c := range turn.Calls {
+		reply.Parts = append(reply.Parts, model.Part{Type: model.CallPart, Name: c.Tool, Arguments: []byte(c.Arguments), Text: c.Malformed})
+	}
+	if req.MaxTokens > 0 && reply.Usage.OutputTokens > req.MaxTokens {
+		reply.Stop = model.StopLength
+	}
+	price := m.stage.suite.price(m.agent, turn.Model)
+	if price != nil && reply.Usage.InputTokens+reply.Usage.OutputTokens > 0 {
+		reply.Usage.CostUSD = 0
+	}
+	reply = loop.Tidy(reply, price)
+	return &reply, nil
+}
+
+// next returns a run's next turn. A failure stays the next, however often the loop tries again.
+func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err error) {
+	var cancelled bool
+	m.stage.in(run, func(s *scene) {
+		if s.replies == len(s.script.Turns) {
+			cancelled = s.script.Status == journal.Cancelled
+			m.stage.gap = m.stage.gap || !cancelled
+			return
+		}
+		if turn = s.script.Turns[s.replies]; !s.failing {
+			s.took[""] = turn.Took
+		}
+		if s.failing = turn.Failure != nil; !s.failing {
+			s.replies++
+		}
+	})
+	switch {
+	case turn != nil:
+		return turn, nil
+	case !cancelled:
+		return nil, errNoReply
+	}
+	if err := m.stage.store.Cancel(ctx, run); err != nil {
+		return nil, err
+	}
+	<-ctx.Done()
+	return nil, ctx.Err()
+}

@@ -1,0 +1,281 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// The loop itself offers the tools with these prefixes, so a test neither lists them nor holds their results.
+const (
+	helperPrefix = "troupe__"
+	memberPrefix = "team_mcp__"
+)
+
+// Record returns a stored run as a test, which expects what happened. Retries, repeated
+// calls, polls and compactions leave no trace in it but the time that they took.
+func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
+	thread, err := r.Thread(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	rec := &recorder{runner: r, test: &Test{Version: version, Instructions: map[string]string{}}, listed: map[string]int{}}
+	var runs []*Run
+	var state loop.State
+	for _, id := range thread {
+		run, err := rec.run(ctx, id, &state)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, run)
+	}
+	t := rec.test
+	t.Earlier, t.Run = runs[:len(runs)-1], *runs[len(runs)-1]
+	t.Status, t.Expect = "", happened(&t.Run)
+	return t, nil
+}
+
+// recorder gathers what the runs of a test share.
+type recorder struct {
+	runner *runner.Runner
+	test   *Test
+	listed map[string]int // places in test.Tools
+}
+
+func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Run, error) {
+	result, err := rec.runner.Result(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if !result.Settled() {
+		return nil, runner.Invalid("run %s is %s, so it has no outcome to save: let it finish, resume it or cancel it", id, result.Status)
+	}
+	t := &transcript{recorder: rec, Run: &Run{result: result}, state: state, calls: map[string]*Call{}, waits: map[string]*Decision{}}
+	if result.Status != journal.Completed {
+		t.Status = result.Status
+	}
+	if err := rec.runner.Events(ctx, id, 0, t.read); err != nil {
+		return nil, err
+	}
+	t.tidy()
+	for _, wait := range t.children {
+		c := t.calls[wait.Call]
+		switch c.Run, err = rec.run(ctx, wait.Child, new(loop.State)); {
+		case errors.Is(err, store.ErrNotFound) && c.Error != nil: // it could not be started
+			c.Outcome, c.started = refused, false
+		case err != nil:
+			return nil, fmt.Errorf("a child of run %s: %w", id, err)
+		default:
+			c.Run.Input, c.Outcome, c.Result, c.Error, c.Structured = nil, "", nil, nil, nil
+		}
+	}
+	return t.Run, nil
+}
+
+func (rec *recorder) offered(b *journal.ToolsOffered) error {
+	var specs []tool.Spec
+	if err := json.Unmarshal(b.Tools, &specs); err != nil {
+		return err
+	}
+	for _, s := range specs {
+		t := Tool{s.Name, s.Description, JSON(s.Input), s.ReadOnly, s.Idempotent, s.Destructive, s.Unmarked}
+		if i, ok := rec.listed[s.Name]; ok {
+			rec.test.Tools[i] = t
+		} else if !strings.HasPrefix(s.Name, memberPrefix) {
+			rec.listed[s.Name], rec.test.Tools = len(rec.test.Tools), append(rec.test.Tools, t)
+		}
+	}
+	return nil
+}
+
+// transcript is a run being read from its journal.
+type transcript struct {
+	*recorder
+	*Run
+	state    *loop.State
+	calls    map[string]*Call
+	waits    map[string]*Decision
+	children []*journal.WaitOpened
+	next     Turn // what is known of the coming turn
+}
+
+func (t *transcript) read(e journal.Event) error {
+	before := t.state.Active.Truncate(time.Millisecond)
+	if err := t.state.Apply(e); err != nil {
+		return fmt.Errorf("the journal of run %s is damaged: %w", e.Run, err)
+	}
+	// What counted towards the time limit, which leaves out overlaps.
+	took := Duration(t.state.Active.Truncate(time.Millisecond) - before)
+
+	switch b := e.Body.(type) {
+	case *journal.RunStarted:
+		t.Agent, t.Input, t.Limits = b.Agent, append(Content{}, contentOf(b.Input)...), Limits(b.Limits)
+		t.test.Instructions[t.Agent] = b.Instructions
+	case *journal.PackChanged:
+		t.test.Instructions[t.Agent] = b.Instructions
+	case *journal.RunResumed:
+		t.resumed(b)
+	case *journal.ToolsOffered:
+		return t.offered(b)
+	case *journal.ModelFailed:
+		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Message}, t.next.Took+took
+	case *journal.ModelSwitched:
+		t.next.Model = b.To
+	case *journal.ModelReplied:
+		t.replied(b, took)
+	case *journal.ModelLent:
+		c := t.calls[b.Call]
+		c.Sampling = append(c.Sampling, turnOf(b.Reply))
+	case *journal.AnswerRejected:
+		t.Turns[len(t.Turns)-1].rejected = b.Problem
+	case *journal.WaitOpened:
+		t.opened(b)
+	case *journal.WaitClosed:
+		if d := t.waits[b.ID]; d != nil {
+			d.Decision, d.By, d.Note, d.Answer = b.Decision, b.By, b.Note, JSON(b.Content)
+		}
+	case *journal.ToolStarted:
+		t.calls[b.Call].started = true
+	case *journal.ToolParked:
+		t.calls[b.Call].Took += took
+	case *journal.ToolInterrupted:
+		c := t.calls[b.Call]
+		c.Outcome, c.Error, c.Took = cutOff, Content{model.Text(b.Message)}, c.Took+took
+	case *journal.ToolFinished:
+		t.calls[b.Call].finish(b, took)
+	}
+	return nil
+}
+
+// resumed makes the run one that had its later limits from the start.
+func (t *transcript) resumed(b *journal.RunResumed) {
+	if !b.Requested {
+		return
+	}
+	t.Limits, t.next = Limits(b.Limits.Or(journal.Limits(t.Limits))), Turn{Took: t.next.Took}
+	if n := len(t.Turns) - 1; n >= 0 && t.Turns[n].Stop == model.StopLength && t.Turns[n].Calls == nil {
+		t.Turns = t.Turns[:n] // it is asked for again
+	}
+}
+
+func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
+	turn := turnOf(b.Reply)
+	turn.Model, turn.Took, t.next = t.next.Model, t.next.Took+took, Turn{Model: t.next.Model}
+	for i, c := range turn.Calls {
+		c.id, c.Outcome = callID(t.state.Turns, i), pending
+		t.calls[c.id] = c
+	}
+	if b.Stop == model.StopWindow && turn.Calls == nil { // to the loop, an overflow
+		t.next.Failure, t.next.Took = &Failure{model.Overflow, "the reply filled the context window"}, turn.Took
+		return
+	}
+	t.Turns = append(t.Turns, turn)
+}
+
+// callID is what the journal calls a call of a turn.
+func callID(turn, index int) string { return fmt.Sprintf("%d.%d", turn, index+1) }
+
+func turnOf(reply model.Reply) *Turn {
+	turn := &Turn{Text: contentOf(reply.Parts), Usage: Usage(reply.Usage)}
+	if reply.Stop != model.StopEnd {
+		turn.Stop = reply.Stop
+	}
+	for _, p := range reply.Parts {
+		if p.Type != model.CallPart {
+			continue
+		}
+		c := &Call{Tool: p.Name, Arguments: JSON(p.Arguments)}
+		if p.Arguments == nil {
+			c.Malformed = p.Text
+		} else if string(p.Arguments) == "{}" {
+			c.Arguments = nil
+		}
+		turn.Calls = append(turn.Calls, c)
+	}
+	return turn
+}
+
+func (t *transcript) opened(b *journal.WaitOpened) {
+	c, decision := t.calls[b.Call], Decision{Decision: undecided, Role: b.Role}
+	switch {
+	case b.Kind == journal.Child:
+		t.children = append(t.children, b)
+	case b.Reason != "":
+		c.Approval, t.waits[b.ID] = &decision, &decision
+	case b.Kind == journal.Approval || b.Kind == journal.Input:
+		q := &Question{Message: b.Message, Options: b.Options, Schema: JSON(b.Schema), URL: b.URL, Reply: decision}
+		c.Questions, t.waits[b.ID] = append(c.Questions, q), &q.Reply
+	}
+}
+
+func (c *Call) finish(b *journal.ToolFinished, took Duration) {
+	cause := c.Error
+	c.Outcome, c.Error, c.Took = returned, nil, c.Took+took
+	switch {
+	case b.Outcome == journal.Denied:
+		c.Outcome = denied
+	case b.Outcome == journal.Unknown:
+		c.Outcome, c.Error = cutOff, cause
+	case b.Outcome == journal.NotStarted && c.started:
+		c.Outcome, c.Error = notStarted, contentOf(b.Content)
+	case b.Outcome == journal.NotStarted:
+		c.Outcome, c.Error = refused, contentOf(b.Content)
+	case strings.HasPrefix(c.Tool, helperPrefix) && !c.started:
+	case b.IsError:
+		c.Error, c.Structured = append(Content{}, contentOf(b.Content)...), JSON(b.Structured)
+	default:
+		c.Result, c.Structured = contentOf(b.Content), JSON(b.Structured)
+	}
+}
+
+// tidy adds the failure that ended the run, and takes out what goes without saying.
+func (t *transcript) tidy() {
+	if last := t.next; last.Failure != nil && t.Status != journal.Cancelled {
+		if t.Status == journal.RetryRequired {
+			last.Failure.Fault = model.Transient // though its last fallback may have failed for good
+		}
+		t.Turns = append(t.Turns, &last)
+	}
+	for _, c := range t.calls {
+		c.Questions = slices.DeleteFunc(c.Questions, func(q *Question) bool { return q.Reply.Decision == journal.Withdrawn })
+		if c.Approval != nil && c.Approval.Decision == journal.Withdrawn {
+			c.Approval.Decision = undecided
+		}
+		stated := c.Outcome
+		if c.Outcome = ""; c.outcome() != stated {
+			c.Outcome = stated
+		}
+	}
+}
+
+// happened returns the expectations that a run which was just recorded meets.
+// The ceilings are twice what it used, to leave a live model room.
+func happened(run *Run) Expect {
+	r := run.result
+	e := Expect{Status: r.Status, Limit: r.Limit, MaxTurns: 2 * r.Turns, MaxCost: roundUp(2 * r.Usage.CostUSD)}
+	if r.Status == journal.Completed {
+		e.Output = &Output{Equals: JSON(r.Output)}
+	}
+	e.Error = cmp.Or(r.Error, &journal.Error{}).Code
+	for _, c := range run.calls() {
+		if c.made() {
+			e.Calls = append(e.Calls, Pattern{Tool: c.Tool, Arguments: c.Arguments})
+			if c.Run != nil {
+				e.Calls[len(e.Calls)-1].Arguments = nil // prose, which no model repeats
+			}
+		}
+	}
+	return e
+}

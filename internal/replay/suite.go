@@ -1,0 +1,235 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/memstore"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/redact"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// Options says which pack to test, and how. With none of the flags set, nothing real is touched.
+type Options struct {
+	App app.Options
+
+	LiveModel   bool // the pack's models write the replies, and only Expect judges them
+	LiveTools   bool // the pack's servers answer the calls that only read
+	AllowWrites bool // and the others too
+	Update      bool // a test that differs is rewritten
+
+	// Records holds the logins and memories of live servers. No run is stored in it.
+	Records store.Store
+}
+
+// Suite plays tests under one pack. It is safe for concurrent use.
+type Suite struct {
+	Options
+	app *app.App
+}
+
+// Open loads the pack.
+func Open(o Options) (*Suite, error) {
+	s := &Suite{Options: o}
+	s.App.Redactor = cmp.Or(s.App.Redactor, redact.New())
+	if !o.LiveModel {
+		s.App.Models = func(name string, own func() ([]model.Model, error)) ([]model.Model, error) {
+			if team := s.app.Pack.Teams[name]; team != nil && len(team.Steps) > 0 {
+				return own()
+			}
+			return []model.Model{&recordedModel{}}, nil
+		}
+	}
+	if !o.LiveTools {
+		s.App.Tools = func(string, func() (tool.Set, error)) (tool.Set, error) { return nil, nil }
+	}
+	var err error
+	if s.app, err = app.Load(s.App); err != nil {
+		return nil, err
+	}
+	if !o.LiveModel {
+		s.forgiveUnset()
+	}
+	if s.Records == nil {
+		s.Records = memstore.New()
+	}
+	s.app.Attach(s.Records)
+	return s, nil
+}
+
+// forgiveUnset lets agents replay with nothing in place of the variables that they lack.
+func (s *Suite) forgiveUnset() {
+	var unset pack.Problems
+	for _, agent := range s.app.Pack.Agents {
+		unset, agent.Unset = append(unset, agent.Unset...), nil
+	}
+	for _, team := range s.app.Pack.Teams {
+		unset, team.Unset = append(unset, team.Unset...), nil
+	}
+	if unset != nil && s.App.Warn != nil {
+		s.App.Warn(fmt.Sprintf("%v; the tests run without it", unset.Sorted()))
+	}
+}
+
+// Close stops the servers.
+func (s *Suite) Close() { s.app.Close() }
+
+// Dir returns the folder of the pack's tests.
+func (s *Suite) Dir() string { return filepath.Join(s.app.Pack.Dir, "tests") }
+
+// price returns what the pack says that an agent's model, or its fallback, costs. It is nil if the pack does not say.
+func (s *Suite) price(name, fallback string) *model.Price {
+	p := s.app.Pack
+	if team, member, _ := strings.Cut(name, "/"); p.Teams[team] != nil {
+		name = cmp.Or(member, p.Teams[team].Lead)
+	}
+	if m := p.Models[cmp.Or(fallback, cmp.Or(p.Agents[name], &pack.Agent{}).Model)]; m != nil {
+		return (*model.Price)(m.Price)
+	}
+	return nil
+}
+
+// Save writes a test that Record returned. The pack tells a tool that its agent
+// may not call, which the test then guards, from one that the model made up.
+func (s *Suite) Save(t *Test, path string) error {
+	for run, c := range t.allCalls() {
+		listed := slices.ContainsFunc(t.Tools, func(t Tool) bool { return t.Name == c.Tool })
+		if c.Outcome != refused || listed {
+			continue
+		}
+		agent, err := s.app.Agent(run.Agent)
+		if err == nil && !agent.ReadOnly && len(loop.Select(agent.Allow, []tool.Spec{{Name: c.Tool}})) > 0 {
+			c.Outcome = noSuchTool
+		}
+	}
+	return t.Write(path, s.App.Redactor)
+}
+
+// Result is how one playing of a test went.
+type Result struct {
+	File   string `json:"file"`
+	Model  string `json:"model,omitempty"`
+	Passed bool   `json:"passed"`
+	// Invalid says that the file is no test.
+	Invalid     bool          `json:"invalid,omitempty"`
+	Updated     bool          `json:"updated,omitempty"`
+	Differences []*Difference `json:"differences,omitempty"`
+	// Notes say what may matter but cannot be judged.
+	Notes []string `json:"notes,omitempty"`
+
+	Status   journal.Status `json:"status,omitempty"`
+	Turns    int            `json:"turns"`
+	Usage    model.Usage    `json:"usage"`
+	Duration journal.Millis `json:"duration_ms"`
+}
+
+// Run plays the test in a file.
+func (s *Suite) Run(ctx context.Context, path string) *Result {
+	began := time.Now()
+	result := &Result{File: path, Model: s.App.Model}
+	var problems pack.Problems
+	if t, err := Read(path); errors.As(err, &problems) {
+		result.Invalid = true
+		for _, p := range problems {
+			result.Differences = append(result.Differences, &Difference{Line: p.Position.Line, Message: p.Message})
+		}
+	} else if err = s.judge(ctx, t, result); err != nil {
+		result.Differences = append(result.Differences, &Difference{Message: s.App.Redactor.String(err.Error())})
+	}
+	result.Passed, result.Duration = len(result.Differences) == 0, journal.Since(began)
+	return result
+}
+
+func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
+	st := &stage{suite: s, test: t, store: memstore.New(), scenes: map[string]*scene{}}
+	id, err := st.play(ctx)
+	if err != nil {
+		return err
+	}
+	now, err := Record(ctx, runner.New(runner.Config{Store: st.store}), id)
+	if err != nil {
+		return err
+	}
+	result.Status, result.Turns, result.Usage, result.Notes = now.result.Status, now.result.Turns, now.result.Usage, st.notes
+
+	var first *Difference
+	if !s.LiveModel || len(now.Earlier) < len(t.Earlier) {
+		first = firstDifference(t, now)
+	}
+	if result.Differences = []*Difference{first}; first == nil {
+		result.Differences = t.Expect.check(&now.Run)
+	}
+	var drift []string
+	if !s.LiveModel {
+		drift = append(changedInstructions(t, now), changedTools(t, now, s.LiveTools)...)
+	}
+	if s.Update && len(result.Differences)+len(drift) > 0 {
+		err = st.update(now, result)
+	}
+	if !result.Updated {
+		result.Notes = append(result.Notes, drift...)
+	}
+	for _, fault := range st.faults {
+		result.Differences = append(result.Differences, &Difference{Message: fault})
+	}
+	return err
+}
+
+func changedInstructions(was, now *Test) (notes []string) {
+	for _, agent := range slices.Sorted(maps.Keys(now.Instructions)) {
+		if text, recorded := was.Instructions[agent]; recorded && text != now.Instructions[agent] {
+			notes = append(notes, fmt.Sprintf("the instructions of %s have changed since the recording. Replay cannot judge that: try --live-model, then --update", agent))
+		}
+	}
+	return notes
+}
+
+func changedTools(was, now *Test, live bool) (notes []string) {
+	for _, t := range now.Tools {
+		i := slices.IndexFunc(was.Tools, func(old Tool) bool { return old.Name == t.Name })
+		if live && i >= 0 && (was.Tools[i].Description != t.Description || was.Tools[i].Input != nil && !was.Tools[i].Input.equals(t.Input)) {
+			notes = append(notes, fmt.Sprintf("the description or the schema of %s has changed since the recording", t.Name))
+		}
+	}
+	return notes
+}
+
+// update rewrites the stage's test as it has just gone.
+func (st *stage) update(now *Test, result *Result) error {
+	was := st.test
+	if st.gap || len(now.Earlier) < len(was.Earlier) {
+		result.Notes = append(result.Notes, "it was not updated, because the run now needs more than was recorded: edit the test, or save a new run")
+		return nil
+	}
+	now.Description, now.Expect = was.Description, was.Expect.refreshed(&now.Run)
+	for run, c := range now.allCalls() {
+		if old := st.cue(run.result.ID, c.id).Call; old != nil {
+			c.Varies = old.Varies
+		}
+	}
+	// A tool that is not offered today may be again, and its marks decide what then asks.
+	for _, old := range was.Tools {
+		if !slices.ContainsFunc(now.Tools, func(t Tool) bool { return t.Name == old.Name }) && !st.suite.LiveTools {
+			now.Tools = append(now.Tools, old)
+		}
+	}
+	if err := st.suite.Save(now, result.File); err != nil {
+		return err
+	}
+	result.Updated, result.Differences = true, now.Expect.check(&now.Run)
+	return nil
+}

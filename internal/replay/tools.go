@@ -1,0 +1,180 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe/troupe/internal/contract"
+	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// shelve returns the test's tools as an agent's servers would list them under today's pack.
+// A tool that is called but not listed is one that its server says nothing about.
+func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
+	seen := map[string]bool{}
+	add := func(t Tool) {
+		server := s.serverOf(t.Name)
+		// A team's own tools belong to no server, and its members are allowed them by name.
+		if seen[t.Name] || server == nil && (!slices.Contains(agent.Allow, t.Name) || strings.HasPrefix(t.Name, memberPrefix)) {
+			return
+		}
+		if seen[t.Name] = true; server != nil && t.Unmarked {
+			names := func(glob string) bool { return loop.Match(glob, t.Name) }
+			t.ReadOnly, t.Idempotent = slices.ContainsFunc(server.ReadOnly, names), slices.ContainsFunc(server.Idempotent, names)
+		}
+		specs = append(specs, tool.Spec{
+			Name: t.Name, Description: t.Description, Input: []byte(t.Input),
+			ReadOnly: t.ReadOnly, Idempotent: t.Idempotent, Destructive: t.Destructive, Unmarked: t.Unmarked,
+		})
+	}
+	for _, listed := range t.Tools {
+		add(listed)
+	}
+	for _, c := range t.allCalls() {
+		if c.Outcome != noSuchTool && c.Run == nil {
+			add(Tool{Name: c.Tool, Unmarked: true})
+		}
+	}
+	return specs
+}
+
+func (s *Suite) serverOf(name string) *pack.Server {
+	for _, server := range s.app.Pack.Servers {
+		if !server.Disabled && strings.HasPrefix(name, server.Name+"__") {
+			return server
+		}
+	}
+	return nil
+}
+
+// recordedTools answers each call as the call that it follows was answered.
+type recordedTools struct {
+	stage *stage
+	specs []tool.Spec
+}
+
+// notStartedError is a tool.ErrNotStarted in the words that were recorded.
+type notStartedError string
+
+func (e notStartedError) Error() string { return string(e) }
+func (notStartedError) Unwrap() error   { return tool.ErrNotStarted }
+
+func (t *recordedTools) List(context.Context) ([]tool.Spec, error) { return t.specs, nil }
+
+func idOf(call *tool.Call) string { return strings.TrimPrefix(call.Key, call.Run+"-") }
+
+func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
+	c := t.stage.cue(call.Run, idOf(call))
+	if c.Call != nil && c.asked == 0 && len(c.Questions) > 0 {
+		return c.park(), nil
+	}
+	if c.Call == nil || !slices.Contains([]Outcome{returned, cutOff, notStarted}, c.outcome()) {
+		t.stage.in(call.Run, func(*scene) { t.stage.gap = true })
+		if t.stage.suite.LiveModel {
+			t.stage.report(&t.stage.notes, "the test has no result for %s %s, so the model got an error", call.Name, excerpt(string(call.Arguments), 0))
+		}
+		return tool.Error("The test has no result for this call."), nil
+	}
+	if t.stage.suite.LiveModel && !c.arguments().equals(JSON(call.Arguments)) {
+		t.stage.report(&t.stage.notes, "%s %s got the result that was recorded for %s", call.Name, excerpt(string(call.Arguments), 0), excerpt(string(c.arguments()), 0))
+	}
+	for !t.stage.suite.LiveModel && c.sampled < len(c.Sampling) {
+		if _, err := (lender{call.Host, t.stage, c}).Complete(ctx, &model.Request{}); err != nil {
+			return tool.Error(err.Error()), nil //nolint:nilerr // as a server reports it
+		}
+	}
+	t.returning(call, c)
+	switch c.outcome() {
+	case cutOff:
+		return nil, errors.New(cmp.Or(model.TextOf(c.Error), "the process that made the call died"))
+	case notStarted:
+		return nil, notStartedError(model.TextOf(c.Error))
+	}
+	return &tool.Result{Content: slices.Concat(c.Result, c.Error), Structured: []byte(c.Structured), IsError: c.Error != nil}, nil
+}
+
+// returning charges a call's time once, though the loop may repeat the call.
+func (t *recordedTools) returning(call *tool.Call, c *cue) {
+	t.stage.in(call.Run, func(s *scene) {
+		if !c.charged {
+			s.took[idOf(call)], c.charged = c.Took, true
+		}
+	})
+}
+
+func (c *Call) arguments() JSON {
+	if c.Arguments == nil {
+		return JSON("{}")
+	}
+	return c.Arguments
+}
+
+// park asks all of a call's questions at once, however its server asked them.
+func (c *Call) park() *tool.Result {
+	p := &tool.Pending{}
+	for i, q := range c.Questions {
+		p.Questions = append(p.Questions, tool.Question{
+			Key: strconv.Itoa(i), Message: q.Message, Role: q.Reply.Role, Options: q.Options, Schema: []byte(q.Schema), URL: q.URL,
+		})
+	}
+	return &tool.Result{Pending: p}
+}
+
+// lender is a call's run, which lends the replies that the recorded call borrowed.
+type lender struct {
+	tool.Host
+	stage *stage
+	cue   *cue
+}
+
+func (l lender) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	l.stage.mu.Lock()
+	n := l.cue.sampled
+	l.cue.sampled++
+	l.stage.mu.Unlock()
+	if n >= len(l.cue.Sampling) {
+		return nil, errNoReply
+	}
+	return l.Host.Complete(context.WithValue(ctx, borrowed{}, l.cue.Sampling[n]), req)
+}
+
+// realTools calls the pack's servers wherever that is safe, and is otherwise the recording.
+type realTools struct {
+	*recordedTools
+	real tool.Set
+}
+
+func (t *realTools) List(ctx context.Context) ([]tool.Spec, error) { return t.real.List(ctx) }
+
+func (t *realTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
+	specs, err := t.real.List(ctx)
+	i := slices.IndexFunc(specs, func(s tool.Spec) bool { return s.Name == call.Name })
+	if err != nil || i < 0 {
+		return nil, errors.Join(err, tool.ErrNotStarted)
+	}
+	c := t.stage.cue(call.Run, idOf(call))
+	switch spec := specs[i]; {
+	case c.Call == nil || c.outcome() != returned: // a call that a person denied must never be made
+		return t.recordedTools.Call(ctx, call)
+	case !spec.ReadOnly && !t.stage.suite.AllowWrites:
+		t.stage.report(&t.stage.notes, "%s may write, so it was not called; --allow-writes calls it", call.Name)
+		if schema, err := contract.Compile(spec.Input); err == nil && c.Error == nil {
+			if err := schema.Check(call.Arguments); err != nil {
+				t.stage.report(&t.stage.faults, "%s no longer takes the recorded arguments: %v", call.Name, err)
+			}
+		}
+		return t.recordedTools.Call(ctx, call)
+	}
+	defer t.returning(call, c)
+	lending := *call
+	lending.Host = lender{call.Host, t.stage, c}
+	return t.real.Call(ctx, &lending)
+}
