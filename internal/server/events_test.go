@@ -30,7 +30,7 @@ func TestEventsAreNumberedAndGoOnFromTheLastEventID(t *testing.T) {
 
 func TestDeltasComeJustBeforeTheirReplyAndOnlyWhenAskedFor(t *testing.T) {
 	r := newRig(t, Config{})
-	route := "GET /v1/runs/" + r.queue("", "slow") + "/events"
+	route := "GET /v1/runs/" + r.queue("slow") + "/events"
 	with, without := r.open("", route+"?deltas=true", ""), r.open("", route, "")
 	defer with.Body.Close()
 	defer without.Body.Close()
@@ -56,7 +56,7 @@ func TestAReaderThatNeverReadsHoldsUpNeitherARunNorShutdown(t *testing.T) {
 			return says(strings.Repeat(piece, 64)), nil // twice in the journal: more than the sockets hold
 		}))
 	})
-	id := r.queue("", "flood")
+	id := r.queue("flood")
 	stream := r.open("", "GET /v1/runs/"+id+"/events?deltas=true", "")
 	defer stream.Body.Close()
 	close(r.release)

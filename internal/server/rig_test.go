@@ -216,9 +216,9 @@ func (r *rig) run(token, agent string) runner.Result {
 	return decode[runner.Result](r.do(token, "POST /run", task(agent)).expect(200))
 }
 
-func (r *rig) queue(token, agent string) string {
+func (r *rig) queue(agent string) string {
 	r.t.Helper()
-	return decode[runner.Result](r.do(token, "POST /v1/runs", task(agent)).expect(202)).ID
+	return decode[runner.Result](r.do("", "POST /v1/runs", task(agent)).expect(202)).ID
 }
 
 type frame struct{ id, event, data string }

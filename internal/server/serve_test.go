@@ -30,7 +30,7 @@ func TestRequestsBeyondThoseInFlightAreToldToComeBack(t *testing.T) {
 	if a := r.do("", "POST /run", task("echo")).expect(429, "too_many_runs"); a.header.Get("Retry-After") != "1" {
 		t.Errorf("Retry-After is %q", a.header.Get("Retry-After"))
 	}
-	r.queue("", "echo")
+	r.queue("echo")
 	close(r.release)
 	(<-first).expect(200, "at last")
 }
@@ -38,12 +38,12 @@ func TestRequestsBeyondThoseInFlightAreToldToComeBack(t *testing.T) {
 func TestAFullQueueRefusesNewRunsButNotRepeats(t *testing.T) {
 	r := newRig(t, Config{Role: RoleAPI, MaxQueued: 2})
 	r.do("", "POST /v1/runs", task("echo"), idempotencyKey, "k").expect(202)
-	id := r.queue("", "echo")
+	id := r.queue("echo")
 	r.do("", "POST /v1/runs", task("echo")).expect(429, "queue_full")
 	r.do("", "POST /v1/runs", task("echo"), idempotencyKey, "k").expect(202, `"status":"queued"`)
 	r.do("", "POST /v1/runs/"+id+"/cancel", "").expect(200)
 	time.Sleep(fullTrusted)
-	r.queue("", "echo")
+	r.queue("echo")
 }
 
 func TestAQueueThatKeepsEmptyingIsNeverFull(t *testing.T) {
