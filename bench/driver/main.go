@@ -1,0 +1,38 @@
+// Command driver is troupe in the rig: the public API with its defaults, and a SQLite
+// journal in a new folder.
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/bench/internal/drive"
+)
+
+func main() { drive.Main(setup) }
+
+func setup(ctx context.Context, c drive.Config) drive.Run {
+	store := drive.Must(troupe.OpenSQLite(ctx, c.TempDir()))
+	c.Defer(store.Close)
+	tools := troupe.Connect(troupe.Server{Name: "mock", URL: c.URL + "/mcp"})
+	c.Defer(tools.Close)
+	runtime := drive.Must(troupe.New(troupe.Options{Store: store}, troupe.Agent{
+		Instructions: drive.System,
+		Model:        drive.Must(troupe.NewModel(troupe.ModelConfig{Provider: "openai-compat", Model: "mock", BaseURL: c.URL + "/v1"})),
+		Tools:        tools,
+		Limits:       troupe.Limits{Turns: c.MaxSteps},
+	}))
+	c.Defer(runtime.Close)
+
+	return func(ctx context.Context, prompt string) (string, error) {
+		result, err := runtime.Run(ctx, troupe.Input{Text: prompt})
+		if err != nil {
+			return "", err
+		}
+		if result.Status != troupe.Completed {
+			return "", fmt.Errorf("the run is %s: %v", result.Status, result.Error)
+		}
+		return result.Output, nil
+	}
+}
