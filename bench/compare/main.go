@@ -85,12 +85,12 @@ func choose[T any](all []T, list string, nameOf func(T) string) (chosen []T, _ e
 }
 
 func compare(drivers []driver, workloads []workload, repeat int) error {
-	dir, err := os.MkdirTemp("", "troupe-compare-")
+	dir, err := filepath.Abs("bench/bin") // kept, for the next comparison and for profiling
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
 	r := rig{dir}
+	log.Print("building into ", dir)
 	if err := r.build(".", drivers); err != nil {
 		return err
 	}
@@ -123,7 +123,6 @@ func (r rig) build(checkout string, drivers []driver) error {
 		sources = append(sources, d.source)
 	}
 	for _, source := range sources {
-		log.Print("building ", source)
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", r.program(source))
 		cmd.Dir, cmd.Stderr = filepath.Join(checkout, source), os.Stderr
 		cmd.Env = append(os.Environ(), "GOWORK=off")
