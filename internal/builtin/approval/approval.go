@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -91,17 +91,7 @@ func askTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context,
 }
 
 // AskTool returns the name of the tool that asks a role.
-func AskTool(role string) string { return "team_approval__ask_" + Slug(role) }
-
-// Slug returns a name as PMCP spells it inside a tool's name.
-func Slug(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
-			return unicode.ToLower(r)
-		}
-		return '_'
-	}, name)
-}
+func AskTool(role string) string { return "team_approval__ask_" + pack.Slug(role) }
 
 func (a Ask) allows(decision string) error {
 	if slices.Contains(a.Options, decision) {
