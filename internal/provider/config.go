@@ -57,7 +57,3 @@ type MissingKeyError struct {
 func (e *MissingKeyError) Error() string {
 	return fmt.Sprintf("%s needs a key: set %s, or api_key in the pack", e.Provider, e.Variable)
 }
-
-func (c Config) info() model.Info {
-	return model.Info{Name: c.Name, Provider: c.Provider, ID: c.Model, ContextWindow: c.ContextWindow, Price: c.Price}
-}

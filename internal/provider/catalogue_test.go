@@ -1,0 +1,40 @@
+package provider
+
+import (
+	"testing"
+
+	"charm.land/catwalk/pkg/catwalk"
+	"charm.land/catwalk/pkg/embedded"
+
+	"github.com/troupe/troupe/model"
+)
+
+func TestCachePricesAreReadWhicheverFieldHoldsThem(t *testing.T) {
+	for cached, want := range map[[2]float64]model.Price{
+		{5, 0.4}:  {Input: 4, Output: 20, CacheWrite: 5, CachedInput: 0.4},
+		{0.4, 20}: {Input: 4, Output: 20, CachedInput: 0.4},
+		{0, 0}:    {Input: 4, Output: 20},
+	} {
+		got := priceOf(catwalk.Model{CostPer1MIn: 4, CostPer1MOut: 20, CostPer1MInCached: cached[0], CostPer1MOutCached: cached[1]})
+		if *got != want {
+			t.Errorf("%v: got %+v, want %+v", cached, *got, want)
+		}
+	}
+}
+
+func TestTheCatalogueFillsInWhatTheSettingsLeaveOut(t *testing.T) {
+	for _, name := range []string{"gpt-5", "gpt-5-2025-08-07"} {
+		if info := (Config{Provider: "openai", Model: name, ContextWindow: 7}).info(); info.Price == nil || info.ContextWindow != 7 {
+			t.Errorf("%s: %+v", name, info)
+		}
+	}
+	if info := (Config{Provider: "openai-compat", Model: "gpt-5"}).info(); info.Price != nil || info.ContextWindow != 0 {
+		t.Errorf("a local model: %+v", info)
+	}
+}
+
+func BenchmarkReadCatalogue(b *testing.B) {
+	for b.Loop() {
+		embedded.GetAll()
+	}
+}
