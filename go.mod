@@ -1,6 +1,6 @@
 module github.com/troupe/troupe
 
-go 1.26.0
+go 1.26.6
 
 require (
 	charm.land/catwalk v0.52.1

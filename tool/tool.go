@@ -28,6 +28,10 @@ type Set interface {
 // ErrNotStarted marks a call that certainly had no effect.
 var ErrNotStarted = errors.New("the call was not started")
 
+// ErrLeaving is the cause of a call's context when this process gives the run up. The run
+// may go on elsewhere, so work that another process can take over should be left running.
+var ErrLeaving = errors.New("this process is leaving the run")
+
 // Spec describes a tool.
 type Spec struct {
 	Name        string          `json:"name"`

@@ -24,6 +24,9 @@ type Pending struct {
 type Resume struct {
 	State   json.RawMessage
 	Answers map[string]Answer // by Question.Key
+	// Cancel says that the run has been cancelled, so the work should stop. Only a
+	// Repeatable call is told, and its result is ignored.
+	Cancel bool
 }
 
 // Question asks a person for one of Options, for content that meets Schema, or to visit URL.

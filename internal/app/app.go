@@ -135,7 +135,7 @@ func New(p *pack.Pack, o Options) (*App, error) {
 
 // Attach gives the App its store, which the caller still closes, after the App.
 func (a *App) Attach(s store.Store) {
-	a.Shelf = shelf.New(a.servers(s), shelf.Options{Warn: a.warn, Records: s, Scope: a.Pack.Name, Version: Version()})
+	a.Shelf = shelf.New(a.servers(s), shelf.Options{Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version()})
 	a.Runner = runner.New(runner.Config{
 		Store: s, Pack: a.Pack.Name, Agents: a.Agent, Origin: a.origin(), Redactor: a.options.Redactor,
 		Notify: a.Pack.Notify != nil && (a.Pack.Notify.URL != "" || a.Pack.Notify.Unset != nil), Patience: a.options.Patience,

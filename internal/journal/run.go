@@ -52,6 +52,8 @@ type Ancestry struct {
 	Depth    int      `json:"depth,omitempty"`
 	MaxDepth int      `json:"max_depth,omitempty"`
 	TimeLeft Millis   `json:"time_left_ms,omitempty"` // of the parent's limit; zero is no limit
+	// Doubted names the tools that have a call of unknown outcome elsewhere in the tree.
+	Doubted []string `json:"doubted,omitempty"`
 }
 
 // Limits bound a run. Zero means not set.

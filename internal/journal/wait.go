@@ -67,6 +67,8 @@ type WaitClosed struct {
 	// What a child run used, its own children included.
 	Usage    model.Usage `json:"usage,omitzero"`
 	Duration Millis      `json:"duration_ms,omitempty"`
+	// Doubted names the tools that the child leaves with a call of unknown outcome.
+	Doubted []string `json:"doubted,omitempty"`
 }
 
 // Decision says how a wait closed.

@@ -56,6 +56,13 @@ func (s *State) gate(w *World, c *call, t *offer) journal.Body {
 	return opened
 }
 
+func (s *State) addDoubt(tool string, cutOff *call) {
+	if s.doubted == nil {
+		s.doubted = map[string]*call{}
+	}
+	s.doubted[tool] = cutOff
+}
+
 // ruleFor returns the first rule that applies, and why. An empty reason means no approval.
 func (a *Agent) ruleFor(t *offer, arguments json.RawMessage) (Rule, string) {
 	if a.NeverAsk {

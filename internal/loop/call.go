@@ -51,6 +51,7 @@ type call struct {
 	asked        int // waits opened since it parked
 	answers      map[string]tool.Answer
 	activeAtWait time.Duration
+	inherited    map[string]*call // the doubts that its child began with
 
 	result *journal.ToolFinished
 }
@@ -121,10 +122,7 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 		}
 	}
 	if b.Outcome == journal.Unknown && c.writes {
-		if s.doubted == nil {
-			s.doubted = map[string]*call{}
-		}
-		s.doubted[c.Name] = c
+		s.addDoubt(c.Name, c)
 	}
 	if s.round.firstUnfinished() != nil {
 		return

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/troupe/troupe/internal/journal"
@@ -50,6 +51,7 @@ func (s *State) childAncestry(a *Agent) journal.Ancestry {
 		Depth:    own.Depth + 1,
 		MaxDepth: s.Limits(a).Depth,
 		TimeLeft: journal.Millis(s.timeLeft(a)),
+		Doubted:  slices.Sorted(maps.Keys(s.doubted)),
 	}
 }
 
@@ -73,6 +75,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 // needs a retry: the parent waits on, and resuming the tree resumes the child.
 func (s *State) Report() *journal.WaitClosed {
 	report := &journal.WaitClosed{ID: journal.ChildWait(s.ID), Decision: journal.Deny, Usage: s.Usage, Duration: journal.Millis(s.Active)}
+	report.Doubted = slices.Sorted(maps.Keys(s.doubted))
 	switch end := s.Ended; end.Status {
 	case journal.RetryRequired:
 		return nil
@@ -86,6 +89,19 @@ func (s *State) Report() *journal.WaitClosed {
 		report.Note = "it was " + string(end.Status)
 	}
 	return report
+}
+
+// takeDoubts keeps a child's doubts alive for the next child, which would otherwise repeat
+// the write unasked, and drops those that the child settled.
+func (s *State) takeDoubts(c *call, report *journal.WaitClosed) {
+	for name, doubt := range c.inherited {
+		if report.Decision == journal.Approve && s.doubted[name] == doubt {
+			delete(s.doubted, name)
+		}
+	}
+	for _, name := range report.Doubted {
+		s.addDoubt(name, c)
+	}
 }
 
 func childResult(agent string, report *journal.WaitClosed) *tool.Result {

@@ -140,9 +140,28 @@ func (s *State) startCall(w *World, c *call, t *offer) Action {
 	if t.member != nil {
 		return Record{started}
 	}
+	return CallTool{Started: started, Call: s.request(c), Timeout: s.timeLeft(w.Agent)}
+}
+
+func (s *State) request(c *call) *tool.Call {
 	request := &tool.Call{Name: c.Name, Arguments: c.Arguments, Key: s.ID + "-" + c.id, Run: s.ID, Scope: s.Started.Scope}
 	if c.parked != nil {
 		request.Resume = &tool.Resume{State: c.parked.State, Answers: c.answers}
 	}
-	return CallTool{Started: started, Call: request, Timeout: s.timeLeft(w.Agent)}
+	return request
+}
+
+// Cancellations returns the calls that tell parked work, such as a remote task, to stop.
+func (s *State) Cancellations() (calls []*tool.Call) {
+	if s.round == nil {
+		return nil
+	}
+	for _, c := range s.round.calls {
+		if c.phase != running && c.phase != finished && c.parked != nil && c.parked.Repeatable {
+			request := s.request(c)
+			request.Resume.Cancel = true
+			calls = append(calls, request)
+		}
+	}
+	return calls
 }

@@ -129,6 +129,9 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 		instructions: b.Instructions, digest: b.Origin.Digest,
 		overrides: b.Limits, autoApprove: b.AutoApprove,
 	}
+	for _, name := range b.Ancestry.Doubted {
+		s.addDoubt(name, new(call))
+	}
 	s.conversation.addTask(b.Input)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/base32"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -45,7 +46,7 @@ func (s *State) waitOpened(b *journal.WaitOpened) error {
 			c.asked++
 		}
 		if b.Kind == journal.Child {
-			c.phase, c.activeAtWait = delegated, s.Active
+			c.phase, c.activeAtWait, c.inherited = delegated, s.Active, maps.Clone(s.doubted)
 		}
 	})
 }
@@ -64,6 +65,7 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 		c.waits = slices.DeleteFunc(c.waits, isIt)
 		switch {
 		case opened.Kind == journal.Child:
+			s.takeDoubts(c, b)
 			// Children run side by side, so their times overlap.
 			s.Usage = s.Usage.Add(b.Usage)
 			s.Active, s.busyUntil = max(s.Active, c.activeAtWait+time.Duration(b.Duration)), at

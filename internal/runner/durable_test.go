@@ -312,3 +312,18 @@ func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {
 	r.expect(must(first.Drive(t.Context(), in.ID)), journal.Completed)
 	contains(t, m.heard(), "the new task")
 }
+
+func TestCancelReachesTheTaskOfAParkedCall(t *testing.T) {
+	r, told := newRig(t), ""
+	r.handle = func(_ context.Context, call *tool.Call) (*tool.Result, error) {
+		if call.Resume != nil && call.Resume.Cancel {
+			told = string(call.Resume.State)
+		}
+		return &tool.Result{Pending: &tool.Pending{Questions: []tool.Question{askName}, State: json.RawMessage(`7`), Repeatable: true}}, nil
+	}
+	r.define(loop.Agent{}, plays(calls("write")))
+	r.expect(must(r.Cancel(t.Context(), r.run(task("go")).ID)), journal.Cancelled)
+	if told != "7" {
+		t.Errorf("the tool was told of %q", told)
+	}
+}

@@ -144,9 +144,7 @@ func (x *execution) callTool(action loop.CallTool) {
 		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
 		took := call.clock.stop()
 		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
-			if err = context.Cause(ctx); errors.Is(err, context.Canceled) {
-				err = errCancelled
-			}
+			err = context.Cause(ctx)
 		}
 		x.post(func() error {
 			delete(x.calls, call.id)
@@ -154,4 +152,26 @@ func (x *execution) callTool(action loop.CallTool) {
 			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, x.took(call.id, took))...)
 		})
 	}()
+}
+
+// farewellTime bounds telling a server that its task is no longer wanted.
+const farewellTime = 10 * time.Second
+
+// cancelEffects stops what is in flight, and does its best to stop the remote tasks of parked calls.
+func (x *execution) cancelEffects(ctx context.Context) {
+	if x.abort != nil {
+		x.abort(errCancelled)
+	}
+	calls := x.state.Cancellations()
+	if len(calls) == 0 || x.agent == nil {
+		return
+	}
+	ctx, stop := context.WithTimeout(ctx, farewellTime)
+	defer stop()
+	if _, err := x.r.Toolset(ctx, x.agent); err != nil {
+		return
+	}
+	for _, call := range calls {
+		_, _ = guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, call) }) // the run ends either way
+	}
 }

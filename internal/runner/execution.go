@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // execution is one process's turn at a run, from its claim until it parks or ends.
@@ -30,7 +31,7 @@ type execution struct {
 	spawned  func() // told of each child run that it creates
 
 	effects  context.Context
-	abort    context.CancelFunc
+	abort    context.CancelCauseFunc
 	calls    map[string]*openCall // in flight, by ID
 	busy     bool                 // an effect is in flight during which the loop must not be asked
 	stale    bool                 // the tools and budgets are to be read again
@@ -121,12 +122,12 @@ func (x *execution) stall(ctx context.Context, code string, cause error) error {
 // carry works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
 func (x *execution) carry(ctx context.Context) (err error) {
-	x.effects, x.abort = context.WithCancel(context.WithValue(ctx, runKey{}, x.row.ID))
+	x.effects, x.abort = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID))
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("run %s: internal error: %v", x.row.ID, p)
 		}
-		x.abort()
+		x.abort(tool.ErrLeaving)
 		close(x.over)
 		x.writer.Abandon()
 	}()
@@ -275,8 +276,9 @@ func (x *execution) collect(ctx context.Context) error {
 			return err
 		}
 	}
-	if x.world.Cancel = inbox.Cancel; inbox.Cancel && x.abort != nil {
-		x.abort()
+	if inbox.Cancel && !x.world.Cancel {
+		x.world.Cancel = true
+		x.cancelEffects(ctx)
 	}
 	return nil
 }

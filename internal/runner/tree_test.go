@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/troupe/troupe/internal/journal"
@@ -102,4 +103,16 @@ func TestChildLeftBehindByAFailedParentCancelsItself(t *testing.T) {
 	r.decide(waiting, yes)
 	r.expectCalls()
 	r.expect(must(r.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
+}
+
+func TestNextChildDoesNotRepeatACutOffWriteUnasked(t *testing.T) {
+	r := newRig(t)
+	r.handle = func(context.Context, *tool.Call) (*tool.Result, error) { return nil, errors.New("the server died") }
+	r.define(loop.Agent{Members: members("child")}, plays(calls("child"+job), calls("child"+job), calls("child"+job), says("done")))
+	r.define(loop.Agent{Name: "child"}, plays(calls("write"), says("unsure"), calls("write"), says("sure"), calls("write"), says("sure")))
+	result := r.run(task("go"))
+	r.expectCalls("write")
+	r.handle = nil
+	r.expect(r.decide(result, yes), journal.Completed)
+	r.expectCalls("write", "write", "write")
 }

@@ -98,8 +98,11 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 	switch {
 	case tc.Resume != nil && p.Modern && !st.session.modern():
 		err = unsentError{errors.New("it no longer speaks the protocol that the call began in")}
+	case tc.Resume != nil && tc.Resume.Cancel:
+		c.cancelTask(p.Task)
+		result = tool.Error("The task was cancelled.")
 	case p.Task != "":
-		if result, err = c.follow(p); ctx.Err() != nil && result == nil {
+		if result, err = c.follow(p); ctx.Err() != nil && result == nil && !errors.Is(context.Cause(ctx), tool.ErrLeaving) {
 			c.cancelTask(p.Task)
 		}
 	case !known:

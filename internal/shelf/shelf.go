@@ -20,6 +20,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/shelf/oauth"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -69,6 +70,8 @@ type Options struct {
 	Records store.Records // keeps OAuth tokens
 	Scope   string        // whose tokens they are
 	Version string        // troupe's, as told to servers
+	// Redactor learns each OAuth token that is sent, in case a server echoes it.
+	Redactor *redact.Redactor
 	// Meta returns extra _meta for a call, such as its trace context.
 	Meta func(context.Context) map[string]any
 }

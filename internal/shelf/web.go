@@ -147,6 +147,7 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 			return nil, "", err
 		}
 		if token != "" {
+			w.session.server.shelf.opts.Redactor.Add(token)
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
 	}
