@@ -76,7 +76,7 @@ func TestOverflowIsCompactedOnLlamaAndNoticedOnOllama(t *testing.T) {
 	u = newUser(t).withFilesystem(strings.Repeat(note, 5), "provider: openai-compat, base_url: "+puppet.Ollama(t, small))
 	run := u.start("run", "--limit", "turns=2", "Read it.")
 	run.wait()
-	run.says("cut")
+	run.says("probably cut the prompt")
 }
 
 func TestCallsServerEverythingOnEachTransportFromAClientsConfig(t *testing.T) {

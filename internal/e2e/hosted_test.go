@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/testenv"
+)
+
+// decisions returns what the loop decided in the latest run, without who or what was asked.
+func (u *user) decisions() (lines []string) {
+	approvals := map[string]bool{}
+	for _, e := range u.troupe(0, "runs", "show", "last", "--events").events() {
+		switch b := e.Body.(type) {
+		case *journal.WaitOpened:
+			if approvals[b.ID] = b.Kind == journal.Approval; approvals[b.ID] {
+				lines = append(lines, fmt.Sprintf("ask %s %s", b.Tool, b.Arguments))
+			}
+		case *journal.WaitClosed:
+			if approvals[b.ID] {
+				lines = append(lines, string(b.Decision))
+			}
+		case *journal.ToolStarted:
+			lines = append(lines, fmt.Sprintf("call %s %s", b.Tool, b.Arguments))
+		case *journal.RunEnded:
+			lines = append(lines, fmt.Sprintf("%s %s", b.Status, b.Output))
+		}
+	}
+	return lines
+}
+
+func TestStandaloneAndHostedMakeTheSameDecisions(t *testing.T) {
+	dir := example("standalone-vs-hosted")
+	u := newUser(t).set("TROUPE_PACK=" + dir)
+	u.troupe(0, "run", "--yes", "What is 6 * 7?").says("It is 42.")
+	standalone := u.decisions()
+
+	u.startCommand(u.command("node", testenv.TypeScript(t, filepath.Join(dir, "client.ts"))...)).exits(0).says("approving:", "task ", "It is 42.")
+	u.troupe(0, "runs", "show", "last", "--events").says(`"model":"sampling"`)
+	if hosted := u.decisions(); !slices.Equal(standalone, hosted) || len(hosted) != 4 {
+		t.Errorf("standalone: %q\nhosted:     %q", standalone, hosted)
+	}
+}
+
+func TestServerBorrowsTheAgentsModelInItsJournal(t *testing.T) {
+	u := newUser(t)
+	u.troupe(0, "run", "-f", example("sampling-host"), "the sea").says("The poet says: The tide goes out")
+	u.troupe(0, "runs", "show", "last", "--events").says(`"type":"model.lent"`, "verse about the sea")
+}
+
+// taskRequest makes a request of the newer era, as a client that takes tasks.
+func taskRequest(t *testing.T, url, method, name, params string) string {
+	t.Helper()
+	body := fmt.Sprintf(`{"jsonrpc": "2.0", "id": 1, "method": %q, "params": {%s, "_meta": {
+		"io.modelcontextprotocol/protocolVersion": "2026-07-28",
+		"io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+		"io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}}}`, method, params)
+	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {method}, "Mcp-Name": {name},
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	answer, _ := io.ReadAll(resp.Body) // what was cut fails the caller's check
+	return string(answer)
+}
+
+func TestHostedTaskSurvivesAKill(t *testing.T) {
+	u := newUser(t).withLedger(`[{call: {tool: l__write, arguments: {text: once, linger: 600000}}}, "I heard: {{ last }}"]`)
+	first := u.start("mcp", "--transport", "http", "--addr", "127.0.0.1:0")
+	handle := taskRequest(t, first.prints(`http://\S+/mcp`), "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`)
+	eventually(t, handle, func() bool { return u.read("ledger.txt") != "" })
+	first.kill()
+
+	id := u.troupe(0, "runs", "show", "last", "--json").result().ID
+	contains(t, handle, `"taskId":"`+id+`"`)
+	_, url := u.serve()
+	var task string
+	eventually(t, &task, func() bool {
+		task = taskRequest(t, url+"/mcp", "tasks/get", id, `"taskId": "`+id+`"`)
+		return !strings.Contains(task, `"working"`)
+	})
+	contains(t, task, `"completed"`, "outcome is unknown")
+	if got := u.read("ledger.txt"); got != "once\n" {
+		t.Errorf("the ledger has %q", got)
+	}
+}
+
+func TestPrintedConfigWorksFromAnyFolder(t *testing.T) {
+	u := newUser(t)
+	u.troupe(0, "init", "pack")
+	printed := u.troupe(0, "mcp", "-f", "pack", "--print-config", "claude-code").stdout.String()
+	other := newUser(t)
+	other.write("mcp.json", printed)
+	other.troupe(0, "tools", "call", "--mcp-config", "mcp.json", "assistant", `{"message": "one two"}`).says("has 2 words")
+}
