@@ -21,6 +21,8 @@ type schedule struct {
 	mu      sync.Mutex
 	offered map[string]offer
 	reaped  time.Time
+	front   int64 // the latest due time that a ticket has led to
+	swept   time.Time
 	changed chan struct{}
 }
 
@@ -33,6 +35,9 @@ type offer struct {
 // a look at it finds the timers, and any run whose ticket died with a worker.
 func (s *Store) Next(ctx context.Context, pack string) (string, error) {
 	s.db.follow()
+	if id := s.sweep(ctx, pack); id != "" {
+		return id, nil
+	}
 	var ticket string
 	for ctx.Err() == nil {
 		tickets, changed := s.db.tickets(pack), s.due.nextChange()
@@ -66,7 +71,34 @@ func (s *Store) Next(ctx context.Context, pack string) (string, error) {
 type candidate struct {
 	id    string
 	epoch int64
+	due   int64
 	from  time.Time
+}
+
+const dueRuns = `SELECT id, epoch, due, state FROM runs WHERE pack = $1 AND due > 0 `
+
+// sweep returns a run that the tickets have passed by, if there is one. A busy worker always
+// has a ticket, so timers, takeovers and lost tickets would otherwise wait for an empty queue.
+func (s *Store) sweep(ctx context.Context, pack string) string {
+	d := &s.due
+	d.mu.Lock()
+	front, recent := d.front, time.Since(d.swept) < d.reapEvery
+	d.mu.Unlock()
+	if front == 0 || recent {
+		return ""
+	}
+	var found []candidate
+	_ = s.db.read(ctx, 0, func(c conn) error { // look reports a failure
+		found = candidates(c.query(dueRuns+`AND due < $2 ORDER BY due LIMIT $3`, pack, front-d.grace.Microseconds(), d.outstanding()+1), 0)
+		return nil
+	})
+	id, _ := d.pick(found, 0)
+	if id == "" {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.swept = time.Now()
+	}
+	return id
 }
 
 // look returns a due run, or else how long to wait.
@@ -79,7 +111,6 @@ func (s *Store) look(ctx context.Context, pack, ticket string) (id string, wait 
 	}
 	var found []candidate
 	err = s.db.read(ctx, 0, func(c conn) error {
-		const dueRuns = `SELECT id, epoch, due, state FROM runs WHERE pack = $1 AND due > 0 `
 		if ticket != "" {
 			found = candidates(c.query(dueRuns+`AND id = $2`, pack, ticket), 0)
 		} else {
@@ -92,6 +123,7 @@ func (s *Store) look(ctx context.Context, pack, ticket string) (id string, wait 
 	}
 	if ticket != "" {
 		wait = 0 // if it is stale, look again at once
+		s.due.reach(found)
 	}
 	id, wait = s.due.pick(found, wait)
 	return id, wait, nil
@@ -101,13 +133,12 @@ func candidates(rows rows, grace time.Duration) []candidate {
 	var found []candidate
 	for scan := range rows {
 		var c candidate
-		var due int64
 		var state string
-		scan(&c.id, &c.epoch, &due, &state)
+		scan(&c.id, &c.epoch, &c.due, &state)
 		if state == string(store.Parked) {
-			c.from = fromMicros(due)
+			c.from = fromMicros(c.due)
 		} else if grace > 0 {
-			c.from = fromMicros(due).Add(grace)
+			c.from = fromMicros(c.due).Add(grace)
 		}
 		found = append(found, c)
 	}
@@ -131,6 +162,17 @@ func (d *schedule) pick(found []candidate, wait time.Duration) (string, time.Dur
 		wait = min(wait, left)
 	}
 	return "", wait
+}
+
+// reach moves the front up to what a ticket found, unless that has since parked until later.
+func (d *schedule) reach(found []candidate) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range found {
+		if c.from.IsZero() {
+			d.front = max(d.front, c.due)
+		}
+	}
 }
 
 // outstanding counts the runs that may be due and yet not be offered.
@@ -220,10 +262,11 @@ func (s *Store) holders(c conn) (dead, live []string, err error) {
 }
 
 // orphan takes the runs that meet a condition from their holder, and makes them due.
+// They have queued once, so they count as due since they were created.
 func (t *tx) orphan(condition string, args ...any) {
 	sql := `SELECT ` + runColumns + ` FROM runs WHERE holder <> '' AND ` + condition + ` ORDER BY n DESC FOR UPDATE`
 	for _, r := range scanRuns(t.query(sql, args...)) {
-		t.send(`UPDATE runs SET holder = '', due = $2 WHERE n = $1`, r.n, t.queue(r.Pack, r.ID))
+		t.send(`UPDATE runs SET holder = '', due = $2 WHERE n = $1`, r.n, min(t.queue(r.Pack, r.ID), max(r.Created.UnixMicro(), 1)))
 		t.roots, t.inboxes = append(t.roots, r.Root), append(t.inboxes, r.ID)
 	}
 }

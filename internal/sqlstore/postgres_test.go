@@ -23,6 +23,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("errors name the fix and never the password", func(t *testing.T) { openErrors(t, server.URL) })
 	t.Run("hands out a run by a ticket made in its transaction", func(t *testing.T) { ticketsAlone(t, server.NewDatabase(t)) })
 	t.Run("finds a run whose ticket is lost", func(t *testing.T) { lostTicket(t, server.NewDatabase(t)) })
+	t.Run("keeps no timer or takeover behind a long queue", func(t *testing.T) { longQueue(t, server.NewDatabase(t)) })
 	t.Run("applies once a write whose commit went unanswered", func(t *testing.T) { unansweredCommit(t, server.NewDatabase(t)) })
 	t.Run("retries a deadlock", func(t *testing.T) { deadlock(t, server.NewDatabase(t)) })
 	t.Run("carries on after a restart", func(t *testing.T) { restart(t, server) })
@@ -67,6 +68,24 @@ func lostTicket(t *testing.T, url string) {
 	create(t, s, "a", step(store.Ready))
 	execute(t, s, `DELETE FROM river_job`)
 	nextIs(t, s, "a")
+}
+
+func longQueue(t *testing.T, url string) {
+	s := open(t, url)
+	held := create(t, s, "orphan", step(store.Running))
+	timer := step(store.Parked)
+	timer.WakeAt = time.Now()
+	create(t, s, "timer", timer)
+	tickets := make(chan string, 2)
+	for _, id := range []string{"a", "b"} {
+		create(t, s, id, step(store.Ready))
+		tickets <- id
+	}
+	held.Abandon()
+	s.due.grace, s.db.(*postgres).queue.byPack = 0, map[string]chan string{pack: tickets}
+	for _, id := range []string{"a", "orphan", "timer", "b"} {
+		nextIs(t, s, id)
+	}
 }
 
 // cutter passes on what Postgres says, but when armed hangs up in place of confirming a commit.
