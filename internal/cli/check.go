@@ -58,7 +58,13 @@ func (s *session) check(ctx context.Context, offline bool) (*app.Report, error) 
 	if err != nil {
 		return nil, err
 	}
-	return a.Check(ctx, offline), ctx.Err()
+	report := a.Check(ctx, offline)
+	if s.databaseURL != "" && !offline {
+		for _, problem := range a.CheckVolumes(ctx) {
+			report.OK, report.Errors = false, append(report.Errors, problem.Error())
+		}
+	}
+	return report, ctx.Err()
 }
 
 func (s *session) printWiring(r *app.Report) {

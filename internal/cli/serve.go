@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -53,6 +54,11 @@ func (s *session) serve(ctx context.Context, config server.Config) error {
 	a, err := s.open(ctx, options)
 	if err != nil {
 		return err
+	}
+	if s.databaseURL != "" && config.Role != server.RoleAPI {
+		if err := errors.Join(a.CheckVolumes(ctx)...); err != nil {
+			return usage("%v", err)
+		}
 	}
 	if err := describePack(ctx, a, &config); err != nil {
 		return err
