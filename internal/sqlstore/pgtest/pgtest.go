@@ -22,7 +22,8 @@ const Password = "pg-test-password"
 
 // Server is a Postgres that lasts until its test ends.
 type Server struct {
-	URL string // of an empty database
+	URL  string // of an empty database
+	Sync bool   // sync to disk, from the next Start
 
 	t         testing.TB
 	bin, dir  string
@@ -84,7 +85,7 @@ func (s *Server) Start() {
 		s.t.Fatal(err)
 	}
 	defer log.Close()
-	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-F", "-N", "200", "-c", "shared_buffers=64MB")
+	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", fmt.Sprint("fsync=", s.Sync), "-N", "200", "-c", "shared_buffers=64MB")
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
@@ -106,6 +107,9 @@ func (s *Server) Stop() {
 		s.process = nil
 	}
 }
+
+// PID returns the process whose children are the server's other processes.
+func (s *Server) PID() int { return s.process.Process.Pid }
 
 // NewDatabase returns the URL of another empty database, which is quicker than another server.
 func (s *Server) NewDatabase(t testing.TB) string {
