@@ -26,6 +26,9 @@ type Rule struct {
 
 const doubtReason = "an earlier call of this tool was cut off, and may have taken effect"
 
+// ForkReason is why a fork asks about a call that no rule names.
+const ForkReason = "the run that this one was forked from may already have made this call"
+
 // gate returns the event that stands between a call and its start, if one does.
 func (s *State) gate(w *World, c *call, t *offer) journal.Body {
 	if c.verdict != nil && c.verdict.Decision != journal.Approve {
@@ -33,7 +36,7 @@ func (s *State) gate(w *World, c *call, t *offer) journal.Body {
 	}
 	rule, reason := w.Agent.ruleFor(t, c.Arguments)
 	if reason == "" && slices.Contains(s.Started.Fork.Ask, c.Name) {
-		reason = "the run that this one was forked from may already have made this call"
+		reason = ForkReason
 	}
 	doubt := s.doubted[c.Name]
 	if doubt != nil {

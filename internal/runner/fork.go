@@ -2,13 +2,14 @@ package runner
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"slices"
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Forking says where a fork leaves its original, and what it changes.
@@ -39,7 +40,7 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 		return nil, err
 	}
 	kept, left := split(events[1:], f.At)
-	if ask, err = r.risked(ctx, left); err != nil {
+	if ask, err = r.wrote(ctx, kept, left); err != nil {
 		return nil, err
 	}
 	// What the original was warned of happened too.
@@ -122,23 +123,34 @@ func split(events []journal.Event, at int64) (kept, left []journal.Body) {
 	return kept, left
 }
 
-// risked returns the tools that may have written in some events, or in the children that they started.
-func (r *Runner) risked(ctx context.Context, bodies []journal.Body) (tools []string, err error) {
-	for len(bodies) > 0 {
-		switch b := bodies[0].(type) {
+// wrote returns the tools that may have written in what a fork leaves, or in the children
+// that it started. Idempotent ones count, since they may deduplicate by the call's key.
+func (r *Runner) wrote(ctx context.Context, kept, left []journal.Body) ([]string, error) {
+	var called []string
+	harmless := map[string]bool{}
+	bodies := slices.Concat(kept, left)
+	for i := 0; i < len(bodies); i++ {
+		var err error
+		switch b := bodies[i].(type) {
+		case *journal.ToolsOffered:
+			var specs []tool.Spec
+			err = json.Unmarshal(b.Tools, &specs)
+			for _, spec := range specs {
+				harmless[spec.Name] = spec.ReadOnly || harmless[spec.Name]
+			}
 		case *journal.ToolStarted:
-			if !b.Repeatable {
-				tools = append(tools, b.Tool)
+			if i >= len(kept) {
+				called = append(called, b.Tool)
 			}
 		case *journal.WaitOpened:
-			if b.Child != "" {
+			if i >= len(kept) && b.Kind == journal.Child {
+				harmless[b.Tool] = true
 				err = r.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
 			}
 		}
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
+		if ignore(err, store.ErrNotFound) != nil {
 			return nil, err
 		}
-		bodies = bodies[1:]
 	}
-	return tools, nil
+	return slices.DeleteFunc(called, func(name string) bool { return harmless[name] }), nil
 }

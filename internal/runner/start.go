@@ -36,6 +36,8 @@ type Input struct {
 	Limits      journal.Limits
 	AutoApprove bool
 	HasCaller   bool
+	// Ask names tools to ask about as a fork does.
+	Ask []string
 	// Ancestry is what an outside caller says of the team members above it. It has no Runs.
 	Ancestry journal.Ancestry
 }
@@ -71,6 +73,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	started := &journal.RunStarted{
 		Agent: in.Agent, Input: in.Parts, Owner: in.Owner, Thread: in.Thread, Scope: id, Origin: r.Origin,
 		Limits: in.Limits, AutoApprove: in.AutoApprove, HasCaller: in.HasCaller, Ancestry: in.Ancestry,
+		Fork: journal.Fork{Ask: in.Ask},
 	}
 	if in.Thread == "" {
 		return r.begin(ctx, id, agent, started, state)
