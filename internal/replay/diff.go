@@ -118,10 +118,7 @@ func compareTurn(was, now *Turn, run *Run) *Difference {
 		return differ(was.Position, "the limit on output_tokens is no longer met", fmt.Sprintf("a reply of %d tokens", was.Usage.OutputTokens), "it is cut short")
 	}
 	// Only a team's steps can reply otherwise than was recorded.
-	same := func(a, b *Call) bool {
-		return a.Tool == b.Tool && (a.Arguments == nil || a.Arguments.equals(b.arguments()))
-	}
-	if !slices.EqualFunc(was.Calls, now.Calls, same) {
+	if !slices.EqualFunc(was.Calls, now.Calls, func(a, b *Call) bool { return a.Tool == b.Tool }) {
 		return differ(was.Position, "the steps now go otherwise", was.String(), now.String())
 	}
 	for i, c := range was.Calls {

@@ -93,7 +93,8 @@ func (p *Pattern) claim(calls []*Call, holders map[*Call]*Pattern, tried map[*Ca
 func (e *Expect) checkNotCalled(run *Run) *Difference {
 	made := madeCalls(run)
 	for _, p := range e.NotCalled {
-		if i := slices.IndexFunc(made, p.matches); i >= 0 {
+		// A condition that cannot be evaluated must not let a call slip by.
+		if i := slices.IndexFunc(made, func(c *Call) bool { matches, err := p.match(c); return matches || err != nil }); i >= 0 {
 			return differ(p.Position, "a call is made that should not be", "no "+p.String(), made[i].String())
 		}
 	}
@@ -101,12 +102,16 @@ func (e *Expect) checkNotCalled(run *Run) *Difference {
 }
 
 func (p *Pattern) matches(c *Call) bool {
+	matches, _ := p.match(c)
+	return matches
+}
+
+func (p *Pattern) match(c *Call) (bool, error) {
 	if !loop.Match(p.Tool, c.Tool) || p.Arguments != nil && !p.Arguments.within(c.arguments()) {
-		return false
+		return false, nil
 	}
 	when, _ := loop.NewCondition(p.When) // it compiled when it was read
-	holds, _ := when.Holds(c.Tool, []byte(c.arguments()))
-	return holds
+	return when.Holds(c.Tool, []byte(c.arguments()))
 }
 
 func (p *Pattern) String() string {

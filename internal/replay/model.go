@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/steps"
 	"github.com/troupe/troupe/model"
 )
 
@@ -19,7 +20,7 @@ var errNoReply = errors.New("the test has no more replies")
 
 // builtIn reports whether an agent's replies come from its team's steps, which cost
 // nothing and are part of the pack under test.
-func builtIn(a *runner.Agent) bool { return a.Models[0].Provider == "steps" }
+func builtIn(a *runner.Agent) bool { return a.Models[0].Provider == steps.Name }
 
 // recordedModel gives each run of an agent its next recorded reply.
 type recordedModel struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/steps"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -175,7 +176,9 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	turn.Model, turn.Took, t.next = t.next.Model, t.next.Took+took, Turn{Model: t.next.Model}
 	for i, c := range turn.Calls {
 		c.id, c.Outcome = callID(t.state.Turns, i), pending
-		t.calls[c.id] = c
+		if t.calls[c.id] = c; b.Model == steps.Name {
+			c.Arguments = nil // they are worded by troupe, and follow from the pack
+		}
 	}
 	if b.Stop == model.StopWindow && turn.Calls == nil { // to the loop, an overflow
 		t.next.Failure, t.next.Took = &Failure{model.Overflow, "the reply filled the context window"}, turn.Took
@@ -213,7 +216,7 @@ func (t *transcript) opened(b *journal.WaitOpened) {
 	case b.Kind == journal.Child:
 		t.children = append(t.children, b)
 	case b.Reason != "":
-		c.Approval, t.waits[b.ID] = &decision, &decision
+		c.Approval, t.waits[b.ID], c.askedByFork = &decision, &decision, b.Reason == loop.ForkReason
 	case b.Kind == journal.Approval || b.Kind == journal.Input:
 		q := &Question{Message: b.Message, Options: b.Options, Schema: JSON(b.Schema), URL: b.URL, Reply: decision}
 		c.Questions, t.waits[b.ID] = append(c.Questions, q), &q.Reply
@@ -249,6 +252,11 @@ func (t *transcript) tidy() {
 		t.Turns = append(t.Turns, &last)
 	}
 	for _, c := range t.calls {
+		if c.askedByFork && c.Approval.Decision == journal.Approve {
+			c.Approval = nil // it says nothing of the pack
+		} else if c.askedByFork {
+			t.test.Ask = slices.Compact(slices.Sorted(slices.Values(append(t.test.Ask, c.Tool))))
+		}
 		c.Questions = slices.DeleteFunc(c.Questions, func(q *Question) bool { return q.Reply.Decision == journal.Withdrawn })
 		if c.Approval != nil && c.Approval.Decision == journal.Withdrawn {
 			c.Approval.Decision = undecided

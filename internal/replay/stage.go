@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/memstore"
 	"github.com/troupe/troupe/internal/runner"
 )
@@ -49,7 +50,7 @@ type cue struct {
 // play runs the test's thread, and returns the ID of its last run. That is an earlier
 // one if it has not ended, since nothing can then follow it.
 func (st *stage) play(ctx context.Context) (id string, err error) {
-	in := runner.Input{}
+	in := runner.Input{Ask: st.test.Ask}
 	if len(st.test.Earlier) > 0 {
 		in.Thread = runner.NewID()
 	}
@@ -170,9 +171,9 @@ func (s *scene) cast(calls []*Call) {
 		s.cues[callID(s.turns, i)] = cues[i]
 	}
 	for _, fits := range []func(recorded, c *Call) bool{
-		func(recorded, c *Call) bool { return !s.used[recorded] && recorded.Arguments.equals(c.Arguments) },
-		func(recorded, c *Call) bool { return !s.used[recorded] },
-		func(recorded, c *Call) bool { return recorded.Arguments.equals(c.Arguments) },
+		func(recorded, c *Call) bool { return !s.used[recorded] && recorded.arguments().equals(c.arguments()) },
+		func(recorded, c *Call) bool { return recorded.arguments().equals(c.arguments()) },
+		func(recorded, _ *Call) bool { return !s.used[recorded] },
 	} {
 		for i, c := range calls {
 			if cues[i].Call != nil {
@@ -215,11 +216,11 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 
 // decision is what was said to a wait. An approval that is new is given, so that the rest
 // of the run can be compared or rewritten, unless that would let a real call through.
-func (c *cue) decision(w *journal.WaitOpened, real bool) Decision {
+func (c *cue) decision(w *journal.WaitOpened, liveTools bool) Decision {
 	switch {
 	case w.Reason != "" && c.Call != nil && c.Approval != nil:
 		return *c.Approval
-	case w.Reason != "" && !real:
+	case w.Reason != "" && !liveTools, w.Reason == loop.ForkReason:
 		return Decision{Decision: journal.Approve}
 	case w.Reason == "" && c.Call != nil && c.asked < len(c.Questions):
 		c.asked++

@@ -63,6 +63,10 @@ func Open(o Options) (*Suite, error) {
 	}
 	if !o.LiveModel {
 		s.forgiveUnset()
+	} else if o.App.Model != "" && o.App.Endpoint == "" {
+		if _, err := s.app.Models(o.App.Model); err != nil { // once, and not for each test
+			return nil, err
+		}
 	}
 	if s.Records == nil {
 		s.Records = memstore.New()

@@ -27,7 +27,9 @@ type Test struct {
 	// Earlier holds the runs before this one on its thread, oldest first.
 	Earlier []*Run `json:"earlier,omitempty"`
 	Run
-	Expect Expect `json:"expect"`
+	// Ask names the tools that a fork asked about, and was not allowed.
+	Ask    []string `json:"ask,omitempty"`
+	Expect Expect   `json:"expect"`
 	// Instructions are those that the replies were written under, by agent.
 	Instructions map[string]string `json:"instructions,omitempty"`
 	Tools        []Tool            `json:"tools,omitempty"`
@@ -96,8 +98,9 @@ type Call struct {
 	Varies     bool     `json:"varies,omitempty"` // a live server may return something else
 	Took       Duration `json:"took,omitempty" is:"nonnegative"`
 
-	id      string // in the journal that it was just recorded from
-	started bool
+	id          string // in the journal that it was just recorded from
+	started     bool
+	askedByFork bool
 }
 
 // Outcome says how far a call got.

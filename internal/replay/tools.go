@@ -23,12 +23,14 @@ func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 	add := func(t Tool) {
 		server := s.serverOf(t.Name)
 		// A team's own tools belong to no server, and its members are allowed them by name.
-		if seen[t.Name] || server == nil && (!slices.Contains(agent.Allow, t.Name) || strings.HasPrefix(t.Name, memberPrefix)) {
+		ofTeam := server == nil && slices.Contains(agent.Allow, t.Name) && !strings.HasPrefix(t.Name, memberPrefix)
+		if seen[t.Name] || !ofTeam && (server == nil || server.Disabled) {
 			return
 		}
 		if seen[t.Name] = true; server != nil && t.Unmarked {
 			names := func(glob string) bool { return loop.Match(glob, t.Name) }
 			t.ReadOnly, t.Idempotent = slices.ContainsFunc(server.ReadOnly, names), slices.ContainsFunc(server.Idempotent, names)
+			t.Unmarked = !t.ReadOnly && !t.Idempotent
 		}
 		specs = append(specs, tool.Spec{
 			Name: t.Name, Description: t.Description, Input: []byte(t.Input),
@@ -48,7 +50,7 @@ func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 
 func (s *Suite) serverOf(name string) *pack.Server {
 	for _, server := range s.app.Pack.Servers {
-		if !server.Disabled && strings.HasPrefix(name, server.Name+"__") {
+		if strings.HasPrefix(name, server.Name+"__") {
 			return server
 		}
 	}

@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"encoding/xml"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/puppet"
+	"github.com/troupe/troupe/internal/replay"
+	"github.com/troupe/troupe/internal/testenv"
+)
+
+func (u *user) change(name, from, to string) {
+	u.t.Helper()
+	contains(u.t, u.read(name), from)
+	u.write(name, strings.Replace(u.read(name), from, to, 1))
+}
+
+// seqOf returns the number of the nth event of a type in a run, from 1, as an argument.
+func (u *user) seqOf(run, eventType string, n int) string {
+	u.t.Helper()
+	events := u.troupe(0, "runs", "show", run, "--events").events()
+	return fmt.Sprint(slices.DeleteFunc(events, func(e journal.Event) bool { return e.Body.Type() != eventType })[n-1].Seq)
+}
+
+func TestInitWritesATestThatPassesUntilThePackChanges(t *testing.T) {
+	u := newUser(t)
+	u.troupe(0, "init")
+	u.set("TROUPE_DATA_DIR=" + filepath.Join(u.dir, "troupe.yaml", "cannot-exist"))
+	if out := u.troupe(0, "test").says("1 passed").String(); strings.Contains(out, "note:") {
+		t.Errorf("the test is out of date:\n%s", out)
+	}
+	u.change("troupe.yaml", "toolbox__word_count, toolbox__current_time", "toolbox__current_time")
+	u.write("tests/deep/fine.yml", "input: Hi\nturns: [Hello]\n")
+	report := decode[struct {
+		Passed, Failed int
+		Tests          []replay.Result
+	}](t, u.troupe(1, "test", "--json", "--junit", "out/junit.xml").says("tests/count.yaml:7: turn 1", "no longer allowed").stdout.String())
+	if report.Passed != 1 || report.Failed != 1 || report.Tests[0].Differences[0].Line != 7 {
+		t.Errorf("got %+v", report)
+	}
+	var junit struct {
+		Cases []struct {
+			Failure string `xml:"failure"`
+		} `xml:"testsuite>testcase"`
+	}
+	if err := xml.Unmarshal([]byte(u.read("out/junit.xml")), &junit); err != nil || len(junit.Cases) != 2 || junit.Cases[0].Failure == "" || junit.Cases[1].Failure != "" {
+		t.Errorf("%v in %s", err, u.read("out/junit.xml"))
+	}
+	u.troupe(0, "test", "--update").says("updated tests/count.yaml")
+	u.troupe(0, "test")
+
+	u.write("tests/wrong.yaml", "input: Hi\ntrns: []\n")
+	u.troupe(2, "test").says(`tests/wrong.yaml:2: unknown key "trns"; did you mean "turns"?`, "2 passed")
+	u.troupe(2, "test", "--model", "fixed").says("--live-model")
+}
+
+func TestModelsAreComparedSideBySide(t *testing.T) {
+	u := newUser(t)
+	u.troupe(0, "init")
+	p := u.troupe(1, "test", "--live-model", "--model", "demo", "--model", "fixed", "--repeat", "3")
+	contains(t, strings.Join(strings.Fields(p.stdout.String()), " "), "TEST demo fixed tests/count.yaml 3/3 0/3 pass rate 100% 0% mean turns 2.0 1.0 mean cost")
+	u.troupe(2, "test", "--live-model", "--model", "dmeo").says(`did you mean "demo"`)
+}
+
+func TestARunThroughLlamaAndTheFilesystemServerReplaysWithBothAbsent(t *testing.T) {
+	u := newUser(t)
+	t.Run("record", func(t *testing.T) { // llama.cpp stops with it
+		u.withFilesystem("Buy oat milk.", "provider: openai-compat, base_url: "+puppet.Llama(t, readsTheNote))
+		u.troupe(0, "run", "What does my note say?")
+		u.troupe(0, "runs", "save", "last", "tests/note.yaml")
+		u.troupe(2, "runs", "save", "last", "tests/note.yaml").says("--force")
+		u.troupe(0, "test", "--live-model")
+	})
+	if u.read("tests/note.yaml") == "" {
+		t.Skip("nothing was recorded")
+	}
+	u.troupe(0, "test", "--live-tools")
+	u.write("notes.txt", "Buy soy milk.")
+	u.troupe(1, "test", "--live-tools").says("- returned: Buy oat milk.", "+ returned: Buy soy milk.")
+
+	u.change("troupe.yaml", testenv.NodeProgram(t, "mcp-server-filesystem"), "./absent")
+	if err := os.Remove(filepath.Join(u.dir, "notes.txt")); err != nil {
+		t.Fatal(err)
+	}
+	u.env = nil
+	u.troupe(0, "test").says("ok      tests/note.yaml 2 turns")
+}
+
+const writesThenPays = `[{call: {tool: l__write, arguments: {text: "{{ input }}"}}}, {call: {tool: l__pay, arguments: {text: paid}}}, "{{ last }}"]`
+
+func TestAForkRepeatsNoWriteUnaskedAndLeavesItsOriginalAlone(t *testing.T) {
+	u := newUser(t).withLedger(writesThenPays)
+	id := u.troupe(0, "run", "--json", "--yes", "--thread", "t", "one").result().ID
+	before := u.troupe(0, "runs", "show", id, "--events").String()
+	ledger := func(want string) {
+		t.Helper()
+		if got := strings.Join(strings.Fields(u.read("ledger.txt")), " "); got != want {
+			t.Fatalf("the ledger has %q, want %q", got, want)
+		}
+	}
+
+	for at := range strings.Count(before, "\n") {
+		fork := u.start("runs", "fork", id, "--at", fmt.Sprint(at+1), "--json")
+		if code := fork.wait(); code != 0 && code != 4 || fork.result().ID == id || fork.result().Thread != "" {
+			t.Fatalf("at %d: %s", at+1, fork)
+		}
+		u.troupe(0, "runs", "save", "last", fmt.Sprintf("tests/%d.yaml", at+1))
+	}
+	ledger("one paid")
+	u.troupe(0, "test")
+
+	fork := u.troupe(4, "runs", "fork", id, "--at", u.seqOf(id, "wait.closed", 1), "--json").result()
+	if fork.Waiting[0].Tool != "l__pay" || fork.Turns != 2 || fork.Usage.InputTokens != 0 {
+		t.Errorf("got %+v", fork)
+	}
+	u.troupe(0, "approvals", "approve", fork.Waiting[0].ID, "--resume")
+	ledger("one paid paid")
+	u.troupe(0, "runs", "fork", id, "--at", "1", "--input", "two", "--yes")
+	ledger("one paid paid two paid")
+	u.troupe(0, "runs", "fork", id, "--at", u.seqOf(id, "tool.finished", 1), "--model", "fixed").says("This is the fixed model")
+	u.troupe(2, "runs", "fork", id, "--at", "99").says("no event 99")
+
+	if after := u.troupe(0, "runs", "show", id, "--events").String(); after != before {
+		t.Errorf("the original changed:\n%s", after)
+	}
+}
+
+func TestAForkTakesAnotherDecision(t *testing.T) {
+	u := newUser(t).withLedger(writesThenPays)
+	id := u.troupe(4, "run", "--json", "one").result().ID
+	at := u.seqOf(id, "wait.opened", 1)
+	u.troupe(2, "runs", "fork", id, "--at", "1", "--deny").says("nothing to decide", at)
+	u.change("troupe.yaml", "[l__*]", "[l__*], approve: none")
+	u.troupe(0, "runs", "fork", id, "--at", at, "--deny", "--note", "Not today.").says("it was denied", "Not today.")
+	u.troupe(0, "runs", "fork", id, "--at", at, "--approve")
+	if ledger, original := u.read("ledger.txt"), u.troupe(0, "runs", "show", id, "--json").result(); ledger != "one\npaid\n" || len(original.Waiting) != 1 {
+		t.Errorf("the ledger has %q, and the original is %+v", ledger, original)
+	}
+}
+
+func TestAForkOfATeamHasItsFilesAndGuardsItsChildrensWrites(t *testing.T) {
+	u := newUser(t).set("TROUPE_PACK=" + example("doc-review"))
+	waiting := u.troupe(4, "run", "--json", "A launch plan").result()
+	u.troupe(0, "approvals", "approve", waiting.Waiting[0].ID, "--resume")
+	fork := u.troupe(4, "runs", "fork", waiting.ID, "--at", u.seqOf(waiting.ID, "wait.opened", 2), "--json").result()
+	if w := fork.Waiting[0]; w.Tool != "mem__add" || w.Run == fork.ID || !strings.Contains(string(w.Arguments), "A launch plan") {
+		t.Errorf("got %+v", w)
+	}
+}
