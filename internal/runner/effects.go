@@ -20,6 +20,25 @@ var (
 	errDisowned  = errors.New("a run above it has ended for good")
 )
 
+// launch runs an effect on the goroutine of an earlier one, if that is free: growing a new
+// stack for each takes 7% of a turn's CPU.
+func (x *execution) launch(effect func()) {
+	select {
+	case x.reuse <- effect:
+	default:
+		go func() {
+			for {
+				effect()
+				select {
+				case effect = <-x.reuse:
+				case <-x.over:
+					return
+				}
+			}
+		}()
+	}
+}
+
 // post has the execution's goroutine call handle, and reports whether it will.
 func (x *execution) post(handle func() error) bool {
 	select {
@@ -65,7 +84,7 @@ func guarded[T any](call func() (*T, error)) (result *T, err error) {
 func (x *execution) look() {
 	x.busy, x.stale = true, false
 	ancestors := x.state.Started.Ancestry.Runs
-	go func() {
+	x.launch(func() {
 		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
 		budgets, err := x.r.budgets(x.effects, ancestors)
 		x.post(func() error {
@@ -83,7 +102,7 @@ func (x *execution) look() {
 			}
 			return err
 		})
-	}()
+	})
 }
 
 func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, error) {
@@ -110,7 +129,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 	ask.Request.Scratch = x.scratch[ask.Model]
 	stream := x.stream()
 	ask.Request.OnDelta = stream.write
-	go func() {
+	x.launch(func() {
 		began := time.Now()
 		ctx := x.effects
 		if ask.Timeout > 0 {
@@ -131,7 +150,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 			}
 			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took)))
 		})
-	}()
+	})
 }
 
 func (x *execution) callTool(action loop.CallTool) {
@@ -139,7 +158,7 @@ func (x *execution) callTool(action loop.CallTool) {
 	call := &openCall{x: x, id: action.Started.Call, after: x.state.Seq}
 	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
 	x.calls[call.id], action.Call.Host = call, call
-	go func() {
+	x.launch(func() {
 		defer stop(nil)
 		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
 		took := call.clock.stop()
@@ -151,7 +170,7 @@ func (x *execution) callTool(action loop.CallTool) {
 			call.hangUp()
 			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, x.took(call.id, took))...)
 		})
-	}()
+	})
 }
 
 // farewellTime bounds telling a server that its task is no longer wanted.

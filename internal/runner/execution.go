@@ -27,6 +27,7 @@ type execution struct {
 
 	wake     chan struct{}
 	outcomes chan func() error
+	reuse    chan func() // read by the goroutines whose effect has returned
 	over     chan struct{}
 	spawned  func() // told of each child run that it creates
 
@@ -42,7 +43,7 @@ type execution struct {
 func (r *Runner) newExecution() *execution {
 	return &execution{
 		r: r, stale: true, spawned: func() {},
-		wake: make(chan struct{}, 1), outcomes: make(chan func() error), over: make(chan struct{}),
+		wake: make(chan struct{}, 1), outcomes: make(chan func() error), reuse: make(chan func()), over: make(chan struct{}),
 		calls: map[string]*openCall{}, scratch: map[int]*any{},
 	}
 }
