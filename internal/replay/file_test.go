@@ -142,9 +142,9 @@ func TestMalformedCallsBigNumbersAndMediaReplayAsTheyWere(t *testing.T) {
 	const big = `{"id":12345678901234567890123}`
 	picture := model.Part{Type: model.MediaPart, MIME: "image/png", Data: []byte("\x89PNG\x00\xff")}
 	r := newRig(t, scripted(`[Unused.]`))
-	r.orders.do["orders__get"] = func(context.Context, *tool.Call) (*tool.Result, error) {
+	r.orders.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) {
 		return &tool.Result{Content: []model.Part{model.Text("a\x00b"), picture}}, nil
-	}
+	})
 	var last *model.Request
 	r.options.Models = func(string, func() ([]model.Model, error)) ([]model.Model, error) {
 		return []model.Model{modelFunc{"odd", func(req *model.Request) (*model.Reply, error) {

@@ -129,12 +129,12 @@ func TestRetriesFallbacksTasksAndCompactionReplayWithoutSleeping(t *testing.T) {
 				models, err := own()
 				return []model.Model{down, models[0]}, err
 			}
-			r.orders.do["orders__get"] = func(_ context.Context, call *tool.Call) (*tool.Result, error) {
+			r.orders.on("orders__get", func(_ context.Context, call *tool.Call) (*tool.Result, error) {
 				if call.Resume == nil {
 					return &tool.Result{Pending: &tool.Pending{After: time.Hour}}, nil
 				}
 				return tool.Text(strings.Repeat(call.Key, 200)), nil
-			}
+			})
 			run := r.run(runner.Input{})
 			var types string
 			r.must(r.runner().Events(t.Context(), run.ID, 0, func(e journal.Event) error { types += e.Body.Type(); return nil }))
@@ -152,11 +152,11 @@ func TestRetriesFallbacksTasksAndCompactionReplayWithoutSleeping(t *testing.T) {
 func TestACrashInAWriteReplaysAsAnUnknownOutcomeAndItsDoubt(t *testing.T) {
 	r := newRig(t, scripted(`[{call: {tool: orders__refund}, repeat: 2}, Done.]`))
 	ctx, crash := context.WithCancel(t.Context())
-	r.orders.do["orders__refund"] = func(ctx context.Context, _ *tool.Call) (*tool.Result, error) {
+	r.orders.on("orders__refund", func(ctx context.Context, _ *tool.Call) (*tool.Result, error) {
 		crash()
 		<-ctx.Done()
 		return nil, ctx.Err()
-	}
+	})
 	id, err := r.runner().Start(ctx, runner.Input{Agent: "support", Parts: []model.Part{model.Text("Go.")}})
 	r.must(err)
 	if _, err := r.runner().Carry(ctx, id); !errors.Is(err, context.Canceled) {
@@ -174,15 +174,15 @@ func TestACrashInAWriteReplaysAsAnUnknownOutcomeAndItsDoubt(t *testing.T) {
 func TestErrorsQuestionsAndBorrowedRepliesReplay(t *testing.T) {
 	r := newRig(t, scripted(`[{calls: [{tool: orders__get}, {tool: orders__down}, {tool: orders__refund}]}, Done.]`))
 	r.orders.specs = append(r.orders.specs, tool.Spec{Name: "orders__down"})
-	r.orders.do["orders__get"] = func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Error("No such order."), nil }
-	r.orders.do["orders__down"] = func(context.Context, *tool.Call) (*tool.Result, error) { return nil, tool.ErrNotStarted }
-	r.orders.do["orders__refund"] = func(ctx context.Context, call *tool.Call) (*tool.Result, error) {
+	r.orders.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Error("No such order."), nil })
+	r.orders.on("orders__down", func(context.Context, *tool.Call) (*tool.Result, error) { return nil, tool.ErrNotStarted })
+	r.orders.on("orders__refund", func(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 		if call.Resume == nil {
 			return &tool.Result{Pending: &tool.Pending{Questions: []tool.Question{{Key: "why", Message: "Why?", Schema: []byte(`{"type":"object"}`)}}}}, nil
 		}
 		_, err := call.Host.Complete(ctx, &model.Request{})
 		return tool.Text("Because " + string(call.Resume.Answers["why"].Content)), err
-	}
+	})
 	r.save(r.run(runner.Input{}))
 	run := r.run(runner.Input{}, runner.Decision{Approve: true, Content: []byte(`{"it":"broke"}`)})
 	r.save(run)
@@ -303,7 +303,7 @@ func TestLiveToolsWriteOnlyWhenToldAndNeverWhatWasDenied(t *testing.T) {
 
 func TestLiveToolsCatchAServersChange(t *testing.T) {
 	other := func(o *orders) {
-		o.do["orders__get"] = func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Text("Gone."), nil }
+		o.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Text("Gone."), nil })
 	}
 	for want, change := range map[string]func(*orders){
 		"+ returned: Gone.":                      other,

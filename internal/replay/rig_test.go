@@ -58,8 +58,12 @@ type orders struct {
 	specs  []tool.Spec
 	mu     sync.Mutex
 	called []string
-	do     map[string]func(context.Context, *tool.Call) (*tool.Result, error) // by default a call is echoed
+	do     map[string]handler // by default a call is echoed
 }
+
+type handler func(context.Context, *tool.Call) (*tool.Result, error)
+
+func (o *orders) on(name string, do handler) { o.do[name] = do }
 
 func (o *orders) List(context.Context) ([]tool.Spec, error) { return o.specs, nil }
 
@@ -85,7 +89,7 @@ type rig struct {
 func newRig(t testing.TB, pack string) *rig {
 	r := &rig{TB: t, dir: t.TempDir(), store: memstore.New(), orders: &orders{
 		specs: []tool.Spec{{Name: "orders__get", ReadOnly: true}, {Name: "orders__refund"}},
-		do:    map[string]func(context.Context, *tool.Call) (*tool.Result, error){},
+		do:    map[string]handler{},
 	}}
 	r.file = filepath.Join(r.dir, "tests", "saved.yaml")
 	r.options = app.Options{Path: r.dir, DataDir: t.TempDir()}

@@ -150,9 +150,10 @@ func (st *stage) observe(ctx context.Context, r *runner.Runner, e journal.Event)
 			s.cast(turnOf(b.Reply).Calls)
 		})
 	case *journal.WaitOpened:
-		if b.Kind == journal.Child {
+		switch b.Kind {
+		case journal.Child:
 			st.follow(b.Child, cmp.Or(st.cue(e.Run, b.Call).Call, &Call{}).Run)
-		} else if b.Kind == journal.Approval || b.Kind == journal.Input {
+		case journal.Approval, journal.Input:
 			if err := st.decide(ctx, r, e.Run, b); err != nil {
 				st.report(&st.faults, "%s: %v", b.Tool, err)
 			}

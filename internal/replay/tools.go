@@ -90,7 +90,7 @@ func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result
 	}
 	for !t.stage.suite.LiveModel && c.sampled < len(c.Sampling) {
 		if _, err := (lender{call.Host, t.stage, c}).Complete(ctx, &model.Request{}); err != nil {
-			return tool.Error(err.Error()), nil //nolint:nilerr // as a server reports it
+			return tool.Error(err.Error()), nil // as a server reports it
 		}
 	}
 	t.returning(call, c)
