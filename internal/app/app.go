@@ -142,6 +142,9 @@ func (a *App) Attach(s store.Store) {
 	})
 }
 
+// Options returns the options that are in force.
+func (a *App) Options() Options { return a.options }
+
 // Close stops the servers.
 func (a *App) Close() {
 	if a.Shelf != nil {

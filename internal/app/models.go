@@ -23,6 +23,19 @@ func (e *droppedError) Error() string {
 // Models returns an alias or PROVIDER/MODEL and then its fallbacks, less those that lack a credential.
 func (a *App) Models(ref string) ([]model.Model, error) { return a.modelChain(ref, "") }
 
+// SwitchModel replaces --model and --endpoint while no run is under way, leaving the servers
+// running. If the named agent cannot use the new model, nothing changes.
+func (a *App) SwitchModel(agent, ref, endpoint string) error {
+	before := a.options
+	a.options.Model, a.options.Endpoint, a.agents.built = ref, endpoint, nil
+	if _, err := a.Agent(agent); err != nil {
+		a.options.Model, a.options.Endpoint, a.agents.built = before.Model, before.Endpoint, nil
+		return err
+	}
+	a.Runner.Origin = a.origin()
+	return nil
+}
+
 // agentModels applies --model and --endpoint to what an agent names.
 func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
 	if a.options.EveryModel != nil {
