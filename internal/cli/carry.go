@@ -150,16 +150,22 @@ func (d *driver) hold(ctx context.Context, id string) {
 }
 
 func (d *driver) ask(ctx context.Context, w runner.Wait) (decided bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := d.untilDrained(ctx)
 	defer cancel()
+	return d.asker.decide(ctx, d.runner, w)
+}
+
+// untilDrained returns a context that also ends once SIGTERM has handed the runs back.
+func (d *driver) untilDrained(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		select {
 		case <-d.drained:
-			cancel()
+			cancel(exitHandedBack)
 		case <-ctx.Done():
 		}
 	}()
-	return d.asker.decide(ctx, d.runner, w)
+	return ctx, func() { cancel(nil) }
 }
 
 // advise says why a run stopped short, and what to type next.

@@ -148,12 +148,10 @@ func (s *session) watchSignals() (context.Context, func()) {
 		signalled := false
 		for sig := range signals {
 			s.mu.Lock()
-			interrupt, terminate := s.onInterrupt, s.onTerminate
-			s.onInterrupt = nil
+			terminate := s.onTerminate
 			s.mu.Unlock()
 			switch {
-			case sig == os.Interrupt && interrupt != nil:
-				interrupt()
+			case sig == os.Interrupt && s.interrupt():
 				continue
 			case signalled:
 				os.Exit(int(exitCancelled))
@@ -170,6 +168,26 @@ func (s *session) watchSignals() (context.Context, func()) {
 		close(signals)
 		cancel()
 	}
+}
+
+// divertInterrupt has the next Ctrl-C call do, and not end the command, until undo is called.
+func (s *session) divertInterrupt(do func()) (undo func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onInterrupt = do
+	return func() { s.divertInterrupt(nil) }
+}
+
+// interrupt acts on a diverted Ctrl-C, and reports whether there was a diversion.
+func (s *session) interrupt() bool {
+	s.mu.Lock()
+	do := s.onInterrupt
+	s.onInterrupt = nil
+	s.mu.Unlock()
+	if do != nil {
+		do()
+	}
+	return do != nil
 }
 
 // drainOnTerminate has SIGTERM hand the runner's runs back, and returns a channel that is closed when it has.

@@ -63,26 +63,36 @@ func (s *session) toolsList() *cobra.Command {
 		Example: "  troupe tools list\n  troupe tools list -a support --json\n  troupe tools list --mcp-config .mcp.json",
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			_, specs, err := s.shelf(ctx, agent, "*")
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case s.json:
-				return s.printJSON(append([]tool.Spec{}, specs...))
-			case len(specs) == 0:
-				s.say("No tools. A pack lists its servers under servers, and an agent its tools under tools.")
-				return nil
 			}
-			var rows [][]string
-			for _, spec := range specs {
-				rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(s.redactor.String(spec.Description), 80)})
-			}
-			s.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
-			return nil
+			return s.printTools(specs)
 		}),
 	}
 	s.addAgentFlag(cmd, &agent)
 	s.addServerFlag(cmd)
 	return cmd
+}
+
+func (s *session) printTools(specs []tool.Spec) error {
+	switch {
+	case s.json:
+		return s.printJSON(append([]tool.Spec{}, specs...))
+	case len(specs) == 0:
+		s.say("No tools. A pack lists its servers under servers, and an agent its tools under tools.")
+		return nil
+	}
+	room := 80
+	if s.stdout.Live {
+		longest := slices.MaxFunc(specs, func(a, b tool.Spec) int { return len(a.Name) - len(b.Name) })
+		room = max(s.stdout.Width()-len(longest.Name+"  destructive  "), 20)
+	}
+	var rows [][]string
+	for _, spec := range specs {
+		rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(s.redactor.String(spec.Description), room)})
+	}
+	s.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
+	return nil
 }
 
 func effect(spec tool.Spec) string {

@@ -47,18 +47,23 @@ type Style string
 
 // The styles.
 const (
-	Bold   Style = "1"
-	Dim    Style = "2"
-	Italic Style = "3"
-	Red    Style = "31"
-	Green  Style = "32"
-	Yellow Style = "33"
-	Cyan   Style = "36"
+	Bold      Style = "1"
+	Dim       Style = "2"
+	Italic    Style = "3"
+	Underline Style = "4"
+	Struck    Style = "9"
+	Red       Style = "31"
+	Green     Style = "32"
+	Yellow    Style = "33"
+	Cyan      Style = "36"
 )
+
+// With returns both styles at once. The empty Style is plain.
+func (s Style) With(other Style) Style { return Style(strings.TrimPrefix(string(s+";"+other), ";")) }
 
 // Paint styles text, if the screen shows colour.
 func (s *Screen) Paint(style Style, text string) string {
-	if !s.color || text == "" {
+	if !s.color || style == "" || text == "" {
 		return text
 	}
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"

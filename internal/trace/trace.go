@@ -68,6 +68,9 @@ func (t *Trace) Event(e journal.Event) {
 	defer t.mu.Unlock()
 	if b, ok := e.Body.(*journal.RunStarted); ok {
 		t.runs[e.Run] = place{b.Agent, len(b.Ancestry.Runs)}
+		if len(b.Ancestry.Runs) == 0 {
+			t.meter = Meter{}
+		}
 	}
 	t.count(e)
 	t.activity = ""
@@ -105,10 +108,16 @@ func (t *Trace) delta(d runner.Delta) {
 
 // Warn prints a warning, around the status line.
 func (t *Trace) Warn(message string) {
+	t.Interject(func() { fmt.Fprintln(t.screen, t.screen.Paint(terminal.Yellow, "warning:"), terminal.Safe(message)) })
+}
+
+// Interject takes the status line away while write prints whole lines.
+func (t *Trace) Interject(write func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.erase()
-	fmt.Fprintln(t.screen, t.screen.Paint(terminal.Yellow, "warning:"), terminal.Safe(message))
+	t.activity = ""
+	write()
 }
 
 // line is one row of the trace. Only its detail is cut to fit.
