@@ -3,6 +3,7 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -47,6 +48,9 @@ type Options struct {
 	// AGENT, TEAM or TEAM/MEMBER; own builds the pack's, and need not be called.
 	Models func(name string, own func() ([]model.Model, error)) ([]model.Model, error)
 	Tools  func(name string, own func() (tool.Set, error)) (tool.Set, error)
+
+	// CallMeta returns extra _meta for a call to an MCP server.
+	CallMeta func(context.Context, *tool.Call) map[string]any
 
 	Patience time.Duration // see runner.Config
 	Warn     func(string)
@@ -135,7 +139,9 @@ func New(p *pack.Pack, o Options) (*App, error) {
 
 // Attach gives the App its store, which the caller still closes, after the App.
 func (a *App) Attach(s store.Store) {
-	a.Shelf = shelf.New(a.servers(s), shelf.Options{Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version()})
+	a.Shelf = shelf.New(a.servers(s), shelf.Options{
+		Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version(), Meta: a.options.CallMeta,
+	})
 	a.Runner = runner.New(runner.Config{
 		Store: s, Pack: a.Pack.Name, Agents: a.Agent, Origin: a.origin(), Redactor: a.options.Redactor,
 		Notify: a.Pack.Notify != nil && (a.Pack.Notify.URL != "" || a.Pack.Notify.Unset != nil), Patience: a.options.Patience,

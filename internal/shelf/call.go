@@ -120,7 +120,7 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 func (c *call) stamp() {
 	c.meta = mcp.Meta{}
 	if extra := c.session.server.shelf.opts.Meta; extra != nil {
-		maps.Copy(c.meta, extra(c.ctx))
+		maps.Copy(c.meta, extra(c.ctx, c.Call))
 	}
 	c.meta["progressToken"] = c.id
 	if c.Key != "" {

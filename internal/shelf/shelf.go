@@ -73,7 +73,7 @@ type Options struct {
 	// Redactor learns each OAuth token that is sent, in case a server echoes it.
 	Redactor *redact.Redactor
 	// Meta returns extra _meta for a call, such as its trace context.
-	Meta func(context.Context) map[string]any
+	Meta func(context.Context, *tool.Call) map[string]any
 }
 
 const (
