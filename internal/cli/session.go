@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/internal/terminal"
 	"github.com/troupe/troupe/internal/trace"
 	"github.com/troupe/troupe/store"
@@ -32,6 +33,7 @@ type session struct {
 	redactor       *redact.Redactor
 
 	store   store.Store
+	tracer  *telemetry.Tracer // nil unless spans are exported
 	closers []func()
 
 	mu          sync.Mutex
@@ -42,7 +44,7 @@ type session struct {
 func newSession() *session {
 	s := &session{stdout: terminal.New(os.Stdout), stderr: terminal.New(os.Stderr), redactor: redact.New()}
 	s.trace = trace.New(s.stderr)
-	s.options.Warn, s.options.Redactor = s.warn, s.redactor
+	s.options.Warn, s.options.Redactor, s.options.CallMeta = s.warn, s.redactor, s.traceContext
 	return s
 }
 
@@ -90,6 +92,7 @@ func (s *session) openStore(ctx context.Context) (store.Store, error) {
 		}
 		s.store = opened
 		s.closers = append(s.closers, func() { opened.Close() })
+		s.startTracing()
 	}
 	return s.store, nil
 }
@@ -105,6 +108,7 @@ func (s *session) open(ctx context.Context, options app.Options) (*app.App, erro
 		return nil, err
 	}
 	a.Attach(runs)
+	s.traceRuns(a.Runner, a.Pack.Servers)
 	s.closers = append(s.closers, a.Close)
 	return a, nil
 }
@@ -121,7 +125,9 @@ func (s *session) reader(ctx context.Context) (*runner.Runner, error) {
 	}
 	var err error
 	config.Store, err = s.openStore(ctx)
-	return runner.New(config), err
+	r := runner.New(config)
+	s.traceRuns(r, nil)
+	return r, err
 }
 
 // reopen loads the pack that a run was started from, with the flags that it was started with.

@@ -34,10 +34,14 @@ func main() {
 	getenv := func(_ context.Context, _ *mcp.CallToolRequest, in entry) (*mcp.CallToolResult, entry, error) {
 		return nil, entry{Text: os.Getenv(in.Text)}, nil
 	}
+	traceparent := func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, entry, error) {
+		return nil, entry{Text: fmt.Sprint(req.Params.Meta["traceparent"])}, nil
+	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "ledger", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "write", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false)}}, write)
 	mcp.AddTool(server, &mcp.Tool{Name: "pay", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(true)}}, write)
 	mcp.AddTool(server, &mcp.Tool{Name: "getenv", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, getenv)
+	mcp.AddTool(server, &mcp.Tool{Name: "traceparent", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, traceparent)
 	if err := server.Run(context.Background(), &mcp.StdioTransport{}); err != nil {
 		log.Fatal(err)
 	}
