@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/telemetry"
 )
 
 // storePatience is how long a server's runs sit out an outage of the database.
@@ -77,6 +78,7 @@ func (s *session) serve(ctx context.Context, config server.Config) error {
 			return hosted.Handler(identify(authenticate))
 		}
 	}
+	config.Metrics = telemetry.NewMetrics(a.Runner)
 	srv, err := server.New(config)
 	if err != nil {
 		return usage("%v", err)
