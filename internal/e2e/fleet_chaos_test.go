@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -44,7 +45,7 @@ func TestFleetChaos(t *testing.T) {
 		t.Fatal("TROUPE_CHAOS_RUNS: ", err)
 	}
 	c := &chaos{fleet: newFleet(t), random: rand.New(rand.NewPCG(1, 2)), faults: map[string]int{}}
-	api := c.node("api", "--max-queued", fmt.Sprint(3*total))
+	api := c.node("api")
 	c.workers = []*node{c.node("worker"), c.node("worker"), c.node("worker")}
 
 	var accepted []string
@@ -55,7 +56,12 @@ func TestFleetChaos(t *testing.T) {
 		}
 		c.awaitWork(len(accepted) - runsPerFault/2)
 		c.strike(fault)
-		api.awaitHealth(200)
+		if fault%faultsPerRestart == 1 {
+			c.faults["kill -9 of the API"]++
+			api.kill()
+			api = c.node("api")
+		}
+		api.awaitHealth(http.StatusOK)
 	}
 	for _, id := range accepted {
 		var status string

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/testenv"
 )
 
 func TestFleetServesAnyRunFromAnyNode(t *testing.T) {
@@ -213,6 +214,19 @@ func TestFleetCarriesOnWhatWasCopiedFromSQLite(t *testing.T) {
 	if f.sql(`SELECT count(*) FROM events`, &left); left > 0 {
 		t.Errorf("pruning left %d events", left)
 	}
+}
+
+func TestFleetCarriesOnFromABackup(t *testing.T) {
+	t.Parallel()
+	dump, restore := testenv.Program(t, "pg_dump", "install Postgres"), testenv.Program(t, "psql", "install Postgres")
+	f := newFleet(t)
+	f.troupe(4, "run", "-a", "office", "rent")
+	restored := f.pg.NewDatabase(t)
+	f.startCommand(f.command(dump, "--schema", "troupe", "--file", "backup.sql", f.pg.URL)).exits(0)
+	f.startCommand(f.command(restore, "--set", "ON_ERROR_STOP=1", "--file", "backup.sql", restored)).exits(0)
+	f.set("TROUPE_DATABASE_URL=" + restored)
+	f.troupe(0, "approvals", "approve", "last", "--resume").says("done")
+	f.troupe(0, "run", "-a", "echo", "x")
 }
 
 func TestFleetPreflightFindsAVolumeThatIsNotShared(t *testing.T) {
