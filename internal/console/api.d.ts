@@ -1,0 +1,70 @@
+// What the HTTP API sends, as far as the console reads it.
+
+/** JSON as it was written, so that no digit is lost: see static/lib/json.js. */
+export type Source = string;
+
+export interface Me { name: string; roles: string[]; admin: boolean; can_decide: boolean; pack: string; version: string }
+export interface Agent { name: string; kind: string; description?: string; examples?: string[] }
+export interface Usage { input_tokens: number; cached_input_tokens: number; output_tokens: number; cost_usd: number }
+export interface Limits { turns?: number; tokens?: number; cost?: number; time_ms?: number; output_tokens?: number; repeats?: number }
+export interface Part { type: string; text?: string; mime?: string; data?: string; name?: string; arguments?: Source }
+export interface Outcome { status: string; output?: Source; raw_output?: string; limit?: string; error?: { code: string; message: string } }
+
+export interface Run extends Outcome {
+  id: string; agent: string; thread?: string; owner?: string; parent?: string;
+  turns: number; tool_calls: number; usage: Usage; limits: Limits; waiting: Wait[]; created: string; updated: string;
+}
+export interface RunPage { runs: Run[]; next_cursor?: string }
+
+export interface Opened {
+  id: string; kind: string; message?: string; role?: string; options?: string[]; schema?: Source; url?: string;
+  call?: string; tool?: string; arguments?: Source; reason?: string; deadline?: string; child?: string; agent?: string;
+}
+export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
+export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; duration_ms?: number }
+
+export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] } }
+export interface Reply { model: string; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }
+export interface Finished {
+  call: string; tool: string; outcome: string; content?: Part[]; structured?: Source; is_error?: boolean; shown_bytes?: number; duration_ms: number;
+}
+
+interface Bodies {
+  "run.started": Started;
+  "run.resumed": { requested?: boolean };
+  "run.ended": Outcome;
+  "pack.changed": object;
+  "model.replied": Reply;
+  "model.failed": { model: string; message: string; duration_ms: number };
+  "model.switched": { from: string; to: string };
+  "model.lent": Reply & { call: string; prompt: string };
+  "answer.rejected": { problem: string };
+  "context.compacted": { dropped?: number; summary?: string };
+  "tool.started": { call: string; tool: string; arguments: Source };
+  "tool.interrupted": { call: string; tool: string; message: string; duration_ms: number };
+  "tool.finished": Finished;
+  "wait.opened": Opened;
+  "wait.closed": Closed;
+}
+export type RunEvent = { [T in keyof Bodies]: { type: T; seq: number; time: string } & Bodies[T] }[keyof Bodies];
+export interface Delta { text: string; thinking?: boolean; call?: string; after: number }
+
+export interface Wiring {
+  station?: string; errors: string[]; warnings: string[];
+  agents: (Agent & { model: string; fallback?: string[]; contract: string; tools: string[]; limits: Limits; status: string })[];
+  models: { name: string; provider: string; model?: string; status: string; detail?: string }[];
+  servers: { name: string; transport: string; target?: string; protocol?: string; tools: number; required?: boolean; status: string; detail?: string }[];
+}
+
+export interface DaySpending { day: string; agent: string; runs: number; usage: Usage }
+export interface MarkdownNode { tag?: string; text?: string; href?: string; start?: number; children?: MarkdownNode[] }
+
+export interface Schema {
+  type?: string; title?: string; description?: string; format?: string; default?: unknown; const?: unknown;
+  enum?: unknown[]; enumNames?: string[]; oneOf?: Schema[]; anyOf?: Schema[]; items?: Schema;
+  properties?: Record<string, Schema>; required?: string[];
+  minimum?: number; maximum?: number; minLength?: number; maxLength?: number;
+}
+
+/** What a page is given. The signal aborts when the page is left. */
+export interface Visit { id: string; query: URLSearchParams; me: Me; signal: AbortSignal }

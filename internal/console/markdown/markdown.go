@@ -1,0 +1,184 @@
+// Package markdown parses untrusted Markdown into a tree from which a page can build
+// elements without ever parsing HTML.
+package markdown
+
+import (
+	"bufio"
+	"bytes"
+	"html"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	gfm "github.com/yuin/goldmark/extension/ast"
+	"github.com/yuin/goldmark/parser"
+	render "github.com/yuin/goldmark/renderer/html"
+	"github.com/yuin/goldmark/text"
+)
+
+// Text past these limits stays as it was written. The parser takes quadratic time over
+// some runs of punctuation, and the limits keep that short.
+const (
+	maxBytes     = 64 << 10
+	maxLineBytes = 4 << 10
+	maxDepth     = 32
+)
+
+// Node is an element or, with no Tag, a piece of text.
+type Node struct {
+	Tag      string `json:"tag,omitempty"`
+	Text     string `json:"text,omitempty"`
+	Href     string `json:"href,omitempty"`  // of an "a": always http, https or mailto
+	Start    int    `json:"start,omitempty"` // of an "ol"
+	Children []Node `json:"children,omitempty"`
+}
+
+var newParser = sync.OnceValue(func() parser.Parser {
+	return goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough)).Parser()
+})
+
+// Parse returns the blocks of a text. HTML in it is text, and an image is a link to it.
+func Parse(markdown string) []Node {
+	if tooLong(markdown) {
+		return []Node{{Tag: "p", Text: markdown}}
+	}
+	s := source(markdown)
+	return s.children(newParser().Parse(text.NewReader(s)), 0)
+}
+
+func tooLong(markdown string) bool {
+	for line := range strings.Lines(markdown) {
+		if len(line) > maxLineBytes {
+			return true
+		}
+	}
+	return len(markdown) > maxBytes
+}
+
+type source []byte
+
+func (s source) children(parent ast.Node, depth int) []Node {
+	nodes := []Node{}
+	for child := parent.FirstChild(); child != nil; child = child.NextSibling() {
+		n := s.node(child)
+		switch {
+		case child.HasChildren() && depth == maxDepth:
+			n.Text = s.flatten(child)
+		case child.HasChildren():
+			n.Children = s.children(child, depth+1)
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func (s source) flatten(top ast.Node) string {
+	var all strings.Builder
+	_ = ast.Walk(top, func(n ast.Node, entering bool) (ast.WalkStatus, error) { // it returns only our error
+		if entering {
+			all.WriteString(s.node(n).Text)
+		}
+		return ast.WalkContinue, nil
+	})
+	return all.String()
+}
+
+// node converts one node, less its children.
+func (s source) node(n ast.Node) Node {
+	switch n := n.(type) {
+	case *ast.Text:
+		return Node{Text: s.text(n)}
+	case *ast.RawHTML:
+		return Node{Text: string(n.Segments.Value(s))}
+	case *ast.HTMLBlock:
+		block := n.Lines().Value(s)
+		if n.HasClosure() {
+			block = append(block, n.ClosureLine.Value(s)...)
+		}
+		return Node{Tag: "p", Text: string(block)}
+	case *ast.CodeBlock, *ast.FencedCodeBlock:
+		return Node{Tag: "pre", Text: string(n.Lines().Value(s))}
+	case *ast.Link:
+		return link(unescape(n.Destination), "")
+	case *ast.Image:
+		return link(unescape(n.Destination), "Image: ")
+	case *ast.AutoLink:
+		return link(string(n.URL(s)), string(n.Label(s)))
+	case *ast.Heading:
+		return Node{Tag: "h" + strconv.Itoa(min(n.Level+2, 6))} // below the page's own
+	case *ast.List:
+		if n.IsOrdered() {
+			return Node{Tag: "ol", Start: n.Start}
+		}
+	}
+	return Node{Tag: tag(n)}
+}
+
+func tag(n ast.Node) string {
+	switch n := n.(type) {
+	case *ast.Paragraph:
+		return "p"
+	case *ast.Blockquote:
+		return "blockquote"
+	case *ast.List:
+		return "ul"
+	case *ast.ListItem:
+		return "li"
+	case *ast.ThematicBreak:
+		return "hr"
+	case *ast.CodeSpan:
+		return "code"
+	case *ast.Emphasis:
+		if n.Level == 1 {
+			return "em"
+		}
+		return "strong"
+	case *gfm.Strikethrough:
+		return "del"
+	case *gfm.Table:
+		return "table"
+	case *gfm.TableHeader, *gfm.TableRow:
+		return "tr"
+	case *gfm.TableCell:
+		if n.Parent().Kind() == gfm.KindTableHeader {
+			return "th"
+		}
+		return "td"
+	}
+	return "span"
+}
+
+func (s source) text(n *ast.Text) string {
+	value := string(n.Value(s))
+	if !n.IsRaw() {
+		value = unescape(n.Value(s))
+	}
+	if n.SoftLineBreak() || n.HardLineBreak() {
+		value += "\n"
+	}
+	return value
+}
+
+// unescape resolves backslashes and entities in one pass, which only goldmark's HTML writer does.
+func unescape(raw []byte) string {
+	if !bytes.ContainsAny(raw, `\&`) {
+		return string(raw)
+	}
+	var escaped strings.Builder
+	w := bufio.NewWriterSize(&escaped, len(raw))
+	render.DefaultWriter.Write(w, raw)
+	_ = w.Flush() // a Builder takes everything
+	return html.UnescapeString(escaped.String())
+}
+
+func link(target, label string) Node {
+	u, err := url.Parse(target)
+	if err != nil || u.Scheme != "mailto" && (u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return Node{Tag: "span", Text: label}
+	}
+	return Node{Tag: "a", Text: label, Href: u.String()}
+}

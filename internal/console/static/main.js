@@ -1,0 +1,72 @@
+// Signs in, and shows the page that the address names.
+/** @import { Me, Visit } from "../api.d.ts" */
+import { ApiError, get, setToken } from "./lib/api.js";
+import { fill, find, h } from "./lib/dom.js";
+import { inboxPage } from "./pages/inbox.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { signInPage } from "./pages/sign-in.js";
+import { spendingPage } from "./pages/spending.js";
+import { startPage } from "./pages/start.js";
+import { wiringPage } from "./pages/wiring.js";
+import { showBar } from "./ui/bar.js";
+import { listenForKeys } from "./ui/keys.js";
+import { empty, failure } from "./ui/states.js";
+
+/** @type {Map<string, (visit: Visit) => Promise<Node>>} */
+const pages = new Map([
+  ["", startPage],
+  ["runs", (visit) => (visit.id ? runPage(visit) : runsPage(visit))],
+  ["inbox", inboxPage],
+  ["wiring", wiringPage],
+  ["spending", spendingPage],
+  ["sign-in", async () => signInPage()],
+]);
+
+const main = find("main");
+let leaving = new AbortController();
+
+/** Keeps the token of a printed link, and takes it out of the address bar and the history. */
+function takeToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token === null) return;
+  setToken(token);
+  history.replaceState(null, "", "#/");
+}
+
+/** @param {AbortSignal} signal */
+async function load(signal) {
+  const [path = "", query] = location.hash.split("?", 2);
+  const [, name = "", id = ""] = path.split("/");
+  /** @type {Me} */
+  const me = await get("v1/me", {}, signal);
+  showBar(me, name, signal);
+  const page = pages.get(name);
+  if (!page) return empty("There is no such page", h("a", { href: "#/" }, "Start a run"));
+  return page({ id: decodeURIComponent(id), query: new URLSearchParams(query), me, signal });
+}
+
+async function show() {
+  leaving.abort();
+  leaving = new AbortController();
+  const { signal } = leaving;
+  takeToken();
+  main.ariaBusy = "true";
+  const page = await load(signal).catch((error) => {
+    if (!(error instanceof ApiError && error.status === 401)) return failure(error, show);
+    fill(find("#bar"));
+    return signInPage();
+  });
+  if (signal.aborted) return;
+  const focused = document.activeElement?.id;
+  fill(main, page);
+  main.ariaBusy = null;
+  document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · troupe`;
+  scrollTo(0, 0);
+  const wanted = matchMedia("(pointer: fine)").matches ? main.querySelector("[autofocus]") : null;
+  /** @type {HTMLElement} */ ((focused && document.getElementById(focused)) || wanted || main).focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", show);
+listenForKeys();
+await show();

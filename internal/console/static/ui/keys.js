@@ -1,0 +1,45 @@
+// Keyboard shortcuts. None decides an approval: that takes a press of its button.
+import { h } from "../lib/dom.js";
+import { tabs } from "./bar.js";
+import { dialog } from "./states.js";
+
+const help = [
+  ["1 – 5", "Go to a page"],
+  ["j, k", "Move to the next or previous row"],
+  ["Enter", "Open the row"],
+  ["/", "Move to the first field"],
+  ["Ctrl + Enter", "Send a message"],
+  ["Esc", "Leave a field, or close a dialog"],
+];
+
+/** @param {string} selector */
+function shown(selector) {
+  return Array.from(document.querySelectorAll(selector)).flatMap((e) => (e instanceof HTMLElement && e.offsetParent ? [e] : []));
+}
+
+/** @param {number} by */
+function move(by) {
+  const rows = shown("main :is(a.row, summary)");
+  rows[Math.max(0, rows.findIndex((row) => row === document.activeElement) + by)]?.focus();
+}
+
+const actions = new Map([
+  ["j", () => move(1)],
+  ["k", () => move(-1)],
+  ["/", () => shown("main :is(textarea, select, input:not([type=radio]))")[0]?.focus()],
+  ["?", () => dialog("Keyboard", [h("dl", "facts", help.flatMap(([keys, what]) => [h("dt", {}, h("kbd", {}, keys)), h("dd", {}, what)]))])],
+]);
+
+export function listenForKeys() {
+  tabs.forEach(([name], i) => actions.set(String(i + 1), () => location.assign(`#/${name}`)));
+  addEventListener("keydown", (event) => {
+    const { target, key } = event;
+    if (!(target instanceof HTMLElement) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    if (target.matches("input, textarea, select")) {
+      if (key === "Escape") target.blur();
+    } else if (actions.has(key)) {
+      event.preventDefault();
+      actions.get(key)?.();
+    }
+  });
+}
