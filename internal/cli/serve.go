@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/console"
 	"github.com/troupe/troupe/internal/host"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/runner"
@@ -49,7 +50,7 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 }
 
 func (s *session) serve(ctx context.Context, config server.Config) error {
-	config.Logger = s.logger()
+	config.Logger, config.Console = s.logger(), http.HandlerFunc(console.Serve)
 	options := s.options
 	options.Patience, options.Warn = storePatience, func(message string) { config.Logger.Warn(message) }
 	a, err := s.open(ctx, options)

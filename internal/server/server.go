@@ -161,6 +161,8 @@ func (s *Server) routes() []route {
 		s.runRoutes(),
 		s.eventRoutes(),
 		s.approvalRoutes(),
+		s.spendingRoutes(),
+		s.markdownRoutes(),
 		s.gatewayRoutes(),
 		s.openAPIRoutes(),
 	)

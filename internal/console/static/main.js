@@ -1,5 +1,5 @@
 // Signs in, and shows the page that the address names.
-/** @import { Me, Visit } from "../api.d.ts" */
+/** @import { Me, Visit } from "../api.ts" */
 import { ApiError, get, setToken } from "./lib/api.js";
 import { fill, find, h } from "./lib/dom.js";
 import { inboxPage } from "./pages/inbox.js";
@@ -13,15 +13,14 @@ import { showBar } from "./ui/bar.js";
 import { listenForKeys } from "./ui/keys.js";
 import { empty, failure } from "./ui/states.js";
 
-/** @type {Map<string, (visit: Visit) => Promise<Node>>} */
-const pages = new Map([
+const pages = new Map(/** @type {[string, (visit: Visit) => Promise<Node>][]} */ ([
   ["", startPage],
   ["runs", (visit) => (visit.id ? runPage(visit) : runsPage(visit))],
   ["inbox", inboxPage],
   ["wiring", wiringPage],
   ["spending", spendingPage],
   ["sign-in", async () => signInPage()],
-]);
+]));
 
 const main = find("main");
 let leaving = new AbortController();

@@ -1,4 +1,4 @@
-/** @import { Part, Usage } from "../../api.d.ts" */
+/** @import { Part, Usage } from "../../api.ts" */
 
 /** @param {number} n */
 export const number = (n) => n.toLocaleString("en");

@@ -1,5 +1,5 @@
 // Follows a run's events. EventSource cannot send a token, so this reads the stream itself.
-/** @import { Delta, RunEvent } from "../../api.d.ts" */
+/** @import { Delta, RunEvent } from "../../api.ts" */
 import { address, ApiError, request, runPath } from "./api.js";
 import { parse } from "./json.js";
 import { sleep, visible } from "./time.js";

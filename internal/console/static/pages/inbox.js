@@ -1,4 +1,4 @@
-/** @import { Run, Visit, Wait } from "../../api.d.ts" */
+/** @import { Run, Visit, Wait } from "../../api.ts" */
 import { address, get, runPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { runLink } from "../lib/format.js";

@@ -1,4 +1,4 @@
-/** @import { Run, RunPage, Visit } from "../../api.d.ts" */
+/** @import { Run, RunPage, Visit } from "../../api.ts" */
 import { get, runPath } from "../lib/api.js";
 import { fill, h, refresh } from "../lib/dom.js";
 import { poll } from "../lib/time.js";

@@ -1,4 +1,4 @@
-/** @import { Agent, Run, RunPage, Visit } from "../../api.d.ts" */
+/** @import { Agent, Run, RunPage, Visit } from "../../api.ts" */
 import { address, get } from "../lib/api.js";
 import { h, refresh } from "../lib/dom.js";
 import { amount, cost, number, preview, runLink, tokensOf, words } from "../lib/format.js";

@@ -1,4 +1,4 @@
-/** @import { DaySpending, Visit } from "../../api.d.ts" */
+/** @import { DaySpending, Visit } from "../../api.ts" */
 import { address, get } from "../lib/api.js";
 import { h, sized } from "../lib/dom.js";
 import { amount, cost, number, percent, tokensOf } from "../lib/format.js";

@@ -1,4 +1,4 @@
-/** @import { Agent, Visit } from "../../api.d.ts" */
+/** @import { Agent, Visit } from "../../api.ts" */
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { composer } from "../ui/composer.js";

@@ -1,4 +1,4 @@
-/** @import { Limits, Visit, Wiring } from "../../api.d.ts" */
+/** @import { Limits, Visit, Wiring } from "../../api.ts" */
 /** @import { Child } from "../lib/dom.js" */
 import { address, get } from "../lib/api.js";
 import { h, refresh } from "../lib/dom.js";

@@ -1,5 +1,5 @@
 // What the owner of a run can do to it.
-/** @import { Limits, Run } from "../../api.d.ts" */
+/** @import { Limits, Run } from "../../api.ts" */
 import { post, runPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";

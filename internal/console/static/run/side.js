@@ -1,5 +1,5 @@
 // The panels beside a timeline: the meter, the tree of runs, and the facts.
-/** @import { Run } from "../../api.d.ts" */
+/** @import { Run } from "../../api.ts" */
 import { address } from "../lib/api.js";
 import { h, sized } from "../lib/dom.js";
 import { amount, cachedShare, cost, duration, number, percent, runLink, tokensOf, words } from "../lib/format.js";

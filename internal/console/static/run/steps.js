@@ -1,5 +1,5 @@
 // How each step of a story looks.
-/** @import { Outcome, Reply, Started } from "../../api.d.ts" */
+/** @import { Outcome, Reply, Started } from "../../api.ts" */
 /** @import { Call, Note, Step } from "./story.js" */
 /** @import { Row } from "./tail.js" */
 import { disclosure, fill, h } from "../lib/dom.js";

@@ -1,5 +1,5 @@
 // Folds a run's events into the steps that its timeline shows. It touches no element.
-/** @import { Closed, Finished, Opened, Outcome, Reply, RunEvent, Started } from "../../api.d.ts" */
+/** @import { Closed, Finished, Opened, Outcome, Reply, RunEvent, Started } from "../../api.ts" */
 import { count, duration, partsText } from "../lib/format.js";
 import { textOf } from "../lib/json.js";
 

@@ -1,5 +1,5 @@
 // A run as it happens: its steps, the reply being written, and its children within it.
-/** @import { Delta, RunEvent } from "../../api.d.ts" */
+/** @import { Delta, RunEvent } from "../../api.ts" */
 import { disclosure, fill, h } from "../lib/dom.js";
 import { preview } from "../lib/format.js";
 import { follow, Lanes } from "../lib/stream.js";

@@ -1,4 +1,4 @@
-/** @import { Me } from "../../api.d.ts" */
+/** @import { Me } from "../../api.ts" */
 import { get, setToken } from "../lib/api.js";
 import { fill, find, h } from "../lib/dom.js";
 import { poll } from "../lib/time.js";

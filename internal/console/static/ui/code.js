@@ -1,6 +1,6 @@
 // Shows what a tool or a model wrote, exactly.
 /** @import { Child } from "../lib/dom.js" */
-/** @import { Part } from "../../api.d.ts" */
+/** @import { Part } from "../../api.ts" */
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { isJSON, nesting, tokens } from "../lib/json.js";

@@ -1,5 +1,5 @@
 // The server parses Markdown into a tree. Until that arrives, or if it does not, the text shows as written.
-/** @import { MarkdownNode } from "../../api.d.ts" */
+/** @import { MarkdownNode } from "../../api.ts" */
 import { post } from "../lib/api.js";
 import { fill, h, outsideLink } from "../lib/dom.js";
 import { sleep } from "../lib/time.js";

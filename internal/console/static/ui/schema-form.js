@@ -1,5 +1,5 @@
 // Makes fields from a JSON Schema. The server checks the answer; these only help to write it.
-/** @import { Schema } from "../../api.d.ts" */
+/** @import { Schema } from "../../api.ts" */
 import { h } from "../lib/dom.js";
 import { isJSON, objectOf } from "../lib/json.js";
 import { field, select } from "./states.js";

@@ -1,5 +1,5 @@
 // Approvals and questions, as cards on which to decide them.
-/** @import { Me, Wait } from "../../api.d.ts" */
+/** @import { Me, Wait } from "../../api.ts" */
 /** @import { Control } from "./schema-form.js" */
 import { post } from "../lib/api.js";
 import { arrange, h, outsideLink } from "../lib/dom.js";
