@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/troupe/troupe/internal/builtin/teamfs"
+	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/sqlstore"
 )
 
@@ -35,5 +36,17 @@ func workspaces(dataDir string) string {
 // RemoveWorkspace deletes the team files of one top-level run or thread.
 func RemoveWorkspace(dataDir, scope string) error { return teamfs.Remove(workspaces(dataDir), scope) }
 
-// CopyWorkspace gives a fork the team files of its original, as they are now.
-func CopyWorkspace(dataDir, from, to string) error { return teamfs.Copy(workspaces(dataDir), from, to) }
+// Fork is Runner.Fork, and gives the fork a copy of its original's team files as they are now.
+func (a *App) Fork(ctx context.Context, id string, f runner.Forking) (ask []string, err error) {
+	original, err := a.Runner.Started(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := teamfs.Copy(workspaces(a.options.DataDir), original.Scope, f.ID); err != nil {
+		return nil, err
+	}
+	if ask, err = a.Runner.Fork(ctx, id, f); err != nil {
+		_ = RemoveWorkspace(a.options.DataDir, f.ID) // the fork's error says more
+	}
+	return ask, err
+}

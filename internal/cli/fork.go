@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
@@ -61,19 +60,11 @@ func (s *session) fork(ctx context.Context, r *runner.Runner, run store.Run, fla
 	if err != nil {
 		return err
 	}
-	original, err := r.Started(ctx, run.ID)
-	if err != nil {
-		return err
-	}
 	if flags.ID, flags.Limits = runner.NewID(), flags.limits.value(); flags.input != "" {
 		flags.Input = []model.Part{model.Text(flags.input)}
 	}
-	if err := app.CopyWorkspace(s.options.DataDir, original.Scope, flags.ID); err != nil {
-		return err
-	}
-	ask, err := a.Runner.Fork(ctx, run.ID, flags.Forking)
+	ask, err := a.Fork(ctx, run.ID, flags.Forking)
 	if err != nil {
-		_ = app.RemoveWorkspace(s.options.DataDir, flags.ID) // the fork's error says more
 		return err
 	}
 	if !flags.show.quiet {

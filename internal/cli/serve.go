@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/console"
 	"github.com/troupe/troupe/internal/host"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/telemetry"
@@ -106,6 +107,7 @@ func (s *session) logger() *slog.Logger {
 
 func describePack(ctx context.Context, a *app.App, config *server.Config) (err error) {
 	config.Runner, config.Version, config.Models = a.Runner, app.Version(), a.Models
+	config.Fork, config.Test = a.Fork, func(ctx context.Context, id string) ([]byte, error) { return replay.Export(ctx, a, id) }
 	if config.Users, config.AdminToken, err = credentials(a); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ export interface Opened {
 export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
 export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; duration_ms?: number }
 
-export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] } }
+export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number } }
 export interface Reply { model: string; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }
 export interface Finished {
   call: string; tool: string; outcome: string; content?: Part[]; structured?: Source; is_error?: boolean; shown_bytes?: number; duration_ms: number;

@@ -107,20 +107,35 @@ func (s *Suite) price(name, fallback string) *model.Price {
 	return nil
 }
 
-// Save writes a test that Record returned. The pack tells a tool that its agent
-// may not call, which the test then guards, from one that the model made up.
+// Save writes a test that Record returned.
 func (s *Suite) Save(t *Test, path string) error {
+	t.markMadeUp(s.app)
+	return t.Write(path, s.App.Redactor)
+}
+
+// Export returns the file that Record and Save would make of one of a pack's runs.
+func Export(ctx context.Context, a *app.App, id string) ([]byte, error) {
+	t, err := Record(ctx, a.Runner, id)
+	if err != nil {
+		return nil, err
+	}
+	t.markMadeUp(a)
+	return t.encode("", a.Runner.Redactor)
+}
+
+// markMadeUp uses the pack to tell a tool that its agent may not call, which the test
+// then guards, from one that the model made up.
+func (t *Test) markMadeUp(a *app.App) {
 	for run, c := range t.allCalls() {
 		listed := slices.ContainsFunc(t.Tools, func(t Tool) bool { return t.Name == c.Tool })
 		if c.Outcome != refused || listed {
 			continue
 		}
-		agent, err := s.app.Agent(run.Agent)
+		agent, err := a.Agent(run.Agent)
 		if err == nil && !agent.ReadOnly && len(loop.Select(agent.Allow, []tool.Spec{{Name: c.Tool}})) > 0 {
 			c.Outcome = noSuchTool
 		}
 	}
-	return t.Write(path, s.App.Redactor)
 }
 
 // Result is how one playing of a test went.

@@ -22,28 +22,38 @@ const flowWidth = 90
 
 // Write replaces the file at path with a test, less the secrets. The comments of the file stay.
 func (t *Test) Write(path string, secrets *redact.Redactor) error {
-	data, err := journal.Marshal(t)
+	old, _ := strictyaml.ReadText(path, MaxFileBytes) // there may be none
+	data, err := t.encode(old, secrets)
 	if err != nil {
 		return err
 	}
+	return replaceFile(path, data)
+}
+
+// encode returns a test as YAML, with the comments of an older text.
+func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
+	data, err := journal.Marshal(t)
+	if err != nil {
+		return nil, err
+	}
 	data, _ = secrets.JSON(data)
-	root, problems := strictyaml.ParseJSON(path, string(data))
+	root, problems := strictyaml.ParseJSON("", string(data))
 	if problems != nil {
-		return runner.Invalid("the run cannot be saved: %s; save one of its children", problems[0].Message)
+		return nil, runner.Invalid("the run cannot be saved: %s; save one of its children", problems[0].Message)
 	}
 	document := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{toYAML(root)}}
 	document.Content[0].Style = 0
 	var old yaml.Node
-	if text, problems := strictyaml.ReadText(path, MaxFileBytes); problems == nil && yaml.Unmarshal([]byte(text), &old) == nil {
+	if older != "" && yaml.Unmarshal([]byte(older), &old) == nil {
 		keepComments(&old, document)
 	}
 	if data, err = yaml.Dump(document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(true)); err != nil {
-		return err
+		return nil, err
 	}
 	if len(data) > MaxFileBytes {
-		return runner.Invalid("the test would be %d bytes, and the limit is %d", len(data), MaxFileBytes)
+		return nil, runner.Invalid("the test would be %d bytes, and the limit is %d", len(data), MaxFileBytes)
 	}
-	return replaceFile(path, data)
+	return data, nil
 }
 
 // replaceFile leaves the old file or the new one, whatever happens.

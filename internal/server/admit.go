@@ -46,19 +46,28 @@ const (
 )
 
 // enqueue stores a run if there is room for it.
-func (s *Server) enqueue(ctx context.Context, in runner.Input) (string, error) {
+func (s *Server) enqueue(ctx context.Context, in runner.Input) (id string, err error) {
+	err = s.withRoom(ctx, func() (err error) {
+		id, err = s.runner.Start(ctx, in)
+		return err
+	})
+	return id, err
+}
+
+// withRoom calls create, which queues one run, unless the queue is full.
+func (s *Server) withRoom(ctx context.Context, create func() error) error {
 	if s.draining.Load() {
-		return "", errDraining
+		return errDraining
 	}
 	if err := s.admit(ctx); err != nil {
-		return "", err
+		return err
 	}
 	defer func() {
 		s.backlog.mu.Lock()
 		defer s.backlog.mu.Unlock()
 		s.backlog.starting--
 	}()
-	return s.runner.Start(ctx, in)
+	return create()
 }
 
 func (s *Server) admit(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +20,7 @@ func (r *rig) description() *openapi3.T {
 
 // Each described operation is called, and each route must be among them.
 func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, Config{Users: staff, Test: func(context.Context, string) ([]byte, error) { return []byte("version: 1"), nil }})
 	doc := r.description()
 	waiting, limited := r.run("root", "refund"), r.run("root", "loop").ID
 	wait := waiting.Waiting[0].ID
@@ -33,6 +34,10 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"GET /v1/runs", "", ""},
 		{"GET /v1/runs/{id}", waiting.ID, ""},
 		{"GET /v1/runs/{id}/events", limited, ""},
+		{"GET /v1/runs/{id}/test", limited, ""},
+		{"POST /v1/runs/{id}/fork", limited, `{"at":1}`},
+		{"GET /v1/spending", "", ""},
+		{"POST /v1/markdown", "", `{"texts":["*a*"]}`},
 		{"GET /v1/approvals", "", ""},
 		{"GET /v1/approvals/{id}", wait, ""},
 		{"POST /v1/approvals/{id}", wait, approve},

@@ -64,6 +64,10 @@ type Config struct {
 	// Models returns the model and the fallbacks of one of Aliases.
 	Models  func(alias string) ([]model.Model, error)
 	Aliases []string
+	// Fork defaults to the Runner's.
+	Fork func(ctx context.Context, id string, f runner.Forking) (ask []string, err error)
+	// Test returns a run as the file of a saved test.
+	Test func(ctx context.Context, id string) ([]byte, error)
 
 	Users      []User
 	AdminToken string
@@ -137,6 +141,9 @@ func (c *Config) complete() error {
 	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, DefaultMaxBodyBytes)
 	c.MaxRunning, c.MaxQueued = cmp.Or(c.MaxRunning, DefaultMaxRunning), cmp.Or(c.MaxQueued, DefaultMaxQueued)
 	c.DrainTimeout, c.Version = cmp.Or(c.DrainTimeout, DefaultDrainTimeout), cmp.Or(c.Version, "dev")
+	if c.Fork == nil {
+		c.Fork = c.Runner.Fork
+	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {
 	case !slices.Contains([]Role{RoleAll, RoleAPI, RoleWorker}, c.Role):
@@ -159,6 +166,7 @@ func (s *Server) routes() []route {
 		s.aboutRoutes(),
 		s.startRoutes(),
 		s.runRoutes(),
+		s.reuseRoutes(),
 		s.eventRoutes(),
 		s.approvalRoutes(),
 		s.spendingRoutes(),

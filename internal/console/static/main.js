@@ -62,7 +62,7 @@ async function show() {
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · troupe`;
   scrollTo(0, 0);
-  const wanted = matchMedia("(pointer: fine)").matches ? main.querySelector("[autofocus]") : null;
+  const wanted = matchMedia("(pointer: fine)").matches ? main.querySelector("[data-focus]") : null;
   /** @type {HTMLElement} */ ((focused && document.getElementById(focused)) || wanted || main).focus({ preventScroll: true });
 }
 

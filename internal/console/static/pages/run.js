@@ -67,7 +67,7 @@ export async function runPage({ id, me, signal }) {
   const reply = run.thread && !run.parent && run.owner === me.name ? replyBox(run) : undefined;
   const draw = () => {
     refresh(state, [status(run.status)]);
-    refresh(buttons, me.admin || run.owner === me.name ? actions(() => run, changed) : []);
+    refresh(buttons, me.admin || run.owner === me.name ? actions(() => run, timeline.story, changed) : []);
     refresh(side, [meter(run, timeline.story.activeMs), family.length > 1 && tree(family, id), facts(run)]);
     waits.show(run.waiting);
     if (reply) reply.hidden = !isFinal(run);

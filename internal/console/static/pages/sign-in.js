@@ -15,7 +15,7 @@ async function isKnown(token) {
 
 /** Signing in keeps the address, so that a webhook's link still leads to its approval. */
 export function signInPage() {
-  const input = h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" });
+  const input = h("input", { type: "password", name: "token", required: true, "data-focus": true, autocomplete: "current-password" });
   const send = async () => {
     const token = input.value.trim();
     if (!(await isKnown(token))) throw new Error("The server does not know this token.");

@@ -36,7 +36,7 @@ export async function startPage({ query, signal }) {
     fill(examples, agent.examples && h("h2", {}, "Or run an example"), agent.examples?.map((text) => h("button", { click: () => start(text) }, text)));
   };
   choose(first);
-  message.autofocus = true;
+  message.toggleAttribute("data-focus");
   const cards = agents.map((agent) => card(agent, agent === first, () => choose(agent)));
   return h("div", "stack narrow", heading("Start a run"), h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, cards), element, examples);
 }

@@ -21,9 +21,10 @@ const aside = (label, text) => text && disclosure("aside", [label], () => h("p",
 const noteLine = ({ tone, text, detail }) => h("p", `note ${tone}`, h("b", {}, text), detail && ` ${detail}`);
 
 /** @param {Started} event */
-function start({ input, instructions, previous }) {
+function start({ input, instructions, previous, fork }) {
   return [
     previous && h("a", { class: "muted", href: runLink(previous) }, "↑ Earlier in this thread"),
+    fork?.run && h("a", { class: "muted", href: runLink(fork.run) }, `↑ Forked from event ${fork.seq} of another run`),
     h("div", "prompt", h("p", "verbatim", partsText(input)), media(input)),
     aside("Instructions", instructions),
   ];

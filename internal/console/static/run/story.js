@@ -55,7 +55,8 @@ export class Story {
   steps = [];
   /** @type {Started | undefined} */
   started;
-  turns = 0;
+  /** @type {number[]} for each turn, the seq of its reply */
+  turns = [];
   /** Time spent on models, tools and children, with overlaps counted once. */
   activeMs = 0;
   /** Whether the run has ended in a way that cannot be resumed. */
@@ -109,10 +110,10 @@ export class Story {
     this.#busyUntil = until;
   }
 
-  /** @param {Reply} event */
+  /** @param {Reply & {seq: number}} event */
   #replied(event) {
     this.#round = (event.parts ?? []).filter((part) => part.type === "call").map((part) => newCall(part.name ?? "", part.arguments ?? part.text ?? ""));
-    this.steps.push({ kind: "reply", event, turn: ++this.turns }, ...(event.warnings ?? []).map((text) => note("warn", text)), ...this.#round);
+    this.steps.push({ kind: "reply", event, turn: this.turns.push(event.seq) }, ...(event.warnings ?? []).map((text) => note("warn", text)), ...this.#round);
   }
 
   /** @param {Opened} opened @param {string} time */
@@ -144,7 +145,7 @@ export class Story {
 
   /** @param {Outcome} event */
   #ended(event) {
-    this.over = event.status !== "retry_required" && (event.status !== "limit_reached" || this.started?.ancestry !== undefined);
+    this.over = event.status !== "retry_required" && (event.status !== "limit_reached" || this.started?.ancestry?.runs !== undefined);
     this.steps.push({ kind: "end", event, said: this.steps.at(-1)?.kind === "reply" });
   }
 }

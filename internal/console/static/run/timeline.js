@@ -39,7 +39,7 @@ export class Timeline {
   #draft = h("p", "verbatim draft");
   #problem = h("p", { class: "problem", role: "alert" });
   #lastReply = 0; // the seq of the latest reply or failed attempt
-  #frame = 0;
+  #drawing = false;
   #steps;
   #family;
 
@@ -101,8 +101,10 @@ export class Timeline {
   }
 
   #drawSoon() {
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
+    if (this.#drawing) return;
+    this.#drawing = true;
+    requestAnimationFrame(() => {
+      this.#drawing = false;
       this.#dropDraftsBefore(this.#lastReply);
       this.#steps.draw();
       if (this.journal.element.isConnected) this.journal.draw();
