@@ -134,7 +134,9 @@ func (t *Trace) print(at place, l line) {
 	}
 	title, width := terminal.Line(l.title, 200), pipeWidth
 	if t.screen.Live {
-		width = max(t.screen.Width()-terminal.Columns(indent+l.mark+title+l.note)-4, 40)
+		const leastDetail = 20
+		room := t.screen.Width() - terminal.Columns(indent+l.mark+title) - 4
+		width = max(room-terminal.Columns(l.note), leastDetail)
 	}
 	detail := terminal.Line(l.detail, width)
 	if l.style != terminal.Red && l.style != terminal.Yellow {
