@@ -36,7 +36,7 @@ func (a *asker) decide(ctx context.Context, r *runner.Runner, w runner.Wait) (bo
 	for {
 		decision, err := a.decision(ctx, w)
 		if errors.Is(err, errLater) || errors.Is(err, io.EOF) || ctx.Err() != nil {
-			return false, nil
+			return false, nil //nolint:nilerr // the wait stays open, which is no failure
 		}
 		if err == nil {
 			_, err = r.Decide(ctx, w.ID, operator(), decision)

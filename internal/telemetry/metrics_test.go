@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -19,7 +20,7 @@ func TestAnyNumberOfOddToolNamesMakesFewValidSeries(t *testing.T) {
 		m.count(journal.Event{Body: &journal.ToolFinished{Tool: fmt.Sprint("é\"},a=\\\n\xff ", i), Outcome: journal.Returned}})
 	}
 	page := httptest.NewRecorder()
-	m.ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+	m.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	parser := expfmt.NewTextParser(prometheus.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(page.Body)
 	series, calls := families["troupe_tool_calls_total"].GetMetric(), 0.0
