@@ -34,7 +34,6 @@ type Run struct {
 	State     State
 	Status    string // as the last Change gave it; for display and filtering
 	Orphaned  bool   // Running, but its owner is dead or its lease has run out
-	Takeovers int    // claims of it while Orphaned since it last gave the run up in good order
 	Cancel    bool   // Store.Cancel has asked it to stop
 	WakeAt    time.Time
 	Seq       int64

@@ -155,9 +155,6 @@ func (s *Store) Claim(_ context.Context, id string, wake func()) (store.Writer, 
 		s.rouse(r) // so that the old owner learns of its loss
 	}
 	r.writer = &writer{store: s, run: r, row: r.row(), wake: wake}
-	if r.Orphaned {
-		r.Takeovers++
-	}
 	r.State, r.Orphaned, r.WakeAt, r.offered = store.Running, false, time.Time{}, time.Time{}
 	s.changed(r)
 	return r.writer, nil

@@ -133,7 +133,7 @@ func (r *run) settle(c store.Change) {
 	if c.State == store.Running {
 		return
 	}
-	r.writer, r.Orphaned, r.Takeovers = nil, false, 0
+	r.writer, r.Orphaned = nil, false
 	if c.State == store.Ended {
 		r.Cancel = false
 	}

@@ -93,12 +93,8 @@ func (s *Store) Claim(ctx context.Context, id string, wake func()) (store.Writer
 		case r.Thread != "" && latestInThread(t, r.Run) != id:
 			return store.ErrThread
 		}
-		takeovers := r.Takeovers
-		if r.Orphaned = r.State == store.Running; r.Orphaned {
-			takeovers++
-		}
-		t.send(`UPDATE runs SET state = 'running', holder = $2, epoch = $3, takeovers = $4, due = 0 WHERE n = $1`,
-			r.n, s.holder, w.epoch, takeovers)
+		r.Orphaned = r.State == store.Running
+		t.send(`UPDATE runs SET state = 'running', holder = $2, epoch = $3, due = 0 WHERE n = $1`, r.n, s.holder, w.epoch)
 		t.roots = append(t.roots, r.Root)
 		w.begin(t, r)
 		return nil

@@ -14,7 +14,6 @@ CREATE TABLE runs (
   status NAME NOT NULL,
   holder NAME NOT NULL, -- the process that runs it, or ''
   epoch BIGINT NOT NULL, -- drawn afresh for each claim
-  takeovers BIGINT NOT NULL,
   cancel BOOLEAN NOT NULL,
   due BIGINT NOT NULL, -- from when a worker may take it, or 0
   seq BIGINT NOT NULL,

@@ -135,7 +135,7 @@ func (w *writer) settle(t *tx, c store.Change) {
 	case c.State == store.Parked && !c.WakeAt.IsZero():
 		due, t.due = max(c.WakeAt.UnixMicro(), 1), true
 	}
-	t.send(`UPDATE runs SET state = $2, status = $3, due = $4, cancel = cancel AND $5, holder = '', takeovers = 0 WHERE n = $1`,
+	t.send(`UPDATE runs SET state = $2, status = $3, due = $4, cancel = cancel AND $5, holder = '' WHERE n = $1`,
 		w.n, string(c.State), c.Status, due, c.State != store.Ended)
 }
 

@@ -11,7 +11,7 @@ func ownerPromises() []promise {
 	return []promise{
 		{"of many claims one wins", oneClaimWins},
 		{"a writer that gave the run up is fenced out", fencing},
-		{"takeovers are counted until the run is given up in good order", takeovers},
+		{"each claim of an orphan says that it was one", orphans},
 		{"a thread takes one run at a time", threads},
 		{"a thread goes on or its last run is resumed but not both", threadRace},
 		{"Next returns only the due runs of its pack", nextDue},
@@ -53,19 +53,19 @@ func fencing(f *fixture) {
 	f.equal("events", len(f.events("a", 0, 0)), 1)
 }
 
-func takeovers(f *fixture) {
+func orphans(f *fixture) {
 	w := f.create(top("a"), to(store.Running))
-	for i := range 3 {
+	for range 3 {
 		w.Abandon()
 		f.inState("a", store.Running)
 		f.equal("orphaned once abandoned", f.get("a").Orphaned, true)
 		w = f.claim("a")
-		f.equal("before the claim", []any{w.Run().Orphaned, w.Run().Takeovers}, []any{true, i})
+		f.equal("before the claim", w.Run().Orphaned, true)
 		f.append(w, to(store.Running))
-		f.equal("after the claim", []any{f.get("a").Orphaned, f.get("a").Takeovers}, []any{false, i + 1})
+		f.equal("after the claim", f.get("a").Orphaned, false)
 	}
 	f.append(w, to(store.Parked))
-	f.equal("takeovers once parked", f.get("a").Takeovers, 0)
+	f.equal("orphaned once parked", f.get("a").Orphaned, false)
 }
 
 func inThread(id, previous string) store.Run {
