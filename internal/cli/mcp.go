@@ -80,7 +80,14 @@ func (s *session) hostServer(ctx context.Context, a *app.App, name string, hoste
 		defer stop()
 		go notify.Deliver(sending, a.Runner.Store, a.Pack.Name, hook)
 	}
-	return serveMCP(ctx, a, hosted, over, func(url, madeToken string) {
+	// Calls stay open while the runs drain, since a call that is cut off cancels its run.
+	serving, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() {
+		a.Runner.Shutdown()
+		hangUp()
+	})()
+	return serveMCP(serving, a, hosted, over, func(url, madeToken string) {
 		s.say("Serving %s at %s", name, url)
 		if madeToken != "" {
 			s.say("No token is set. A client that is to decide approvals needs this one: %s", madeToken)

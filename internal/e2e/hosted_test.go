@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/testenv"
@@ -57,10 +59,15 @@ func TestServerBorrowsTheAgentsModelInItsJournal(t *testing.T) {
 // taskRequest makes a request of the newer era, as a client that takes tasks.
 func taskRequest(t *testing.T, url, method, name, params string) string {
 	t.Helper()
+	return mcpRequest(t, url, method, name, params, `{"extensions": {"io.modelcontextprotocol/tasks": {}}}`)
+}
+
+func mcpRequest(t *testing.T, url, method, name, params, capabilities string) string {
+	t.Helper()
 	body := fmt.Sprintf(`{"jsonrpc": "2.0", "id": 1, "method": %q, "params": {%s, "_meta": {
 		"io.modelcontextprotocol/protocolVersion": "2026-07-28",
 		"io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
-		"io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}}}`, method, params)
+		"io.modelcontextprotocol/clientCapabilities": %s}}}`, method, params, capabilities)
 	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
@@ -96,6 +103,26 @@ func TestHostedTaskSurvivesAKill(t *testing.T) {
 	contains(t, task, `"completed"`, "outcome is unknown")
 	if got := u.read("ledger.txt"); got != "once\n" {
 		t.Errorf("the ledger has %q", got)
+	}
+}
+
+func TestTerminateHandsAHostedCallsRunBackAndTellsTheCaller(t *testing.T) {
+	for _, command := range [][]string{{"serve"}, {"mcp", "--transport", "http"}} {
+		u := newUser(t).withLedger(`[{call: {tool: l__write, arguments: {text: once, linger: 1500}}}, "I heard: {{ last }}"]`)
+		first := u.start(append(command, "--addr", "127.0.0.1:0")...)
+		url := first.prints(`(http://127\.0\.0\.1:\d+)\D`)
+		go func() {
+			for u.read("ledger.txt") == "" && t.Context().Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			first.signal(syscall.SIGTERM)
+		}()
+		answer := mcpRequest(t, url+"/mcp", "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`, "{}")
+		first.exits(0)
+
+		id := u.troupe(0, "runs", "show", "last", "--json").result().ID
+		contains(t, answer, "Run "+id+" is queued", "run_status")
+		u.troupe(0, "runs", "resume", id).says(`I heard: {"`)
 	}
 }
 

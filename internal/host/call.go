@@ -81,8 +81,21 @@ func (h *Host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	return h.follow(ctx, p, o, state, req.Params)
 }
 
-// follow takes a run as far as this caller can.
+// follow takes a run as far as this caller can. If the process hands its runs back first, the
+// caller learns where the run stands, and can follow it through the next process.
 func (h *Host) follow(ctx context.Context, p *peer, o *offer, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+	result, err := h.exchange(ctx, p, o, state, params)
+	if err == nil || !h.drained() {
+		return result, err
+	}
+	run, err := h.runner.Result(context.WithoutCancel(ctx), state.Run)
+	if err != nil {
+		return nil, err
+	}
+	return o.result(run, false), nil
+}
+
+func (h *Host) exchange(ctx context.Context, p *peer, o *offer, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
 	if p.modern {
 		return h.round(ctx, p, o, state, params)
 	}
@@ -91,4 +104,13 @@ func (h *Host) follow(ctx context.Context, p *peer, o *offer, state roundState, 
 		return nil, err
 	}
 	return o.result(run, false), nil
+}
+
+func (h *Host) drained() bool {
+	select {
+	case <-h.runner.Drained():
+		return true
+	default:
+		return false
+	}
 }

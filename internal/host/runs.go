@@ -19,6 +19,8 @@ const (
 	cancelPatience = 5 * time.Second
 )
 
+var errShutdown = errors.New("the server is shutting down")
+
 // refusal is an error that the caller can fix by calling differently.
 type refusal struct{ error }
 
@@ -79,7 +81,9 @@ func (h *Host) until(ctx context.Context, id string, wanted func(*runner.Result)
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-h.open.Done():
-			return nil, errors.New("the server is shutting down")
+			return nil, errShutdown
+		case <-h.runner.Drained():
+			return nil, errShutdown
 		}
 	}
 }

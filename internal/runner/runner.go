@@ -78,6 +78,8 @@ type Runner struct {
 	mu         sync.Mutex
 	executions sync.WaitGroup
 	draining   chan struct{}
+	drained    context.Context
+	endDrain   context.CancelFunc
 	alive      context.Context // until Drain runs out of time
 	halt       context.CancelFunc
 }
@@ -85,6 +87,7 @@ type Runner struct {
 // New returns a Runner. It starts no goroutine.
 func New(c Config) *Runner {
 	r := &Runner{Config: c, draining: make(chan struct{})}
+	r.drained, r.endDrain = context.WithCancel(context.Background())
 	r.alive, r.halt = context.WithCancel(context.Background())
 	return r
 }

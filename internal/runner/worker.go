@@ -61,7 +61,11 @@ func (r *Runner) Drain(ctx context.Context) {
 	r.mu.Unlock()
 	defer context.AfterFunc(ctx, r.halt)()
 	r.executions.Wait()
+	r.endDrain()
 }
+
+// Drained returns a channel that is closed once Drain has given up the last run.
+func (r *Runner) Drained() <-chan struct{} { return r.drained.Done() }
 
 // DrainTime is how long calls in flight usually get. Orchestrators commonly allow 30 s after SIGTERM.
 const DrainTime = 25 * time.Second

@@ -53,9 +53,11 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	case err = <-failed:
 	}
 	s.drain(open)
-	closeAll()
 	last := context.WithoutCancel(ctx)
-	shutDown(last, front)
+	finishRequests(last, front) // calls of /mcp are still to say where their runs stand
+	closeAll()
+	finishRequests(last, front)
+	front.Close()
 	background.Wait()
 	notify.Flush(last, s.runner.Store, s.runner.Pack, notices)
 	return err
@@ -68,7 +70,6 @@ func (s *Server) drain(ctx context.Context) {
 	ctx, stop := context.WithTimeout(ctx, s.config.DrainTimeout)
 	defer stop()
 	s.runner.Drain(ctx)
-	close(s.drained)
 	for range cap(s.held) {
 		select {
 		case s.held <- struct{}{}:
@@ -78,12 +79,11 @@ func (s *Server) drain(ctx context.Context) {
 	}
 }
 
-func shutDown(ctx context.Context, front *http.Server) {
+// finishRequests takes no more requests, and gives those that are open a moment to end.
+func finishRequests(ctx context.Context, front *http.Server) {
 	ctx, stop := context.WithTimeout(ctx, closeGrace)
 	defer stop()
-	if front.Shutdown(ctx) != nil {
-		front.Close()
-	}
+	_ = front.Shutdown(ctx) // it fails while a stream is open
 }
 
 func (s *Server) reportFault(run string, err error) {

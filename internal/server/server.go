@@ -109,7 +109,6 @@ type Server struct {
 	held     chan struct{} // a token for each request that is held open for a run or a model
 	backlog  backlog
 	draining atomic.Bool
-	drained  chan struct{}
 }
 
 // New checks c and returns a Server. It starts no goroutine.
@@ -121,7 +120,7 @@ func New(c Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: c, runner: c.Runner, tokens: tokens, held: make(chan struct{}, c.MaxRunning), drained: make(chan struct{})}
+	s := &Server{config: c, runner: c.Runner, tokens: tokens, held: make(chan struct{}, c.MaxRunning)}
 	if err := s.checkBind(c.Addr); err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func (s *Server) await(ctx context.Context, id string) (*runner.Result, error) {
 	if !s.draining.Load() || err == nil && result.Settled() {
 		return result, err
 	}
-	<-s.drained // the call in flight may be the run's last
+	<-s.runner.Drained() // the call in flight may be the run's last
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
 	defer stop()
 	return s.runner.Result(ctx, id)
