@@ -70,7 +70,9 @@ func (s *session) serve(ctx context.Context, config server.Config) error {
 	if err != nil {
 		return err
 	}
-	if hosting.Worker = true; len(hosting.Agents) > 0 {
+	var srv *server.Server
+	if len(hosting.Agents) > 0 {
+		hosting.Enqueue = func(ctx context.Context, in runner.Input) (string, error) { return srv.Enqueue(ctx, in) }
 		hosted, err := host.New(hosting)
 		if err != nil {
 			return err
@@ -81,8 +83,7 @@ func (s *session) serve(ctx context.Context, config server.Config) error {
 		}
 	}
 	config.Metrics = telemetry.NewMetrics(a.Runner)
-	srv, err := server.New(config)
-	if err != nil {
+	if srv, err = server.New(config); err != nil {
 		return usage("%v", err)
 	}
 	listener, err := net.Listen("tcp", config.Addr)

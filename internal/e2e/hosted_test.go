@@ -126,6 +126,16 @@ func TestTerminateHandsAHostedCallsRunBackAndTellsTheCaller(t *testing.T) {
 	}
 }
 
+func TestHostedCallsShareTheLimitOnTheQueue(t *testing.T) {
+	u := newUser(t).withLedger(`[done]`)
+	_, url := u.serve("--role", "api", "--max-queued", "1")
+	call := func() string {
+		return taskRequest(t, url+"/mcp", "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`)
+	}
+	contains(t, call(), `"taskId"`)
+	contains(t, call(), `"isError":true`, "which is the limit: try again later")
+}
+
 func TestPrintedConfigWorksFromAnyFolder(t *testing.T) {
 	u := newUser(t)
 	u.troupe(0, "init", "pack")

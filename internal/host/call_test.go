@@ -274,7 +274,7 @@ func TestPinningTheOlderEraLiftsAClientsCapOnRounds(t *testing.T) {
 
 func TestAWorkerTakesTheRuns(t *testing.T) {
 	r := newRig(t).with("a", borrowed)
-	r.config.Worker = true
+	r.config.Enqueue = func(ctx context.Context, in runner.Input) (string, error) { return r.runner.Start(ctx, in) }
 	go r.start().runner.Work(t.Context(), 2, func(_ string, err error) { t.Error(err) })
 	expect(t, r.connect(r.overHTTP(""), modern, lending(3)).call("a", hello), false, "did count 3")
 }

@@ -44,8 +44,9 @@ type Config struct {
 	Runner        *runner.Runner
 	Name, Version string
 	Agents        []Agent
-	// Worker says that a Runner.Work loop takes the runs. Otherwise the host works on them itself.
-	Worker bool
+	// Enqueue, if set, stores each run for a Runner.Work loop to take, or refuses it.
+	// Otherwise the host works on its runs itself.
+	Enqueue func(context.Context, runner.Input) (id string, err error)
 	// LLM, if set, is a model and its fallbacks, which answer a sampling request that a client sends.
 	LLM []model.Model
 	// Protocol pins the era of that version. By default both are served.
@@ -77,7 +78,7 @@ type Agent struct {
 // Host is an MCP server of agents. Serve it once: by Stdio, by Handler or through Server.
 type Host struct {
 	runner          *runner.Runner
-	worker          bool
+	enqueue         func(context.Context, runner.Input) (string, error)
 	server          *mcp.Server
 	byTool, byAgent map[string]*offer
 	key             atomic.Pointer[[]byte]
@@ -99,7 +100,7 @@ func New(c Config) (*Host, error) {
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{}}
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
 	h := &Host{
-		runner: c.Runner, worker: c.Worker,
+		runner: c.Runner, enqueue: c.Enqueue,
 		byTool: map[string]*offer{}, byAgent: map[string]*offer{}, carried: map[string]*carriage{},
 		server: mcp.NewServer(
 			&mcp.Implementation{Name: cmp.Or(c.Name, "troupe"), Version: cmp.Or(c.Version, "dev")},

@@ -36,11 +36,15 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 		return refusal{err}
 	}
 	in.ID, in.Owner, in.HasCaller = id, p.name, p.samples()
-	_, err = h.runner.Start(ctx, in)
+	start := h.runner.Start
+	if h.enqueue != nil {
+		start = h.enqueue
+	}
+	_, err = start(ctx, in)
 	switch {
 	case errors.Is(err, store.ErrThread) && o.TaskSupport != TaskRequired:
 		return refusal{fmt.Errorf("%w (%s follows it)", err, statusTool)}
-	case errors.Is(err, store.ErrThread), errors.Is(err, runner.ErrInvalid):
+	case errors.Is(err, store.ErrThread), errors.Is(err, runner.ErrInvalid), errors.Is(err, runner.ErrBusy):
 		return refusal{err}
 	}
 	return err
@@ -61,7 +65,7 @@ func (h *Host) own(ctx context.Context, p *peer, id string) (*offer, error) {
 // look returns where a run stands, and picks it up if there is work to do on it.
 func (h *Host) look(ctx context.Context, id string) (*runner.Result, error) {
 	run, err := h.runner.Result(ctx, id)
-	if err == nil && !h.worker && (!run.Settled() || run.Overdue) {
+	if err == nil && h.enqueue == nil && (!run.Settled() || run.Overdue) {
 		err = h.carry(id)
 	}
 	return run, err

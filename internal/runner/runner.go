@@ -28,6 +28,7 @@ import (
 var (
 	ErrInvalid   = errors.New("invalid request") // the caller can fix it
 	ErrForbidden = errors.New("forbidden")
+	ErrBusy      = errors.New("busy") // nothing was started, and the caller may try again
 	ErrFinished  = fmt.Errorf("%w: the run has ended for good", ErrInvalid)
 )
 

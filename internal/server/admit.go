@@ -45,8 +45,8 @@ const (
 	fullTrusted = 50 * time.Millisecond
 )
 
-// enqueue stores a run if there is room for it.
-func (s *Server) enqueue(ctx context.Context, in runner.Input) (id string, err error) {
+// Enqueue stores a run if there is room for it, and otherwise fails with runner.ErrBusy.
+func (s *Server) Enqueue(ctx context.Context, in runner.Input) (id string, err error) {
 	err = s.withRoom(ctx, func() (err error) {
 		id, err = s.runner.Start(ctx, in)
 		return err

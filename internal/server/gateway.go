@@ -9,7 +9,7 @@ import (
 func (s *Server) gatewayRoutes() []route {
 	g := &gateway.Gateway{
 		Runner: s.runner, Aliases: s.config.Aliases, Models: s.config.Models, Agents: s.agentNames(),
-		Start: s.enqueue, Await: s.await, Explain: s.explain, Draining: s.draining.Load,
+		Start: s.Enqueue, Await: s.await, Explain: s.explain, Draining: s.draining.Load,
 	}
 	return []route{
 		handle(route{

@@ -83,7 +83,7 @@ func (s *Server) start(x *exchange, req startRequest) (string, error) {
 		err = s.checkRepeat(x, in)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		_, err = s.enqueue(x.Context(), in)
+		_, err = s.Enqueue(x.Context(), in)
 	}
 	if errors.Is(err, store.ErrExists) {
 		err = s.checkRepeat(x, in)

@@ -25,6 +25,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// Is makes a refusal that passes a runner.ErrBusy, for front ends that know no HTTP.
+func (e *Error) Is(target error) bool { return target == runner.ErrBusy && e.RetryAfter > 0 }
+
 // ErrorBody is the body of every answer with a status of 400 or more.
 type ErrorBody struct {
 	Error *Error `json:"error"`
