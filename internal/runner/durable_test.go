@@ -67,6 +67,26 @@ func TestApprovalIsTheRolesToGiveAndTheFirstStands(t *testing.T) {
 	contains(t, r.journal(result.ID), `"by":"boss"`, `"tool":"write","arguments":{"n":9007199254740993}}`)
 }
 
+func TestALateDecisionIsToldWhoCameFirstEvenPastTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.define(loop.Agent{Approve: []loop.Rule{{Tool: "write", Timeout: time.Hour}}}, plays(calls("write"), says("done")))
+		result := r.run(task("go"))
+		id := result.Waiting[0].ID
+		expectRefusal := func() {
+			t.Helper()
+			if _, err := r.Decide(t.Context(), id, User{Admin: true}, no); err == nil || err.Error() != id+" has already been approved by boss" {
+				t.Error(err)
+			}
+		}
+		must(r.Decide(t.Context(), id, User{Name: "boss", Admin: true}, yes))
+		expectRefusal()
+		must(r.Drive(t.Context(), result.ID))
+		time.Sleep(2 * time.Hour)
+		expectRefusal()
+	})
+}
+
 func TestDenialAndTimeoutReachTheModel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, m := newRig(t), plays(calls("destroy", "write"), says("done"))

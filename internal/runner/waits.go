@@ -65,7 +65,8 @@ func (r *Runner) Waits(ctx context.Context, f store.WaitFilter) ([]Wait, error) 
 }
 
 // FindWait returns the question or approval with the given ID or unique prefix, open or not.
-// "last" is the latest that is open.
+// "last" is the latest that is unanswered, even if it has just timed out: whoever meant that
+// one must not decide an older one in its place.
 func (r *Runner) FindWait(ctx context.Context, ref string) (Wait, error) {
 	f := store.WaitFilter{Pack: r.Pack, IDPrefix: ref, Kinds: []string{string(journal.Approval), string(journal.Input)}, Limit: 2}
 	if ref == "last" {
@@ -115,7 +116,7 @@ func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) 
 		return Wait{}, explain(store.ErrNotFound, "no approval or question matches %q", ref)
 	}
 	if w.expired() {
-		return w, explain(store.ErrAnswered, "%s timed out at %s", w.ID, w.Deadline.Format(time.RFC3339))
+		return w, r.tooLate(ctx, w)
 	}
 	if len(d.Note)+len(d.Content) > maxDecisionBytes {
 		return w, explain(ErrInvalid, "an answer and its note may be up to %d bytes", maxDecisionBytes)
@@ -128,9 +129,43 @@ func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) 
 		}
 	}
 	if err = r.answer(ctx, answer); errors.Is(err, store.ErrAnswered) {
-		err = explain(err, "%s has already been decided or withdrawn", w.ID)
+		err = r.tooLate(ctx, w)
 	}
 	return w, err
+}
+
+// tooLate says what became of a wait that can no longer be decided.
+func (r *Runner) tooLate(ctx context.Context, w Wait) error {
+	var first *journal.WaitClosed
+	if found, _ := r.Store.Waits(ctx, store.WaitFilter{IDPrefix: w.ID, Limit: 1}); len(found) > 0 {
+		first, _ = r.AnswerTo(ctx, found[0]) // a fault costs only the detail
+	}
+	switch {
+	case first != nil && first.Decision == journal.Approve:
+		return explain(store.ErrAnswered, "%s has already been approved by %s", w.ID, cmp.Or(first.By, "someone else"))
+	case first != nil && first.Decision == journal.Deny:
+		return explain(store.ErrAnswered, "%s has already been denied by %s", w.ID, cmp.Or(first.By, "someone else"))
+	case w.expired():
+		return explain(store.ErrAnswered, "%s timed out at %s", w.ID, w.Deadline.Format(time.RFC3339))
+	}
+	return explain(store.ErrAnswered, "%s has been withdrawn: run %s no longer waits for it", w.ID, w.Root)
+}
+
+// AnswerTo finds a wait's answer in its run's inbox or, once the run has read it, in its journal.
+// It returns nil if there is none.
+func (r *Runner) AnswerTo(ctx context.Context, wait store.Wait) (answer *journal.WaitClosed, err error) {
+	switch {
+	case wait.Closed:
+		err = r.Events(ctx, wait.Run, 0, func(e journal.Event) error {
+			if closed, ok := e.Body.(*journal.WaitClosed); ok && closed.ID == wait.ID {
+				answer = closed
+			}
+			return nil
+		})
+	case wait.Answer != nil:
+		err = json.Unmarshal(wait.Answer, &answer)
+	}
+	return answer, err
 }
 
 // accept checks the content of an answer, and supplies the default.

@@ -67,7 +67,7 @@ func (w waits) Get(ctx context.Context, id string) (approval.Record, error) {
 		return approval.Record{}, store.ErrNotFound
 	}
 	record := approval.NewRecord(id, wait.Role, ask)
-	answer, err := w.answerTo(ctx, found[0])
+	answer, err := w.runner.AnswerTo(ctx, found[0])
 	if err != nil || answer == nil {
 		return record, err
 	}
@@ -76,22 +76,6 @@ func (w waits) Get(ctx context.Context, id string) (approval.Record, error) {
 		err = json.Unmarshal(answer.Content, &record.Verdict)
 	}
 	return record, err
-}
-
-// answerTo finds an answer in the run's inbox or, once the run has read it, in its journal.
-func (w waits) answerTo(ctx context.Context, wait store.Wait) (answer *journal.WaitClosed, err error) {
-	switch {
-	case wait.Closed:
-		err = w.runner.Events(ctx, wait.Run, 0, func(e journal.Event) error {
-			if closed, ok := e.Body.(*journal.WaitClosed); ok && closed.ID == wait.ID {
-				answer = closed
-			}
-			return nil
-		})
-	case wait.Answer != nil:
-		err = json.Unmarshal(wait.Answer, &answer)
-	}
-	return answer, err
 }
 
 func (w waits) Resolve(ctx context.Context, resolved approval.Record) error {
