@@ -85,20 +85,21 @@ func (h *handler) Close() error {
 func admit(r *http.Request, caller Caller) error {
 	if caller.anonymous() {
 		local, overTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-		if overTCP && !local.IP.IsLoopback() || !isLoopback(r.Host) {
+		if overTCP && !local.IP.IsLoopback() || !IsLoopback(r.Host) {
 			return errors.New("without a token this server answers only on localhost")
 		}
 	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)
-		if err != nil || !isLoopback(u.Host) && !strings.EqualFold(u.Host, r.Host) {
+		if err != nil || !IsLoopback(u.Host) && !strings.EqualFold(u.Host, r.Host) {
 			return errors.New("this server does not answer the pages of another origin")
 		}
 	}
 	return nil
 }
 
-func isLoopback(hostPort string) bool {
+// IsLoopback reports whether a host, with or without a port, can only mean this machine.
+func IsLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

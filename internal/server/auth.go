@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/internal/mcpserve"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
 )
@@ -89,17 +88,16 @@ func (t *tokens) identify(r *http.Request) (caller, error) {
 	return caller{}, web.Errorf(http.StatusUnauthorized, "unauthorized", "send a known token, as Authorization: Bearer TOKEN")
 }
 
-func (s *Server) authenticate(r *http.Request) (runner.User, bool, error) {
-	c, err := s.tokens.identify(r)
+func (t *tokens) authenticate(r *http.Request) (runner.User, bool, error) {
+	c, err := t.identify(r)
 	return c.User, c.canDecide, err
 }
 
-func (s *Server) checkBind(addr string) error {
-	host, _, err := net.SplitHostPort(addr)
-	if err != nil {
+func (t *tokens) checkBind(addr string) error {
+	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return fmt.Errorf("%q is not an address to listen on: write HOST:PORT, such as %s", addr, DefaultAddr)
 	}
-	if s.tokens.generated != "" && !isLoopback(host) {
+	if t.generated != "" && !mcpserve.IsLoopback(addr) {
 		return fmt.Errorf("%s can be reached from other machines, and no token is set: set TROUPE_TOKEN, list users in the pack, or listen on %s", addr, DefaultAddr)
 	}
 	return nil
@@ -111,16 +109,11 @@ func (s *Server) checkSite(r *http.Request) error {
 	if s.tokens.generated == "" {
 		return nil
 	}
-	if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+	if !mcpserve.IsLoopback(r.Host) {
 		return web.Errorf(http.StatusForbidden, "foreign_host", "with no token set, the Host must be localhost or a loopback address: set TROUPE_TOKEN to serve under another name")
 	}
 	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
 		return web.Errorf(http.StatusForbidden, "foreign_origin", "with no token set, pages from other origins are refused")
 	}
 	return nil
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

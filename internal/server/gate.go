@@ -9,9 +9,9 @@ import (
 // Gate applies a Server's rules on tokens and loopback to a listener that serves only MCP.
 // If no token is set it also returns the one that it made, which deciding an approval needs.
 func Gate(addr string, users []User, adminToken string) (authenticate func(*http.Request) (runner.User, bool, error), made string, err error) {
-	s := new(Server)
-	if s.tokens, err = newTokens(users, adminToken); err != nil {
+	t, err := newTokens(users, adminToken)
+	if err != nil {
 		return nil, "", err
 	}
-	return s.authenticate, s.tokens.generated, s.checkBind(addr)
+	return t.authenticate, t.generated, t.checkBind(addr)
 }

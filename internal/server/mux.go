@@ -30,7 +30,7 @@ func (s *Server) newMux() *http.ServeMux {
 	var mcp, console http.Handler
 	if s.config.Role != RoleWorker {
 		if console = s.config.Console; s.config.MCP != nil {
-			mcp = s.config.MCP(s.authenticate)
+			mcp = s.config.MCP(s.tokens.authenticate)
 		}
 	}
 	mux.Handle("/mcp", s.handler(route{serve: mount(mcp)}))

@@ -21,7 +21,7 @@ const (
 // Serve answers on l, works on runs and sends notices. When ctx is done it turns unready,
 // drains, ends open streams and returns nil. It closes l, and can be called once.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	if err := s.checkBind(l.Addr().String()); err != nil {
+	if err := s.tokens.checkBind(l.Addr().String()); err != nil {
 		l.Close()
 		return err
 	}

@@ -121,7 +121,7 @@ func New(c Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: c, runner: c.Runner, tokens: tokens, held: make(chan struct{}, c.MaxRunning)}
-	if err := s.checkBind(c.Addr); err != nil {
+	if err := s.tokens.checkBind(c.Addr); err != nil {
 		return nil, err
 	}
 	if c.TLSCert != "" {
