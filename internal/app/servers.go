@@ -62,7 +62,7 @@ func (a *App) servers(records store.Records) []shelf.Server {
 			Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd, URL: s.URL, Headers: s.Headers,
 			Timeout: s.Timeout, StartTimeout: s.StartTimeout, ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
 			Required: s.Required, Sampling: s.Sampling,
-			Resources: s.Resources != nil && *s.Resources, Prompts: s.Prompts != nil && *s.Prompts,
+			Resources: s.Resources, Prompts: s.Prompts,
 		}
 		if o := s.OAuth; o != nil {
 			server.OAuth = &shelf.OAuth{ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Port: o.Port, Grant: o.Grant}

@@ -111,7 +111,9 @@ func (s *session) listTools(ctx context.Context, timeout time.Duration) (*catalo
 	if note != "" {
 		cat.notes = append(cat.notes, note)
 	}
-	cat.addLibrary(s.server.Resources && offers.Resources != nil, s.server.Prompts && offers.Prompts != nil)
+	cat.addLibrary(
+		offers.Resources != nil && s.lends(ctx, s.server.Resources, methodListResources, methodListTemplates),
+		offers.Prompts != nil && s.lends(ctx, s.server.Prompts, methodListPrompts))
 	slices.SortFunc(cat.specs, func(a, b tool.Spec) int { return strings.Compare(a.Name, b.Name) })
 
 	s.listLife = max(ttl, s.server.shelf.pace.relist)

@@ -61,7 +61,7 @@ func conformanceClient(url string) {
 		ToolCalls []tool.Call
 	}
 	_ = json.Unmarshal([]byte(os.Getenv("MCP_CONFORMANCE_CONTEXT")), &given)
-	config := Server{Name: "s", URL: url, Required: true, Resources: true, Prompts: true, OAuth: &OAuth{ClientID: given.ID, ClientSecret: given.Secret}}
+	config := Server{Name: "s", URL: url, Required: true, Resources: new(true), Prompts: new(true), OAuth: &OAuth{ClientID: given.ID, ClientSecret: given.Secret}}
 	switch scenario := os.Getenv("MCP_CONFORMANCE_SCENARIO"); {
 	case scenario == "auth/basic-cimd":
 		config.OAuth.ClientID = "https://conformance-test.local/client-metadata.json" // a name, which nobody fetches

@@ -1,11 +1,43 @@
 package shelf
 
 import (
+	"context"
 	"encoding/json"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/tool"
 )
+
+const glanceTimeout = 3 * time.Second
+
+// lends reports whether resources or prompts are to be offered. Unless the pack says, they are
+// if the server lists any: many declare both and have neither.
+func (s *session) lends(ctx context.Context, chosen *bool, methods ...string) bool {
+	if chosen != nil {
+		return *chosen
+	}
+	return slices.ContainsFunc(methods, func(method string) bool { return s.listsAny(ctx, method) })
+}
+
+// listsAny glances at a list once a session, so that the tools stay the same from turn to turn.
+func (s *session) listsAny(ctx context.Context, method string) bool {
+	if stocked, known := s.stocked.Load(method); known {
+		return stocked.(bool)
+	}
+	c := s.open(ctx, nil, glanceTimeout)
+	defer c.close()
+	var first page
+	raw, err := c.send(method, new(params))
+	stocked := err == nil && json.Unmarshal(raw, &first) == nil && len(first.library()) > 0
+	s.stocked.Store(method, stocked)
+	return stocked
+}
+
+func (p *page) library() []json.RawMessage {
+	return slices.Concat(p.Resources, p.ResourceTemplates, p.Prompts)
+}
 
 // addLibrary offers a server's resources and prompts as tools, under the names that it left free.
 func (cat *catalog) addLibrary(resources, prompts bool) {
@@ -64,7 +96,7 @@ func (c *call) index(methods ...string) (*tool.Result, error) {
 	encoder.SetEscapeHTML(false)
 	for _, method := range methods {
 		note, err := c.pages(method, func(p *page) {
-			for _, raw := range append(append(p.Resources, p.ResourceTemplates...), p.Prompts...) {
+			for _, raw := range p.library() {
 				var entry struct {
 					URI         string          `json:"uri,omitempty"`
 					URITemplate string          `json:"uriTemplate,omitempty"`

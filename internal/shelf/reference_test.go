@@ -17,7 +17,7 @@ import (
 
 func everything(t *testing.T, transport string) Server {
 	program := testenv.NodeProgram(t, "mcp-server-everything")
-	s := Server{Name: "all", Sampling: true, Resources: true, Prompts: true, Required: true}
+	s := Server{Name: "all", Sampling: true, Required: true}
 	addr := testenv.FreeAddr(t)
 	switch transport {
 	case viaStdio:

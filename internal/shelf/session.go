@@ -31,6 +31,7 @@ type session struct {
 
 	takesTasks bool          // it declared the older era's tasks for tools
 	listLife   time.Duration // how long its last list of tools may be trusted
+	stocked    sync.Map      // by a list's method, whether its first page had entries
 	probeErr   error         // why the newer era was not used
 	listening  atomic.Bool   // it has a stream on which to announce changes
 	retired    atomic.Bool   // it takes no new call, and ends with its last

@@ -52,7 +52,7 @@ type Server struct {
 
 	Required           bool   // List fails while the server is down
 	Sampling           bool   // the server may borrow the calling agent's model
-	Resources, Prompts bool   // offer them as tools
+	Resources, Prompts *bool  // offer them as tools; by default, if the server lists any
 	Protocol           string // the newest protocol version to try
 }
 

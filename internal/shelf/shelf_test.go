@@ -140,12 +140,28 @@ func TestResourceToolsNeverShadowAServersOwn(t *testing.T) {
 	server := inProcess(nil)
 	server.AddTool(mcpwire.Tool(tool.Spec{Name: "read_resource", Destructive: true}), nil)
 	server.AddResource(&mcp.Resource{URI: "note:1", Name: "one"}, nil)
-	r := newRig(t, Server{Name: "s", InProcess: server, Resources: true, Prompts: true})
+	r := newRig(t, Server{Name: "s", InProcess: server})
 	specs, _ := r.List(t.Context())
 	if names := r.names(); !slices.Equal(names, []string{"s__list_resources", "s__read_resource", "s__work"}) || !specs[0].ReadOnly || specs[1].ReadOnly {
 		t.Errorf("%+v", specs)
 	}
 	contains(t, r.text(nil, "s__list_resources", `{}`), "note:1")
+}
+
+func TestResourcesAndPromptsAreOfferedIfThereAreAnyUnlessThePackSays(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, &mcp.ServerOptions{
+		Capabilities: &mcp.ServerCapabilities{Resources: &mcp.ResourceCapabilities{}},
+	})
+	server.AddPrompt(&mcp.Prompt{Name: "greet"}, nil)
+	for want, config := range map[string]Server{
+		"s__get_prompt s__list_prompts":      {},
+		"s__list_resources s__read_resource": {Resources: new(true), Prompts: new(false)},
+	} {
+		config.Name, config.InProcess = "s", server
+		if got := strings.Join(newRig(t, config).names(), " "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
 }
 
 // BenchmarkCall compares an echo of 1 KB over HTTP with the same on the bare SDK. Both include the server.
