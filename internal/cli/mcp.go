@@ -33,6 +33,9 @@ func (s *session) mcpCommand() *cobra.Command {
 		if err := over.check(); err != nil {
 			return err
 		}
+		if client != "" && over.kind != "stdio" {
+			return usage("--print-config has the client start troupe on stdio: leave out --transport, or give the client the URL instead")
+		}
 		if client != "" {
 			return s.printClientConfig(client, names, cmd.Flags())
 		}
@@ -165,5 +168,8 @@ func (s *session) printClientConfig(client string, names []string, flags *pflag.
 		return usage("%v", err)
 	}
 	s.say("Add this to %s. The client does not pass on your shell's variables, so put keys in the pack's .env.", file)
+	if s.databaseURL != "" {
+		s.warn("the database's URL may hold a password, so it is left out: set TROUPE_DATABASE_URL under this entry's env")
+	}
 	return s.print(strings.TrimSpace(config))
 }

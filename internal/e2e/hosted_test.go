@@ -144,3 +144,9 @@ func TestPrintedConfigWorksFromAnyFolder(t *testing.T) {
 	other.write("mcp.json", printed)
 	other.troupe(0, "tools", "call", "--mcp-config", "mcp.json", "assistant", `{"message": "one two"}`).says("has 2 words")
 }
+
+func TestPrintedConfigSaysWhatItCannotRepeat(t *testing.T) {
+	u := newUser(t).withLedger(`[done]`)
+	u.troupe(2, "mcp", "--print-config", "cursor", "--transport", "http").says("leave out --transport")
+	u.troupe(0, "mcp", "--print-config", "cursor", "--database-url", "postgres://127.0.0.1:1/runs").says("set TROUPE_DATABASE_URL")
+}

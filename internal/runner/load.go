@@ -21,7 +21,7 @@ type damageError struct {
 }
 
 func (e *damageError) Error() string {
-	return fmt.Sprintf("the journal of run %s is damaged: %v (restore the store from a backup, or start a new run)", e.run, e.cause)
+	return fmt.Sprintf("the journal of run %s is damaged: %v (restore the store from a backup, or start a new run outside its thread)", e.run, e.cause)
 }
 
 // Events calls visit for each stored event of a run with Seq above after.

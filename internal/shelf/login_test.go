@@ -54,6 +54,11 @@ func (g *guarded) issue(w http.ResponseWriter, body string) {
 			return
 		}
 	}
+	if g.last.Get("client_secret") == "wrong" {
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, `{"error":"invalid_client"}`)
+		return
+	}
 	g.serial++
 	g.valid, g.refresh = fmt.Sprint("access-", g.serial), fmt.Sprint("refresh-", g.serial)
 	fmt.Fprintf(w, `{"access_token":%q,"refresh_token":%q,"token_type":"Bearer","expires_in":3600}`, g.valid, g.refresh)
@@ -121,4 +126,9 @@ func TestClientCredentialsNeedNoPerson(t *testing.T) {
 		g.revoke(true)
 	}
 	contains(t, g.last.Encode(), "client_secret=pw", "scope=read")
+}
+
+func TestAWrongClientSecretNamesTheSetting(t *testing.T) {
+	r := newRig(t, Server{Name: "s", URL: newGuarded(t).URL + "/mcp", OAuth: &OAuth{Grant: "client_credentials", ClientID: "id", ClientSecret: "wrong"}})
+	contains(t, r.failure("s__echo", `{}`, true), "invalid_client", "check oauth.client_id and oauth.client_secret")
 }

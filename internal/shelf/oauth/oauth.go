@@ -166,7 +166,11 @@ func (c *Credentials) authorizeMachine(ctx context.Context, header []string) (er
 		header = slices.Concat([]string{fmt.Sprintf("Bearer scope=%q", strings.Join(c.config.Scopes, " "))}, header)
 	}
 	c.token.Store(nil)
-	return c.authorize(ctx, c.machine.Authorize, header)
+	err = c.authorize(ctx, c.machine.Authorize, header)
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode == "invalid_client" {
+		return fmt.Errorf("%w: check oauth.client_id and oauth.client_secret", err)
+	}
+	return err
 }
 
 // authorize runs one of the SDK's flows as if the server had just sent this challenge.
