@@ -174,7 +174,7 @@ func (s *session) describeWait(w runner.Wait) {
 	}
 	switch {
 	case w.Kind == journal.Completion:
-		s.say("%s waits for its MCP caller's model.", w.Agent)
+		s.say("%s waits for its MCP caller's model, so only that caller can carry it on. To give up:\n  %s", w.Agent, s.command("runs cancel "+w.Root))
 	case w.Reason != "":
 		var arguments bytes.Buffer
 		_ = json.Indent(&arguments, w.Arguments, "  ", "  ") // they were checked before the wait opened

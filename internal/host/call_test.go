@@ -95,7 +95,7 @@ func TestARefusedSamplingRequestFailsOverToTheFallback(t *testing.T) {
 	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
 		return nil, errors.New("the user said no")
 	}})
-	expect(t, c.call("alone", hello), true, "the user said no")
+	expect(t, c.call("alone", hello), true, "the user said no", "fallback")
 	expect(t, c.call("backed", hello), false, "hello")
 }
 

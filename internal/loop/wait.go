@@ -92,7 +92,7 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 	case journal.Completion:
 		var reply model.Reply
 		if answer.Decision != journal.Approve || json.Unmarshal(answer.Content, &reply) != nil {
-			message := "the caller gave no reply: " + answer.Note
+			message := "the caller gave no reply (" + answer.Note + "): allow sampling in the client, or give the alias a fallback"
 			return []journal.Body{&closed, &journal.ModelFailed{Model: opened.Model, Fault: model.Permanent, Message: message}}
 		}
 		return []journal.Body{&closed, &journal.ModelReplied{Model: opened.Model, Reply: Tidy(reply, nil)}}
