@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/trace"
 	"github.com/troupe/troupe/store"
@@ -135,8 +136,11 @@ func (s *session) reportDecision(ctx context.Context, r *runner.Runner, w runner
 	if !w.Held {
 		defer s.say("troupe serve carries the run on by itself. Without it:\n  %s", s.command("runs resume "+w.Root))
 	}
-	if approved {
-		return s.print("approved " + w.ID)
+	switch {
+	case !approved:
+		return s.print("denied " + w.ID)
+	case w.Kind == journal.Input:
+		return s.print("answered " + w.ID)
 	}
-	return s.print("denied " + w.ID)
+	return s.print("approved " + w.ID)
 }

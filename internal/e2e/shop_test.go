@@ -65,7 +65,7 @@ agents:
 `, program(t, "./examples/shop/orders")))
 	run := u.start("run", "go")
 	id := run.prints(`approvals answer (\S+) `)
-	u.troupe(0, "approvals", "answer", id, `{"confirm": true}`)
+	u.troupe(0, "approvals", "answer", id, `{"confirm": true}`).says("answered " + id)
 	run.exits(0).says("stays open", `"refunded":5`)
 }
 
