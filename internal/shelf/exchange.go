@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -106,7 +107,8 @@ func (s *session) forget(ex *exchange) {
 type refusedError struct{ answer *jsonrpc.Error }
 
 func (e *refusedError) Error() string {
-	text := fmt.Sprintf("MCP error %d: %s", e.answer.Code, e.answer.Message)
+	label := fmt.Sprintf("MCP error %d: ", e.answer.Code) // which the TypeScript SDK has already put there
+	text := label + strings.TrimPrefix(e.answer.Message, label)
 	if data := excerpt(e.answer.Data); data != "" && data != "null" {
 		return text + " " + data
 	}

@@ -40,7 +40,7 @@ func TestAnOddResultStillReachesTheModel(t *testing.T) {
 		} {
 			contains(t, r.text(nil, "s__raw", `{"result":`+result+`}`), want)
 		}
-		contains(t, r.text(nil, "s__refuse", `{"object":{"code":-32602,"message":"bad city","data":["Oslo"]}}`), `error: MCP error -32602: bad city ["Oslo"]`)
+		contains(t, r.text(nil, "s__refuse", `{"object":{"code":-32602,"message":"MCP error -32602: bad city","data":["Oslo"]}}`), `error: MCP error -32602: bad city ["Oslo"]`)
 		contains(t, r.failure("s__nothing", `{}`, true), "no tool named")
 	})
 }
