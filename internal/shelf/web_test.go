@@ -63,7 +63,7 @@ func TestACallCarriesItsKeyItsTraceAndTheConfiguredHeaders(t *testing.T) {
 		contains(t, r.Header.Get("Authorization"), "Bearer key")
 		return false
 	})
-	trace := func(context.Context) map[string]any { return map[string]any{"traceparent": "00-ab"} }
+	trace := func(context.Context, *tool.Call) map[string]any { return map[string]any{"traceparent": "00-ab"} }
 	r := newRigWith(t, Options{Meta: trace}, Server{Name: "s", URL: s.URL + "?key=hidden", Headers: map[string]string{"authorization": "Bearer key"}})
 	result, err := r.Call(t.Context(), &tool.Call{Name: "s__meta", Key: "k1"})
 	contains(t, fmt.Sprint(result, err), `"troupe/call-id":"k1"`, `"traceparent":"00-ab"`)
