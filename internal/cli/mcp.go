@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/teamserve"
+	"github.com/troupe/troupe/model"
 )
 
 func (s *session) mcpCommand() *cobra.Command {
@@ -49,6 +51,10 @@ func (s *session) mcpCommand() *cobra.Command {
 		}
 		if err != nil {
 			return err
+		}
+		config.LLM = slices.DeleteFunc(config.LLM, func(m model.Model) bool { return m.Info().Provider == "sampling" })
+		if llm != "" && len(config.LLM) == 0 {
+			return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", llm)
 		}
 		config.Protocol = protocol
 		return s.host(ctx, a, config, over)

@@ -64,6 +64,7 @@ func TestMistakesSayWhatToDoNext(t *testing.T) {
 		"run --model fixed --limit turn=3": "turns",
 		"run --model fixed --attach no hi": "no such file",
 		"run --model fixed -a nobody hi":   "assistant",
+		"mcp --model fixed --llm sampling": "a model of its own",
 		"runs lst":                         `did you mean "list"?`,
 		"runs show zzz":                    "troupe runs list",
 		"rnu":                              "run",
