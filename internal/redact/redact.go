@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -66,8 +68,9 @@ func (r *Redactor) String(s string) string {
 	return mask(s, find(r.current(), s))
 }
 
-// JSON hides the secrets in the string values of a JSON text, and keeps its keys and
-// shape. It returns data itself when there are none.
+// JSON hides the secrets in the strings of a JSON text, and keeps its shape. It returns data
+// itself when there are none. In a key, a secret that is a plain word stays: a password
+// such as "arguments" must not rename a field.
 func (r *Redactor) JSON(data []byte) (out []byte, changed bool) {
 	x := r.current()
 	if x == nil || !x.mayBeIn(data) {
@@ -78,10 +81,14 @@ func (r *Redactor) JSON(data []byte) (out []byte, changed bool) {
 		literal := data[start:end]
 		isKey := bytes.HasPrefix(bytes.TrimLeft(data[end:], " \t\r\n"), []byte(":"))
 		var text string
-		if isKey || !x.mayBeIn(literal) || json.Unmarshal(literal, &text) != nil {
+		if !x.mayBeIn(literal) || json.Unmarshal(literal, &text) != nil {
 			continue
 		}
-		if spans := find(x, text); len(spans) > 0 {
+		spans := find(x, text)
+		if isKey {
+			spans = slices.DeleteFunc(spans, func(s span) bool { return isWord(text[s.start:s.end]) })
+		}
+		if len(spans) > 0 {
 			out = append(out, data[copied:start]...)
 			out = append(out, `"`+escape(mask(text, spans))+`"`...)
 			copied = end
@@ -91,6 +98,10 @@ func (r *Redactor) JSON(data []byte) (out []byte, changed bool) {
 		return data, false
 	}
 	return append(out, data[copied:]...), true
+}
+
+func isWord(text string) bool {
+	return !strings.ContainsFunc(text, func(c rune) bool { return c != '_' && !unicode.IsLetter(c) })
 }
 
 // nextString returns the bounds of the next string literal, quotes included, or -1.

@@ -62,6 +62,12 @@ func TestJSONKeepsKeysAndShape(t *testing.T) {
 	}
 }
 
+func TestJSONHidesATokenThatIsAKey(t *testing.T) {
+	if got, _ := New("sk-0123456789").JSON([]byte(`{"quota":{"sk-0123456789":3}}`)); string(got) != `{"quota":{"[redacted]":3}}` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestCleanJSONCostsNoAllocation(t *testing.T) {
 	r, data := New("sk-0123456789"), []byte(`{"text":"nothing\nhere"}`)
 	if n := testing.AllocsPerRun(10, func() { r.JSON(data) }); n != 0 {
