@@ -39,6 +39,11 @@ type Report struct {
 	Warnings []string      `json:"warnings"`
 }
 
+// NewReport returns a Report of only these errors. None of its lists is null in JSON.
+func NewReport(errs ...string) *Report {
+	return &Report{Agents: []AgentState{}, Models: []ModelState{}, Servers: []ServerState{}, Errors: append([]string{}, errs...), Warnings: []string{}}
+}
+
 // AgentState is a row of the wiring table.
 type AgentState struct {
 	Entry
@@ -82,10 +87,8 @@ type checker struct {
 
 // Check finds every problem that a run could meet. Unless offline, it starts the servers and asks each model's for its health.
 func (a *App) Check(ctx context.Context, offline bool) *Report {
-	c := &checker{App: a, offline: offline, report: Report{
-		Pack: a.Pack.Name, Station: a.Pack.Station,
-		Agents: []AgentState{}, Models: []ModelState{}, Servers: []ServerState{}, Errors: []string{}, Warnings: []string{},
-	}}
+	c := &checker{App: a, offline: offline, report: *NewReport()}
+	c.report.Pack, c.report.Station = a.Pack.Name, a.Pack.Station
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
 	_, usersErr := a.Users()
 	_, webhookErr := a.Webhook()

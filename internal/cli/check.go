@@ -25,7 +25,7 @@ func (s *session) checkCommand() *cobra.Command {
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			report, err := s.check(ctx, offline)
 			if problems := (pack.Problems{}); errors.As(err, &problems) && s.json {
-				report, err = &app.Report{Errors: strings.Split(problems.Error(), "\n")}, nil
+				report, err = app.NewReport(strings.Split(problems.Error(), "\n")...), nil
 			}
 			if err != nil {
 				return err

@@ -64,7 +64,7 @@ func Main() int {
 		return int(code)
 	case errors.Is(err, context.Canceled):
 		return int(exitCancelled)
-	case errors.As(err, &problems):
+	case s.began && errors.As(err, &problems):
 		fmt.Fprintln(s.stderr, s.clean(err.Error()))
 		return int(exitUsage)
 	}

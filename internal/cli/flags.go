@@ -74,14 +74,7 @@ func (l *limitsFlag) addTo(cmd *cobra.Command) {
 	cmd.Flags().Var(l, "limit", "set a limit, such as turns=20, cost=0.50 or time=10m; may be repeated")
 }
 
-func (l *limitsFlag) Set(value string) error {
-	for one := range strings.SplitSeq(value, ",") {
-		if err := pack.ParseLimit(&l.Limits, one); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (l *limitsFlag) Set(value string) error { return pack.ParseLimit(&l.Limits, value) }
 
 func (l *limitsFlag) String() string        { return "" }
 func (l *limitsFlag) Type() string          { return "NAME=VALUE" }

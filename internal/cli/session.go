@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/telemetry"
@@ -75,12 +77,16 @@ func (s *session) print(text string) error {
 }
 
 func (s *session) printJSON(v any) error {
-	data, err := json.MarshalIndent(v, "", "  ")
+	data, err := journal.Marshal(v)
 	if err != nil {
 		return err
 	}
 	data, _ = s.redactor.JSON(data)
-	_, err = fmt.Fprintf(s.stdout, "%s\n", data)
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, data, "", "  "); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(s.stdout, &indented)
 	return err
 }
 

@@ -78,6 +78,16 @@ func TestMistakesSayWhatToDoNext(t *testing.T) {
 	}
 }
 
+func TestWrongLimitPointsToTheHelp(t *testing.T) {
+	newUser(t).troupe(2, "run", "--limit", "cost=1,turn=3", "hi").says("error:", `did you mean "turns"?`, "troupe run --help")
+}
+
+func TestJSONIsReadableAndItsListsAreNeverNull(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "a>b: 1")
+	u.troupe(2, "check", "--json").says(`\"a>b\"`, `"agents": []`, `"warnings": []`)
+}
+
 func TestUnreachableEndpointLeavesARunToResume(t *testing.T) {
 	u, addr := newUser(t), testenv.FreeAddr(t)
 	u.troupe(5, "run", "--model", "openai-compat/x", "--endpoint", "http://"+addr+"/v1", "hi").says(addr, "troupe runs resume")
