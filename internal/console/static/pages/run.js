@@ -1,9 +1,9 @@
 /** @import { Run, RunPage, Visit } from "../../api.ts" */
 import { get, runPath } from "../lib/api.js";
-import { fill, h, refresh } from "../lib/dom.js";
+import { h, refresh } from "../lib/dom.js";
 import { poll } from "../lib/time.js";
 import { actions, isFinal } from "../run/actions.js";
-import { facts, meter, tree } from "../run/side.js";
+import { about, meter, tree } from "../run/side.js";
 import { Timeline } from "../run/timeline.js";
 import { inboxChanged } from "../ui/bar.js";
 import { composer } from "../ui/composer.js";
@@ -26,14 +26,9 @@ function pinToEnd(element, signal) {
 
 /** @param {Timeline} timeline */
 function views(timeline) {
-  const shown = h("div", {}, timeline.element);
-  /** @param {string} label @param {() => HTMLElement} view */
-  const tab = (label, view) => h("label", {}, h("input", { type: "radio", name: "view", checked: label === "Timeline", change: () => fill(shown, view()) }), label);
-  const journal = () => {
-    timeline.journal.draw();
-    return timeline.journal.element;
-  };
-  return { shown, tabs: h("div", { class: "segments", role: "radiogroup", "aria-label": "View" }, tab("Timeline", () => timeline.element), tab("Journal", journal)) };
+  /** @param {string} label @param {boolean} raw */
+  const tab = (label, raw) => h("label", {}, h("input", { type: "radio", name: "view", checked: !raw, change: () => timeline.showJournal(raw) }), label);
+  return h("div", { class: "segments", role: "radiogroup", "aria-label": "View" }, tab("Timeline", false), tab("Journal", true));
 }
 
 /** @param {Run} run */
@@ -68,14 +63,13 @@ export async function runPage({ id, me, signal }) {
   const draw = () => {
     refresh(state, [status(run.status)]);
     refresh(buttons, me.admin || run.owner === me.name ? actions(() => run, timeline.story, changed) : []);
-    refresh(side, [meter(run, timeline.story.activeMs), family.length > 1 && tree(family, id), facts(run)]);
+    refresh(side, [meter(run, timeline.story.activeMs), family.length > 1 && tree(family, id), about(run)]);
     waits.show(run.waiting);
     if (reply) reply.hidden = !isFinal(run);
   };
   draw();
 
-  const { shown, tabs } = views(timeline);
-  const column = h("div", "stack column", shown, waits.element, reply);
+  const column = h("div", "stack column", timeline.element, waits.element, reply);
   if (!isFinal(run)) pinToEnd(column, signal);
-  return h("div", "run", heading(run.agent, state, tabs, buttons), side, column);
+  return h("div", "run", heading(run.agent, state, views(timeline), buttons), side, column);
 }

@@ -12,7 +12,7 @@ const statuses = ["queued", "running", "waiting", "completed", "failed", "limit_
 function gist({ waiting: [wait], error, limit, output = "null" }) {
   if (wait) return wait.message ?? `Needs an approval for ${wait.tool ?? "its next step"}`;
   if (limit) return `Reached its limit on ${words(limit)}`;
-  return error?.message ?? (output === "null" ? "" : textOf(output));
+  return error?.message ?? (output === "null" ? "" : textOf(output).trim().split("\n\n", 1).join().replaceAll("**", ""));
 }
 
 /** @param {Run} run */

@@ -3,7 +3,7 @@
 import { address } from "../lib/api.js";
 import { h, sized } from "../lib/dom.js";
 import { amount, cachedShare, cost, duration, number, percent, runLink, tokensOf, words } from "../lib/format.js";
-import { when } from "../ui/states.js";
+import { facts, when } from "../ui/states.js";
 
 /** @param {string} label @param {number} used @param {number | undefined} limit @param {(n: number) => string} format */
 function gauge(label, used, limit, format) {
@@ -50,13 +50,12 @@ function leaf({ id, agent, status, usage }, current) {
 }
 
 /** @param {Run} run */
-export function facts({ id, created, owner, thread, parent }) {
-  const rows = [
+export function about({ id, created, owner, thread, parent }) {
+  return facts([
     ["Run", h("code", "whole", id)],
     ["Started", when(created)],
     owner && ["By", owner],
     thread && ["Thread", h("a", { href: address("#/runs", { thread }) }, thread)],
     parent && ["Parent", h("a", { href: runLink(parent) }, h("code", {}, parent))],
-  ];
-  return h("dl", "facts", rows.flatMap((row) => (row ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
+  ]);
 }

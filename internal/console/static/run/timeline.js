@@ -33,7 +33,7 @@ export class Timeline {
   story = new Story();
   /** @type {{event: RunEvent, source: string}[]} */
   #entries = [];
-  journal = tail(this.#entries, "event", journalRow);
+  #journal = tail(this.#entries, "event", journalRow);
 
   #thinking = h("p", "verbatim muted");
   #draft = h("p", "verbatim draft");
@@ -59,8 +59,15 @@ export class Timeline {
     };
     this.#family = family;
     this.#steps = tail(this.story.steps, "step", (step) => stepRow(step, nesting));
-    this.element = h("div", "timeline", this.#steps.element, this.#thinking, this.#draft, this.#problem);
+    this.element = h("div", "timeline", this.#steps.element, this.#journal.element, this.#thinking, this.#draft, this.#problem);
+    this.showJournal(false);
     follow(id, this, lanes, family.signal).catch((error) => fill(this.#problem, messageOf(error)));
+  }
+
+  /** @param {boolean} raw whether to show the events themselves, in place of the steps */
+  showJournal(raw) {
+    [this.#steps.element.hidden, this.#journal.element.hidden] = [raw, !raw];
+    this.#drawSoon();
   }
 
   get over() {
@@ -107,7 +114,7 @@ export class Timeline {
       this.#drawing = false;
       this.#dropDraftsBefore(this.#lastReply);
       this.#steps.draw();
-      if (this.journal.element.isConnected) this.journal.draw();
+      if (!this.#journal.element.hidden) this.#journal.draw();
     });
   }
 }

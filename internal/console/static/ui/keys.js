@@ -1,7 +1,6 @@
 // Keyboard shortcuts. None decides an approval: that takes a press of its button.
-import { h } from "../lib/dom.js";
 import { tabs } from "./bar.js";
-import { dialog } from "./states.js";
+import { dialog, facts } from "./states.js";
 
 const help = [
   ["1 – 5", "Go to a page"],
@@ -27,7 +26,7 @@ const actions = new Map([
   ["j", () => move(1)],
   ["k", () => move(-1)],
   ["/", () => shown("main :is(textarea, select, input:not([type=radio]))")[0]?.focus()],
-  ["?", () => dialog("Keyboard", [h("dl", "facts", help.flatMap(([keys, what]) => [h("dt", {}, h("kbd", {}, keys)), h("dd", {}, what)]))])],
+  ["?", () => dialog("Keyboard", [facts(help)])],
 ]);
 
 export function listenForKeys() {

@@ -26,6 +26,9 @@ export function failure(error, retry) {
   return h("div", { class: "empty", role: "alert" }, h("h1", {}, missing ? "Not found" : "This page did not load"), h("p", {}, messageOf(error)), action);
 }
 
+/** @param {(Child[] | "" | undefined)[]} rows each a name and its value */
+export const facts = (rows) => h("dl", "facts", rows.flatMap((row) => (row ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
+
 /** @param {string} label @param {Child[]} control */
 export const field = (label, ...control) => h("label", "field", h("span", {}, label), control);
 

@@ -8,7 +8,7 @@ import { objectOf } from "../lib/json.js";
 import { inboxChanged } from "./bar.js";
 import { jsonBlock } from "./code.js";
 import { schemaForm } from "./schema-form.js";
-import { field, form, when } from "./states.js";
+import { facts, field, form, when } from "./states.js";
 
 /** @param {string[]} options @returns {Control} */
 function optionList(options) {
@@ -40,7 +40,9 @@ function decision(wait, decided) {
     inboxChanged();
     decided(approved ? (asks ? "Answered" : "Approved") : asks ? "Declined" : "Denied");
   };
-  const buttons = h("div", "buttons", // Enter in a field presses the first
+  /** The second half of a double click could land on the next card. @param {MouseEvent} event */
+  const click = (event) => event.detail > 1 && event.preventDefault();
+  const buttons = h("div", { class: "buttons", click }, // Enter in a field presses the first
     h("button", { class: "primary", value: "approve" }, asks ? "Answer" : "Approve"),
     h("button", { class: "danger", value: "deny", formnovalidate: true }, asks ? "Decline" : "Deny"),
   );
@@ -55,19 +57,19 @@ export function waitCard(wait, me, decided) {
     decided();
   });
   const title = wait.message ? [" asks"] : wait.tool ? [" wants to call ", h("code", {}, wait.tool)] : [" is waiting"];
-  const facts = [
+  const about = [
     wait.reason && ["Why", wait.reason],
     wait.message && wait.tool && ["During", h("code", {}, wait.tool)],
     wait.url && ["Open", outsideLink(wait.url, wait.url)],
     wait.role && ["Decided by", wait.role],
     wait.owner && ["Started by", wait.owner],
     wait.deadline && ["Expires", when(wait.deadline)],
-  ].flatMap((fact) => (fact ? [h("dt", {}, fact[0]), h("dd", {}, fact[1])] : []));
+  ];
   return h("article", "panel wait stack",
     h("header", {}, h("h2", {}, h("a", { href: runLink(wait.root) }, wait.agent), title), when(wait.opened)),
     wait.message && h("p", "question", wait.message),
-    wait.arguments && jsonBlock(wait.arguments),
-    h("dl", "facts", facts),
+    wait.arguments && !(wait.message && wait.arguments === "{}") && jsonBlock(wait.arguments),
+    facts(about),
     controls,
   );
 }
