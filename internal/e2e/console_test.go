@@ -186,7 +186,7 @@ agents: {asker: {model: demo, tools: [all__*]}}`)
 	p, _ := u.console(b, t)
 	p.run("Ask me").status("waiting").do(chromedp.KeyEvent("3")).shows("h1", "Inbox")
 	p.write(`[name="answer.name"]`, "Zoë").choose(`[name="answer.check"]`, "true").click("button", "Answer")
-	p.click("a", "Follow the run").status("completed").shows(".reply", "Name: Zoë", "Agreed to terms: true", "integer: 42")
+	p.click("a", "Follow the run").status("completed").shows(".reply", "Name: Zoë", "Agreed to terms: true", "Favorite Integer: 42")
 }
 
 func consoleFollowsChildren(b context.Context, t *testing.T) {

@@ -27,6 +27,9 @@ function obstacle(wait, me) {
   return undefined;
 }
 
+/** The second half of a double click could land on the next card. @param {MouseEvent} event */
+const ignoreRepeat = (event) => event.detail > 1 && event.preventDefault();
+
 /** @param {Wait} wait @param {(verdict: string) => void} decided */
 function decision(wait, decided) {
   const answer = wait.options ? optionList(wait.options) : wait.schema ? schemaForm(JSON.parse(wait.schema)) : undefined;
@@ -40,9 +43,7 @@ function decision(wait, decided) {
     inboxChanged();
     decided(approved ? (asks ? "Answered" : "Approved") : asks ? "Declined" : "Denied");
   };
-  /** The second half of a double click could land on the next card. @param {MouseEvent} event */
-  const click = (event) => event.detail > 1 && event.preventDefault();
-  const buttons = h("div", { class: "buttons", click }, // Enter in a field presses the first
+  const buttons = h("div", { class: "buttons", click: ignoreRepeat }, // Enter in a field presses the first
     h("button", { class: "primary", value: "approve" }, asks ? "Answer" : "Approve"),
     h("button", { class: "danger", value: "deny", formnovalidate: true }, asks ? "Decline" : "Deny"),
   );
