@@ -20,11 +20,13 @@ import (
 type driver struct {
 	name   string
 	source string // its folder
-	peer   bool   // troupe's figures are divided by the best of these
+	flags  []string
+	peer   bool // troupe's figures are divided by the best of these
 }
 
 var drivers = []driver{
 	{name: "troupe", source: "bench/driver"},
+	{name: "memory", source: "bench/driver", flags: []string{"-memory"}},
 	{name: "serve", source: "bench/serve"},
 	{name: "floor", source: "bench/floor"},
 	{name: "sdks", source: "bench/peers/sdks", peer: true},

@@ -49,7 +49,7 @@ func (r rig) measure(d driver, w workload) (sample, error) {
 
 	cmd := exec.CommandContext(ctx, r.program(d.source), "-url", url, "-runs", strconv.Itoa(w.runs),
 		"-concurrency", strconv.Itoa(w.concurrency), "-turns", strconv.Itoa(w.turns), "-delay", strconv.Itoa(w.delay))
-	cmd.Stderr = os.Stderr
+	cmd.Args, cmd.Stderr = append(cmd.Args, d.flags...), os.Stderr
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
 		return sample{}, err

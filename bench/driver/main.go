@@ -4,20 +4,26 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/bench/internal/drive"
 )
 
+var inMemory = flag.Bool("memory", false, "keep the journal in memory, to show what the disk costs")
+
 func main() { drive.Main(setup) }
 
 func setup(ctx context.Context, c drive.Config) drive.Run {
-	store := drive.Must(troupe.OpenSQLite(ctx, c.TempDir()))
-	c.Defer(store.Close)
+	var options troupe.Options
+	if !*inMemory {
+		options.Store = drive.Must(troupe.OpenSQLite(ctx, c.TempDir()))
+		c.Defer(options.Store.Close)
+	}
 	tools := troupe.Connect(troupe.Server{Name: "mock", URL: c.URL + "/mcp"})
 	c.Defer(tools.Close)
-	runtime := drive.Must(troupe.New(troupe.Options{Store: store}, troupe.Agent{
+	runtime := drive.Must(troupe.New(options, troupe.Agent{
 		Instructions: drive.System,
 		Model:        drive.Must(troupe.NewModel(troupe.ModelConfig{Provider: "openai-compat", Model: "mock", BaseURL: c.URL + "/v1"})),
 		Tools:        tools,
