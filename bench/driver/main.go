@@ -37,7 +37,7 @@ func setup(ctx context.Context, c drive.Config) drive.Run {
 			return "", err
 		}
 		if result.Status != troupe.Completed {
-			return "", fmt.Errorf("the run is %s: %v", result.Status, result.Error)
+			return "", fmt.Errorf("the run did not complete: %+v", result)
 		}
 		return result.Output, nil
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func TestModelAnswersOnlyAWholeHistory(t *testing.T) {
 	} {
 		body, _ := json.MarshalIndent(object{"messages": c.messages, "tools": []object{{"function": object{"name": "s__echo"}}}}, "", " ")
 		w := httptest.NewRecorder()
-		routes().ServeHTTP(w, httptest.NewRequest("POST", "/v1/chat/completions", strings.NewReader(string(body))))
+		routes().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(string(body))))
 		if w.Code != c.status || !strings.Contains(w.Body.String(), c.want) {
 			t.Errorf("%s: got %d %s, want %d with %q", c.name, w.Code, w.Body, c.status, c.want)
 		}

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 
 	"github.com/cloudwego/eino-ext/components/model/openai"
@@ -53,7 +54,7 @@ func hasToolCall(_ context.Context, stream *schema.StreamReader[*schema.Message]
 	defer stream.Close()
 	for {
 		switch msg, err := stream.Recv(); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return false, nil
 		case err != nil:
 			return false, err
