@@ -25,6 +25,7 @@ import (
 const (
 	maxBytes     = 64 << 10
 	maxLineBytes = 4 << 10
+	maxMarks     = 2048 // of emphasis and links, between two blank lines
 	maxDepth     = 32
 )
 
@@ -51,8 +52,15 @@ func Parse(markdown string) []Node {
 }
 
 func tooLong(markdown string) bool {
+	marks := 0
 	for line := range strings.Lines(markdown) {
-		if len(line) > maxLineBytes {
+		if strings.Trim(line, " \t\r\n") == "" {
+			marks = 0
+		}
+		for _, mark := range []string{"*", "_", "~", "["} {
+			marks += strings.Count(line, mark)
+		}
+		if len(line) > maxLineBytes || marks > maxMarks {
 			return true
 		}
 	}

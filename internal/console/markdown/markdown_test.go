@@ -42,7 +42,7 @@ func TestTextPastTheLimitsIsKept(t *testing.T) {
 	if got := outline(Parse(strings.Repeat(">", 500) + " deep")); strings.Count(got, "(") != maxDepth+1 || !strings.Contains(got, "deep") {
 		t.Errorf("deep quotes gave %s", got)
 	}
-	for _, long := range []string{strings.Repeat("*a* ", maxLineBytes), strings.Repeat("*a*\n", maxBytes)} {
+	for _, long := range []string{strings.Repeat("`a` ", maxLineBytes), strings.Repeat("*a*\n", maxMarks), strings.Repeat("*a*\n\n", maxBytes)} {
 		if outline(Parse(long)) != "p("+long+")" {
 			t.Errorf("%d bytes were not left as written", len(long))
 		}
@@ -51,7 +51,7 @@ func TestTextPastTheLimitsIsKept(t *testing.T) {
 
 func BenchmarkUnclosedPunctuation(b *testing.B) {
 	for _, piece := range []string{"[a](", "*a_ ", "[", "> "} {
-		line := strings.Repeat(piece, maxLineBytes/len(piece)-1) + "\n"
+		line := strings.Repeat(piece, min(maxLineBytes/len(piece), maxMarks)-1) + "\n\n"
 		b.Run(piece, func(b *testing.B) {
 			for b.Loop() {
 				Parse(strings.Repeat(line, maxBytes/maxLineBytes))
