@@ -2,7 +2,6 @@ package troupe
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
@@ -67,12 +66,8 @@ func (a Agent) build() (*runner.Agent, error) {
 		rules = append(rules, pack.Rule{Tool: r.Tool, When: r.When, By: r.By, Timeout: r.Timeout})
 	}
 	policy := loop.Agent{Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: a.Limits.internal(), Allow: []string{"*"}}
-	var ruleErr, inputErr, outputErr error
-	policy.Approve, ruleErr = app.Rules(rules)
-	policy.Input, inputErr = app.Contract(a.Input)
-	policy.Output, outputErr = app.Contract(a.Output)
-	if err := errors.Join(ruleErr, inputErr, outputErr); err != nil {
-		return nil, runner.Invalid("agent %s: %v", a.Name, err)
+	if err := app.Compile(&policy, rules, a.Input, a.Output); err != nil {
+		return nil, err
 	}
 	return runner.NewAgent(policy, a.Tools, models...)
 }

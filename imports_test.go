@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/runner"},
 	nil, // every other package: the implementations of the seams, and what reads a runner
 	{"internal/app"},
-	{"internal/replay", "internal/teamserve", "troupetest", "."},
+	{"internal/replay", "internal/teamserve", "internal/walkthrough", "troupetest", "."},
 	{"internal/cli", "cmd", "bench", "examples", "internal/e2e"},
 }
 

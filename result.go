@@ -1,6 +1,7 @@
 package troupe
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -90,6 +91,6 @@ func resultOf(r *runner.Result, err error) (*Result, error) {
 func waitOf(w journal.WaitOpened) Wait {
 	return Wait{
 		ID: w.ID, Kind: string(w.Kind), Role: w.Role, Deadline: w.Deadline, Tool: w.Tool, Arguments: w.Arguments,
-		Message: w.Message + w.Reason, Options: w.Options, Schema: w.Schema, URL: w.URL,
+		Message: cmp.Or(w.Message, w.Reason), Options: w.Options, Schema: w.Schema, URL: w.URL,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/provider"
 	"github.com/troupe/troupe/internal/shelf"
 	"github.com/troupe/troupe/internal/sqlstore"
@@ -35,6 +36,7 @@ type ModelConfig struct {
 
 // NewModel returns a provider's model. It makes no request.
 func NewModel(c ModelConfig) (model.Model, error) {
+	remember(pack.Pack{Models: map[string]*pack.Model{"": {APIKey: c.APIKey, BaseURL: c.BaseURL, Headers: c.Headers}}})
 	return provider.New(provider.Config{
 		Provider: c.Provider, Model: c.Model, BaseURL: c.BaseURL, APIKey: c.APIKey, Headers: c.Headers,
 		Price: c.Price, ContextWindow: c.ContextWindow, ReasoningEffort: c.ReasoningEffort,
@@ -73,6 +75,7 @@ func Connect(servers ...Server) *Servers {
 	for _, s := range servers {
 		s.Name = cmp.Or(s.Name, "mcp")
 		names = append(names, s.Name)
+		remember(pack.Pack{Servers: map[string]*pack.Server{"": {URL: s.URL, Headers: s.Headers, Env: s.Env, Args: s.Args}}})
 		all = append(all, shelf.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,

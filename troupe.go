@@ -15,7 +15,6 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/memstore"
-	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -28,7 +27,8 @@ type Options struct {
 	// Name scopes runs, threads and memories in a store that is shared.
 	// It is by default the pack's name, or "troupe" for agents defined in code.
 	Name string
-	// Secrets are kept out of journals, results and requests, beside those of a pack.
+	// Secrets are kept out of journals, results and requests, beside the credentials in
+	// the environment, in a pack, and in what NewModel and Connect have been given so far.
 	Secrets []string
 	// Model, if set, replaces the model of every agent.
 	Model model.Model
@@ -69,7 +69,7 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 	}
 	rt.choose = func(name string) (string, error) { return app.Choose(rt.entries, name) }
 	rt.runner = runner.New(runner.Config{
-		Store: opts.store(), Pack: cmp.Or(opts.Name, "troupe"), Redactor: redact.New(opts.Secrets...),
+		Store: opts.store(), Pack: cmp.Or(opts.Name, "troupe"), Redactor: opts.redactor(),
 		Origin: app.InCode,
 		Agents: func(name string) (*runner.Agent, error) {
 			name, err := rt.choose(name)
@@ -104,7 +104,7 @@ func (o Options) store() store.Store {
 func (o Options) forPack(path string) app.Options {
 	return app.Options{
 		Path: path, Station: o.Station, DataDir: o.DataDir, Name: o.Name,
-		EveryModel: o.Model, Warn: o.Warn, Redactor: redact.New(o.Secrets...),
+		EveryModel: o.Model, Warn: o.Warn, Redactor: o.redactor(),
 	}
 }
 

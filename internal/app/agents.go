@@ -136,12 +136,8 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 		ResultBytes: agent.Context.ResultBytes, SearchToolsOver: agent.Context.SearchToolsOver,
 		NoCompaction: agent.Context.Compact != nil && !*agent.Context.Compact,
 	}
-	var ruleErr, inputErr, outputErr error
-	policy.Approve, ruleErr = Rules(agent.Approve.Rules)
-	policy.Input, inputErr = Contract(agent.Input)
-	policy.Output, outputErr = Contract(agent.Output)
-	if err := errors.Join(ruleErr, inputErr, outputErr); err != nil {
-		return nil, runner.Invalid("agent %s: %v", agent.Name, err)
+	if err := Compile(&policy, agent.Approve.Rules, agent.Input, agent.Output); err != nil {
+		return nil, err
 	}
 	return &plan{
 		entry: &agent.Entry, policy: policy,
@@ -190,23 +186,23 @@ func Limits(l pack.Limits) journal.Limits {
 	}
 }
 
-// Rules compiles the entries of approve.
-func Rules(entries []pack.Rule) ([]loop.Rule, error) {
-	var rules []loop.Rule
-	for _, r := range entries {
-		when, err := loop.NewCondition(r.When)
-		if err != nil {
-			return nil, err
-		}
-		rules = append(rules, loop.Rule{Tool: r.Tool, Writes: r.Tool == pack.Writes, When: when, By: r.By, Timeout: r.Timeout})
+// Compile gives a policy its approval rules and its contracts, any of which may be nil.
+func Compile(policy *loop.Agent, rules []pack.Rule, input, output json.RawMessage) error {
+	var inputErr, outputErr error
+	if input != nil {
+		policy.Input, inputErr = contract.Compile(input)
 	}
-	return rules, nil
-}
-
-// Contract compiles a JSON Schema. None gives nil.
-func Contract(schema json.RawMessage) (loop.Contract, error) {
-	if schema == nil {
-		return nil, nil
+	if output != nil {
+		policy.Output, outputErr = contract.Compile(output)
 	}
-	return contract.Compile(schema)
+	err := errors.Join(inputErr, outputErr)
+	for _, r := range rules {
+		when, ruleErr := loop.NewCondition(r.When)
+		err = errors.Join(err, ruleErr)
+		policy.Approve = append(policy.Approve, loop.Rule{Tool: r.Tool, Writes: r.Tool == pack.Writes, When: when, By: r.By, Timeout: r.Timeout})
+	}
+	if err != nil {
+		return runner.Invalid("agent %s: %v", policy.Name, err)
+	}
+	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
@@ -102,11 +104,16 @@ func Load(o Options) (*App, error) {
 	if !o.NoPack {
 		p, err = pack.Load(o.Path, packOptions)
 	}
+	if _, statErr := os.Stat(o.Path); o.Path != "" && errors.Is(statErr, fs.ErrNotExist) {
+		return nil, runner.Invalid("there is no pack at %s: name the folder that holds troupe.yaml, or the file itself", o.Path)
+	}
 	switch {
 	case !errors.Is(err, pack.ErrNoPack):
-	case o.NoPack || o.Path == "" && (o.Model != "" || o.MCPConfig != ""):
+	case o.NoPack || o.Path == "" && o.Station == "" && (o.Model != "" || o.MCPConfig != ""):
 		p, err = pack.Empty(packOptions), nil
 		p.Agents = map[string]*pack.Agent{assistant: {Entry: pack.Entry{Name: assistant}, Description: "A general assistant."}}
+	case o.Station != "":
+		err = runner.Invalid("%v, or name one with --pack: the station %s needs a pack", err, o.Station)
 	default:
 		err = runner.Invalid("%v, or name one with --pack; to run without a pack, give --model PROVIDER/MODEL", err)
 	}

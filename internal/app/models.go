@@ -47,6 +47,8 @@ func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
 	}
 	if _, err := a.Pack.Model(ref); err != nil && a.options.Endpoint != "" {
 		ref = "openai-compat/" + ref // an endpoint and a bare name leave no doubt
+	} else if err != nil && !strings.Contains(ref, "/") {
+		return nil, runner.Invalid("%v (a model that is no alias needs its provider, as in ollama/%s)", err, ref)
 	}
 	return a.modelChain(ref, a.options.Endpoint)
 }
@@ -57,25 +59,28 @@ func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
 		return nil, runner.Invalid("%v", err)
 	}
 	var chain []model.Model
-	var dropped []string
+	var dropped []*droppedError
 	for _, entry := range entries {
 		m, err := a.model(entry, endpoint)
 		endpoint = "" // it is the first's alone
 		var drop *droppedError
 		switch {
 		case errors.As(err, &drop):
-			dropped = append(dropped, drop.Error())
+			dropped = append(dropped, drop)
 		case err != nil:
 			return nil, err
 		default:
 			chain = append(chain, m)
 		}
 	}
-	if len(chain) == 0 {
-		return nil, runner.Invalid("no model is left to use: %s", strings.Join(dropped, "; "))
+	var causes []string
+	for _, drop := range dropped {
+		if causes = append(causes, "model "+drop.alias+": "+drop.cause); len(chain) > 0 {
+			a.warnOnce("%v", drop)
+		}
 	}
-	for _, message := range dropped {
-		a.warnOnce("%s", message)
+	if len(chain) == 0 {
+		return nil, runner.Invalid("%s", strings.Join(causes, "; "))
 	}
 	return chain, nil
 }

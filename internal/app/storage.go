@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/troupe/troupe/internal/builtin/teamfs"
 	"github.com/troupe/troupe/internal/runner"
@@ -23,6 +24,9 @@ func DefaultDataDir() string {
 
 // OpenStore opens Postgres if there is a URL, and otherwise SQLite in dataDir.
 func OpenStore(ctx context.Context, dataDir, databaseURL string) (*sqlstore.Store, error) {
+	if databaseURL != "" && !strings.Contains(databaseURL, "=") && !strings.HasPrefix(databaseURL, "postgres") {
+		return nil, runner.Invalid("the database URL is not Postgres's: write postgres://USER:PASSWORD@HOST/DATABASE")
+	}
 	if databaseURL != "" {
 		return sqlstore.OpenPostgres(ctx, databaseURL)
 	}

@@ -24,16 +24,14 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	}
 	order, err := a.steps(team.Steps)
 	input, output := a.contracts(team)
-	var inputErr, outputErr error
-	policy.Input, inputErr = Contract(input)
-	policy.Output, outputErr = Contract(output)
+	err = errors.Join(err, Compile(&policy, nil, input, output))
 	source := steps.Source{Steps: order, Output: policy.Output}
 	policy.Limits.Turns, policy.Limits.Repeats = source.Turns(), math.MaxInt32
 	return &plan{
 		entry: &team.Entry, policy: policy,
 		models: func() ([]model.Model, error) { return []model.Model{source}, nil },
 		tools:  func() (tool.Set, error) { return tool.Join(), nil },
-	}, errors.Join(err, inputErr, outputErr)
+	}, err
 }
 
 func (a *App) steps(listed []pack.Step) (order []steps.Step, err error) {
