@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,6 +40,7 @@ func (s *session) addFlags(root *cobra.Command) {
 // addModelFlags adds the flags that change which model and servers agents use.
 func (s *session) addModelFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.options.Model, "model", "", "use this `ALIAS` or PROVIDER/MODEL for every agent")
+	_ = cmd.RegisterFlagCompletionFunc("model", s.completeModels) // fails only for a flag that does not exist
 	s.addEndpointFlags(cmd)
 	s.addServerFlag(cmd)
 }
@@ -63,6 +66,14 @@ func (s *session) completeAgents(*cobra.Command, []string, string) ([]cobra.Comp
 		for _, entry := range a.Entries() {
 			names = append(names, cobra.CompletionWithDesc(entry.Name, entry.Description))
 		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (s *session) completeModels(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	names := []cobra.Completion{"fixed", "sampling"}
+	if a, err := app.Load(s.options); err == nil {
+		names = slices.AppendSeq(names, maps.Keys(a.Pack.Models))
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -31,12 +31,20 @@ func (s *session) shelf(ctx context.Context, agentName, pattern string) (tool.Se
 	if err != nil {
 		return nil, nil, err
 	}
+	if a.Pack.Path == "" && s.options.MCPConfig == "" {
+		return nil, nil, usage("there is no pack here: name one with --pack, give --mcp-config FILE, or run troupe init")
+	}
 	if agentName == "" {
 		set, err := a.Tools(pattern)
 		if err != nil {
 			return nil, nil, err
 		}
 		specs, err := set.List(ctx)
+		for _, server := range a.Shelf.States() {
+			if err == nil && server.Err != nil && strings.HasPrefix(pattern, server.Name+"__") {
+				err = fmt.Errorf("%s cannot be called while server %s is down", pattern, server.Name)
+			}
+		}
 		return set, specs, err
 	}
 	agent, err := a.Agent(agentName)
@@ -126,12 +134,14 @@ func (s *session) toolsCall() *cobra.Command {
 			if name, err = pickTool(name, specs); err != nil {
 				return err
 			}
-			result, err := set.Call(ctx, &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Key: runner.NewID()})
+			call := &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Key: runner.NewID()}
+			result, err := set.Call(ctx, call)
 			for err == nil && result.Pending != nil {
 				if len(result.Pending.Questions) > 0 {
 					return fmt.Errorf("%s asks a question, which only a run can wait for: %s", name, result.Pending.Questions[0].Message)
 				}
-				result, err = set.Call(ctx, &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Resume: &tool.Resume{State: result.Pending.State}})
+				call.Resume = &tool.Resume{State: result.Pending.State}
+				result, err = set.Call(ctx, call)
 			}
 			if err != nil {
 				return err

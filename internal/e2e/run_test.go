@@ -56,18 +56,23 @@ func TestInitWritesAPackThatRunsAndOverwritesNothing(t *testing.T) {
 func TestMistakesSayWhatToDoNext(t *testing.T) {
 	u := newUser(t)
 	for args, want := range map[string]string{
-		"run hi":                           "troupe init",
-		"run --modle x hi":                 "did you mean --model?",
-		"run --model anthropic/x hi":       "set ANTHROPIC_API_KEY",
-		"run --model antropic/x hi":        "anthropic",
-		"run --model fixed":                "give a prompt",
-		"run --model fixed --limit turn=3": "turns",
-		"run --model fixed --attach no hi": "no such file",
-		"run --model fixed -a nobody hi":   "assistant",
-		"mcp --model fixed --llm sampling": "a model of its own",
-		"runs lst":                         `did you mean "list"?`,
-		"runs show zzz":                    "troupe runs list",
-		"rnu":                              "run",
+		"run hi":                             "troupe init",
+		"run --models x hi":                  "did you mean --model?",
+		"run --model anthropic/x hi":         "set ANTHROPIC_API_KEY",
+		"run --model antropic/x hi":          "anthropic",
+		"run --model fixed":                  "give a prompt",
+		"run --model fixed --limit turn=3":   "turns",
+		"run --model fixed --attach no hi":   "no such file",
+		"run --model fixed -a nobody hi":     "assistant",
+		"mcp --model fixed --llm sampling":   "a model of its own",
+		"run --model llama3.2 hi":            "ollama/llama3.2",
+		"run --model fixed --station x hi":   "needs a pack",
+		"run -f nope hi":                     "holds troupe.yaml",
+		"tools list":                         "--mcp-config",
+		"runs list --database-url mysql://x": "postgres://",
+		"runs lst":                           `did you mean "list"?`,
+		"runs show zzz":                      "troupe runs list",
+		"rnu":                                "run",
 		"run --model openai-compat/x --endpoint http://models.invalid/v1 hi":          "--allow-insecure-http",
 		"run --model openai-compat/x --endpoint http://127.0.0.1:1 --limit cost=1 hi": "price",
 	} {
@@ -136,5 +141,7 @@ agents:
 `, program(t, "./internal/e2e/ledger")))
 	u.troupe(2, "check").says(`troupe.yaml:10:31: no server has a tool that matches "l__writ"; did you mean "l__write"?`,
 		`did you mean "l__pay"?`, "NOT_SET", "OPENAI_API_KEY", "no-such-program", "price of model unpriced")
+	u.troupe(1, "tools", "call", "gone__x").says("is down")
+	u.troupe(0, "__complete", "run", "--model", "").says("keyless")
 	u.troupe(0, "run", "-a", "a", "hi").says("is dropped", "no-such-program", `did you mean "l__write"?`, "fixed model")
 }

@@ -17,7 +17,7 @@ import (
 type Result struct {
 	ID     string         `json:"id"`
 	Agent  string         `json:"agent"`
-	Thread string         `json:"thread,omitempty"`
+	Thread string         `json:"thread"`
 	Status journal.Status `json:"status"`
 	// Output is a JSON string, or any JSON where there is a contract. It is null until the run completes.
 	Output    json.RawMessage `json:"output"`
