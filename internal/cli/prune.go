@@ -23,7 +23,8 @@ func (s *session) runsPrune() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "prune", Short: "Delete old, finished runs", Args: takes(),
 		Long: "List the finished runs past a certain age, and delete them, with their children and\n" +
-			"workspaces, once you confirm. Unfinished runs stay, and a thread goes whole or not at all.",
+			"workspaces, once you confirm. Unfinished runs stay, a thread goes whole or not at all, and\n" +
+			"a fork that stays keeps its original.",
 		Example: "  troupe runs prune --older-than 7d\n  troupe runs prune --older-than 0 --yes",
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			age, ok := strictyaml.ParseDuration(olderThan)

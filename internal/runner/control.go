@@ -86,10 +86,10 @@ func (r *Runner) Cancel(ctx context.Context, id string) (*Result, error) {
 
 // Prunable returns the top-level runs that finished before the given time, in the order
 // in which to delete them. A thread goes whole or not at all, since each of its runs
-// reads those before it.
+// reads those before it. A fork that stays keeps its original, whose thread and children it reads.
 func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
 	var prunable []store.Run
-	kept := map[[3]string]bool{}
+	kept, forked := map[[3]string]bool{}, map[string]bool{}
 	filter := store.Filter{Pack: r.Pack, TopLevel: true, Limit: 1000}
 	for {
 		page, err := r.Store.List(ctx, filter)
@@ -100,7 +100,14 @@ func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, e
 			// A run that needs a retry is unfinished, unless its thread has gone on without it.
 			_, followed := kept[threadOf(run)]
 			finished := run.State == store.Ended && (followed || run.Status != string(journal.RetryRequired))
-			old := finished && run.Updated.Before(before)
+			old := finished && run.Updated.Before(before) && !forked[run.ID]
+			if id := summaryOf(run).Original; id != "" && !old { // a fork is listed before its original
+				original, err := r.Store.Get(ctx, id)
+				if ignore(err, store.ErrNotFound) != nil {
+					return nil, err
+				}
+				forked[original.Root] = true
+			}
 			if run.Thread != "" {
 				kept[threadOf(run)] = kept[threadOf(run)] || !old
 			}

@@ -303,6 +303,23 @@ func TestPruneKeepsUnfinishedRunsAndTheirThreads(t *testing.T) {
 	}
 }
 
+func TestPruneKeepsWhatAKeptForkReads(t *testing.T) {
+	r := newRig(t)
+	r.define(loop.Agent{}, plays(says("first"), says("second"), calls("destroy"), says("forked")))
+	threaded := task("go")
+	threaded.Thread = "t"
+	r.run(threaded)
+	must(r.Fork(t.Context(), r.run(threaded).ID, Forking{ID: "fork", At: 1}))
+	waiting := must(r.Drive(t.Context(), "fork"))
+	if got := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 0 {
+		t.Errorf("while the fork waits: %+v", got)
+	}
+	r.decide(waiting, yes)
+	if got := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 3 || got[0].ID != "fork" {
+		t.Errorf("once it has ended: %+v", got)
+	}
+}
+
 func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
 	r := newRig(t)
 	ctx, leave := context.WithCancel(t.Context())

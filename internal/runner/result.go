@@ -62,10 +62,11 @@ type summary struct {
 	Limits   journal.Limits    `json:"limits"`
 	Children int               `json:"children,omitempty"`
 	End      *journal.RunEnded `json:"end,omitempty"`
+	Original string            `json:"original,omitempty"` // of a fork
 }
 
 func (x *execution) summary() []byte {
-	s := summary{Children: x.state.Children, End: x.state.Ended}
+	s := summary{Children: x.state.Children, End: x.state.Ended, Original: x.state.Started.Fork.Run}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)
 	} else {
