@@ -120,7 +120,7 @@ teams:
 }
 
 func TestApprovalMCPReachesAMembersWaitAndNeedsTheRolesToken(t *testing.T) {
-	u := newUser(t)
+	u := newUser(t).set("TROUPE_PUBLIC_URL=http://127.0.0.1:1")
 	var heard output
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&heard, r.Body) }))
 	defer hook.Close()
@@ -143,6 +143,9 @@ func TestApprovalMCPReachesAMembersWaitAndNeedsTheRolesToken(t *testing.T) {
 	asked := decode[approval.Record](t, callTeamTool(t, bob, "team_approval__ask_boss", `{"question":"Lunch?","options":["yes"]}`, nil).text)
 	eventually(t, &heard, func() bool { return strings.Contains(heard.String(), asked.ID) })
 	contains(t, heard.String(), `"type":"approval.asked"`, "Lunch?")
+	if strings.Contains(heard.String(), "inbox/"+asked.ID) || !strings.Contains(heard.String(), "inbox/"+run.Waiting[0].ID) {
+		t.Errorf("only a member's question is in the inbox: %s", &heard)
+	}
 }
 
 func TestTeamFSAloneWorksInTheDataFolderAndNoServerLeavesLoopbackWithoutAToken(t *testing.T) {

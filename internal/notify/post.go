@@ -75,7 +75,7 @@ func (c Config) key() []byte {
 func (c Config) link(n runner.Notice) string {
 	base := strings.TrimRight(c.ConsoleURL, "/")
 	switch {
-	case base == "":
+	case base == "" || n.Run == "": // the console shows only what runs ask
 		return ""
 	case len(n.Waiting) > 0:
 		return base + "/#/inbox/" + url.PathEscape(n.Waiting[0].ID)
