@@ -59,7 +59,9 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	}
 	p.policy.Member = team.Members[i].ID
 	for _, other := range team.Members {
-		if other.Agent == name || !hasStep(team.Steps, other.Agent) { // a fixed order is no model's to change
+		ordered := hasStep(team.Steps, other.Agent) // a fixed order is no model's to change
+		writesForIt := member != "" && a.Pack.Agents[name].ReadOnly && !a.Pack.Agents[other.Agent].ReadOnly
+		if other.Agent == name || !ordered && !writesForIt {
 			p.policy.Members = append(p.policy.Members, a.Member(team, other))
 		}
 	}

@@ -112,6 +112,27 @@ teams:
 	u.troupe(0, "approvals", "approve", run.Waiting[0].ID, "--resume").says("L may go, R may go, self-call rejected: member lead cannot dispatch to itself")
 }
 
+func TestOnlyTheLeadOfReadOnlyMembersCanHaveAnotherWrite(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", `
+models:
+  lead: {provider: script, replies: [
+    calls: [{tool: team_mcp__writer, arguments: {message: lead}}, {tool: team_mcp__reader, arguments: {message: go}}], "{{ last }}"]}
+  reader: {provider: script, replies: [call: {tool: team_mcp__writer, arguments: {message: reader}}, "{{ last }}"]}
+  writer: {provider: script, replies: [call: {tool: fs__append_file, arguments: {path: log, content: "{{ input }}"}}, done]}
+agents:
+  lead: {model: lead, read_only: true}
+  reader: {model: reader, read_only: true}
+  writer: {model: writer}
+teams:
+  desk: {entry: lead, members: [reader, writer], builtins: [team-fs], workspace: files}
+`)
+	u.troupe(0, "run", "go").says(`There is no tool named "team_mcp__writer"`)
+	if log := u.read("files/workspace/log"); log != "lead" {
+		t.Errorf("the writer wrote for %q", log)
+	}
+}
+
 func TestShuttingATeamDownLeavesNoGoroutineOrProcess(t *testing.T) {
 	u := newUser(t)
 	path := u.write("troupe.yaml", `
