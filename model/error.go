@@ -10,6 +10,9 @@ type Error struct {
 	Fault      Fault
 	Message    string        // the cause and, where there is one, the fix
 	RetryAfter time.Duration // the wait that the provider asked for, if any
+	// Code is for a Permanent failure that is no provider's. A run that it ends has this
+	// error code in place of model_error, and Message as it stands.
+	Code string
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -15,6 +15,7 @@ type ModelReplied struct {
 type ModelFailed struct {
 	Model        string      `json:"model"`
 	Fault        model.Fault `json:"fault"`
+	Code         string      `json:"code,omitempty"`
 	Message      string      `json:"message"`
 	RetryAfter   Millis      `json:"retry_after_ms,omitempty"`
 	Duration     Millis      `json:"duration_ms"`

@@ -75,6 +75,8 @@ func (s *State) recover(w *World) journal.Body {
 	switch passing := s.attempts.passing; {
 	case last.Fault == model.Overflow:
 		return failure("context_overflow", message+" (shorten the input or the instructions, offer fewer tools, or pick a model with a larger window)")
+	case last.Code != "":
+		return failure(last.Code, last.Message)
 	case passing == nil || passing.Model == last.Model && last.Fault != model.Transient:
 		return failure("model_error", message)
 	case passing != last:

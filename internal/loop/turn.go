@@ -67,7 +67,7 @@ func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err er
 	case errors.Is(err, model.ErrAskCaller):
 		failed.Message = "there is no MCP caller that can lend its model: pick a model with --model, or give the alias a fallback"
 	case errors.As(err, &known):
-		failed.Fault, failed.RetryAfter = known.Fault, journal.Millis(known.RetryAfter)
+		failed.Fault, failed.Code, failed.RetryAfter = known.Fault, known.Code, journal.Millis(known.RetryAfter)
 	}
 	return failed
 }

@@ -43,7 +43,7 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 		}
 	}
 	if f := turn.Failure; f != nil {
-		return nil, &model.Error{Fault: cmp.Or(f.Fault, model.Permanent), Message: f.Message, RetryAfter: time.Microsecond}
+		return nil, &model.Error{Fault: cmp.Or(f.Fault, model.Permanent), Code: f.Code, Message: f.Message, RetryAfter: time.Microsecond}
 	}
 	reply := model.Reply{Parts: slices.Clone(turn.Text), Stop: turn.Stop, Usage: model.Usage(turn.Usage)}
 	for _, c := range turn.Calls {

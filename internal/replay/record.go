@@ -131,7 +131,7 @@ func (t *transcript) read(e journal.Event) error {
 	case *journal.ToolsOffered:
 		return t.offered(b)
 	case *journal.ModelFailed:
-		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Message}, t.next.Took+took
+		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Code, b.Message}, t.next.Took+took
 	case *journal.ModelSwitched:
 		t.next.Model = b.To
 	case *journal.ModelReplied:
@@ -181,7 +181,7 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 		}
 	}
 	if b.Stop == model.StopWindow && turn.Calls == nil { // to the loop, an overflow
-		t.next.Failure, t.next.Took = &Failure{model.Overflow, "the reply filled the context window"}, turn.Took
+		t.next.Failure, t.next.Took = &Failure{Fault: model.Overflow, Message: "the reply filled the context window"}, turn.Took
 		return
 	}
 	t.Turns = append(t.Turns, turn)

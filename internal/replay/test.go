@@ -66,6 +66,7 @@ type Turn struct {
 // Failure is how a model failed for good.
 type Failure struct {
 	Fault   model.Fault `json:"fault,omitempty" oneof:"transient overflow permanent"`
+	Code    string      `json:"code,omitempty"`
 	Message string      `json:"message"`
 }
 

@@ -124,7 +124,7 @@ func (s Source) answer(last []work) (string, error) {
 	if quoted := encode(text); s.Output.Check(quoted) == nil { // a string that looks like other JSON
 		return string(quoted), nil
 	}
-	return "", fmt.Errorf("the answer of %s does not meet the team's contract: %w", last[0].by, err)
+	return "", failure(stepFailed, "the answer of %s does not meet the team's contract: %v", last[0].by, err)
 }
 
 // encode is for values that are made of JSON's own types.

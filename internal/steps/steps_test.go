@@ -86,7 +86,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 
 func fails(t *testing.T, r *troupe.Result, want string) {
 	t.Helper()
-	if r.Status != troupe.Failed || !strings.Contains(r.Error.Message, want) {
+	if r.Status != troupe.Failed || !strings.HasPrefix(r.Error.Code+": "+r.Error.Message, want) {
 		t.Errorf("got %s, %v; want a failure with %q", r.Status, r.Error, want)
 	}
 }
@@ -113,13 +113,13 @@ func TestAReviewGoesOnPastTheUsualLimitOnTurns(t *testing.T) {
 
 func TestRunningOutOfRoundsFailsTheRunEvenIfEveryRoundIsTheSame(t *testing.T) {
 	c, run := team(t, "[{agent: a, review: {by: judge, until: 'output == \"yes\"', rounds: 9}}, b]", func(string, int) (string, error) { return "no", nil })
-	fails(t, run(troupe.Input{Text: "T"}), "step 1: judge had not accepted the work of a by round 9, the last. The review was: no")
+	fails(t, run(troupe.Input{Text: "T"}), "not_accepted: step 1: judge had not accepted the work of a by round 9, the last. The review was: no")
 	equal(t, [3]int{len(c.told["a"]), len(c.told["judge"]), len(c.told["b"])}, [3]int{9, 9, 0})
 }
 
 func TestAConditionThatCannotBeEvaluatedFailsTheRun(t *testing.T) {
 	_, run := team(t, "[{agent: a, review: {by: judge, until: output.ok}}]", numbered)
-	fails(t, run(troupe.Input{Text: "T"}), "`output.ok` cannot be evaluated on the answer of judge")
+	fails(t, run(troupe.Input{Text: "T"}), "step_failed: step 1: `output.ok` cannot be evaluated on the answer of judge")
 }
 
 func TestAFailedStepFailsTheRunAndNoLaterStepStarts(t *testing.T) {
@@ -129,7 +129,7 @@ func TestAFailedStepFailsTheRunAndNoLaterStepStarts(t *testing.T) {
 		}
 		return numbered(agent, nth)
 	})
-	fails(t, run(troupe.Input{Text: "T"}), "step 1.2: team/b did not finish: model cast: no credit")
+	fails(t, run(troupe.Input{Text: "T"}), "step_failed: step 1.2: team/b did not finish: model cast: no credit")
 	equal(t, len(c.told["c"]), 0)
 }
 
@@ -162,5 +162,5 @@ func TestTheNextTaskOfAThreadRunsEveryStepAgain(t *testing.T) {
 func TestMediaIsRefusedRatherThanDropped(t *testing.T) {
 	_, run := team(t, "[a]", numbered)
 	image := model.Part{Type: model.MediaPart, MIME: "image/png", Data: []byte("png")}
-	fails(t, run(troupe.Input{Text: "T", Media: []model.Part{image}}), "only text can be handed to a step")
+	fails(t, run(troupe.Input{Text: "T", Media: []model.Part{image}}), "step_failed: only text can be handed to a step")
 }

@@ -15,6 +15,16 @@ import (
 // errDue stops a walk at a dispatch that has no result yet.
 var errDue = errors.New("a dispatch is due")
 
+// The codes of the errors that end a run.
+const (
+	stepFailed  = "step_failed"
+	notAccepted = "not_accepted"
+)
+
+func failure(code, format string, args ...any) error {
+	return &model.Error{Fault: model.Permanent, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
 // walk is one pass over the steps.
 type walk struct {
 	task    task
@@ -46,7 +56,7 @@ func recall(messages []*model.Message) (*walk, error) {
 		}
 	}
 	if media {
-		return nil, errors.New("only text can be handed to a step: leave out the image or file, or run the agent alone")
+		return nil, failure(stepFailed, "only text can be handed to a step: leave out the image or file, or run the agent alone")
 	}
 	return w, nil
 }
@@ -85,11 +95,11 @@ func (w *walk) review(s Step, place string, h handover, draft work) (work, error
 		}
 		switch content, err := s.Review.holds(review); {
 		case err != nil:
-			return work{}, fmt.Errorf("step %s: %w", place, err)
+			return work{}, failure(stepFailed, "step %s: %v", place, err)
 		case content:
 			return draft, nil
 		case round >= s.Review.rounds:
-			return work{}, fmt.Errorf("step %s: %s had not accepted the work of %s by round %d, the last. The review was: %.2000s", place, review.by, draft.by, round, review.text)
+			return work{}, failure(notAccepted, "step %s: %s had not accepted the work of %s by round %d, the last. The review was: %.2000s", place, review.by, draft.by, round, review.text)
 		}
 		if draft, err = w.dispatch(s.Member, at+" of revision", func() string { return h.toRevise(draft, review) }); err != nil {
 			return work{}, err
@@ -119,7 +129,7 @@ func (w *walk) dispatch(to Member, place string, message func() string) (work, e
 		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: encode(map[string]string{"message": message()}), Opaque: mark})
 		return work{}, errDue
 	case result.IsError:
-		return work{}, fmt.Errorf("step %s: %s", place, model.TextOf(result.Parts))
+		return work{}, failure(stepFailed, "step %s: %s", place, model.TextOf(result.Parts))
 	}
 	return work{to.Name, model.TextOf(result.Parts)}, nil
 }
