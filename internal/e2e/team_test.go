@@ -133,6 +133,29 @@ teams:
 	}
 }
 
+func TestStepsThatTheirBudgetStoppedFinishUnderAHigherOneAndReplay(t *testing.T) {
+	for _, limit := range []string{"tokens=1", "time=300ms"} {
+		u := newUser(t)
+		u.write("troupe.yaml", `
+models:
+  first: {provider: script, replies: [call: {tool: fs__append_file, arguments: {path: log, content: once}}, {text: written, delay: 400ms}]}
+agents:
+  first: {model: first}
+  second: {model: fixed}
+teams:
+  desk: {steps: [first, second], builtins: [team-fs], workspace: files}
+`)
+		u.troupe(3, "run", "--limit", limit, "go")
+		u.troupe(0, "runs", "save", "last", "tests/stopped.yaml")
+		u.troupe(0, "runs", "resume", "last", "--limit", "tokens=100000", "--limit", "time=1h").says("← team_mcp__first written")
+		u.troupe(0, "runs", "save", "last", "tests/resumed.yaml")
+		u.troupe(0, "test")
+		if log := u.read("files/workspace/log"); log != "once" {
+			t.Errorf("under %s the step wrote %q", limit, log)
+		}
+	}
+}
+
 func TestShuttingATeamDownLeavesNoGoroutineOrProcess(t *testing.T) {
 	u := newUser(t)
 	path := u.write("troupe.yaml", `

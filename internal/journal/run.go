@@ -16,6 +16,8 @@ type RunStarted struct {
 	Thread       string       `json:"thread,omitempty"`
 	// Previous is the run whose conversation this one continues.
 	Previous string `json:"previous,omitempty"`
+	// TakesOver says that Previous is a child that a budget stopped, and that this run goes on with its work.
+	TakesOver bool `json:"takes_over,omitempty"`
 	// Scope names what the runs of one tree or thread share, such as a workspace.
 	Scope string `json:"scope"`
 

@@ -69,6 +69,8 @@ type WaitClosed struct {
 	Duration Millis      `json:"duration_ms,omitempty"`
 	// Doubted names the tools that the child leaves with a call of unknown outcome.
 	Doubted []string `json:"doubted,omitempty"`
+	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
+	Limit string `json:"limit,omitempty"`
 }
 
 // Decision says how a wait closed.

@@ -52,6 +52,8 @@ type call struct {
 	answers      map[string]tool.Answer
 	activeAtWait time.Duration
 	inherited    map[string]*call // the doubts that its child began with
+	stoppedChild string           // the last of its children that a budget stopped
+	limit        string           // that budget, until the run is resumed
 
 	result *journal.ToolFinished
 }

@@ -62,9 +62,10 @@ func (s *State) childWait(c *call, to *Member) *journal.WaitOpened {
 
 // ChildStart returns the first event of the run that an open Child wait is for, less its instructions.
 func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStarted {
+	c := s.round.find(wait.Call)
 	return &journal.RunStarted{
-		Agent: wait.Agent,
-		Input: []model.Part{model.Text(handedOver(s.round.find(wait.Call).Arguments))},
+		Agent: wait.Agent, Previous: c.stoppedChild, TakesOver: c.stoppedChild != "",
+		Input: []model.Part{model.Text(handedOver(c.Arguments))},
 		Owner: s.Started.Owner, Scope: s.Started.Scope, Origin: s.Started.Origin,
 		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller,
 		Ancestry: s.childAncestry(a), Fork: journal.Fork{Ask: s.Started.Fork.Ask},
@@ -73,7 +74,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 
 // Report returns what an ended child tells its parent. It returns nil for a child that
 // needs a retry: the parent waits on, and resuming the tree resumes the child.
-func (s *State) Report() *journal.WaitClosed {
+func (s *State) Report(a *Agent) *journal.WaitClosed {
 	report := &journal.WaitClosed{ID: journal.ChildWait(s.ID), Decision: journal.Deny, Usage: s.Usage, Duration: journal.Millis(s.Active)}
 	report.Doubted = slices.Sorted(maps.Keys(s.doubted))
 	switch end := s.Ended; end.Status {
@@ -83,12 +84,32 @@ func (s *State) Report() *journal.WaitClosed {
 		report.Decision, report.Content = journal.Approve, end.Output
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
+		if s.inherits(a, end.Limit) {
+			report.Limit = end.Limit
+		}
 	case journal.Failed:
 		report.Note = end.Error.Message
 	default:
 		report.Note = "it was " + string(end.Status)
 	}
 	return report
+}
+
+// inherits reports whether the limit that a run has reached is that of a run above it.
+func (s *State) inherits(a *Agent, limit string) bool {
+	switch limits := s.Limits(a); limit {
+	case "tokens", "cost":
+		return Budget{limits, s.Usage}.exhausted() == ""
+	case "time":
+		return limits.Time == s.Started.Ancestry.TimeLeft
+	}
+	return false
+}
+
+// takeOver goes on from where the child before stopped. What that one used has been reported.
+func (s *State) takeOver(stopped run) {
+	s.Turns, s.ToolCalls, s.round = stopped.Turns, stopped.ToolCalls, stopped.round
+	s.resume(&journal.RunResumed{Requested: true})
 }
 
 // takeDoubts keeps a child's doubts alive for the next child, which would otherwise repeat

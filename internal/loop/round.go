@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -24,7 +25,8 @@ func (s *State) advanceRound(w *World) Action {
 	}
 	mayStart := !s.outOfTime(limits)
 
-	var ahead int // unfinished calls before this one
+	var limit string // that has stopped a child
+	var ahead int    // unfinished calls before this one
 	var exclusive, asking, inFlight bool
 	for _, c := range s.round.calls[s.round.done:] {
 		if c.phase == finished {
@@ -36,17 +38,17 @@ func (s *State) advanceRound(w *World) Action {
 		if !itsTurn && !asking && c.phase == pending {
 			break
 		}
-		if action := s.advanceCall(w, c, t, itsTurn && mayStart); action != nil {
+		if action := s.advanceCall(w, c, t, itsTurn && mayStart && c.limit == ""); action != nil {
 			return action
 		}
-		ahead++
+		ahead, limit = ahead+1, cmp.Or(limit, c.limit)
 		exclusive = exclusive || !shares
 		// Once a person is needed, bring them all the reply's approvals at once.
 		asking = asking || c.phase == pending && len(c.waits) > 0
 		inFlight = inFlight || c.phase == running
 	}
 	if !inFlight && len(s.waits) == 0 {
-		return Record{limitReached("time")}
+		return Record{limitReached(cmp.Or(limit, "time"))}
 	}
 	return Idle{}
 }

@@ -119,11 +119,12 @@ func (s *State) apply(e journal.Event) error {
 
 func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	// The run before may have stopped at a limit with calls still owed a result.
-	for s.round != nil {
+	for s.round != nil && !b.TakesOver {
 		c := s.round.firstUnfinished()
 		s.callFinished(c, c.abandon())
 	}
 	s.leaveFallback()
+	before := s.run
 	s.run = run{
 		ID: e.Run, Seq: 1, Created: e.Time, Started: b,
 		instructions: b.Instructions, digest: b.Origin.Digest,
@@ -132,7 +133,11 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	for _, name := range b.Ancestry.Doubted {
 		s.addDoubt(name, new(call))
 	}
-	s.conversation.addTask(b.Input)
+	if b.TakesOver {
+		s.takeOver(before)
+	} else {
+		s.conversation.addTask(b.Input)
+	}
 }
 
 func (s *State) resume(b *journal.RunResumed) {
@@ -141,6 +146,9 @@ func (s *State) resume(b *journal.RunResumed) {
 		for _, c := range s.round.calls {
 			if c.phase == running {
 				c.interrupt("the process that made the call died")
+			}
+			if b.Requested {
+				c.limit = ""
 			}
 		}
 	}

@@ -66,6 +66,10 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 		switch {
 		case opened.Kind == journal.Child:
 			s.takeDoubts(c, b)
+			if b.Limit != "" {
+				c.interrupt("the limit on " + b.Limit + " was reached")
+				c.stoppedChild, c.limit = opened.Child, b.Limit
+			}
 			// Children run side by side, so their times overlap.
 			s.Usage = s.Usage.Add(b.Usage)
 			s.Active, s.busyUntil = max(s.Active, c.activeAtWait+time.Duration(b.Duration)), at
@@ -88,6 +92,9 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 	closed.Content = nil
 	switch opened.Kind {
 	case journal.Child:
+		if answer.Limit != "" {
+			return []journal.Body{&closed}
+		}
 		return []journal.Body{&closed, s.finish(w, opened.Call, opened.Tool, childResult(opened.Agent, answer), 0)}
 	case journal.Completion:
 		var reply model.Reply

@@ -32,6 +32,9 @@ func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
 	if err != nil {
 		return nil, err
 	}
+	if started, err := r.Started(ctx, id); err == nil && started.TakesOver {
+		thread = []string{id} // the others are part of it
+	}
 	rec := &recorder{runner: r, test: &Test{Version: version, Instructions: map[string]string{}}, listed: map[string]int{}}
 	var runs []*Run
 	var state loop.State
@@ -67,7 +70,7 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 	if result.Status != journal.Completed {
 		t.Status = result.Status
 	}
-	if err := rec.runner.Events(ctx, id, 0, t.read); err != nil {
+	if err := t.readRun(ctx, id); err != nil {
 		return nil, err
 	}
 	t.tidy()
@@ -110,6 +113,18 @@ type transcript struct {
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
 	next     Turn // what is known of the coming turn
+}
+
+// readRun reads a run's journal, after those of the stopped children whose work it took over.
+func (t *transcript) readRun(ctx context.Context, id string) error {
+	started, err := t.runner.Started(ctx, id)
+	if err == nil && started.TakesOver {
+		err = t.readRun(ctx, started.Previous)
+	}
+	if err != nil {
+		return err
+	}
+	return t.runner.Events(ctx, id, 0, t.read)
 }
 
 func (t *transcript) read(e journal.Event) error {

@@ -81,7 +81,7 @@ func (x *execution) index(e journal.Event) error {
 		x.batch.Open = append(x.batch.Open, store.Wait{ID: b.ID, Kind: string(b.Kind), Role: b.Role, Data: data, Opened: e.Time})
 		return err
 	case *journal.RunEnded:
-		if report := x.state.Report(); report != nil && x.row.Parent != "" {
+		if report := x.state.Report(x.world.Agent); report != nil && x.row.Parent != "" {
 			data, err := journal.Marshal(report)
 			x.batch.Answers = append(x.batch.Answers, store.Answer{Wait: report.ID, Data: data})
 			return err

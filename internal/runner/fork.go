@@ -39,6 +39,9 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	if err != nil {
 		return nil, err
 	}
+	if started.TakesOver {
+		return nil, explain(ErrInvalid, "run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
+	}
 	kept, left := split(events[1:], f.At)
 	if ask, err = r.wrote(ctx, kept, left); err != nil {
 		return nil, err

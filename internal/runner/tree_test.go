@@ -64,6 +64,22 @@ func TestBudgetCoversTheTree(t *testing.T) {
 	}
 }
 
+func TestATreeThatItsBudgetStoppedGoesOnWithNothingRepeated(t *testing.T) {
+	r := newRig(t)
+	r.define(loop.Agent{Members: members("child"), Limits: journal.Limits{Tokens: 25}}, plays(calls("child"+job), says("all done")))
+	r.define(loop.Agent{Name: "child", Members: members("grandchild")}, plays(calls("grandchild"+job), says("child done")))
+	r.define(loop.Agent{Name: "grandchild"}, plays(calls("write"), says("grandchild done")))
+	id := r.run(task("go")).ID
+	r.expectCalls("write")
+	r.restart()
+	r.expect(r.resume(id, Resumption{}), journal.LimitReached)
+	result := r.resume(id, Resumption{Limits: journal.Limits{Tokens: 1000}})
+	r.expectCalls("write")
+	if result.Text() != "all done" || result.Usage.InputTokens != 6*8 || result.ToolCalls != 1 {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestGuardsComeFromTheRunsOwnAncestry(t *testing.T) {
 	r, child := newRig(t), plays(calls("child"+job, "main"+job, "other"+job, "other"), says("done"))
 	r.define(loop.Agent{Members: members("child"), Limits: journal.Limits{Depth: 2}}, plays(calls("child"+job), says("done")))

@@ -128,12 +128,17 @@ func (w *world) judge() {
 // judgeJournal returns what the run itself used.
 func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 	var state loop.State
+	if must(w.desk.Started(context.Background(), row.ID)).TakesOver {
+		for _, id := range must(w.desk.Thread(context.Background(), row.Previous)) {
+			_ = w.desk.Events(context.Background(), id, 0, state.Apply) // it is judged in its turn
+		}
+	}
 	turns := 0
 	err := w.desk.Events(context.Background(), row.ID, 0, func(e journal.Event) error {
 		w.met[e.Body.Type()]++
 		switch b := e.Body.(type) {
 		case *journal.RunStarted:
-			w.met["thread"] += min(len(b.Previous), 1)
+			w.met["thread"] += min(len(b.Previous), len(b.Thread), 1)
 			w.met["grandchild"] += b.Ancestry.Depth / 2
 		case *journal.ModelReplied:
 			turns, used = turns+1, used.Add(b.Usage)
