@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/terminal"
+	"github.com/troupe/troupe/store"
 )
 
 // display is how a run is shown as it goes.
@@ -136,8 +137,9 @@ func (d *driver) untilSettled(ctx context.Context, begin func(context.Context) (
 
 func (d *driver) hold(ctx context.Context, id string) {
 	w, err := d.runner.FindWait(ctx, id)
-	decided := false
-	if err == nil && d.asker != nil {
+	open, openErr := d.runner.Waits(ctx, store.WaitFilter{IDPrefix: id})
+	decided := openErr == nil && len(open) == 0 // as by a fork's flags
+	if err == nil && !decided && d.asker != nil {
 		decided, err = d.ask(ctx, w)
 	}
 	if err != nil && ctx.Err() == nil {

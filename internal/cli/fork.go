@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -16,10 +16,11 @@ import (
 // forkFlags are those of troupe runs fork.
 type forkFlags struct {
 	runner.Forking
-	input, note, answer string
-	approve, deny       bool
-	limits              limitsFlag
-	show                display
+	input, answer string
+	decision      runner.Decision
+	approve, deny bool
+	limits        limitsFlag
+	show          display
 }
 
 func (s *session) runsFork() *cobra.Command {
@@ -40,8 +41,8 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 	f.StringVar(&flags.input, "input", "", "replace the run's input with this `TEXT`")
 	f.BoolVar(&flags.approve, "approve", false, "approve what the run waited for at that event")
 	f.BoolVar(&flags.deny, "deny", false, "deny it")
-	f.StringVar(&flags.answer, "answer", "", "answer it with this `JSON`")
-	f.StringVar(&flags.note, "note", "", "add this `TEXT` to the decision")
+	f.StringVar(&flags.answer, "answer", "", "answer it with this `JSON`, or option")
+	f.StringVar(&flags.decision.Note, "note", "", "add this `TEXT` to the decision")
 	_ = cmd.MarkFlagRequired("at") // fails only for a flag that does not exist
 	cmd.MarkFlagsMutuallyExclusive("approve", "deny", "answer")
 	s.addModelFlags(cmd)
@@ -73,16 +74,16 @@ func (s *session) fork(ctx context.Context, r *runner.Runner, run store.Run, fla
 			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(ask, ", "))
 		}
 	}
-	if decided == nil {
-		return s.carryOn(ctx, a, flags.show, flags.ID)
+	if decided != nil {
+		defer s.redecide(ctx, a.Runner, decided, flags)()
 	}
-	return s.carry(ctx, a, flags.show, func(ctx context.Context) (*runner.Result, error) { return s.redecide(ctx, a.Runner, decided, flags) })
+	return s.carryOn(ctx, a, flags.show, flags.ID)
 }
 
 // decided returns the wait that the flags decide, if they decide one.
 func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (found *journal.WaitOpened, err error) {
 	switch deciding := f.approve || f.deny || f.answer != ""; {
-	case !deciding && f.note != "":
+	case !deciding && f.decision.Note != "":
 		return nil, usage("--note goes with --approve, --deny or --answer")
 	case !deciding:
 		return nil, nil
@@ -106,30 +107,47 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 	switch {
 	case err != nil:
 		return nil, err
+	case points == nil:
+		return nil, usage("run %s asked nobody, so there is nothing to decide; if one of its children asked, fork that child", id)
 	case found == nil:
 		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
 	case found.Reason != "":
 		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
 	}
+	wait := runner.Wait{WaitOpened: *found}
+	if f.answer != "" {
+		f.decision.Content = contentFor(wait, f.answer)
+	}
+	if f.decision.Approve = !f.deny; f.decision.Approve {
+		if _, err := wait.Accept(f.decision.Content); err != nil {
+			return nil, usage("the answer does not fit event %d: %v", f.At, err)
+		}
+	}
 	return found, nil
 }
 
-// redecide drives a fork to the wait that its original had, decides it, and drives on.
-func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.WaitOpened, flags *forkFlags) (*runner.Result, error) {
-	result, err := r.Drive(ctx, flags.ID)
-	if err != nil {
-		return nil, err
+// redecide decides the wait that a fork's original had as soon as the fork opens it, which
+// may be in the middle of a call.
+func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
+	var used atomic.Bool
+	// Of every run, so that it hears before the observer that would ask at the terminal.
+	unobserve := r.Observe("", runner.Observer{Event: func(e journal.Event) {
+		w, ok := e.Body.(*journal.WaitOpened)
+		if !ok || e.Run != flags.ID || !sameQuestion(w, was) || used.Swap(true) {
+			return
+		}
+		if _, err := r.Decide(ctx, w.ID, operator(), flags.decision); err != nil {
+			s.warn("the decision was not used: " + err.Error())
+		}
+	}})
+	return func() {
+		if unobserve(); !used.Load() {
+			s.warn("the decision was not used, because the fork stopped before it came to that question")
+		}
 	}
-	i := slices.IndexFunc(result.Waiting, func(w runner.Wait) bool {
-		return w.Run == flags.ID && w.Call == was.Call && w.Key == was.Key && (w.Reason == "") == (was.Reason == "")
-	})
-	if i < 0 {
-		s.warn("the decision was not used, because the fork stopped before it came to that question")
-		return result, nil
-	}
-	decision := runner.Decision{Approve: !flags.deny, Note: flags.note, Content: []byte(flags.answer)}
-	if _, err := r.Decide(ctx, result.Waiting[i].ID, operator(), decision); err != nil {
-		return nil, err
-	}
-	return r.Drive(ctx, flags.ID)
+}
+
+// sameQuestion takes any approval of a call for the same, since a fork may ask for another reason.
+func sameQuestion(a, b *journal.WaitOpened) bool {
+	return a.Kind == b.Kind && a.Call == b.Call && (a.Reason == "") == (b.Reason == "") && a.Key == b.Key && (a.Reason != "" || a.Message == b.Message)
 }

@@ -144,6 +144,37 @@ func TestAForkTakesAnotherDecision(t *testing.T) {
 	}
 }
 
+func TestAForkGivesAnotherAnswerAndIsNotMadeForOneThatDoesNotFit(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", threeLevels)
+	run := u.troupe(4, "run", "--json", "go").result()
+	leaf := run.Waiting[0].Run
+	at := u.seqOf(leaf, "wait.opened", 1)
+	u.troupe(2, "runs", "fork", run.ID, "--at", "2", "--deny").says("fork that child")
+	u.troupe(2, "runs", "fork", leaf, "--at", at, "--answer", "green").says("red, blue")
+	if last := u.troupe(0, "runs", "show", "last", "--json").result(); last.ID != run.ID {
+		t.Errorf("a fork was left behind: %+v", last)
+	}
+	u.troupe(0, "runs", "fork", leaf, "--at", at, "--answer", "blue").says("chose blue")
+}
+
+func TestAForkAnswersAQuestionThatHoldsItsCallOpen(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", fmt.Sprintf(`
+models: {m: {provider: script, replies: [call: {tool: all__trigger-elicitation-request}, "{{ last }}"]}}
+servers: {all: {command: %q, read_only: ["*"]}}
+agents: {a: {tools: [all__*]}}
+`, testenv.NodeProgram(t, "mcp-server-everything")))
+	original := u.start("run", "go")
+	original.prints(`approvals answer (\S+)`)
+	u.troupe(0, "approvals", "deny", "last")
+	original.wait()
+	fork := u.troupe(0, "runs", "fork", "last", "--at", u.seqOf("last", "wait.opened", 1), "--answer", `{"name":"Ada"}`, "--quiet").says("Ada")
+	if strings.Contains(fork.String(), "another terminal") {
+		t.Errorf("it asked as well:\n%s", fork)
+	}
+}
+
 func TestAForkOfATeamHasItsFilesAndGuardsItsChildrensWrites(t *testing.T) {
 	u := newUser(t).set("TROUPE_PACK=" + example("doc-review"))
 	waiting := u.troupe(4, "run", "--json", "A launch plan").result()

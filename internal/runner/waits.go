@@ -124,7 +124,7 @@ func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) 
 	answer := &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, By: user.Name, Note: d.Note}
 	if d.Approve {
 		answer.Decision = journal.Approve
-		if answer.Content, err = w.accept(d.Content); err != nil {
+		if answer.Content, err = w.Accept(d.Content); err != nil {
 			return w, explain(ErrInvalid, "the answer does not fit %s: %v", w.ID, err)
 		}
 	}
@@ -168,8 +168,8 @@ func (r *Runner) AnswerTo(ctx context.Context, wait store.Wait) (answer *journal
 	return answer, err
 }
 
-// accept checks the content of an answer, and supplies the default.
-func (w *Wait) accept(content json.RawMessage) (json.RawMessage, error) {
+// Accept checks the content of an answer, and supplies the default.
+func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 	if string(content) == "null" || len(content) == 0 {
 		content = nil
 	} else if !json.Valid(content) {
