@@ -60,6 +60,14 @@ func (s *session) teamCommand() *cobra.Command {
 func (d teamDev) run(ctx context.Context) error {
 	d.path = cmp.Or(d.path, d.options.Path)
 	scripted := !d.serve && d.message == "" && (d.path == "" || d.llm == "")
+	switch {
+	case d.llm == "" && (d.modelID != localModel || d.keyVariable != ""):
+		return usage("--model and --llm-api-key-env go with --llm URL")
+	case d.serve && d.message != "":
+		return usage("--serve takes no MESSAGE: its clients send them")
+	case scripted && d.json:
+		return usage("the walkthrough has no result to print as JSON: leave out --json, or give a MESSAGE")
+	}
 	options, err := d.appOptions()
 	if err != nil {
 		return err

@@ -94,3 +94,10 @@ func TestTeamDevServesTeamMCPAtTheAddressThatItPrints(t *testing.T) {
 	p.signal(syscall.SIGTERM)
 	p.exits(0)
 }
+
+func TestTeamDevRefusesFlagsThatItWouldIgnore(t *testing.T) {
+	u := newUser(t)
+	u.troupe(2, "team", "dev", "--model", "qwen").says("go with --llm")
+	u.troupe(2, "team", "dev", "--serve", "Hello").says("takes no MESSAGE")
+	u.troupe(2, "team", "dev", "--json").says("leave out --json")
+}
