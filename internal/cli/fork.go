@@ -87,8 +87,6 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 		return nil, usage("--note goes with --approve, --deny or --answer")
 	case !deciding:
 		return nil, nil
-	case f.AutoApprove:
-		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
 	}
 	waits := map[string]*journal.WaitOpened{}
 	var points []int64
@@ -111,6 +109,8 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 		return nil, usage("run %s asked nobody, so there is nothing to decide; if one of its children asked, fork that child", id)
 	case found == nil:
 		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
+	case found.Reason != "" && f.AutoApprove:
+		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
 	case found.Reason != "":
 		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
 	}
@@ -142,7 +142,7 @@ func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.W
 	}})
 	return func() {
 		if unobserve(); !used.Load() {
-			s.warn("the decision was not used, because the fork stopped before it came to that question")
+			s.warn("the decision was not used, because the fork stopped before it came to that question; if it stopped for the call's approval, fork again with --yes")
 		}
 	}
 }

@@ -162,14 +162,16 @@ func TestAForkAnswersAQuestionThatHoldsItsCallOpen(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", fmt.Sprintf(`
 models: {m: {provider: script, replies: [call: {tool: all__trigger-elicitation-request}, "{{ last }}"]}}
-servers: {all: {command: %q, read_only: ["*"]}}
+servers: {all: {command: %q}}
 agents: {a: {tools: [all__*]}}
 `, testenv.NodeProgram(t, "mcp-server-everything")))
-	original := u.start("run", "go")
+	original := u.start("run", "--json", "go")
 	original.prints(`approvals answer (\S+)`)
 	u.troupe(0, "approvals", "deny", "last")
 	original.wait()
-	fork := u.troupe(0, "runs", "fork", "last", "--at", u.seqOf("last", "wait.opened", 1), "--answer", `{"name":"Ada"}`, "--quiet").says("Ada")
+	answering := []string{"runs", "fork", original.result().ID, "--at", u.seqOf("last", "wait.opened", 1), "--answer", `{"name":"Ada"}`}
+	u.troupe(4, answering...).says("fork again with --yes") // the tool may write
+	fork := u.troupe(0, append(answering, "--yes", "--quiet")...).says("Ada")
 	if strings.Contains(fork.String(), "another terminal") {
 		t.Errorf("it asked as well:\n%s", fork)
 	}
