@@ -23,8 +23,11 @@ func TestCachePricesAreReadWhicheverFieldHoldsThem(t *testing.T) {
 }
 
 func TestTheCatalogueFillsInWhatTheSettingsLeaveOut(t *testing.T) {
-	for _, name := range []string{"gpt-5", "gpt-5-2025-08-07"} {
-		if info := (Config{Provider: "openai", Model: name, ContextWindow: 7}).info(); info.Price == nil || info.ContextWindow != 7 {
+	for name, provider := range map[string]string{
+		"gpt-4.1": "openai", "gpt-4.1-2025-04-14": "openai", "gemini-2.5-flash": "gemini", "models/gemini-2.5-flash": "gemini",
+		"claude-sonnet-4-5": "anthropic", "claude-sonnet-4-5-20250929": "anthropic", "claude-haiku-4-5": "anthropic",
+	} {
+		if info := (Config{Provider: provider, Model: name, ContextWindow: 7}).info(); info.Price == nil || info.ContextWindow != 7 {
 			t.Errorf("%s: %+v", name, info)
 		}
 	}

@@ -147,6 +147,31 @@ func TestExtraBodyPatchesTheRequest(t *testing.T) {
 	equal(t, lastRequest(s).Get("[cap,seed,stream,stream_options,tools.#.type]").Raw, `[5,9007199254740993,{"include_usage":true,"x":1},["function","search"]]`)
 }
 
+func TestMistralGetsNoUserMessageStraightAfterAResult(t *testing.T) {
+	s, _ := serve(t, wiretest.Chat, thinksAndCalls)
+	c := s.Config()
+	c.Model = "devstral-small"
+	m, req := open(t, c), ask("Go.")
+	extend(req, c.Name, complete(t, m, req), png)
+	req.Messages = append(req.Messages, ask("Stop.").Messages...)
+	complete(t, m, req)
+	equal(t, lastRequest(s).Get("messages.#.role").Raw, `["system","user","assistant","tool","assistant","user","assistant","user"]`)
+}
+
+func TestAnthropicThinksAsItsModelCan(t *testing.T) {
+	const budget, adaptive = `["enabled"]`, `["adaptive","low"]`
+	s, _ := serve(t, wiretest.Anthropic, answer{})
+	for name, want := range map[string]string{
+		"claude-sonnet-4-5": budget, "claude-4-opus-20250514": budget, "claude-opus-4@20250514": budget,
+		"claude-opus-4-6": adaptive, "claude-sonnet-5-5": adaptive,
+	} {
+		c := s.Config()
+		c.Model, c.ReasoningEffort = name, "minimal"
+		complete(t, open(t, c), ask("Go."))
+		equal(t, name+lastRequest(s).Get("[thinking.type,output_config.effort]").Raw, name+want)
+	}
+}
+
 func TestMistralGetsIDsOfNineCharacters(t *testing.T) {
 	s, _ := serve(t, wiretest.Chat, thinksAndCalls)
 	c, req := s.Config(), ask("Go.")

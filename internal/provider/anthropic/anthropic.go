@@ -46,6 +46,9 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	switch effort := f.ReasoningEffort; {
 	case effort == "" || effort == "none":
 	case !f.thinksOnBudget():
+		if effort == "minimal" { // other providers' lowest level
+			effort = "low"
+		}
 		fields["thinking"], output["effort"] = wire.Object{"type": "adaptive"}, effort
 	case t.MaxTokens > leastBudget:
 		fields["thinking"] = wire.Object{"type": "enabled", "budget_tokens": budget(effort, t.MaxTokens)}
@@ -64,7 +67,8 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 
 // thinksOnBudget reports whether the model is from before adaptive thinking.
 func (f Format) thinksOnBudget() bool {
-	return slices.ContainsFunc([]string{"-3-7", "-4-0", "-4-1", "-4-2025", "-4-5"}, func(version string) bool {
+	versions := []string{"-3-7", "claude-4-", "-4-0", "-4-1", "-4-2025", "-4@2025", "-4-5"}
+	return slices.ContainsFunc(versions, func(version string) bool {
 		return strings.Contains(f.Model, version)
 	})
 }

@@ -145,7 +145,8 @@ func finish(d *wire.Draft, reason string) error {
 		d.Stop = model.StopEnd
 	case "MAX_TOKENS":
 		d.Stop = model.StopLength
-	case "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
+	case "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
+		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
 		d.Stop = model.StopFiltered
 	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL":
 		return wire.Fail(model.Transient, "the reply ended with %s", reason)

@@ -21,13 +21,13 @@ func Chat(s Settings) wire.Format {
 
 type chat struct {
 	Settings
-	mistral bool // call IDs are nine letters or digits
+	mistral bool // call IDs are nine letters or digits, and turns alternate
 	gemini  bool // the first call of each reply needs a signature
 }
 
 func (c *chat) Rules() wire.Rules {
 	r := c.rules("messages")
-	r.SystemMessage = true
+	r.SystemMessage, r.Alternates = true, c.mistral
 	return r
 }
 

@@ -118,8 +118,9 @@ func overflows(body string) bool {
 		"context_length_exceeded", "exceed_context_size", "context_window_exceeded", "prompt is too long", "prompt too long",
 		"input is too long", "maximum context length", "maximum prompt length", "maximum model length",
 		"reduce the length of the messages", "exceeded model token limit", "tokens to keep from the initial prompt") ||
-		containsAny(body, "exceed", "longer than", "too long") &&
-			containsAny(body, "context window", "context length", "context size", "context limit", "input token count")
+		strings.Contains(body, "array too long") && containsAny(body, "'messages'", "'input'") || // a cap on their number
+		containsAny(body, "exceed", "longer than", "greater than", "too long") && containsAny(body,
+			"context window", "context length", "context size", "context limit", "input token count", "prompt token count", "allowed input length")
 }
 
 // outOfCredit tells a spent allowance from a rate limit. Gemini words both like a billing
@@ -200,7 +201,7 @@ func retryAfter(header http.Header, body string) time.Duration {
 }
 
 var windowInBody = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:"n_ctx"\s*:\s*|maximum context length is |context size \(|tokens (?:>|\\u003e) |tokens allowed \(?)(\d{3,9})\b`)
+	return regexp.MustCompile(`(?:"n_ctx"\s*:\s*|maximum (?:context|prompt) length is |context size \(|tokens (?:>|\\u003e) |tokens allowed \(?)(\d{3,9})\b`)
 })
 
 // namedWindow returns the context window that an overflow error states, or zero.

@@ -34,6 +34,7 @@ type Format interface {
 type Rules struct {
 	History       string // the field that lists the conversation
 	SystemMessage bool   // the instructions are that list's first item
+	Alternates    bool   // a user message may follow only the model's
 
 	// A conversation that ends in the user's turn has its last item's Ending replaced
 	// by MarkedEnding, which asks the provider to cache everything up to there.

@@ -114,7 +114,16 @@ func WriteResultMedia(f Format, b *Buffer, results []*model.Message) {
 			}
 		}
 	}
-	if parts != nil {
-		f.WriteMessage(b, &model.Message{Role: model.User, Parts: parts})
+	if parts == nil {
+		return
 	}
+	if f.Rules().Alternates {
+		writeBridge(f, b)
+	}
+	f.WriteMessage(b, &model.Message{Role: model.User, Parts: parts})
+}
+
+// writeBridge gives the model a turn, so that a user message can follow.
+func writeBridge(f Format, b *Buffer) {
+	f.WriteMessage(b, &model.Message{Role: model.Assistant, Parts: []model.Part{model.Text("Noted.")}})
 }

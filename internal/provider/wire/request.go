@@ -181,6 +181,9 @@ func (e *encoding) append(group []*model.Message) {
 	if group[0].Role == model.ToolResult {
 		c.format.WriteResults(&e.history, prepared)
 	} else {
+		if n := len(e.messages); n > 0 && group[0].Role == model.User && rules.Alternates && e.messages[n-1].message.Role != model.Assistant {
+			writeBridge(c.format, &e.history)
+		}
 		c.format.WriteMessage(&e.history, prepared[0])
 	}
 	for _, m := range group {
