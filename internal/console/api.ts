@@ -39,7 +39,7 @@ interface Bodies {
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
   "answer.rejected": { problem: string };
-  "context.compacted": { dropped?: number; summary?: string };
+  "context.compacted": { dropped?: number; summary?: string; hide_tools?: boolean };
   "tool.started": { call: string; tool: string; arguments: Source };
   "tool.interrupted": { call: string; tool: string; message: string; duration_ms: number };
   "tool.finished": Finished;

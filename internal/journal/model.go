@@ -5,6 +5,8 @@ import "github.com/troupe/troupe/model"
 // ModelReplied is one turn: a whole reply, as it arrived.
 type ModelReplied struct {
 	Model string `json:"model"`
+	// Target is the PROVIDER/MODEL that Model stands for, if the thread has not said so yet.
+	Target string `json:"target,omitempty"`
 	model.Reply
 	Duration Millis `json:"duration_ms"`
 	// RequestBytes, beside the usage, tells how many bytes make a token for this model.
@@ -49,6 +51,8 @@ type ContextCompacted struct {
 	Summary string `json:"summary,omitempty"`
 	// Clip, if set, is the most bytes shown of each tool result that remains.
 	Clip int `json:"clip,omitempty"`
+	// HideTools leaves the model its latest few tools, and a search for the others.
+	HideTools bool `json:"hide_tools,omitempty"`
 }
 
 // Type implements Body.

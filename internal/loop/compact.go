@@ -86,6 +86,9 @@ func (s *State) compactTo(w *World, requestBytes int) *journal.ContextCompacted 
 		return nil
 	}
 	c := &s.conversation
+	if c.crowdedByTools(w, requestBytes) {
+		return &journal.ContextCompacted{HideTools: true}
+	}
 	target := max(0, requestBytes-s.fixedBytes(w)-sizeOf(c.task)) / 2
 	summaryBytes := min(target/4, maxSummaryBytes)
 
@@ -181,6 +184,9 @@ func excerpt(s string, n int) string {
 func (c *conversation) compact(b *journal.ContextCompacted) error {
 	if b.Dropped < 0 || b.Dropped >= len(c.messages) || c.messages[b.Dropped].Role == model.ToolResult {
 		return errors.New("it does not drop whole rounds")
+	}
+	if b.HideTools {
+		c.hideTools()
 	}
 	dropped, kept := c.messages[:b.Dropped], c.messages[b.Dropped:]
 	c.messages, c.bytes = nil, 0

@@ -26,9 +26,11 @@ type conversation struct {
 	task     *model.Message // the current run's input
 	summary  *model.Message // stands for what was compacted away; first if there is one
 	callIDs  map[string]bool
+	targets  map[string]string // the PROVIDER/MODEL that last replied under each alias
 
 	setAside map[string]string // the whole text of results not shown whole, by call ID
 	found    []string          // tools that searches turned up, oldest first
+	hidden   bool              // compaction has put a search in place of the tools
 	shown    shownTools
 	gauge    gauge
 }
@@ -90,6 +92,47 @@ func (c *conversation) addReply(b *journal.ModelReplied) (callIDs []string) {
 		c.add(m)
 	}
 	return callIDs
+}
+
+// newTarget returns what a model's name stands for, or "" if that is no news.
+func (c *conversation) newTarget(m model.Info) string {
+	target := m.Provider + "/" + m.ID
+	if m.Provider == "" || target == m.Name || target == c.targets[m.Name] {
+		return ""
+	}
+	return target
+}
+
+// messagesFor returns the history for a model. If its alias has been pointed elsewhere, the
+// replies under that alias are another model's, whose signatures it would refuse.
+func (c *conversation) messagesFor(m model.Info) []*model.Message {
+	if c.targets[m.Name] != "" && c.newTarget(m) != "" {
+		return disowned(c.messages, m.Name)
+	}
+	return slices.Clip(c.messages)
+}
+
+func (c *conversation) retarget(b *journal.ModelReplied) {
+	if b.Target == "" {
+		return
+	}
+	if c.targets[b.Model] != "" {
+		c.messages, c.gauge = disowned(c.messages, b.Model), gauge{}
+	}
+	if c.targets == nil {
+		c.targets = map[string]string{}
+	}
+	c.targets[b.Model] = b.Target
+}
+
+func disowned(messages []*model.Message, alias string) []*model.Message {
+	messages = slices.Clone(messages)
+	for i, m := range messages {
+		if m.Source == alias {
+			messages[i] = &model.Message{Role: m.Role, Parts: m.Parts}
+		}
+	}
+	return messages
 }
 
 func (c *conversation) uniqueID(id string) string {

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -42,14 +43,14 @@ type shownTools struct {
 // shownTools returns the tools that the model is told of. Helpers come last, and only once needed.
 func (c *conversation) shownTools(ts *Toolset) toolList {
 	withRead := len(c.setAside) > 0
-	if !ts.searched && !withRead {
+	if !c.searches(ts) && !withRead {
 		return ts.all
 	}
 	if c.shown.of == ts && c.shown.withRead == withRead {
 		return c.shown.toolList
 	}
 	list := toolList{slices.Clone(ts.all.tools), ts.all.bytes}
-	if ts.searched {
+	if c.searches(ts) {
 		list = toolList{}
 		for _, name := range c.found {
 			if t := ts.byName[name]; t != nil {
@@ -63,6 +64,33 @@ func (c *conversation) shownTools(ts *Toolset) toolList {
 	}
 	c.shown = shownTools{list, ts, withRead}
 	return list
+}
+
+// searches reports whether the model is shown a search in place of its tools.
+func (c *conversation) searches(ts *Toolset) bool {
+	return ts.searched || c.hidden && len(ts.names) > toolsPerSearch
+}
+
+// crowdedByTools reports whether tools that could be hidden take most of a request.
+// An agent that sets its own threshold and stays under it keeps them all.
+func (c *conversation) crowdedByTools(w *World, requestBytes int) bool {
+	const helpers = 2
+	shown := c.shownTools(w.Tools)
+	return len(shown.tools) > toolsPerSearch+helpers && shown.bytes > requestBytes/2 &&
+		(w.Agent.SearchToolsOver == 0 || c.searches(w.Tools))
+}
+
+// hideTools keeps the tools found last or, if there has been no search, those used last.
+func (c *conversation) hideTools() {
+	if len(c.found) == 0 {
+		for _, m := range c.messages {
+			if m.Role == model.ToolResult {
+				c.addFound([]string{m.Tool})
+			}
+		}
+	}
+	c.found = c.found[max(0, len(c.found)-toolsPerSearch):]
+	c.hidden, c.shown = true, shownTools{}
 }
 
 func searchDescription(ts *Toolset) string {

@@ -41,7 +41,7 @@ func (s *State) CurrentModel(a *Agent) int {
 func (s *State) Request(w *World) *model.Request {
 	req := &model.Request{
 		Instructions: s.instructions,
-		Messages:     slices.Clip(s.conversation.messages),
+		Messages:     s.conversation.messagesFor(w.Agent.Models[s.CurrentModel(w.Agent)]),
 		Tools:        s.conversation.shownTools(w.Tools).tools,
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
@@ -57,7 +57,10 @@ func (s *State) Request(w *World) *model.Request {
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
 	info := w.Agent.Models[ask.Model]
 	if err == nil {
-		return &journal.ModelReplied{Model: info.Name, Reply: Tidy(*reply, info.Price), Duration: took, RequestBytes: ask.bytes}
+		return &journal.ModelReplied{
+			Model: info.Name, Target: s.conversation.newTarget(info),
+			Reply: Tidy(*reply, info.Price), Duration: took, RequestBytes: ask.bytes,
+		}
 	}
 	failed := &journal.ModelFailed{Model: info.Name, Fault: model.Permanent, Message: err.Error(), Duration: took, RequestBytes: ask.bytes}
 	var known *model.Error
@@ -141,6 +144,7 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	s.Turns++
 	s.takeovers = 0
 	s.attempts = attempts{model: s.attempts.model}
+	s.conversation.retarget(b)
 	s.conversation.gauge.calibrate(b)
 
 	hasCalls := slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == model.CallPart })

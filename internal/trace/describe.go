@@ -51,6 +51,9 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.AnswerRejected:
 		return []line{warning("the answer missed its contract: " + b.Problem)}
 	case *journal.ContextCompacted:
+		if b.HideTools {
+			return []line{aside("compacted the context, putting a search in place of the tools")}
+		}
 		return []line{aside(fmt.Sprintf("compacted the context, setting %s aside", Count(b.Dropped, "message")))}
 	case *journal.ToolStarted:
 		return []line{{style: terminal.Cyan, mark: "→", title: b.Tool, detail: string(b.Arguments)}}

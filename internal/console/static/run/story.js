@@ -38,7 +38,7 @@ function remark(e) {
     case "model.failed": return note("warn", `${e.model} failed`, e.message);
     case "model.switched": return note("warn", `Fell back from ${e.from} to ${e.to}`);
     case "answer.rejected": return note("warn", "The answer missed its contract", e.problem);
-    case "context.compacted": return note("plain", `Compacted the context, setting ${count(e.dropped ?? 0, "message")} aside`, e.summary);
+    case "context.compacted": return note("plain", `Compacted the context, ${e.hide_tools ? "putting a search in place of the tools" : `setting ${count(e.dropped ?? 0, "message")} aside`}`, e.summary);
     default: return undefined;
   }
 }
