@@ -50,7 +50,7 @@ func (r *Runner) newExecution() *execution {
 
 func (x *execution) notify() { signal(x.wake) }
 
-func (x *execution) use(agent *Agent) { x.agent, x.world.Agent = agent, &agent.Agent }
+func (x *execution) use(agent *Agent) { x.agent, x.world.Agent = agent, agent.policy() }
 
 // claim takes a run and brings it to where the loop can go on. The execution that it
 // returns has already released the run if that could go no further.

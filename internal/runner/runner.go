@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,6 +136,19 @@ func (a *Agent) With(tools tool.Set, m model.Model) *Agent {
 		other.models, other.Models = []model.Model{m}, []model.Info{m.Info()}
 	}
 	return other
+}
+
+// policy returns the agent's policy, with any context window that a server has named since it was built.
+func (a *Agent) policy() *loop.Agent {
+	policy := &a.Agent
+	for i, m := range a.models {
+		if window := m.Info().ContextWindow; window != a.Models[i].ContextWindow {
+			policy = new(*policy)
+			policy.Models = slices.Clone(policy.Models)
+			policy.Models[i].ContextWindow = window
+		}
+	}
+	return policy
 }
 
 // CheckCostLimit refuses a cost limit that could not be enforced.
