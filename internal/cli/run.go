@@ -82,8 +82,12 @@ func (s *session) readInput(ctx context.Context, prompt string, attachments []st
 	if text := strings.TrimSpace(prompt + "\n\n" + piped); text != "" {
 		parts = append(parts, model.Text(text))
 	}
+	size := len(piped)
 	for _, path := range attachments {
 		part, err := attach(path)
+		if size += len(part.Text) + len(part.Data); size > runner.MaxInputBytes {
+			err = errLargeInput()
+		}
 		if err != nil {
 			return nil, usage("--attach %s: %v", path, err)
 		}
@@ -127,9 +131,13 @@ func (s *session) readPipe(ctx context.Context) (text string, err error) {
 func readAll(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, runner.MaxInputBytes+1))
 	if len(data) > runner.MaxInputBytes {
-		return nil, fmt.Errorf("it is over the limit of %d MiB: give the agent a tool that reads it in parts", runner.MaxInputBytes>>20)
+		return nil, errLargeInput()
 	}
 	return data, err
+}
+
+func errLargeInput() error {
+	return fmt.Errorf("the input is over the limit of %d MiB: give the agent a tool that reads it in parts", runner.MaxInputBytes>>20)
 }
 
 func attach(path string) (model.Part, error) {

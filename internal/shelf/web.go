@@ -218,23 +218,33 @@ func (w *web) sessionIsStale(status int, body []byte, answered bool) bool {
 // siftBody reads a response that is one message, and leaves what the SDK should see of it.
 func (w *web) siftBody(resp *http.Response, ex *exchange) error {
 	defer resp.Body.Close()
-	if resp.ContentLength > maxMessage {
-		return errTooLarge
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, maxMessage+1)); err != nil {
+	body, err := readBody(resp)
+	if err != nil {
 		return err
 	}
-	if body.Len() > maxMessage {
-		return errTooLarge
-	}
-	msg, _ := jsonrpc.DecodeMessage(body.Bytes())
+	msg, _ := jsonrpc.DecodeMessage(body)
 	reply, ok := msg.(*jsonrpc.Response)
 	if !ok {
-		return fmt.Errorf("its answer (HTTP %d) is not JSON-RPC: %s", resp.StatusCode, excerpt(body.Bytes()))
+		return fmt.Errorf("its answer (HTTP %d) is not JSON-RPC: %s", resp.StatusCode, excerpt(body))
 	}
 	data, err := jsonrpc.EncodeMessage(w.session.capture(reply, ex))
 	resp.Header.Set("Content-Type", "application/json")
 	resp.Body = io.NopCloser(bytes.NewReader(data))
 	return err
+}
+
+func readBody(resp *http.Response) ([]byte, error) {
+	if resp.ContentLength > maxMessage {
+		return nil, errTooLarge
+	}
+	if resp.ContentLength > 0 {
+		body := make([]byte, resp.ContentLength)
+		_, err := io.ReadFull(resp.Body, body)
+		return body, err
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxMessage+1))
+	if len(body) > maxMessage {
+		return nil, errTooLarge
+	}
+	return body, err
 }

@@ -19,7 +19,11 @@ func ParseJSON(file, text string) (*Node, Problems) {
 	data := jsonc.ToJSON([]byte(text)) // keeps every offset
 	p := &jsonParser{data: data, at: Position{file, 1, 1}, dec: json.NewDecoder(bytes.NewReader(data))}
 	if wrong, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return nil, Problems{{p.advance(int(wrong.Offset) - 1), "this is not valid JSON: " + wrong.Error()}}
+		message := "this is not valid JSON: " + wrong.Error()
+		if strings.Contains(message, parserGaveUp) {
+			message = fmt.Sprintf(tooDeep, MaxDepth)
+		}
+		return nil, Problems{{p.advance(int(wrong.Offset) - 1), message}}
 	}
 	p.dec.UseNumber()
 	n, ok := p.value(0)

@@ -48,6 +48,8 @@ func syntaxProblem(file, text string, err error) Problem {
 	switch {
 	case strings.Contains(p.Message, "unknown anchor"): // its name may be a password
 		p.Message = "this alias has no anchor; quote a value that starts with *"
+	case strings.Contains(p.Message, parserGaveUp):
+		p.Message = fmt.Sprintf(tooDeep, MaxDepth)
 	case strings.HasPrefix(line, "```"):
 		p.Message += "; remove the Markdown fence"
 	case strings.Contains(text, "\u00a0"):
@@ -64,6 +66,9 @@ func syntaxProblem(file, text string, err error) Problem {
 	}
 	return p
 }
+
+// parserGaveUp is how the YAML and JSON parsers word their own, far higher, limit on nesting.
+const parserGaveUp = "exceeded max depth"
 
 type parser struct {
 	file       string
