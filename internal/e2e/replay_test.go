@@ -186,3 +186,11 @@ func TestAForkOfATeamHasItsFilesAndGuardsItsChildrensWrites(t *testing.T) {
 		t.Errorf("got %+v", w)
 	}
 }
+
+func TestAHandWrittenTestReadsJSONWithoutAContract(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "agents: {a: {model: fixed}}")
+	u.write("tests/json.yaml", `{input: Hi, turns: ['{"a": 1}'], expect: {output: {holds: output.a == 1}}}`)
+	u.write("tests/text.yaml", `{input: Hi, turns: ["42"], expect: {output: {holds: output == "42"}}}`)
+	u.troupe(0, "test")
+}

@@ -10,9 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/vm"
-
 	"github.com/troupe/troupe/internal/contract"
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
@@ -172,24 +169,18 @@ func (o *Output) checkOthers(r *runner.Result) (missed []*Difference) {
 	}
 	var output any
 	_ = json.Unmarshal(r.Output, &output) // a run without one gives nil
+	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		_ = json.Unmarshal([]byte(text), &output) // JSON counts as such without a contract too
+	}
 	for _, source := range o.Holds {
-		program, _ := compileHolds(source)
-		if holds, err := expr.Run(program, answer{output}); err != nil {
-			miss("an expression cannot be evaluated: "+firstLine(err), source, text)
-		} else if holds != true {
+		condition, _ := contract.CompileCondition(source)
+		if holds, err := condition.Holds(output); err != nil {
+			miss("an expression cannot be evaluated: "+err.Error(), source, text)
+		} else if !holds {
 			miss("an expression does not hold", source, text)
 		}
 	}
 	return missed
-}
-
-// answer is what an expression of holds can see.
-type answer struct {
-	Output any `expr:"output"`
-}
-
-func compileHolds(source string) (*vm.Program, error) {
-	return expr.Compile(source, expr.Env(answer{}), expr.AsBool(), expr.DisableBuiltin("now"))
 }
 
 // refreshed returns the expectations with those that Record fills in brought up to date, where

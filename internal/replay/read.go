@@ -131,7 +131,7 @@ func (o *Output) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 		}
 	}
 	for _, source := range o.Holds {
-		if _, err := compileHolds(source); err != nil {
+		if _, err := contract.CompileCondition(source); err != nil {
 			d.Problems.Add(n.Get("holds").Position, "holds does not compile: %s", firstLine(err))
 		}
 	}

@@ -12,9 +12,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/vm"
-
+	"github.com/troupe/troupe/internal/contract"
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/model"
@@ -40,18 +38,14 @@ type Member struct {
 // Review has a step done again until a reviewer is content.
 type Review struct {
 	by     Member
-	until  *vm.Program
+	until  contract.Condition
 	rounds int
 }
 
 // NewReview compiles until, an expression over the reviewer's output.
 func NewReview(by Member, until string, rounds int) (*Review, error) {
-	program, err := expr.Compile(until, expr.Env(verdict{}), expr.AsBool(), expr.DisableBuiltin("now"))
-	return &Review{by, program, rounds}, err
-}
-
-type verdict struct {
-	Output any `expr:"output"`
+	condition, err := contract.CompileCondition(until)
+	return &Review{by, condition, rounds}, err
 }
 
 // Source is a model.Model that plays Steps in order.

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/expr-lang/expr"
 
 	"github.com/troupe/troupe/model"
 )
@@ -108,16 +105,15 @@ func (w *walk) review(s Step, place string, h handover, draft work) (work, error
 }
 
 func (r *Review) holds(review work) (bool, error) {
-	v := verdict{review.text}
-	if parsed := new(any); json.Unmarshal([]byte(review.text), parsed) == nil {
-		v.Output = *parsed
+	var output any
+	if json.Unmarshal([]byte(review.text), &output) != nil {
+		output = review.text
 	}
-	result, err := expr.Run(r.until, v)
+	holds, err := r.until.Holds(output)
 	if err != nil {
-		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return false, fmt.Errorf("`%s` cannot be evaluated on the answer of %s (%s): give that agent an output contract that fits", r.until.Source().String(), review.by, reason)
+		return false, fmt.Errorf("`%s` cannot be evaluated on the answer of %s (%w): give that agent an output contract that fits", r.until, review.by, err)
 	}
-	return result == true, nil
+	return holds, nil
 }
 
 // dispatch returns what a member did at a place in the steps, or else asks for it.
