@@ -57,7 +57,10 @@ Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file.`,
 
 // settle checks the flags against each other, and fills in their defaults.
 func (f *testFlags) settle() error {
+	report, err := os.Stat(f.junit)
 	switch {
+	case err == nil && report.IsDir():
+		return usage("--junit takes a file, and %s is a folder", f.junit)
 	case f.LiveModel && f.LiveTools:
 		return usage("--live-model and --live-tools each need the other side recorded: for both, use troupe run")
 	case f.AllowWrites && !f.LiveTools:

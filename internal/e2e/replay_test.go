@@ -194,3 +194,13 @@ func TestAHandWrittenTestReadsJSONWithoutAContract(t *testing.T) {
 	u.write("tests/text.yaml", `{input: Hi, turns: ["42"], expect: {output: {holds: output == "42"}}}`)
 	u.troupe(0, "test")
 }
+
+func TestTheUsualSlipsInAHandWrittenTestNameTheirFix(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "agents: {a: {model: fixed}, b: {model: fixed}}\nteams: {desk: {entry: a, members: [b]}}")
+	const handOver = "agent: desk\ninput: Hi\nturns:\n  - call: {tool: team_mcp__b, arguments: {message: Go}, "
+	u.write("tests/result.yaml", handOver+"result: Done}\n  - Bye")
+	u.write("tests/short.yaml", handOver+"run: {turns: [Done]}}")
+	u.troupe(1, "test").says("write it as run: {turns: [ANSWER]}", "the test has none: add a turn")
+	u.troupe(2, "test", "--junit", "tests").says("tests is a folder")
+}

@@ -109,6 +109,8 @@ func compareTurns(was, now *Run) *Difference {
 		return differ(was.Position, "the run needs a reply, and the test has no turns: add some, or use --live-model", "", "")
 	case now.Turns[n-1].rejected != "":
 		return differ(was.Turns[n-1].Position, "the answer no longer meets the contract", was.Turns[n-1].String(), now.Turns[n-1].rejected).within("turn %d", n)
+	case len(was.Turns[n-1].Calls) > 0 && was.status() == journal.Completed:
+		return differ(was.Turns[n-1].Position, "the run needs a reply after these calls, and the test has none: add a turn", "", "").within("turn %d", n)
 	}
 	return differ(was.Turns[n-1].Position, "the run now goes on after its last turn", string(was.status()), now.Turns[n].String()).within("turn %d", n)
 }
@@ -147,6 +149,8 @@ func compareCall(was, now *Call, run *Run) *Difference {
 		return differ(was.Position, "another role is now asked", was.Approval.asked(), now.Approval.asked())
 	case was.Run != nil && now.Run != nil:
 		return compareRuns(was.Run, now.Run)
+	case now.Run != nil && was.Result != nil:
+		return changed("a member's answer is not a result: write it as run: {turns: [ANSWER]}")
 	case was.Run != nil || now.Run != nil || wasRefused != (now.outcome() == refused) || !wasRefused && was.outcome() != now.outcome():
 		return changed("the call now ends otherwise")
 	case len(was.Questions) != len(now.Questions):
