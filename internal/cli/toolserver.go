@@ -58,7 +58,10 @@ func (s *session) toolsServe() *cobra.Command {
 
 func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over transport) error {
 	options, needsTeam := s.options, name == teamserve.Approvals || name == teamserve.Members
-	if _, err := pack.Load(options.Path, pack.Options{}); !needsTeam && options.Path == "" && errors.Is(err, pack.ErrNoPack) {
+	if _, err := pack.Load(options.Path, pack.Options{}); options.Path == "" && errors.Is(err, pack.ErrNoPack) {
+		if needsTeam {
+			return usage("%s serves a team, and there is no pack here: name a pack or a PMCP team package with --pack", name)
+		}
 		options.NoPack = true
 	}
 	if !needsTeam && name != teamserve.Memory {

@@ -156,6 +156,7 @@ func TestTeamFSAloneWorksInTheDataFolderAndNoServerLeavesLoopbackWithoutAToken(t
 		t.Error(err)
 	}
 	u.troupe(2, "tools", "serve", "toolbox", "--transport", "http", "--addr", "0.0.0.0:0").says("set TROUPE_TOKEN")
+	u.troupe(2, "tools", "serve", "approval-mcp").says("serves a team", "--pack")
 	u.write("troupe.yaml", "agents: {a: {model: fixed}}\nteams: {one: {entry: a}, two: {entry: a}}")
 	u.troupe(2, "tools", "serve", "team-mcp").says("say which team to use (-a NAME): one, two")
 	u.troupe(0, "tools", "serve", "team-mcp", "-a", "two")
