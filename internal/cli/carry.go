@@ -220,6 +220,8 @@ func (s *session) adviseOn(w runner.Wait, flags string) {
 		return
 	case w.Schema != nil:
 		s.say("  %s", s.command("approvals answer "+w.ID+" "+shellQuote(sampleAnswer(w.Schema))+flags))
+	case len(w.Options) > 1:
+		s.say("  %s", s.command("approvals answer "+w.ID+" "+shellQuote(w.Options[0])+flags))
 	default:
 		s.say("  %s", s.command("approvals approve "+w.ID+flags))
 	}

@@ -147,7 +147,7 @@ func TestAForkTakesAnotherDecision(t *testing.T) {
 func TestAForkGivesAnotherAnswerAndIsNotMadeForOneThatDoesNotFit(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", threeLevels)
-	run := u.troupe(4, "run", "--json", "go").result()
+	run := u.troupe(4, "run", "--json", "go").says("approvals answer", " red --resume").result()
 	leaf := run.Waiting[0].Run
 	at := u.seqOf(leaf, "wait.opened", 1)
 	u.troupe(2, "runs", "fork", run.ID, "--at", "2", "--deny").says("fork that child")
