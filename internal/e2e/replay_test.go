@@ -204,3 +204,13 @@ func TestTheUsualSlipsInAHandWrittenTestNameTheirFix(t *testing.T) {
 	u.troupe(1, "test").says("write it as run: {turns: [ANSWER]}", "the test has none: add a turn")
 	u.troupe(2, "test", "--junit", "tests").says("tests is a folder")
 }
+
+func TestStepsThatWereCancelledReplayAsCancelled(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", threeLevels)
+	u.change("troupe.yaml", "entry: top, members: [middle, leaf]", "steps: [leaf, top, middle]")
+	u.troupe(4, "run", "go")
+	u.troupe(0, "runs", "cancel", "last")
+	u.troupe(0, "runs", "save", "last", "tests/cancelled.yaml")
+	u.troupe(0, "test", "--repeat", "20")
+}

@@ -18,9 +18,23 @@ const recordedName = "(recorded)"
 
 var errNoReply = errors.New("the test has no more replies")
 
-// builtIn reports whether an agent's replies come from its team's steps, which cost
-// nothing and are part of the pack under test.
-func builtIn(a *runner.Agent) bool { return a.Models[0].Provider == steps.Name }
+// liveSteps plays a team's steps, which cost nothing and are part of the pack under test,
+// up to where the recorded run was cancelled.
+type liveSteps struct {
+	steps.Source
+	stage *stage
+}
+
+func (m liveSteps) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	var cancelled bool
+	m.stage.in(runner.RunOf(ctx), func(s *scene) {
+		cancelled = s.script.Status == journal.Cancelled && s.turns == len(s.script.Turns)
+	})
+	if cancelled {
+		return nil, m.stage.cancel(ctx)
+	}
+	return m.Source.Complete(ctx, req)
+}
 
 // recordedModel gives each run of an agent its next recorded reply.
 type recordedModel struct {
@@ -82,9 +96,14 @@ func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err e
 	case !cancelled:
 		return nil, errNoReply
 	}
-	if err := m.stage.store.Cancel(ctx, run); err != nil {
-		return nil, err
+	return nil, m.stage.cancel(ctx)
+}
+
+// cancel stops the run that has asked for a reply, and returns the error for that request.
+func (st *stage) cancel(ctx context.Context) error {
+	if err := st.store.Cancel(ctx, runner.RunOf(ctx)); err != nil {
+		return err
 	}
 	<-ctx.Done()
-	return nil, ctx.Err()
+	return ctx.Err()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/memstore"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/steps"
 )
 
 // stage is one playing of a test, in a store of its own.
@@ -89,7 +90,9 @@ func (st *stage) runner(ctx context.Context, live bool) *runner.Runner {
 		if liveTools {
 			agent.Tools = &realTools{tools, own.Tools}
 		}
-		if !liveModel && !builtIn(own) {
+		if source, ok := own.Model().(steps.Source); ok {
+			agent = own.With(agent.Tools, liveSteps{source, st})
+		} else if !liveModel {
 			agent = own.With(agent.Tools, &recordedModel{st, name})
 		}
 		agents.Store(name, agent)

@@ -151,6 +151,9 @@ func (a *Agent) policy() *loop.Agent {
 	return policy
 }
 
+// Model returns the agent's first model.
+func (a *Agent) Model() model.Model { return a.models[0] }
+
 // CheckCostLimit refuses a cost limit that could not be enforced.
 func (a *Agent) CheckCostLimit(limit float64) error {
 	for _, m := range a.Models {
