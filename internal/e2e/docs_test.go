@@ -13,7 +13,7 @@ import (
 // pages returns the text of each Markdown page, by its path in the checkout.
 func pages(t *testing.T) map[string]string {
 	all := map[string]string{}
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*.md"} {
 		paths, _ := filepath.Glob(filepath.Join(checkout, pattern))
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
@@ -44,6 +44,9 @@ func TestDocsSessionsPrintWhatTheyShow(t *testing.T) {
 			u := newUser(t)
 			if err := os.Symlink(example(""), filepath.Join(u.dir, "examples")); err != nil {
 				t.Skip(err)
+			}
+			for _, file := range regexp.MustCompile("(?s)```yaml\n# (\\S+\\.yaml)\n(.*?)```").FindAllStringSubmatch(page, -1) {
+				u.write(file[1], file[2])
 			}
 			var last *process
 			for _, line := range linesOf(page, "console") {
