@@ -11,7 +11,6 @@ import (
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
-	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
 	"github.com/troupe/troupe/model"
@@ -46,15 +45,21 @@ func (g *Gateway) askAlias(ctx context.Context, alias string, req *model.Request
 func (g *Gateway) ask(ctx context.Context, m model.Model, req model.Request, out *response) (ending, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	relay := &relay{out: out, clean: g.Runner.Redactor.Stream(), stop: stop}
+	saidText := false
+	relay := g.Runner.Redactor.Relay(func(d model.Delta) {
+		saidText = saidText || d.Text != "" && !d.Thinking
+		if out.say(d.Text, d.Thinking) != nil {
+			stop()
+		}
+	})
 	if out.streaming {
-		req.OnDelta = relay.write
+		req.OnDelta = relay.Write
 	}
 	raw, err := m.Complete(ctx, &req)
 	if err != nil {
 		return ending{}, err
 	}
-	relay.flush()
+	relay.Flush()
 	data, err := journal.Marshal(loop.Tidy(*raw, m.Info().Price))
 	if err != nil {
 		return ending{}, err
@@ -65,36 +70,10 @@ func (g *Gateway) ask(ctx context.Context, m model.Model, req model.Request, out
 		return ending{}, err
 	}
 	end := endingOf(m.Info().Name, reply)
-	if relay.saidText {
+	if saidText {
 		end.text = ""
 	}
 	return end, nil
-}
-
-// relay passes a model's deltas on without their secrets.
-type relay struct {
-	out      *response
-	clean    *redact.Stream
-	stop     func() // ends the model's call
-	thinking bool
-	saidText bool
-}
-
-func (r *relay) write(d model.Delta) {
-	if d.Thinking != r.thinking {
-		r.flush()
-		r.thinking = d.Thinking
-	}
-	r.say(r.clean.Write(d.Text))
-}
-
-func (r *relay) flush() { r.say(r.clean.Flush()) }
-
-func (r *relay) say(text string) {
-	r.saidText = r.saidText || text != "" && !r.thinking
-	if r.out.say(text, r.thinking) != nil {
-		r.stop()
-	}
 }
 
 func endingOf(source string, reply model.Reply) ending {

@@ -146,36 +146,3 @@ func (w writer) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
-
-// Stream hides secrets in text that arrives in pieces. It is for one goroutine.
-type Stream struct {
-	r    *Redactor
-	held string
-}
-
-// Stream starts a stream of text.
-func (r *Redactor) Stream() *Stream { return &Stream{r: r} }
-
-// Write returns the text that is now safe to show. It holds back what may be the start of a secret.
-func (s *Stream) Write(piece string) string {
-	x := s.r.current()
-	if x == nil {
-		return piece
-	}
-	text := s.held + piece
-	cut := x.unfinished(text)
-	spans := find(x, text)
-	for len(spans) > 0 && spans[len(spans)-1].end > cut {
-		cut = min(cut, spans[len(spans)-1].start)
-		spans = spans[:len(spans)-1]
-	}
-	s.held = text[cut:]
-	return mask(text[:cut], spans)
-}
-
-// Flush returns what was held back. The stream can then be used again.
-func (s *Stream) Flush() string {
-	text := s.held
-	s.held = ""
-	return s.r.String(text)
-}

@@ -87,8 +87,8 @@ func TestNilAndShortSecretsHideNothing(t *testing.T) {
 		const text = `"seven77 ééééééé short"`
 		var b bytes.Buffer
 		fmt.Fprint(r.Writer(&b), text)
-		s := r.Stream()
-		if _, changed := r.JSON([]byte(text)); changed || r.String(text) != text || b.String() != text || s.Write(text)+s.Flush() != text {
+		s := stream{r: r}
+		if _, changed := r.JSON([]byte(text)); changed || r.String(text) != text || b.String() != text || s.write(text)+s.flush() != text {
 			t.Errorf("%v changed the text", r)
 		}
 	}
@@ -110,16 +110,16 @@ func TestStreamMatchesTheWholeTextHoweverItIsCut(t *testing.T) {
 		for range rng.IntN(12) {
 			text += parts[rng.IntN(len(parts))]
 		}
-		s := r.Stream()
+		s := stream{r: r}
 		for rest := text; rest != ""; {
 			n := min(1+rng.IntN(6), len(rest))
-			got, rest = got+s.Write(rest[:n]), rest[n:]
+			got, rest = got+s.write(rest[:n]), rest[n:]
 		}
-		if got += s.Flush(); got != r.String(text) {
+		if got += s.flush(); got != r.String(text) {
 			t.Fatalf("%q: got %q, want %q", text, got, r.String(text))
 		}
 	}
-	if got := r.Stream().Write("hello, "); got != "hello, " {
+	if got := (&stream{r: r}).write("hello, "); got != "hello, " {
 		t.Errorf("harmless text was held back: %q", got)
 	}
 }

@@ -127,8 +127,8 @@ func (x *execution) askModel(ask loop.AskModel) {
 		x.scratch[ask.Model] = new(any)
 	}
 	ask.Request.Scratch = x.scratch[ask.Model]
-	stream := x.stream()
-	ask.Request.OnDelta = stream.write
+	relay := x.relay()
+	ask.Request.OnDelta = relay.Write
 	x.launch(func() {
 		began := time.Now()
 		ctx := x.effects
@@ -139,7 +139,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 		}
 		reply, err := guarded(func() (*model.Reply, error) { return x.agent.models[ask.Model].Complete(ctx, ask.Request) })
 		took := journal.Since(began)
-		stream.flush()
+		relay.Flush()
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

@@ -77,30 +77,12 @@ func (all *observers) delta(root string, d Delta) {
 	}
 }
 
-// deltaStream redacts one reply as it arrives, though a secret may span two pieces.
-type deltaStream struct {
-	x        *execution
-	clean    *redact.Stream
-	thinking bool
-	after    int64
-}
-
-func (x *execution) stream() *deltaStream {
-	return &deltaStream{x: x, clean: x.r.Redactor.Stream(), after: x.state.Seq}
-}
-
-func (s *deltaStream) write(d model.Delta) {
-	if d.Thinking != s.thinking {
-		s.flush()
-		s.thinking = d.Thinking
-	}
-	s.send(s.clean.Write(d.Text))
-}
-
-func (s *deltaStream) flush() { s.send(s.clean.Flush()) }
-
-func (s *deltaStream) send(text string) {
-	s.x.r.observers.delta(s.x.row.Root, Delta{Run: s.x.row.ID, Text: text, Thinking: s.thinking, After: s.after})
+// relay shows observers the next reply as it arrives.
+func (x *execution) relay() *redact.Relay {
+	after := x.state.Seq
+	return x.r.Redactor.Relay(func(d model.Delta) {
+		x.r.observers.delta(x.row.Root, Delta{Run: x.row.ID, Text: d.Text, Thinking: d.Thinking, After: after})
+	})
 }
 
 // Follow calls visit for each event of a run with Seq above after, as any process writes
