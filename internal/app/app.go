@@ -120,14 +120,14 @@ func Load(o Options) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(p, o)
+	return fromPack(p, o)
 }
 
 // assistant is the agent of a run that has no pack.
 const assistant = "assistant"
 
-// New returns the App of a pack that is already loaded.
-func New(p *pack.Pack, o Options) (*App, error) {
+// fromPack returns the App of a pack that is already loaded.
+func fromPack(p *pack.Pack, o Options) (*App, error) {
 	o.DataDir = cmp.Or(o.DataDir, DefaultDataDir())
 	if o.Redactor == nil {
 		o.Redactor = redact.New()

@@ -46,7 +46,7 @@ func newServer(t *testing.T, more ...tool.Set) *mcp.Server {
 		define("who", func(ctx context.Context) (any, error) {
 			caller, overHTTP := mcpserve.CallerOf(ctx)
 			mcpserve.RelateTask(ctx, "task-1")
-			return fmt.Sprint(caller, overHTTP, mcpserve.RequestMeta(ctx)["depth"], " ", tool.CallOf(ctx).Key), nil
+			return fmt.Sprint(caller, overHTTP, " ", tool.CallOf(ctx).Key), nil
 		}),
 		define("fail", func(context.Context) (any, error) { return nil, errors.New("no stock") }),
 		define("list", func(context.Context) (any, error) { return []int{1}, nil }),
@@ -99,7 +99,7 @@ func stdio(ctx context.Context, t *testing.T, server *mcp.Server) mcp.Transport 
 }
 
 func outcome(ctx context.Context, session *mcp.ClientSession, name string) string {
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: name, Meta: mcp.Meta{"depth": 2, mcpwire.CallIDKey: "k1"}})
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: name, Meta: mcp.Meta{mcpwire.CallIDKey: "k1"}})
 	if err != nil {
 		return "protocol error: " + err.Error()
 	}
@@ -113,7 +113,7 @@ func TestEveryOutcomeCrossesBothTransportsInBothEras(t *testing.T) {
 		for overHTTP, transport := range map[bool]mcp.Transport{true: &mcp.StreamableClientTransport{Endpoint: url}, false: stdio(t.Context(), t, newServer(t))} {
 			session := connect(t, transport, era)
 			for name, want := range map[string]string{
-				"who":    fmt.Sprintf("{ [] false} %v 2 k1 error=false structured=<nil> task=map[taskId:task-1]", overHTTP),
+				"who":    fmt.Sprintf("{ [] false} %v k1 error=false structured=<nil> task=map[taskId:task-1]", overHTTP),
 				"fail":   "no stock error=true",
 				"list":   "[1] error=false structured=<nil>",
 				"park":   "only inside a run error=true",

@@ -71,8 +71,8 @@ func call(ctx context.Context, set tool.Set, params *mcp.CallToolParamsRaw) (*mc
 	if len(c.Arguments) == 0 || string(c.Arguments) == "null" {
 		c.Arguments = []byte("{}")
 	}
-	meta := &exchange{request: params.Meta}
-	result, err := set.Call(context.WithValue(ctx, exchangeKey{}, meta), c)
+	var task related
+	result, err := set.Call(context.WithValue(ctx, relatedKey{}, &task), c)
 	switch {
 	case errors.Is(err, tool.ErrNotStarted):
 		result = tool.Error(err.Error())
@@ -85,7 +85,7 @@ func call(ctx context.Context, set tool.Set, params *mcp.CallToolParamsRaw) (*mc
 	if !bytes.HasPrefix(bytes.TrimSpace(result.Structured), []byte("{")) {
 		reply.StructuredContent = nil // clients of the older era refuse anything but an object
 	}
-	reply.Meta = meta.finish()
+	reply.Meta = task.meta()
 	return reply, nil
 }
 

@@ -25,7 +25,7 @@ const (
 	DefaultMaxBodyBytes = 8 << 20
 	DefaultMaxRunning   = 64
 	DefaultMaxQueued    = 1000
-	DefaultDrainTimeout = 25 * time.Second
+	DefaultDrainTimeout = runner.DrainTime
 )
 
 // Role is the part that a process plays in a fleet.

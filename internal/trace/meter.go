@@ -16,8 +16,8 @@ type Meter struct {
 	Usage model.Usage
 }
 
-// MeterOf returns the meter of a result.
-func MeterOf(r *runner.Result) Meter { return Meter{r.Turns, r.Usage} }
+// meterOf returns the meter of a result.
+func meterOf(r *runner.Result) Meter { return Meter{r.Turns, r.Usage} }
 
 func (m Meter) String() string {
 	u, cached := m.Usage, 0
@@ -25,7 +25,7 @@ func (m Meter) String() string {
 		cached = 100 * u.CachedInputTokens / u.InputTokens
 	}
 	return fmt.Sprintf("%s · %s tokens in (%d%% cached) · %s out · %s",
-		Count(m.Turns, "turn"), Tokens(u.InputTokens), cached, Tokens(u.OutputTokens), Cost(u.CostUSD))
+		Count(m.Turns, "turn"), tokens(u.InputTokens), cached, tokens(u.OutputTokens), Cost(u.CostUSD))
 }
 
 // Count returns "1 turn" or "2 turns".
@@ -36,8 +36,8 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun + "s"
 }
 
-// Tokens abbreviates a number of tokens.
-func Tokens(n int) string {
+// tokens abbreviates a number of tokens.
+func tokens(n int) string {
 	switch {
 	case n >= 1e6:
 		return fmt.Sprintf("%.2fM", float64(n)/1e6)

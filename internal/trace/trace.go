@@ -56,7 +56,7 @@ func (t *Trace) Continue(r *runner.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.Parent == "" {
-		t.runs[r.ID], t.meter = place{agent: r.Agent}, MeterOf(r)
+		t.runs[r.ID], t.meter = place{agent: r.Agent}, meterOf(r)
 	} else {
 		t.runs[r.ID] = place{r.Agent, t.runs[r.Parent].depth + 1}
 	}
@@ -215,5 +215,5 @@ func (t *Trace) Close(r *runner.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l := outcome(r.Status, r.Limit)
-	fmt.Fprintln(t.screen, t.screen.Paint(l.style, l.mark+" "+l.title), t.screen.Paint(terminal.Dim, "· "+MeterOf(r).String()))
+	fmt.Fprintln(t.screen, t.screen.Paint(l.style, l.mark+" "+l.title), t.screen.Paint(terminal.Dim, "· "+meterOf(r).String()))
 }

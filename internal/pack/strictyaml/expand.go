@@ -88,7 +88,7 @@ func (e *expander) resolve(placeholder string, depth int) (string, error) {
 		placeholder = strings.TrimPrefix(placeholder, prefix)
 	}
 	name, fallback, hasDefault := strings.Cut(placeholder, ":")
-	if !IsVariableName(name) {
+	if !isVariableName(name) {
 		return "", errors.New("a placeholder is ${NAME} or ${NAME:default}; write $${ for a literal ${")
 	}
 	value := e.getenv(name)
@@ -104,8 +104,8 @@ func (e *expander) resolve(placeholder string, depth int) (string, error) {
 	return value, nil
 }
 
-// IsVariableName reports whether name can be that of an environment variable.
-func IsVariableName(name string) bool {
+// isVariableName reports whether name can be that of an environment variable.
+func isVariableName(name string) bool {
 	for i, r := range name {
 		if letter := r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'; !letter && (i == 0 || r < '0' || r > '9') {
 			return false
