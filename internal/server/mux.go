@@ -118,7 +118,7 @@ func (s *Server) log(x *exchange, route route, took time.Duration, err error) {
 	clean := func(text string) string { return fmt.Sprintf("%.500s", s.runner.Redactor.String(text)) }
 	attrs := []slog.Attr{
 		slog.String("method", clean(x.Method)), slog.String("path", clean(x.URL.Path)), slog.Int("status", status),
-		slog.Duration("took", took), slog.String("user", x.caller.Name), slog.String("remote", x.RemoteAddr),
+		slog.Float64("took_ms", float64(took.Microseconds())/1000), slog.String("user", x.caller.Name), slog.String("remote", x.RemoteAddr),
 	}
 	if err != nil && x.Context().Err() == nil {
 		attrs = append(attrs, slog.String("error", clean(err.Error())))
