@@ -46,10 +46,11 @@ type Result struct {
 
 // Failure says why a run cannot go on.
 type Failure struct {
-	Code    string
+	Code    string // such as "model_error"; docs/runs.md lists them
 	Message string
 }
 
+// Error returns the message.
 func (f *Failure) Error() string { return f.Message }
 
 // Wait is something that a run needs from a person.

@@ -62,9 +62,9 @@ type Server struct {
 	Sampling bool          // it may borrow the calling agent's model
 }
 
-// Servers is the tools of some MCP servers.
+// Servers is the tools of some MCP servers, as a [tool.Set].
 type Servers struct {
-	tool.Set
+	tools tool.Set
 	shelf *shelf.Shelf
 }
 
@@ -83,6 +83,14 @@ func Connect(servers ...Server) *Servers {
 	}
 	sh := shelf.New(all, shelf.Options{Version: app.Version()})
 	return &Servers{sh.Only(names...), sh}
+}
+
+// List returns the servers' tools. It fails while one that is not Optional is down.
+func (s *Servers) List(ctx context.Context) ([]tool.Spec, error) { return s.tools.List(ctx) }
+
+// Call runs a tool on its server.
+func (s *Servers) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
+	return s.tools.Call(ctx, call)
 }
 
 // Close ends the connections, and the processes that Connect started.
