@@ -12,6 +12,9 @@ import (
 // Parse reads one YAML document, with its aliases and merge keys resolved.
 // The node is nil if the text could not be read to its end.
 func Parse(file, text string) (*Node, Problems) {
+	if countValues(text) > maxValues {
+		return nil, Problems{{Position{File: file}, fmt.Sprintf("the file has more than the limit of %d values: split it, or give long data as text", maxValues)}}
+	}
 	p := &parser{file: file}
 	root := &Node{Position: Position{file, 1, 1}}
 	for dec := yaml.NewDecoder(strings.NewReader(text)); ; {
