@@ -23,6 +23,7 @@ type Info struct {
 	Provider      string
 	ID            string // the provider's name for the model
 	ContextWindow int    // in tokens; zero if unknown
+	MaxTokens     int    // its own cap on a reply, which takes room in the window; zero if none is set
 	Price         *Price // nil if unknown
 }
 

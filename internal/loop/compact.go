@@ -45,9 +45,9 @@ func (g *gauge) overflowed(bytes int) {
 // roomBytes is the size of request past which the conversation is compacted.
 func (s *State) roomBytes(a *Agent) int {
 	g, room := s.conversation.gauge, math.MaxInt
-	if window := a.Models[s.CurrentModel(a)].ContextWindow; window > 0 {
-		reply := min(cmp.Or(s.Limits(a).OutputTokens, window/8), window/2)
-		room = int(0.9 * float64(window-reply) / cmp.Or(g.tokensPerByte, 0.3))
+	if m := a.Models[s.CurrentModel(a)]; m.ContextWindow > 0 {
+		reply := min(cmp.Or(s.Limits(a).OutputTokens, m.MaxTokens, m.ContextWindow/8), m.ContextWindow/2)
+		room = int(0.9 * float64(m.ContextWindow-reply) / cmp.Or(g.tokensPerByte, 0.3))
 	}
 	if g.tooBig > 0 {
 		room = min(room, g.tooBig*3/4)

@@ -59,7 +59,8 @@ func (c Config) info() model.Info {
 		known = lookUp(c.Provider + "/" + strings.TrimPrefix(c.Model, "models/"))
 	}
 	return model.Info{
-		Name: c.Name, Provider: c.Provider, ID: c.Model,
+		MaxTokens: c.MaxTokens,
+		Name:      c.Name, Provider: c.Provider, ID: c.Model,
 		ContextWindow: cmp.Or(c.ContextWindow, known.window), Price: cmp.Or(c.Price, known.price),
 	}
 }
