@@ -3,12 +3,16 @@ package troupe_test
 import (
 	"context"
 	"errors"
+	"net"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/internal/sqlstore/pgtest"
+	"github.com/troupe/troupe/store"
 )
 
 func TestCredentialsGivenInCodeAreRedactedWhenAServerEchoesThem(t *testing.T) {
@@ -37,5 +41,45 @@ func TestWrongAgentIsRefusedBeforeAnyRun(t *testing.T) {
 		if _, err := troupe.New(troupe.Options{}, agents...); !errors.Is(err, troupe.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
+	}
+}
+
+func TestAnotherRuntimeReadsARunFromPostgres(t *testing.T) {
+	url := pgtest.Start(t).NewDatabase(t)
+	open := func() *troupe.Runtime {
+		runs := must(troupe.OpenPostgres(t.Context(), url))
+		runtime := must(troupe.New(troupe.Options{Store: runs}, troupe.Agent{Model: must(troupe.NewModel(troupe.ModelConfig{Provider: "fixed"}))}))
+		t.Cleanup(func() { runtime.Close(); runs.Close() })
+		return runtime
+	}
+	ran, other := must(open().Run(t.Context(), troupe.Input{Text: "go"})), open()
+	if read := must(other.Result(t.Context(), ran.ID)); read.Status != troupe.Completed || !reflect.DeepEqual(read, ran) {
+		t.Errorf("read %+v, ran %+v", read, ran)
+	}
+	if events := must(other.Events(t.Context(), ran.ID)); events[0].Type != "run.started" || events[len(events)-1].Type != "run.ended" {
+		t.Errorf("got %+v", events)
+	}
+	if _, err := other.Events(t.Context(), "absent"); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("the events of no run: %v", err)
+	}
+}
+
+func TestAHostAnswersOnStdioUntilItsClientLeaves(t *testing.T) {
+	runtime := must(troupe.New(troupe.Options{}, troupe.Agent{Model: must(troupe.NewModel(troupe.ModelConfig{Provider: "fixed"}))}))
+	defer runtime.Close()
+	host := must(runtime.Host())
+	defer host.Close()
+	near, far := net.Pipe()
+	served := make(chan error, 1)
+	go func() { served <- host.ServeStdio(t.Context(), far, far) }()
+
+	session := must(mcp.NewClient(&mcp.Implementation{Name: "caller"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: near, Writer: near}, nil))
+	result := must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "agent", Arguments: map[string]string{"message": "go"}}))
+	if text := result.Content[0].(*mcp.TextContent).Text; !strings.Contains(text, "fixed model") {
+		t.Errorf("got %q", text)
+	}
+	session.Close()
+	if err := <-served; err != nil {
+		t.Error(err)
 	}
 }
