@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -58,13 +59,16 @@ func (c caller) waitsFor() *store.User {
 }
 
 func (s *Server) listApprovals(x *exchange, q approvalQuery) (page approvalPage, err error) {
+	if err := s.checkWaitCursor(x.Context(), q.Cursor); err != nil {
+		return page, err
+	}
 	waits, err := s.runner.Waits(x.Context(), store.WaitFilter{Root: q.Root, For: x.caller.waitsFor(), Before: q.Cursor, Limit: q.size() + 1})
 	page.Approvals, page.NextCursor = cut(waits, q.size(), func(w runner.Wait) string { return w.ID })
 	return page, err
 }
 
 func (s *Server) getApproval(x *exchange, _ none) (runner.Wait, error) {
-	w, err := s.exactWait(x)
+	w, err := s.exactWait(x.Context(), x.PathValue("id"))
 	if err != nil {
 		return w, err
 	}
@@ -78,9 +82,8 @@ var errNoApproval = web.Errorf(http.StatusNotFound, "not_found", "there is no ap
 
 // exactWait takes neither a prefix nor "last": with other users about, those could
 // come to mean a call that the caller has not seen.
-func (s *Server) exactWait(x *exchange) (runner.Wait, error) {
-	id := x.PathValue("id")
-	w, err := s.runner.FindWait(x.Context(), id)
+func (s *Server) exactWait(ctx context.Context, id string) (runner.Wait, error) {
+	w, err := s.runner.FindWait(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, runner.ErrInvalid) || err == nil && w.ID != id {
 		err = errNoApproval
 	}
@@ -94,7 +97,7 @@ func (s *Server) decide(x *exchange, req decisionRequest) (*decided, error) {
 	if req.Decision != journal.Approve && req.Decision != journal.Deny {
 		return nil, web.Invalid(`decision must be "approve" or "deny"`)
 	}
-	w, err := s.exactWait(x)
+	w, err := s.exactWait(x.Context(), x.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}

@@ -155,3 +155,15 @@ func TestLogsHoldNoTokenOrQuery(t *testing.T) {
 	logs.lacks("hush", secret)
 	contains(t, logs.body, `"path":"/v1/runs/[redacted]","status":404`, `"user":"admin"`)
 }
+
+func TestReadsThatSucceedAreLoggedOnlyForDebugging(t *testing.T) {
+	r := newRig(t, Config{Users: staff})
+	r.do("owner", "GET /v1/approvals", "").expect(200)
+	r.do("owner", "POST /v1/markdown", `{"texts":[]}`).expect(200)
+	r.do("wrong", "GET /v1/runs", "").expect(401)
+	r.run("owner", "echo")
+	r.stop()
+	contains(t, r.logs.String(),
+		`"DEBUG","msg":"request","method":"GET","path":"/v1/approvals"`, `"DEBUG","msg":"request","method":"POST","path":"/v1/markdown"`,
+		`"INFO","msg":"request","method":"GET","path":"/v1/runs"`, `"INFO","msg":"request","method":"POST","path":"/run"`)
+}

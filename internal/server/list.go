@@ -2,6 +2,8 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -33,6 +35,31 @@ type paging struct {
 
 func (p paging) size() int { return min(cmp.Or(p.Limit, defaultPageSize), maxPageSize) }
 
+var errBadCursor = web.Invalid("cursor is not the next_cursor of a page, or its run has been pruned: start again without it")
+
+// checkRunCursor and checkWaitCursor refuse a cursor that names nothing, to which a store would answer as if the list had ended.
+func (s *Server) checkRunCursor(ctx context.Context, cursor string) error {
+	if wait, asking := strings.CutPrefix(cursor, askingCursor); asking || cursor == "" {
+		return s.checkWaitCursor(ctx, wait)
+	}
+	_, err := s.runner.Get(ctx, cursor)
+	if errors.Is(err, store.ErrNotFound) {
+		return errBadCursor
+	}
+	return err
+}
+
+func (s *Server) checkWaitCursor(ctx context.Context, cursor string) error {
+	if cursor == "" {
+		return nil
+	}
+	_, err := s.exactWait(ctx, cursor)
+	if errors.Is(err, errNoApproval) {
+		return errBadCursor
+	}
+	return err
+}
+
 // cut takes up to size+1 items, and returns a page and, if there is more, the next one's cursor.
 func cut[T any](items []T, size int, cursor func(T) string) ([]T, string) {
 	if len(items) <= size {
@@ -62,6 +89,9 @@ type runPage struct {
 func (s *Server) listRuns(x *exchange, q runQuery) (page runPage, err error) {
 	if q.Status != "" && !slices.Contains(statuses, q.Status) {
 		return page, web.Invalid("status must be one of %v", statuses)
+	}
+	if err := s.checkRunCursor(x.Context(), q.Cursor); err != nil {
+		return page, err
 	}
 	filter := store.Filter{Agent: q.Agent, Thread: q.Thread, Root: q.Root, TopLevel: q.Root == "", Before: q.Cursor}
 	var cursors map[string]string // of the runs whose cursor is not their ID

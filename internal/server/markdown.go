@@ -17,7 +17,8 @@ const maxMarkdownTexts = 100
 
 func (s *Server) markdownRoutes() []route {
 	return []route{handle(route{
-		id: "parseMarkdown", pattern: "POST /v1/markdown", summary: "Parse Markdown into trees that hold no HTML, image or unsafe link.",
+		id: "parseMarkdown", pattern: "POST /v1/markdown", reads: true,
+		summary: "Parse Markdown into trees that hold no HTML, image or unsafe link.",
 	}, parseMarkdown)}
 }
 

@@ -112,7 +112,7 @@ func (s *Server) log(x *exchange, route route, took time.Duration, err error) {
 	switch {
 	case status >= http.StatusInternalServerError && x.Context().Err() == nil:
 		level = slog.LevelError
-	case route.public || x.Pattern == "/metrics":
+	case route.public, err == nil && (x.Method == http.MethodGet || route.reads): // consoles and scrapers read all day
 		level = slog.LevelDebug
 	}
 	clean := func(text string) string { return fmt.Sprintf("%.500s", s.runner.Redactor.String(text)) }

@@ -19,6 +19,7 @@ type route struct {
 	header  string // a request header that it honours
 	status  int    // of success; zero is 200
 	public  bool   // it needs no token
+	reads   bool   // it changes nothing, though it is a POST
 	held    bool   // it stays open for a run or a model, and counts against MaxRunning
 	streams bool   // it can answer with server-sent events
 

@@ -148,3 +148,13 @@ func TestPagesHoldEachRunThatAUserMaySeeOnce(t *testing.T) {
 		t.Errorf("the approvals page as %+v and %+v", first, rest)
 	}
 }
+
+func TestACursorThatNamesNothingIsRefused(t *testing.T) {
+	r := newRig(t, Config{Users: staff})
+	id := r.run("owner", "refund").ID
+	for _, token := range []string{"root", "boss"} {
+		for _, query := range []string{"runs?cursor=bad", "runs?cursor=" + id[:8], "runs?cursor=asking.bad", "approvals?cursor=bad", "approvals?cursor=last"} {
+			r.do(token, "GET /v1/"+query, "").expect(400, "start again")
+		}
+	}
+}
