@@ -57,7 +57,7 @@ export interface Wiring {
 }
 
 export interface DaySpending { day: string; agent: string; runs: number; usage: Usage }
-export interface MarkdownNode { tag?: string; text?: string; href?: string; start?: number; children?: MarkdownNode[] }
+export interface MarkdownNode { tag?: string; text?: string; href?: string; start?: number; right?: boolean; children?: MarkdownNode[] }
 
 export interface Schema {
   type?: string; title?: string; description?: string; format?: string; default?: unknown; const?: unknown;

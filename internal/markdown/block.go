@@ -3,14 +3,6 @@ package markdown
 import (
 	"fmt"
 	"strings"
-	"sync"
-
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	gfm "github.com/yuin/goldmark/extension/ast"
-	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/text"
 
 	"github.com/troupe/troupe/internal/terminal"
 )
@@ -18,34 +10,21 @@ import (
 const (
 	widest    = 100 // longer lines are hard to read
 	narrowest = 20
-	// largestBlock bounds the parser's work, which some input makes quadratic. A larger block is printed as written.
-	largestBlock = 16 << 10
 )
 
-var markdownParser = sync.OnceValue(func() parser.Parser {
-	return goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough)).Parser()
-})
-
-type renderer struct {
-	screen *terminal.Screen
-	source []byte
-}
+type renderer struct{ screen *terminal.Screen }
 
 func render(screen *terminal.Screen, source string) []string {
-	if len(source) > largestBlock {
-		return strings.Split(strings.TrimRight(source, "\n"), "\n")
-	}
-	r := renderer{screen, []byte(source)}
 	width := widest
 	if screen.Live {
 		width = min(screen.Width()-1, widest)
 	}
-	return r.children(markdownParser().Parse(text.NewReader(r.source)), width)
+	return renderer{screen}.blocks(Parse(source), width)
 }
 
-func (r renderer) children(parent ast.Node, width int) (lines []string) {
-	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
-		if len(lines) > 0 && n.HasBlankPreviousLines() {
+func (r renderer) blocks(nodes []Node, width int) (lines []string) {
+	for _, n := range nodes {
+		if len(lines) > 0 && n.spaced {
 			lines = append(lines, "")
 		}
 		lines = append(lines, r.block(n, max(width, narrowest))...)
@@ -53,39 +32,30 @@ func (r renderer) children(parent ast.Node, width int) (lines []string) {
 	return lines
 }
 
-func (r renderer) block(n ast.Node, width int) (lines []string) {
-	switch n := n.(type) {
-	case *ast.Paragraph, *ast.TextBlock:
-		return r.wrap(r.inlines(n, ""), width)
-	case *ast.Heading:
-		return r.wrap(r.inlines(n, terminal.Bold.With(terminal.Underline)), width)
-	case *ast.ThematicBreak:
+func (r renderer) block(n Node, width int) []string {
+	switch {
+	case n.Tag == "hr":
 		return []string{r.screen.Paint(terminal.Dim, strings.Repeat("─", width))}
-	case *ast.Blockquote:
+	case n.Children == nil: // code, HTML, or text past the parser's limits
+		return r.written(n)
+	case n.Tag == "blockquote":
 		bar := r.screen.Paint(terminal.Dim, "│ ")
-		return indent(r.children(n, width-2), bar, bar)
-	case *ast.List:
+		return indent(r.blocks(n.Children, width-2), bar, bar)
+	case n.Tag == "ul", n.Tag == "ol":
 		return r.list(n, width)
-	case *gfm.Table:
+	case n.Tag == "table" && n.Children[0].Children != nil: // unless its rows are nested past the limit
 		return r.table(n, width)
-	case *ast.CodeBlock, *ast.FencedCodeBlock:
-		for _, line := range r.written(n) {
-			lines = append(lines, codeLine(r.screen, line))
-		}
-		return lines
-	case *ast.HTMLBlock:
-		if lines = r.written(n); n.HasClosure() {
-			lines = append(lines, strings.TrimRight(string(n.ClosureLine.Value(r.source)), "\n"))
-		}
-		return lines
 	}
-	return r.written(n)
+	return r.wrap(spansOf(n, ""), width)
 }
 
 // written returns a block's lines as they stand in the source.
-func (r renderer) written(n ast.Node) (lines []string) {
-	for line := range strings.Lines(string(n.Lines().Value(r.source))) {
-		lines = append(lines, strings.TrimSuffix(line, "\n"))
+func (r renderer) written(n Node) (lines []string) {
+	for line := range strings.Lines(terminal.Safe(n.Text)) {
+		if line = strings.TrimSuffix(line, "\n"); n.Tag == "pre" {
+			line = codeLine(r.screen, line)
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }
@@ -95,14 +65,14 @@ func codeLine(screen *terminal.Screen, line string) string {
 	return "  " + screen.Paint(terminal.Cyan, line)
 }
 
-func (r renderer) list(list *ast.List, width int) (lines []string) {
-	for item, number := list.FirstChild(), list.Start; item != nil; item, number = item.NextSibling(), number+1 {
+func (r renderer) list(list Node, width int) (lines []string) {
+	for i, item := range list.Children {
 		marker := "• "
-		if list.IsOrdered() {
-			marker = fmt.Sprintf("%d. ", number)
+		if list.Tag == "ol" {
+			marker = fmt.Sprintf("%d. ", list.Start+i)
 		}
 		hang := terminal.Columns(marker)
-		body := r.children(item, width-hang)
+		body := append(r.written(item), r.blocks(item.Children, width-hang)...)
 		if len(body) == 0 {
 			body = []string{""}
 		}
@@ -119,14 +89,15 @@ func indent(lines []string, first, rest string) []string {
 }
 
 // table lays cells out in columns or, if those do not fit, each on a line under its heading.
-func (r renderer) table(table *gfm.Table, width int) (lines []string) {
+func (r renderer) table(table Node, width int) (lines []string) {
 	const gutter = 2
 	var rows [][]spans
-	widths, total := make([]int, len(table.Alignments)), 0
-	for row, style := table.FirstChild(), terminal.Bold; row != nil; row, style = row.NextSibling(), "" {
+	header := table.Children[0].Children
+	widths, total := make([]int, len(header)), 0
+	for _, row := range table.Children {
 		var cells []spans
-		for i, cell := 0, row.FirstChild(); cell != nil && i < len(widths); i, cell = i+1, cell.NextSibling() {
-			cells = append(cells, r.inlines(cell, style))
+		for i, cell := range row.Children[:min(len(row.Children), len(header))] {
+			cells = append(cells, spansOf(cell, ""))
 			widths[i] = max(widths[i], cells[i].columns())
 		}
 		rows = append(rows, cells)
@@ -141,7 +112,7 @@ func (r renderer) table(table *gfm.Table, width int) (lines []string) {
 		var line strings.Builder
 		for i, cell := range row {
 			before, after := 0, widths[i]-cell.columns()
-			if table.Alignments[i] == gfm.AlignRight {
+			if header[i].Right {
 				before, after = after, 0
 			}
 			line.WriteString(strings.Repeat(" ", before) + r.paint(cell) + strings.Repeat(" ", after+gutter))
@@ -158,7 +129,7 @@ func (r renderer) records(header []spans, rows [][]spans, width int) (lines []st
 		if n > 0 {
 			lines = append(lines, "")
 		}
-		for i, cell := range row[:min(len(row), len(header))] {
+		for i, cell := range row {
 			labelled := append(append(append(spans{}, header[i]...), span{text: ": "}), cell...)
 			lines = append(lines, indent(r.wrap(labelled, width-2), "", "  ")...)
 		}

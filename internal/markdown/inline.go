@@ -3,10 +3,6 @@ package markdown
 import (
 	"strings"
 
-	"github.com/yuin/goldmark/ast"
-	gfm "github.com/yuin/goldmark/extension/ast"
-	"github.com/yuin/goldmark/util"
-
 	"github.com/troupe/troupe/internal/terminal"
 )
 
@@ -25,53 +21,39 @@ func (s spans) columns() (n int) {
 	return n
 }
 
-func (r renderer) inlines(parent ast.Node, style terminal.Style) (all spans) {
-	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
-		all = append(all, r.inline(n, style)...)
+func styleOf(tag string) terminal.Style {
+	switch tag {
+	case "h3", "h4", "h5", "h6":
+		return terminal.Bold.With(terminal.Underline)
+	case "strong", "th":
+		return terminal.Bold
+	case "em":
+		return terminal.Italic
+	case "del":
+		return terminal.Struck
+	case "code":
+		return terminal.Cyan
+	case "a":
+		return terminal.Underline
+	}
+	return ""
+}
+
+// spansOf returns a node's text. A link always shows where it leads.
+func spansOf(n Node, style terminal.Style) (all spans) {
+	if own := styleOf(n.Tag); own != "" {
+		style = style.With(own)
+	}
+	if n.Text != "" {
+		all = spans{{terminal.Safe(n.Text), style}} // again, since &#27; has just become an escape
+	}
+	for _, child := range n.Children {
+		all = append(all, spansOf(child, style)...)
+	}
+	if n.Href != "" && (len(all) != 1 || all[0].text != n.Href) {
+		all = append(all, span{" (" + terminal.Safe(n.Href) + ")", terminal.Dim})
 	}
 	return all
-}
-
-func (r renderer) inline(n ast.Node, style terminal.Style) spans {
-	switch n := n.(type) {
-	case *ast.Text:
-		text := n.Value(r.source)
-		if !n.IsRaw() {
-			text = util.ResolveEntityNames(util.ResolveNumericReferences(util.UnescapePunctuations(text)))
-		}
-		safe := terminal.Safe(string(text)) // again, since &#27; has just become an escape
-		if n.SoftLineBreak() || n.HardLineBreak() {
-			safe += "\n" // a model that breaks a line means it, as in a poem or an address
-		}
-		return spans{{safe, style}}
-	case *ast.CodeSpan:
-		return r.inlines(n, style.With(terminal.Cyan))
-	case *ast.Emphasis:
-		if n.Level == 2 {
-			return r.inlines(n, style.With(terminal.Bold))
-		}
-		return r.inlines(n, style.With(terminal.Italic))
-	case *gfm.Strikethrough:
-		return r.inlines(n, style.With(terminal.Struck))
-	case *ast.Link:
-		return r.link(n, n.Destination, style)
-	case *ast.Image:
-		return r.link(n, n.Destination, style)
-	case *ast.AutoLink:
-		return spans{{string(n.Label(r.source)), style.With(terminal.Underline)}}
-	case *ast.RawHTML:
-		return spans{{string(n.Segments.Value(r.source)), style}}
-	}
-	return r.inlines(n, style)
-}
-
-// link always shows where it leads.
-func (r renderer) link(n ast.Node, destination []byte, style terminal.Style) spans {
-	label := r.inlines(n, style.With(terminal.Underline))
-	if len(label) == 1 && label[0].text == string(destination) {
-		return label
-	}
-	return append(label, span{" (" + string(destination) + ")", terminal.Dim})
 }
 
 // wrap breaks lines between words. A word that is too long, such as a URL, is left whole.

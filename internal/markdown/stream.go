@@ -1,4 +1,3 @@
-// Package markdown renders Markdown for a terminal, block by block as it arrives.
 package markdown
 
 import (
@@ -8,8 +7,8 @@ import (
 	"github.com/troupe/troupe/internal/terminal"
 )
 
-// Stream renders one text that arrives in pieces. What it returns is safe to print, ends
-// in a line break, and does not depend on how the text was cut up.
+// Stream renders one text for a terminal, block by block as it arrives. What it returns is
+// safe to print, ends in a line break, and does not depend on how the text was cut up.
 type Stream struct {
 	screen *terminal.Screen
 	out    strings.Builder // ready to be returned

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"github.com/troupe/troupe/internal/console/markdown"
+	"github.com/troupe/troupe/internal/markdown"
 	"github.com/troupe/troupe/internal/server/web"
 )
 
@@ -10,7 +10,7 @@ type markdownRequest struct {
 }
 
 type markdownTrees struct {
-	Trees []any `json:"trees" jsonschema:"For each text, a list of nodes: {tag, text, href, start, children}."`
+	Trees []any `json:"trees" jsonschema:"For each text, a list of nodes: {tag, text, href, start, right, children}."`
 }
 
 const maxMarkdownTexts = 100

@@ -13,12 +13,12 @@ let pending = [];
 let working = false;
 
 /** @param {MarkdownNode} node @returns {Node | string} */
-function build({ tag, text = "", href, start, children = [] }) {
+function build({ tag, text = "", href, start, right, children = [] }) {
   if (!tag) return text;
   const inside = h("span", {}, text, children.map(build));
   if (href) return outsideLink(href, inside);
   const known = tags.find((name) => name === tag);
-  return known ? h(known, { start }, Array.from(inside.childNodes)) : inside;
+  return known ? h(known, { start, class: right && "right" }, Array.from(inside.childNodes)) : inside;
 }
 
 async function work() {

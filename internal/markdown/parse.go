@@ -1,5 +1,5 @@
-// Package markdown parses untrusted Markdown into a tree from which a page can build
-// elements without ever parsing HTML.
+// Package markdown parses untrusted Markdown into a tree that holds no HTML. The console builds
+// its elements from that tree, and a [Stream] lays it out for a terminal.
 package markdown
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/yuin/goldmark/extension"
 	gfm "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/parser"
-	render "github.com/yuin/goldmark/renderer/html"
+	htmlwriter "github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/text"
 )
 
@@ -35,7 +35,10 @@ type Node struct {
 	Text     string `json:"text,omitempty"`
 	Href     string `json:"href,omitempty"`  // of an "a": always http, https or mailto
 	Start    int    `json:"start,omitempty"` // of an "ol"
+	Right    bool   `json:"right,omitempty"` // a "th" or "td" is aligned to the right
 	Children []Node `json:"children,omitempty"`
+
+	spaced bool // an empty line comes before this block
 }
 
 var newParser = sync.OnceValue(func() parser.Parser {
@@ -73,6 +76,7 @@ func (s source) children(parent ast.Node, depth int) []Node {
 	nodes := []Node{}
 	for child := parent.FirstChild(); child != nil; child = child.NextSibling() {
 		n := s.node(child)
+		n.spaced = child.Type() == ast.TypeBlock && child.HasBlankPreviousLines()
 		switch {
 		case child.HasChildren() && depth == maxDepth:
 			n.Text = s.flatten(child)
@@ -80,6 +84,9 @@ func (s source) children(parent ast.Node, depth int) []Node {
 			n.Children = s.children(child, depth+1)
 		}
 		nodes = append(nodes, n)
+		if target := destination(child); target != "" && n.Href == "" { // not one to follow, but still to be seen
+			nodes = append(nodes, Node{Text: " (" + target + ")"})
+		}
 	}
 	return nodes
 }
@@ -111,9 +118,9 @@ func (s source) node(n ast.Node) Node {
 	case *ast.CodeBlock, *ast.FencedCodeBlock:
 		return Node{Tag: "pre", Text: string(n.Lines().Value(s))}
 	case *ast.Link:
-		return link(unescape(n.Destination), "")
+		return link(destination(n), "")
 	case *ast.Image:
-		return link(unescape(n.Destination), "Image: ")
+		return link(destination(n), "Image: ")
 	case *ast.AutoLink:
 		return link(string(n.URL(s)), string(n.Label(s)))
 	case *ast.Heading:
@@ -122,6 +129,8 @@ func (s source) node(n ast.Node) Node {
 		if n.IsOrdered() {
 			return Node{Tag: "ol", Start: n.Start}
 		}
+	case *gfm.TableCell:
+		return Node{Tag: tag(n), Right: n.Alignment == gfm.AlignRight}
 	}
 	return Node{Tag: tag(n)}
 }
@@ -166,7 +175,7 @@ func (s source) text(n *ast.Text) string {
 		value = unescape(n.Value(s))
 	}
 	if n.SoftLineBreak() || n.HardLineBreak() {
-		value += "\n"
+		value += "\n" // a model that breaks a line means it, as in a poem or an address
 	}
 	return value
 }
@@ -178,9 +187,19 @@ func unescape(raw []byte) string {
 	}
 	var escaped strings.Builder
 	w := bufio.NewWriterSize(&escaped, len(raw))
-	render.DefaultWriter.Write(w, raw)
+	htmlwriter.DefaultWriter.Write(w, raw)
 	_ = w.Flush() // a Builder takes everything
 	return html.UnescapeString(escaped.String())
+}
+
+func destination(n ast.Node) string {
+	switch n := n.(type) {
+	case *ast.Link:
+		return unescape(n.Destination)
+	case *ast.Image:
+		return unescape(n.Destination)
+	}
+	return ""
 }
 
 func link(target, label string) Node {

@@ -28,9 +28,9 @@ func TestMarkupStaysTextAndOnlyWebLinksSurvive(t *testing.T) {
 		"<script>\nx\n</script>":                   "p(<script>\nx\n</script>)",
 		"[a](https://example.com/?b=1&amp;c=2)":    "p(a https://example.com/?b=1&c=2(a))",
 		"![a](https://example.com/a.png)":          "p(a https://example.com/a.png(Image: a))",
-		"[a](javascript:x) [b](java&#115;cript:x)": "p(span(a) span(b))",
-		"<javascript:x> [a](data:text/html,x)":     "p(span(javascript:x) span(a))",
-		"[a](//example.com) [b](#token=x)":         "p(span(a) span(b))",
+		"[a](javascript:x) [b](java&#115;cript:x)": "p(span(a) (javascript:x) span(b) (javascript:x))",
+		"<javascript:x> [a](data:text/html,x)":     "p(span(javascript:x) span(a) (data:text/html,x))",
+		"[a](//example.com) [b](#token=x)":         "p(span(a) (//example.com) span(b) (#token=x))",
 	} {
 		if got := outline(Parse(markdown)); got != want {
 			t.Errorf("%q gave %q, want %q", markdown, got, want)

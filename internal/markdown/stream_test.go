@@ -21,6 +21,8 @@ var examples = []struct{ name, source, want string }{
 	{"marks go", "# Title\n\nSome **bold**, *slanted* and `a*b` \\* &amp;.", "Title\n\nSome bold, slanted and a*b * &.\n"},
 	{"line breaks stay", "Roses\r\nViolets", "Roses\nViolets\n"},
 	{"links show their target", "[docs](https://a.example) <https://b.example>", "docs (https://a.example) https://b.example\n"},
+	{"so do links that lead to a file", "[main](./main.go)", "main (./main.go)\n"},
+	{"an escaped entity stays", `\&amp;`, "&amp;\n"},
 	{"lists nest", "Do:\n1. one\n   - in\n\n   more\n2. two\n\nDone", "Do:\n1. one\n   • in\n\n   more\n2. two\n\nDone\n"},
 	{"code is literal", "````md\n# a\n\n```\n- *b*\n````\nafter", "  # a\n  \n  ```\n  - *b*\nafter\n"},
 	{"code in an item", "- run\n\n  ```\n  a\n\n  b\n  ```", "• run\n\n    a\n\n    b\n"},
@@ -65,6 +67,17 @@ func TestNoMarkupLetsAnEscapeThrough(t *testing.T) {
 		}
 		if got := rendered(source...); got != terminal.Safe(got) {
 			t.Fatalf("%q gave %q", source, got)
+		}
+	}
+}
+
+func TestTextNestedPastTheLimitIsStillShown(t *testing.T) {
+	for depth := maxDepth - 4; depth < maxDepth+2; depth++ {
+		quote := strings.Repeat("> ", depth)
+		for _, block := range []string{"deep", "- deep", "|deep|\n" + quote + "|-|"} {
+			if got := rendered(quote + block); !strings.Contains(got, "deep") {
+				t.Errorf("%q in %d quotes gave %q", block, depth, got)
+			}
 		}
 	}
 }
