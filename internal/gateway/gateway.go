@@ -33,10 +33,11 @@ type Gateway struct {
 // ModelList is the answer to GET /v1/models.
 type ModelList struct {
 	Object string      `json:"object"`
-	Data   []modelCard `json:"data"`
+	Data   []ModelCard `json:"data"`
 }
 
-type modelCard struct {
+// ModelCard describes an alias or an agent.
+type ModelCard struct {
 	ID      string `json:"id"`
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
@@ -45,12 +46,22 @@ type modelCard struct {
 
 // List returns every alias and every agent.
 func (g *Gateway) List() ModelList {
-	list := ModelList{Object: "list", Data: []modelCard{}}
+	list := ModelList{Object: "list", Data: []ModelCard{}}
 	for _, name := range g.names() {
-		list.Data = append(list.Data, modelCard{ID: name, Object: "model", OwnedBy: "troupe"})
+		list.Data = append(list.Data, cardOf(name))
 	}
 	return list
 }
+
+// Find returns one alias or agent.
+func (g *Gateway) Find(name string) (ModelCard, error) {
+	if !slices.Contains(g.names(), name) {
+		return ModelCard{}, web.Unknown("model", name, g.names())
+	}
+	return cardOf(name), nil
+}
+
+func cardOf(name string) ModelCard { return ModelCard{ID: name, Object: "model", OwnedBy: "troupe"} }
 
 func (g *Gateway) names() []string {
 	names := slices.Clone(g.Aliases)
@@ -96,8 +107,7 @@ func (g *Gateway) read(w http.ResponseWriter, r *http.Request) (*Request, error)
 		return nil, err
 	case req.Model == "":
 		return nil, web.Invalid("model is missing: GET /v1/models lists them")
-	case !slices.Contains(g.names(), req.Model):
-		return nil, web.Unknown("model", req.Model, g.names())
 	}
-	return req, nil
+	_, err = g.Find(req.Model)
+	return req, err
 }

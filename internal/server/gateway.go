@@ -15,6 +15,9 @@ func (s *Server) gatewayRoutes() []route {
 		handle(route{
 			id: "listModels", pattern: "GET /v1/models", summary: "Every alias, and every agent as agent/NAME.",
 		}, func(*exchange, none) (gateway.ModelList, error) { return g.List(), nil }),
+		handle(route{
+			id: "getModel", pattern: "GET /v1/models/{id...}", summary: "One alias or agent.",
+		}, func(x *exchange, _ none) (gateway.ModelCard, error) { return g.Find(x.PathValue("id")) }),
 		{
 			id: "createChatCompletion", pattern: "POST /v1/chat/completions", held: true, streams: true,
 			summary: "OpenAI's chat completions, answered by an alias or an agent.",

@@ -36,7 +36,7 @@ func (s *Server) describe() (object, error) {
 	d.name("Run", reflect.TypeFor[runner.Result]())
 	paths := map[string]object{}
 	for _, r := range s.routes() {
-		method, path, _ := strings.Cut(r.pattern, " ")
+		method, path, _ := strings.Cut(r.described(), " ")
 		if paths[path] == nil {
 			paths[path] = object{}
 		}

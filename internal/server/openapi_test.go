@@ -31,6 +31,7 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"GET /v1/agents", "", ""},
 		{"GET /v1/me", "", ""},
 		{"GET /v1/models", "", ""},
+		{"GET /v1/models/{id}", "agent/echo", ""},
 		{"GET /v1/runs", "", ""},
 		{"GET /v1/runs/{id}", waiting.ID, ""},
 		{"GET /v1/runs/{id}/events", limited, ""},
@@ -71,7 +72,7 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		called = append(called, c.pattern)
 	}
 	for _, route := range r.routes() {
-		if !slices.Contains(called, route.pattern) {
+		if !slices.Contains(called, route.described()) {
 			t.Errorf("%s is not checked against the description", route.pattern)
 		}
 	}

@@ -27,6 +27,9 @@ type route struct {
 	serve   func(*exchange) error
 }
 
+// described is the pattern as OpenAPI writes it, which has no mark for a parameter that may hold a slash.
+func (r route) described() string { return strings.Replace(r.pattern, "...}", "}", 1) }
+
 // exchange is a request and its answer.
 type exchange struct {
 	*http.Request
