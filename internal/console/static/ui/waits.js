@@ -62,7 +62,7 @@ export function waitCard(wait, me, decided) {
     wait.reason && ["Why", wait.reason],
     wait.message && wait.tool && ["During", h("code", {}, wait.tool)],
     wait.url && ["Open", outsideLink(wait.url, wait.url)],
-    wait.role && ["Decided by", wait.role],
+    wait.role && ["Who decides", wait.role],
     wait.owner && ["Started by", wait.owner],
     wait.deadline && ["Expires", when(wait.deadline)],
   ];
