@@ -27,6 +27,7 @@ const storePatience = time.Minute
 
 func (s *session) serveCommand() *cobra.Command {
 	var config server.Config
+	var level slog.Level
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Serve the HTTP API, MCP endpoint, gateway and console, and work on runs", Args: takes(),
 		Long: `Serve the HTTP API, the MCP endpoint, the gateway and the console, and carry on the pack's runs as
@@ -35,7 +36,7 @@ they are decided, come due or lose their process.
 Tokens come from the pack's users, or TROUPE_TOKEN. With none, serve listens only on loopback.
 SIGTERM lets the calls in flight finish, and hands their runs back.`,
 		Example: "  troupe serve\n  TROUPE_TOKEN=... troupe serve --addr :8443 --tls-cert cert.pem --tls-key key.pem",
-		RunE:    s.action(func(ctx context.Context, _ []string) error { return s.serve(ctx, config) }),
+		RunE:    s.action(func(ctx context.Context, _ []string) error { return s.serve(ctx, config, level) }),
 	}
 	f := cmd.Flags()
 	f.StringVar(&config.Addr, "addr", envOr("TROUPE_ADDR", server.DefaultAddr), "where to listen (TROUPE_ADDR)")
@@ -46,12 +47,13 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 	f.IntVar(&config.MaxQueued, "max-queued", server.DefaultMaxQueued, "the most runs that may wait for a worker")
 	f.IntVar(&config.MaxBodyBytes, "max-body-bytes", server.DefaultMaxBodyBytes, "the largest request")
 	f.DurationVar(&config.DrainTimeout, "drain-timeout", server.DefaultDrainTimeout, "how long calls in flight get after SIGTERM")
+	f.TextVar(&level, "log-level", slog.LevelInfo, "log from this `LEVEL` up: debug, which adds the reads that succeed, info, warn or error")
 	s.addModelFlags(cmd)
 	return cmd
 }
 
-func (s *session) serve(ctx context.Context, config server.Config) error {
-	config.Logger, config.Console = s.logger(), http.HandlerFunc(console.Serve)
+func (s *session) serve(ctx context.Context, config server.Config, level slog.Level) error {
+	config.Logger, config.Console = s.logger(level), http.HandlerFunc(console.Serve)
 	options := s.options
 	options.Patience, options.Warn = storePatience, func(message string) { config.Logger.Warn(message) }
 	a, err := s.open(ctx, options)
@@ -98,12 +100,12 @@ func (s *session) serve(ctx context.Context, config server.Config) error {
 }
 
 // logger writes text to a terminal, and JSON Lines to anything else.
-func (s *session) logger() *slog.Logger {
-	out := s.redactor.Writer(os.Stderr)
+func (s *session) logger(level slog.Level) *slog.Logger {
+	out, options := s.redactor.Writer(os.Stderr), &slog.HandlerOptions{Level: level}
 	if s.stderr.Live && !s.json {
-		return slog.New(slog.NewTextHandler(out, nil))
+		return slog.New(slog.NewTextHandler(out, options))
 	}
-	return slog.New(slog.NewJSONHandler(out, nil))
+	return slog.New(slog.NewJSONHandler(out, options))
 }
 
 func describePack(ctx context.Context, a *app.App, config *server.Config) (err error) {

@@ -144,6 +144,9 @@ func TestStepsAndACancelFromElsewhereEachGiveAWholeTrace(t *testing.T) {
 	u, steps, cancelled := newUser(t), newReceiver(t), newReceiver(t)
 	u.set("OTEL_EXPORTER_OTLP_ENDPOINT="+steps.url).troupe(0, "run", "-f", example("pipeline"), "-a", "report", "Orders went from 1200 to 1380.")
 	contains(t, steps.tree(t), "  invoke_agent report/skeptic", "  invoke_agent report/writer")
+	if strings.Contains(steps.tree(t), "\n  chat") {
+		t.Error("a team's steps were traced as calls of a model")
+	}
 
 	u.set("OTEL_EXPORTER_OTLP_ENDPOINT=" + cancelled.url).writeTracedTeam()
 	u.troupe(0, "runs", "cancel", u.troupe(4, "run", "--json", "go").result().ID)
@@ -205,4 +208,10 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 	})
 	contains(t, scrape(), `troupe_open_waits{kind="approval"} 0`, `troupe_turns_total{model="hand"} 3`, `troupe_input_tokens_total{model="hand"} 1000`,
 		`troupe_cost_usd_total{model="hand"} `, `troupe_tool_calls_total{tool="l__pay",outcome="ok"} 1`, `troupe_tool_calls_total{tool="_OTHER",outcome="not_started"} 1`)
+}
+
+func TestServeLogsReadsWhenAskedTo(t *testing.T) {
+	p, url := newUser(t).serve("-f", example("pipeline"), "--log-level", "debug")
+	request(t, "GET", url+"/v1/runs", "", "")
+	p.prints(`"DEBUG".*"/v1/runs"`)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/steps"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -40,8 +41,10 @@ func (d *draft) fill(ctx context.Context) error {
 	case *journal.RunEnded:
 		return d.invocation(ctx, b)
 	case *journal.ModelReplied:
-		d.chat(b.Model, b.Duration)
-		d.reply(b.Reply)
+		if d.model(b.Model).Provider != steps.Name { // a team's fixed order asks no model
+			d.chat(b.Model, b.Duration)
+			d.reply(b.Reply)
+		}
 	case *journal.ModelLent:
 		d.parent = callSpan(d.run.ID, b.Call)
 		d.chat(b.Model, b.Duration)
