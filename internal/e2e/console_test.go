@@ -98,9 +98,10 @@ agents: {poet: {model: live}}`)
 	p.shows("#offline", "cannot be reached")
 	u.serve("--addr", strings.TrimPrefix(p.url, "http://"))
 	p.shows(".note", "Taken over").has(1, "#offline[hidden]")
-	words <- "Violets are **blue**"
+	words <- "Violets are **blue**\n\n|n|\n|-:|\n|1|"
 	words <- ""
 	p.status("completed").shows(".prose strong", "blue").has(1, ".prompt").has(1, ".reply").has(1, ".draft:empty")
+	p.until("getComputedStyle(document.querySelector('.prose td')).textAlign == 'right'")
 
 	_, events := request(t, "GET", p.url+"/v1"+p.eval("location.hash.slice(1)")+"/events", "", "")
 	p.click("label", "Journal").has(strings.Count(events, "\ndata: "), ".entry")
