@@ -139,7 +139,7 @@ func (u *user) publish(versions ...string) {
 		w := zip.NewWriter(&archive)
 		for _, name := range strings.Fields(files) {
 			data, err := os.ReadFile(filepath.Join(checkout, name))
-			if err != nil || strings.HasPrefix(name, "bench/") || strings.HasSuffix(name, "_test.go") {
+			if err != nil || strings.HasPrefix(name, "bench/") || strings.HasPrefix(name, ".ci/") || strings.HasSuffix(name, "_test.go") {
 				continue
 			}
 			f, err := w.Create(app.Module + "@" + version + "/" + name)

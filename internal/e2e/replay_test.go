@@ -15,7 +15,8 @@ import (
 	"github.com/troupe/troupe/internal/testenv"
 )
 
-func (u *user) change(name, from, to string) {
+func (u *user) changePack(from, to string) {
+	const name = "troupe.yaml"
 	u.t.Helper()
 	contains(u.t, u.read(name), from)
 	u.write(name, strings.Replace(u.read(name), from, to, 1))
@@ -35,7 +36,7 @@ func TestInitWritesATestThatPassesUntilThePackChanges(t *testing.T) {
 	if out := u.troupe(0, "test").says("1 passed").String(); strings.Contains(out, "note:") {
 		t.Errorf("the test is out of date:\n%s", out)
 	}
-	u.change("troupe.yaml", "toolbox__word_count, toolbox__current_time", "toolbox__current_time")
+	u.changePack("toolbox__word_count, toolbox__current_time", "toolbox__current_time")
 	u.write("tests/deep/fine.yml", "input: Hi\nturns: [Hello]\n")
 	report := decode[struct {
 		Passed, Failed int
@@ -84,7 +85,7 @@ func TestARunThroughLlamaAndTheFilesystemServerReplaysWithBothAbsent(t *testing.
 	u.write("notes.txt", "Buy soy milk.")
 	u.troupe(1, "test", "--live-tools").says("- returned: Buy oat milk.", "+ returned: Buy soy milk.")
 
-	u.change("troupe.yaml", testenv.NodeProgram(t, "mcp-server-filesystem"), "./absent")
+	u.changePack(testenv.NodeProgram(t, "mcp-server-filesystem"), "./absent")
 	if err := os.Remove(filepath.Join(u.dir, "notes.txt")); err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +137,7 @@ func TestAForkTakesAnotherDecision(t *testing.T) {
 	id := u.troupe(4, "run", "--json", "one").result().ID
 	at := u.seqOf(id, "wait.opened", 1)
 	u.troupe(2, "runs", "fork", id, "--at", "1", "--deny").says("nothing to decide", at)
-	u.change("troupe.yaml", "[l__*]", "[l__*], approve: none")
+	u.changePack("[l__*]", "[l__*], approve: none")
 	u.troupe(0, "runs", "fork", id, "--at", at, "--deny", "--note", "Not today.").says("it was denied", "Not today.")
 	u.troupe(0, "runs", "fork", id, "--at", at, "--approve")
 	if ledger, original := u.read("ledger.txt"), u.troupe(0, "runs", "show", id, "--json").result(); ledger != "one\npaid\n" || len(original.Waiting) != 1 {
@@ -208,7 +209,7 @@ func TestTheUsualSlipsInAHandWrittenTestNameTheirFix(t *testing.T) {
 func TestStepsThatWereCancelledReplayAsCancelled(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", threeLevels)
-	u.change("troupe.yaml", "entry: top, members: [middle, leaf]", "steps: [leaf, top, middle]")
+	u.changePack("entry: top, members: [middle, leaf]", "steps: [leaf, top, middle]")
 	u.troupe(4, "run", "go")
 	u.troupe(0, "runs", "cancel", "last")
 	u.troupe(0, "runs", "save", "last", "tests/cancelled.yaml")

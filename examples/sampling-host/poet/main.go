@@ -1,4 +1,6 @@
 // Command poet is an MCP server that writes with its client's model.
+//
+//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
 package main
 
 import (
