@@ -24,6 +24,10 @@ var transport = &http.Transport{
 	IdleConnTimeout:     90 * time.Second,
 	DisableCompression:  true, // a compressed stream arrives in bursts
 	HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+	// Each request in flight holds a connection, and at the default sizes these buffers are a
+	// third of the heap. Bodies are written and read past them.
+	WriteBufferSize: 1 << 10,
+	ReadBufferSize:  2 << 10,
 }
 
 func dial(ctx context.Context, network, address string) (net.Conn, error) {
