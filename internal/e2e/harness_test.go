@@ -22,6 +22,7 @@ import (
 
 	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/testenv"
 )
 
 // patience bounds anything that should happen soon. It is long because a busy machine must not fail a test.
@@ -102,6 +103,14 @@ func (u *user) write(name, content string) string {
 func (u *user) read(name string) string {
 	data, _ := os.ReadFile(filepath.Join(u.dir, name)) // a file that is not there yet is empty
 	return string(data)
+}
+
+func needsClone(t *testing.T) {
+	t.Helper()
+	testenv.Program(t, "git", "install git")
+	if _, err := os.Stat(filepath.Join(checkout, ".git")); err != nil {
+		testenv.Missing(t, "the repository's history", "get the source with git clone")
+	}
 }
 
 func example(name string) string { return filepath.Join(checkout, "examples", name) }

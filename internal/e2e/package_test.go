@@ -43,8 +43,8 @@ func TestPackageForDebianInstallsAndWorks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// One target, and no -trimpath, keep to what the build cache already has.
-	config = regexp.MustCompile(`targets: .*\n *flags: .*`).ReplaceAll(config, []byte("targets: [linux_"+runtime.GOARCH+"]"))
+	// Each further target would take minutes to compile.
+	config = regexp.MustCompile(`targets: .*`).ReplaceAll(config, []byte("targets: [linux_"+runtime.GOARCH+"]"))
 	path := filepath.Join(work, "goreleaser.yaml")
 	if err := os.WriteFile(path, append(config, "dist: "+filepath.Join(work, "dist")...), 0o644); err != nil {
 		t.Fatal(err)
@@ -71,6 +71,7 @@ func TestPackageForDebianInstallsAndWorks(t *testing.T) {
 // TestPackageInstallsWithGoInstall takes the last commit, and not the files as they stand.
 func TestPackageInstallsWithGoInstall(t *testing.T) {
 	t.Parallel()
+	needsClone(t)
 	u, bin := newUser(t), t.TempDir()
 	commit := u.inCheckout("git", "rev-parse", "HEAD")[:12]
 	u.inCheckout("go", "mod", "download")

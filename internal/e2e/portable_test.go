@@ -14,7 +14,6 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/provider/wiretest"
-	"github.com/troupe/troupe/internal/testenv"
 )
 
 // readOnlyCopy copies a folder, and checks at the end of the test that nothing in it has changed.
@@ -111,7 +110,7 @@ func TestAgentNewRefusesWhatItShould(t *testing.T) {
 }
 
 func TestAgentNewsNextStepsWork(t *testing.T) {
-	testenv.Program(t, "git", "install git")
+	needsClone(t)
 	u := newUser(t)
 	printed := u.troupe(0, "agent", "new", "editor").says("✓ Agent package created successfully!")
 	version, _, _ := strings.Cut(u.troupe(0, "--version").prints(`v\S+`), "+")
