@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/provider/wire"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
 	"github.com/troupe/troupe/model"
@@ -18,7 +19,7 @@ import (
 
 // askAlias tries each of an alias's models once, until one has begun to answer.
 // Retrying is left to the client.
-func (g *Gateway) askAlias(ctx context.Context, alias string, req *model.Request, out *response) error {
+func (g *Gateway) askAlias(ctx context.Context, alias string, q *question, out *response) error {
 	models, err := g.Models(alias)
 	if err != nil {
 		return web.Errorf(http.StatusBadGateway, "model_failed", "%v", err)
@@ -28,7 +29,7 @@ func (g *Gateway) askAlias(ctx context.Context, alias string, req *model.Request
 		if len(failures) > 0 {
 			out.head.Model = m.Info().Name
 		}
-		end, err := g.ask(ctx, m, *req, out)
+		end, err := g.ask(ctx, m, *q, out)
 		if err == nil {
 			return out.finish(end)
 		}
@@ -42,38 +43,59 @@ func (g *Gateway) askAlias(ctx context.Context, alias string, req *model.Request
 	return modelError(failures)
 }
 
-func (g *Gateway) ask(ctx context.Context, m model.Model, req model.Request, out *response) (ending, error) {
+func (g *Gateway) ask(ctx context.Context, m model.Model, q question, out *response) (ending, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	saidText := false
-	relay := g.Runner.Redactor.Relay(func(d model.Delta) {
-		saidText = saidText || d.Text != "" && !d.Thinking
-		if out.say(d.Text, d.Thinking) != nil {
+	saidText, cut := false, stopper{stops: q.Stop}
+	say := func(text string, thinking bool) {
+		saidText = saidText || text != "" && !thinking
+		if out.say(text, thinking) != nil {
 			stop()
 		}
-	})
-	if out.streaming {
-		req.OnDelta = relay.Write
 	}
-	raw, err := m.Complete(ctx, &req)
+	relay := g.Runner.Redactor.Relay(func(d model.Delta) {
+		if !d.Thinking {
+			say(cut.write(d.Text), false)
+		} else if !cut.stopped {
+			say(d.Text, true)
+		}
+	})
+	live := out.streaming && !q.MustCall // a reply that owes a call may yet be refused
+	if live {
+		q.OnDelta = relay.Write
+	}
+	reply, err := g.complete(ctx, m, &q)
 	if err != nil {
 		return ending{}, err
 	}
 	relay.Flush()
-	data, err := journal.Marshal(loop.Tidy(*raw, m.Info().Price))
-	if err != nil {
+	say(cut.flush(), false)
+	if err := q.enforce(reply); err != nil {
 		return ending{}, err
 	}
-	data, _ = g.Runner.Redactor.JSON(data)
-	var reply model.Reply
-	if err := json.Unmarshal(data, &reply); err != nil {
-		return ending{}, err
-	}
-	end := endingOf(m.Info().Name, reply)
+	end := endingOf(m.Info().Name, *reply)
 	if saidText {
 		end.text = ""
 	}
+	if live {
+		end.thinking = ""
+	}
 	return end, nil
+}
+
+// complete returns a model's reply as a run would store it: tidy, priced and without secrets.
+func (g *Gateway) complete(ctx context.Context, m model.Model, q *question) (*model.Reply, error) {
+	raw, err := q.complete(ctx, m, &q.Request)
+	if err != nil {
+		return nil, err
+	}
+	data, err := journal.Marshal(loop.Tidy(*raw, m.Info().Price))
+	if err != nil {
+		return nil, err
+	}
+	data, _ = g.Runner.Redactor.JSON(data)
+	reply := new(model.Reply)
+	return reply, json.Unmarshal(data, reply)
 }
 
 func endingOf(source string, reply model.Reply) ending {
@@ -117,6 +139,8 @@ func modelError(failures []error) *web.Error {
 			out.Status, out.Code, out.RetryAfter = http.StatusServiceUnavailable, "model_unavailable", known.RetryAfter
 		case known.Fault == model.Overflow:
 			out.Status, out.Code = http.StatusBadRequest, "context_length_exceeded"
+		case known.Code == wire.Unsupported:
+			out.Status, out.Code = http.StatusBadRequest, known.Code
 		}
 	}
 	out.Message = strings.Join(messages, "; ")

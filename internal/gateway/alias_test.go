@@ -62,7 +62,7 @@ func TestARequestReachesTheModelInItsOwnTerms(t *testing.T) {
 		openai.TextContentPart("what is " + secret),
 		openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: "data:image/png;base64,AQID"}),
 	}))
-	p.Temperature, p.MaxCompletionTokens, p.Seed = openai.Float(0), openai.Int(9), openai.Int(1)
+	p.Temperature, p.MaxCompletionTokens = openai.Float(0), openai.Int(9)
 	p.ResponseFormat.OfJSONObject = &openai.ResponseFormatJSONObjectParam{}
 	for _, name := range []string{"a", "b"} {
 		p.Tools = append(p.Tools, openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: name}))

@@ -78,16 +78,16 @@ func (g *Gateway) Complete(w http.ResponseWriter, r *http.Request, user string) 
 	if err != nil {
 		return err
 	}
-	conversation, err := req.translate()
+	q, err := req.translate()
 	if err != nil {
 		return err
 	}
 	out := newResponse(w, req)
 	defer out.close()
 	if agent, ok := strings.CutPrefix(req.Model, agentPrefix); ok {
-		err = g.runAgent(r.Context(), agent, user, conversation, out)
+		err = g.runAgent(r.Context(), agent, user, &q.Request, out)
 	} else {
-		err = g.askAlias(r.Context(), req.Model, conversation, out)
+		err = g.askAlias(r.Context(), req.Model, q, out)
 	}
 	if err != nil && out.begun() {
 		out.fail(g.Explain(r.Context(), err))

@@ -15,8 +15,12 @@ type Request struct {
 	Messages            []message       `json:"messages"`
 	Tools               []toolSpec      `json:"tools,omitempty"`
 	ToolChoice          json.RawMessage `json:"tool_choice,omitempty"`
+	ParallelToolCalls   *bool           `json:"parallel_tool_calls,omitempty"`
 	ResponseFormat      responseFormat  `json:"response_format,omitzero"`
 	Temperature         *float64        `json:"temperature,omitempty"`
+	TopP                *float64        `json:"top_p,omitempty"`
+	Seed                *int64          `json:"seed,omitempty"`
+	Stop                json.RawMessage `json:"stop,omitempty" jsonschema:"A string, or an array of strings."`
 	MaxTokens           int             `json:"max_tokens,omitempty"`
 	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
 	N                   int             `json:"n,omitempty" jsonschema:"At most 1."`
@@ -44,8 +48,14 @@ type responseFormat struct {
 
 var anyObject = json.RawMessage(`{"type":"object"}`)
 
-func (r *Request) translate() (*model.Request, error) {
-	out := &model.Request{Temperature: r.Temperature, MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens)}
+// question is a request in a model's terms.
+type question struct {
+	model.Request
+	controls
+}
+
+func (r *Request) translate() (*question, error) {
+	out := &question{Request: model.Request{Temperature: r.Temperature, MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens)}}
 	if r.N > 1 {
 		return nil, web.Invalid("n may be at most 1: send one request for each answer")
 	}
@@ -59,8 +69,14 @@ func (r *Request) translate() (*model.Request, error) {
 	default:
 		return nil, web.Invalid("response_format.type must be text, json_object or json_schema")
 	}
-	var err error
-	if out.Tools, err = r.offeredTools(); err != nil {
+	choice, err := r.toolChoice()
+	if err != nil {
+		return nil, err
+	}
+	if out.controls, err = r.controls(choice.Mode == "required"); err != nil {
+		return nil, err
+	}
+	if out.Tools, err = r.offeredTools(choice); err != nil {
 		return nil, err
 	}
 	out.Instructions, out.Messages, err = translateMessages(r.Messages)
@@ -74,23 +90,56 @@ func orAnyObject(schema json.RawMessage) json.RawMessage {
 	return schema
 }
 
-// offeredTools narrows the tools by tool_choice. The model seam cannot force a call.
-func (r *Request) offeredTools() ([]model.Tool, error) {
-	if string(r.ToolChoice) == `"none"` {
+// toolChoice is any form of tool_choice: a mode, and the tools that it is narrowed to, if it is.
+type toolChoice struct {
+	Mode  string
+	Tools []toolSpec
+}
+
+func (r *Request) toolChoice() (toolChoice, error) {
+	choice := toolChoice{Mode: "auto"}
+	var object struct {
+		toolSpec
+		Allowed toolChoice `json:"allowed_tools"`
+	}
+	switch {
+	case len(r.ToolChoice) == 0 || json.Unmarshal(r.ToolChoice, &choice.Mode) == nil:
+	case json.Unmarshal(r.ToolChoice, &object) == nil && object.Function.Name != "":
+		choice = toolChoice{Mode: "required", Tools: []toolSpec{object.toolSpec}}
+	default:
+		choice = object.Allowed
+	}
+	if !slices.Contains([]string{"none", "auto", "required"}, choice.Mode) {
+		return choice, web.Invalid("tool_choice must be none, auto, required, a function or allowed_tools")
+	}
+	return choice, nil
+}
+
+// offeredTools narrows the tools to the chosen ones. So a provider need only force some call, which more of them can.
+func (r *Request) offeredTools(choice toolChoice) ([]model.Tool, error) {
+	if choice.Mode == "none" {
 		return nil, nil
+	}
+	chosen, listed := map[string]bool{}, map[string]bool{}
+	for _, t := range choice.Tools {
+		chosen[t.Function.Name] = true
 	}
 	var tools []model.Tool
 	for i, t := range r.Tools {
 		if t.Type != "function" || t.Function.Name == "" {
 			return nil, web.Invalid("tools[%d] must have the type function, and a function.name", i)
 		}
-		tools = append(tools, model.Tool{Name: t.Function.Name, Description: t.Function.Description, Input: orAnyObject(t.Function.Parameters)})
-	}
-	var chosen toolSpec
-	if json.Unmarshal(r.ToolChoice, &chosen) == nil && chosen.Function.Name != "" {
-		if tools = slices.DeleteFunc(tools, func(t model.Tool) bool { return t.Name != chosen.Function.Name }); len(tools) == 0 {
-			return nil, web.Invalid("tool_choice names %.100q, which is not in tools", chosen.Function.Name)
+		if listed[t.Function.Name] = true; choice.Tools == nil || chosen[t.Function.Name] {
+			tools = append(tools, model.Tool{Name: t.Function.Name, Description: t.Function.Description, Input: orAnyObject(t.Function.Parameters)})
 		}
+	}
+	for _, t := range choice.Tools {
+		if !listed[t.Function.Name] {
+			return nil, web.Invalid("tool_choice names %.100q, which is not in tools", t.Function.Name)
+		}
+	}
+	if choice.Mode == "required" && len(tools) == 0 {
+		return nil, web.Invalid("tool_choice requires a call, so tools cannot be empty")
 	}
 	return tools, nil
 }

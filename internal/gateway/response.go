@@ -114,6 +114,7 @@ func (r *response) finish(e ending) error {
 		return web.WriteJSON(r.w, http.StatusOK, last)
 	}
 	// A stream keeps its first error, so only the last write is checked.
+	_ = r.say(e.thinking, true)
 	_ = r.say(e.text, false)
 	for i, call := range e.calls {
 		call.Index = &i

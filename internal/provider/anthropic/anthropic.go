@@ -31,6 +31,7 @@ func (Format) Rules() wire.Rules {
 		Ending:  "}]}", MarkedEnding: `,"cache_control":{"type":"ephemeral"}}]}`,
 		Media:         []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP, wire.PDF},
 		MaxImageBytes: (5 << 20) / 4 * 3,
+		NoSeed:        true,
 	}
 }
 
@@ -45,6 +46,7 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	}
 	switch effort := f.ReasoningEffort; {
 	case effort == "" || effort == "none":
+	case t.Controls.ForcesCall(): // refused beside thinking
 	case !f.thinksOnBudget():
 		if effort == "minimal" { // other providers' lowest level
 			effort = "low"
@@ -62,7 +64,22 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	if len(output) > 0 {
 		fields["output_config"] = output
 	}
+	if t.Controls != nil {
+		putControls(fields, *t.Controls)
+	}
 	return t.Sampling(fields, "max_tokens")
+}
+
+// putControls leaves out a blank stop text and a top_p that changes nothing, which the API may refuse.
+func putControls(fields wire.Object, c wire.Controls) {
+	if c.MustCall {
+		fields["tool_choice"] = wire.Object{"type": "any"}
+	}
+	if c.TopP != nil && *c.TopP == 1 {
+		c.TopP = nil
+	}
+	c.Stop = slices.DeleteFunc(slices.Clone(c.Stop), func(s string) bool { return strings.TrimSpace(s) == "" })
+	c.Put(fields, "stop_sequences", "top_p", "")
 }
 
 // thinksOnBudget reports whether the model is from before adaptive thinking.

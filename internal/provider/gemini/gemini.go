@@ -4,6 +4,7 @@ package gemini
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,7 +26,10 @@ func (Format) Rules() wire.Rules {
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
-	config := t.Sampling(wire.Object{}, "maxOutputTokens")
+	config := t.Sampling(t.Controls.Put(wire.Object{}, "stopSequences", "topP", "seed"), "maxOutputTokens")
+	if seed, ok := config["seed"].(int64); ok {
+		config["seed"] = seed % math.MaxInt32 // the field has 32 bits
+	}
 	older := strings.Contains(f.Model, "gemini-1") || strings.Contains(f.Model, "gemini-2")
 	if effort := f.ReasoningEffort; effort == "none" {
 		config["thinkingConfig"] = wire.Object{"thinkingBudget": 0}
@@ -39,6 +43,9 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 		config["responseMimeType"], config["responseJsonSchema"] = "application/json", t.Output
 	}
 	fields := wire.Object{"generationConfig": config}
+	if t.Controls.ForcesCall() {
+		fields["toolConfig"] = wire.Object{"functionCallingConfig": wire.Object{"mode": "ANY"}}
+	}
 	if t.Instructions != "" {
 		fields["systemInstruction"] = wire.Object{"role": "user", "parts": []any{wire.Object{"text": t.Instructions}}}
 	}

@@ -33,7 +33,7 @@ func (Format) Rules() wire.Rules {
 func (f Format) Fields(t wire.Turn) wire.Object {
 	fields := wire.Object{
 		"model": f.Model, "stream": true,
-		"options":  t.Sampling(wire.Object{"num_ctx": f.ContextWindow}, "num_predict"),
+		"options":  t.Sampling(t.Controls.Put(wire.Object{"num_ctx": f.ContextWindow}, "stop", "top_p", "seed"), "num_predict"),
 		"truncate": false, // an overflow is an error, so that the run compacts
 	}
 	if effort := f.ReasoningEffort; effort == "none" {

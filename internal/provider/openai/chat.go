@@ -48,6 +48,12 @@ func (c *chat) Fields(t wire.Turn) wire.Object {
 	if format := c.outputFormat(t); format != nil {
 		fields["response_format"] = wire.Object{"type": "json_schema", "json_schema": format}
 	}
+	if t.Controls.ForcesCall() {
+		fields["tool_choice"] = "required"
+	}
+	if t.Controls.Put(fields, "stop", "top_p", "seed"); fields["stop"] != nil && c.reasons() {
+		delete(fields, "stop") // they refuse it
+	}
 	return t.Sampling(fields, cmp.Or(c.MaxTokensField, capField))
 }
 

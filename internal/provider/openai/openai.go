@@ -29,6 +29,9 @@ const (
 
 func (s Settings) official() bool { return s.Dialect == Official || s.Dialect == DatedAzure }
 
+// reasons reports whether the model is one of OpenAI's reasoning models.
+func (s Settings) reasons() bool { return s.official() && !s.modelIs("gpt-3", "gpt-4") }
+
 func (s Settings) rules(history string) wire.Rules {
 	r := wire.Rules{History: history, Media: []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP}}
 	if s.Dialect == Compatible {

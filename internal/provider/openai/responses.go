@@ -17,7 +17,11 @@ func Responses(s Settings) wire.Format { return &responses{s} }
 
 type responses struct{ Settings }
 
-func (r *responses) Rules() wire.Rules { return r.rules("input") }
+func (r *responses) Rules() wire.Rules {
+	rules := r.rules("input")
+	rules.NoSeed = true
+	return rules
+}
 
 func (r *responses) Fields(t wire.Turn) wire.Object {
 	fields := wire.Object{"model": r.Model, "stream": true, "store": false}
@@ -27,7 +31,7 @@ func (r *responses) Fields(t wire.Turn) wire.Object {
 	if r.ReasoningEffort != "" {
 		fields["reasoning"] = wire.Object{"effort": r.ReasoningEffort}
 	}
-	if r.ReasoningEffort != "" || r.official() && !r.modelIs("gpt-3", "gpt-4") {
+	if r.ReasoningEffort != "" || r.reasons() {
 		fields["include"] = []string{"reasoning.encrypted_content"}
 	}
 	if format := r.outputFormat(t); format != nil {
@@ -38,7 +42,10 @@ func (r *responses) Fields(t wire.Turn) wire.Object {
 		const leastCap = 16
 		t.MaxTokens = max(t.MaxTokens, leastCap)
 	}
-	return t.Sampling(fields, "max_output_tokens")
+	if t.Controls.ForcesCall() {
+		fields["tool_choice"] = "required"
+	}
+	return t.Sampling(t.Controls.Put(fields, "", "top_p", ""), "max_output_tokens")
 }
 
 func (*responses) Tools(tools []model.Tool) (items []any) {

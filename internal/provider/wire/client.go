@@ -72,11 +72,14 @@ func (c *Client) Info() model.Info {
 
 // Complete makes one attempt.
 func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	return c.complete(ctx, c.encodingOf(req), req)
+}
+
+func (c *Client) complete(ctx context.Context, e *encoding, req *model.Request) (*model.Reply, error) {
 	if err := c.pacer.enter(ctx); err != nil {
 		return nil, c.explain(ctx, c.options.URL, err)
 	}
 	defer c.pacer.leave()
-	e := c.encodingOf(req)
 	reply, err := c.attempt(ctx, e, req)
 	if err == nil {
 		return reply, nil
@@ -164,6 +167,8 @@ func (c *Client) learn(r *refusal, e *encoding, remembers bool) {
 		}
 	case r.status == http.StatusTooManyRequests && r.Fault == model.Transient:
 		c.pacer.pause(cmp.Or(r.RetryAfter, defaultPause))
+	case e.controls.caused(r):
+		r.Code = Unsupported
 	case remembers && r.aboutContent():
 		if instead := e.concede(r.said); instead != "" {
 			r.Fault, r.Message = model.Transient, r.Message+"; "+instead

@@ -45,6 +45,7 @@ type Rules struct {
 	MaxTools       int      // zero is no limit
 	MaxDescription int      // bytes of a tool's description; zero is no limit
 	CutsSilently   bool     // the server may drop part of a long prompt and answer all the same
+	NoSeed         bool     // it has no way to repeat a sample
 }
 
 // Turn is the part of a request that seldom changes within a run.
@@ -54,6 +55,7 @@ type Turn struct {
 	Output       json.RawMessage // a schema of an object, or nil
 	Temperature  *float64
 	MaxTokens    int
+	Controls     *Controls // nil in a run
 }
 
 // Object is a JSON object for what is encoded too seldom to be worth writing by hand.

@@ -14,9 +14,10 @@ import (
 
 // encoding is what one run has encoded so far. It lives in Request.Scratch.
 type encoding struct {
-	client *Client
-	tools  *toolList
-	warned *toolList // the list whose warnings the run has had
+	client   *Client
+	controls *Controls
+	tools    *toolList
+	warned   *toolList // the list whose warnings the run has had
 
 	turn Turn
 	head []byte // the turn's fields, and the start of the conversation's list
@@ -74,6 +75,7 @@ func (e *encoding) updateHead(req *model.Request) {
 		HasTools:     len(req.Tools) > 0,
 		Temperature:  cmp.Or(req.Temperature, c.options.Temperature),
 		MaxTokens:    cmp.Or(req.MaxTokens, c.options.MaxTokens),
+		Controls:     e.controls,
 	}
 	if strings.TrimSpace(t.Instructions) == "" {
 		t.Instructions = ""
