@@ -7,6 +7,7 @@ package journal
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -56,11 +57,14 @@ func Marshal(v any) ([]byte, error) {
 	return buf.Bytes()[:buf.Len()-1], nil
 }
 
+// ErrUnknownType marks an event of a kind that a later version added.
+var ErrUnknownType = errors.New("unknown type")
+
 // Decode reads a stored event of the given run.
 func Decode(run string, e store.Event) (Event, error) {
 	newBody, ok := bodies[e.Type]
 	if !ok {
-		return Event{}, fmt.Errorf("event %d has the unknown type %q", e.Seq, e.Type)
+		return Event{}, fmt.Errorf("event %d has the %w %q", e.Seq, ErrUnknownType, e.Type)
 	}
 	body := newBody()
 	if err := json.Unmarshal(e.Data, body); err != nil {

@@ -291,6 +291,33 @@ func TestDamagedJournalFailsOnlyItsRun(t *testing.T) {
 	r.expect(r.run(task("go")), journal.Waiting)
 }
 
+func TestARunOfALaterVersionIsLeftAsItIsUntilCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.define(loop.Agent{}, plays(calls("destroy")))
+		id := r.run(task("go")).ID
+		writer := must(r.store.Claim(t.Context(), id, func() {}))
+		novel := store.Event{Seq: writer.Run().Seq + 1, Time: now(), Type: "run.dreamed", Data: []byte("{}")}
+		if err := writer.Append(t.Context(), store.Change{Events: []store.Event{novel}, State: store.Ready}); err != nil {
+			t.Fatal(err)
+		}
+		before := r.journal(id)
+
+		var reports []string
+		ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
+		defer stop()
+		r.Work(ctx, 1, func(_ string, err error) { reports = append(reports, err.Error()) })
+		if len(reports) == 0 || len(reports) > 11 {
+			t.Fatalf("the worker tried %d times in 10 s", len(reports))
+		}
+		contains(t, reports[0], "a later version of troupe", "run.dreamed")
+		if waits := must(r.Waits(t.Context(), store.WaitFilter{})); r.journal(id) != before || len(waits) != 1 {
+			t.Errorf("%d waits are left, after:\n%s", len(waits), r.journal(id))
+		}
+		r.expect(must(r.Cancel(t.Context(), id)), journal.Failed)
+	})
+}
+
 func TestPruneKeepsUnfinishedRunsAndTheirThreads(t *testing.T) {
 	r := newRig(t)
 	r.define(loop.Agent{}, plays(says("done"), says("done"), calls("destroy")))

@@ -61,6 +61,9 @@ func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResum
 	}
 	x.row = x.writer.Run()
 	if err = x.restore(ctx, request); err != nil {
+		if errors.Is(err, journal.ErrUnknownType) {
+			sleep(ctx, time.Second) // or a worker would spin on it until a newer one takes it
+		}
 		x.writer.Abandon()
 		return nil, err
 	}
@@ -69,8 +72,9 @@ func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResum
 
 func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (err error) {
 	var damage *damageError
-	if x.state, err = x.r.load(ctx, x.row); errors.As(err, &damage) {
-		return x.failDamaged(ctx, damage)
+	x.state, err = x.r.load(ctx, x.row)
+	if errors.As(err, &damage) || errors.Is(err, journal.ErrUnknownType) && x.row.Cancel {
+		return x.failDamaged(ctx, err)
 	} else if err != nil {
 		return err
 	}

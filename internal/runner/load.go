@@ -33,7 +33,9 @@ func (r *Runner) Events(ctx context.Context, id string, after int64, visit func(
 		}
 		for _, stored := range page {
 			event, err := journal.Decode(id, stored)
-			if err != nil {
+			if errors.Is(err, journal.ErrUnknownType) {
+				return fmt.Errorf("run %s was written by a later version of troupe, so upgrade this one: %w", id, err)
+			} else if err != nil {
 				return &damageError{id, err}
 			}
 			if err := visit(event); err != nil {

@@ -109,7 +109,7 @@ func TestChildLeftBehindByAFailedParentCancelsItself(t *testing.T) {
 	r.chain(journal.Limits{})
 	waiting := r.run(task("go"))
 	writer := must(r.store.Claim(t.Context(), waiting.ID, nil))
-	if err := writer.Append(t.Context(), store.Change{State: store.Ready, Events: []store.Event{{Type: "garbage"}}}); err != nil {
+	if err := writer.Append(t.Context(), store.Change{State: store.Ready, Events: []store.Event{{Type: "tool.finished", Data: []byte("{")}}}); err != nil {
 		t.Fatal(err)
 	}
 	r.restart()
