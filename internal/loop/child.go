@@ -109,6 +109,7 @@ func (s *State) inherits(a *Agent, limit string) bool {
 // takeOver goes on from where the child before stopped. What that one used has been reported.
 func (s *State) takeOver(stopped run) {
 	s.Turns, s.ToolCalls, s.round = stopped.Turns, stopped.ToolCalls, stopped.round
+	s.takenOver = spending{stopped.takenOver.usage.Add(stopped.Usage), stopped.takenOver.time + stopped.Active}
 	s.resume(&journal.RunResumed{Requested: true})
 }
 

@@ -29,6 +29,26 @@ func (b Budget) exhausted() string {
 	return ""
 }
 
+// spending is what counts against a budget.
+type spending struct {
+	usage model.Usage
+	time  time.Duration
+}
+
+// deductFrom leaves a little of each limit that is set, since zero would lift it.
+func (s spending) deductFrom(l journal.Limits) journal.Limits {
+	if l.Tokens > 0 {
+		l.Tokens = max(l.Tokens-s.usage.InputTokens-s.usage.OutputTokens, 1)
+	}
+	if l.Cost > 0 && s.usage.CostUSD > 0 {
+		l.Cost = max(l.Cost-s.usage.CostUSD, 1e-9)
+	}
+	if l.Time > 0 && s.time > 0 {
+		l.Time = max(l.Time-journal.Millis(s.time), journal.Millis(time.Millisecond))
+	}
+	return l
+}
+
 // Exhausted names the limit that forbids another model call, if one does.
 func (s *State) Exhausted(w *World) string {
 	limits := s.Limits(w.Agent)

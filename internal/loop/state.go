@@ -35,6 +35,8 @@ type run struct {
 	// Active is the time spent on models, tools and children, overlaps counted once.
 	Active    time.Duration
 	busyUntil time.Time
+	// takenOver is what was used by the children whose work this one goes on with.
+	takenOver spending
 
 	instructions string
 	digest       string
@@ -180,7 +182,7 @@ func (s *State) spend(end time.Time, d journal.Millis, u model.Usage) {
 
 // Limits returns the limits in force.
 func (s *State) Limits(a *Agent) journal.Limits {
-	l := s.overrides.Or(a.Limits)
+	l := s.takenOver.deductFrom(s.overrides.Or(a.Limits))
 	l.Depth = cmp.Or(s.Started.Ancestry.MaxDepth, l.Depth)
 	if left := s.Started.Ancestry.TimeLeft; left > 0 && (l.Time == 0 || left < l.Time) {
 		l.Time = left

@@ -80,6 +80,22 @@ func TestATreeThatItsBudgetStoppedGoesOnWithNothingRepeated(t *testing.T) {
 	}
 }
 
+func TestAChildsOwnBudgetHoldsWhenItsTreeIsResumed(t *testing.T) {
+	for name, limits := range map[string]journal.Limits{"tokens": {Tokens: 40}, "cost": {Cost: 0.035}} {
+		r, lead := newRig(t), plays(calls("child"+job), says("all done"))
+		child := plays(calls("read"))
+		r.define(loop.Agent{Members: members("child"), Limits: journal.Limits{Tokens: 20}}, lead)
+		r.define(loop.Agent{Name: "child", Limits: limits}, child)
+		id := r.run(task("go")).ID
+		r.expect(r.resume(id, Resumption{Limits: journal.Limits{Tokens: 30}}), journal.LimitReached)
+		r.expect(r.resume(id, Resumption{Limits: journal.Limits{Tokens: 1000}}), journal.Completed)
+		contains(t, lead.heard(), "it reached its limit on "+name)
+		if len(child.requests) != 4 {
+			t.Errorf("a limit on %s that pays for 4 replies allowed %d", name, len(child.requests))
+		}
+	}
+}
+
 func TestGuardsComeFromTheRunsOwnAncestry(t *testing.T) {
 	r, child := newRig(t), plays(calls("child"+job, "main"+job, "other"+job, "other"), says("done"))
 	r.define(loop.Agent{Members: members("child"), Limits: journal.Limits{Depth: 2}}, plays(calls("child"+job), says("done")))
