@@ -335,6 +335,17 @@ func TestALiveModelGetsRecordedResultsAndTouchesNothing(t *testing.T) {
 	}
 }
 
+func TestALiveModelMayGoOnPastARecordedCancel(t *testing.T) {
+	r := newRig(t, scripted(`[{call: {tool: orders__get}}, {call: {tool: orders__refund}}, Done.]`)+"    approve: [orders__refund]\n")
+	cancelled, err := r.runner().Cancel(r.Context(), r.run(runner.Input{}).ID)
+	r.must(err)
+	r.save(cancelled)
+	r.write("troupe.yaml", scripted(`[{call: {tool: orders__get}}, Done.]`))
+	contains(t, strings.Join(r.passes(Options{LiveModel: true}).Notes, "\n"), "only its calls are compared")
+	r.write("troupe.yaml", scripted(`[Done.]`))
+	r.fails(Options{LiveModel: true}, "an expected call is not made")
+}
+
 // BenchmarkThousandTenTurnTests reads and replays 1,000 files in each iteration. With -cpu 1, its time is CPU time.
 func BenchmarkThousandTenTurnTests(b *testing.B) {
 	r := newRig(b, scripted(`[{call: {tool: orders__get, arguments: {id: "{{ turn }}", fields: [status, total, items]}}, repeat: 9}, The orders are all on their way.]`))

@@ -189,8 +189,13 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 	if !s.LiveModel || len(now.Earlier) < len(t.Earlier) {
 		first = firstDifference(t, now)
 	}
+	expect := t.Expect
+	if s.LiveModel && expect.Status == journal.Cancelled && result.Status != journal.Cancelled {
+		expect = Expect{Position: expect.Position, Calls: expect.Calls, AnyOrder: expect.AnyOrder, NotCalled: expect.NotCalled}
+		result.Notes = append(result.Notes, "the recorded run was cancelled and this one was not, so only its calls are compared")
+	}
 	if result.Differences = []*Difference{first}; first == nil {
-		result.Differences = t.Expect.check(&now.Run)
+		result.Differences = expect.check(&now.Run)
 	}
 	var drift []string
 	if !s.LiveModel {
