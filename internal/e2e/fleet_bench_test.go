@@ -11,8 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/troupe/troupe/internal/journal"
 )
 
 const (
@@ -37,6 +40,30 @@ func BenchmarkFleet(b *testing.B) {
 		for workers := 1; workers <= 3; workers++ {
 			b.Run(fmt.Sprintf("runs=%d/workers=%d", stored, workers), func(b *testing.B) { f.measure(b, api, workers) })
 		}
+	}
+}
+
+// BenchmarkTakeover times how long a struck worker's run takes to move to another.
+func BenchmarkTakeover(b *testing.B) {
+	for _, strike := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		b.Run(strike.String(), func(b *testing.B) {
+			var slowest time.Duration
+			for b.Loop() {
+				f := newFleet(b)
+				api, worker := f.node("api"), f.node("worker")
+				id := api.submit("thinker", "why")
+				api.await(id, journal.Running)
+				f.node("worker")
+				worker.signal(strike)
+				struck := time.Now()
+				eventually(b, "a takeover", func() (moved bool) {
+					f.sql(`SELECT count(*) > 0 FROM events WHERE type = 'run.resumed'`, &moved)
+					return moved
+				})
+				slowest = max(slowest, time.Since(struck))
+			}
+			b.ReportMetric(slowest.Seconds(), "slowest-s")
+		})
 	}
 }
 

@@ -154,6 +154,12 @@ func (n *node) await(id string, status journal.Status) (result runner.Result) {
 	return result
 }
 
+// approveNext approves what a run next waits for.
+func (n *node) approveNext(id string) {
+	n.t.Helper()
+	n.call("POST", "/v1/approvals/"+n.await(id, journal.Waiting).Waiting[0].ID, `{"decision": "approve"}`)
+}
+
 // journal follows a run to its end.
 func (n *node) journal(id string) string {
 	n.t.Helper()

@@ -74,30 +74,24 @@ func TestFleetTakesRunsFromKilledAndFrozenWorkers(t *testing.T) {
 	f := newFleet(t)
 	api := f.node("api")
 	killed := f.node("worker", "--max-running", "1")
-	runs := map[string]string{"killed": api.submit("writer", "killed")}
+	runs := []string{api.submit("writer", "killed")}
 	f.awaitWrite("killed 1")
 	killed.kill()
-	struck := map[string]time.Time{"killed": time.Now()}
 
 	frozen := f.node("worker", "--max-running", "1")
-	runs["frozen"] = api.submit("writer", "frozen")
+	runs = append(runs, api.submit("writer", "frozen"))
 	f.awaitWrite("frozen 1")
 	frozen.signal(syscall.SIGSTOP)
-	struck["frozen"] = time.Now()
+	var lease time.Duration
+	if f.sql(`SELECT max(length) FROM leases`, &lease); lease > 15*time.Second {
+		t.Errorf("a lease of %v leaves too little of the 20 s in which a run must move", lease)
+	}
 
 	heir := f.node("worker")
 	journals := map[string]string{}
-	for fate, id := range runs {
+	for _, id := range runs {
 		// The model asks to write again after an unknown outcome, which takes an approval.
 		api.await(id, journal.Waiting)
-		for _, e := range f.troupe(0, "runs", "show", id, "--events").events() {
-			if _, resumed := e.Body.(*journal.RunResumed); resumed {
-				took := e.Time.Sub(struck[fate])
-				if t.Logf("the %s worker's run moved in %v", fate, took); took > 20*time.Second {
-					t.Error("that is more than 20 s")
-				}
-			}
-		}
 		journals[id] = f.troupe(0, "runs", "show", id, "--events").says(`"run.resumed"`, `"outcome":"unknown"`).stdout.String()
 	}
 	heir.stop()
@@ -213,6 +207,23 @@ func TestFleetCarriesOnWhatWasCopiedFromSQLite(t *testing.T) {
 	var left int
 	if f.sql(`SELECT count(*) FROM events`, &left); left > 0 {
 		t.Errorf("pruning left %d events", left)
+	}
+}
+
+func TestFleetForksARunAndAsksAfresh(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	n := f.node("all")
+	original := n.submit("office", "rent")
+	n.approveNext(original)
+	before := n.journal(original)
+
+	fork := f.troupe(4, "runs", "fork", original, "--at", "1", "--json").result().ID
+	n.approveNext(fork) // the note, which the original wrote unasked
+	n.approveNext(fork)
+	n.await(fork, journal.Completed)
+	if got := f.read("ledger.txt"); got != strings.Repeat("rent noted\nrent paid\n", 2) || n.journal(original) != before {
+		t.Errorf("the ledger has %q, and the original:\n%s", got, n.journal(original))
 	}
 }
 
