@@ -144,11 +144,7 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 		models: func() ([]model.Model, error) { return a.agentModels(agent) },
 		tools: func() (tool.Set, error) {
 			set, err := a.Tools(a.allowed(agent)...)
-			return &lintedTools{Set: set, lint: func(available []tool.Spec) {
-				for _, problem := range a.missingTools(agent, available, a.Shelf.States()) {
-					a.warnOnce("%v", pack.Problems{problem})
-				}
-			}}, err
+			return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfSlips(agent, available) }}, err
 		},
 	}, nil
 }

@@ -146,6 +146,9 @@ func fromPack(p *pack.Pack, o Options) (*App, error) {
 
 // Attach gives the App its store, which the caller still closes, after the App.
 func (a *App) Attach(s store.Store) {
+	for _, warning := range a.Pack.Warnings {
+		a.warn(warning.Error())
+	}
 	a.Shelf = shelf.New(a.servers(s), shelf.Options{
 		Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version(), Meta: a.options.CallMeta,
 	})

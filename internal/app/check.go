@@ -22,6 +22,7 @@ const (
 	StateOK        = "ok"
 	StateError     = "error"
 	StateDown      = "down"
+	StateUnlisted  = "unlisted"
 	StateDropped   = "dropped"
 	StateDisabled  = "disabled"
 	StateUnchecked = "unchecked"
@@ -98,8 +99,8 @@ func (a *App) Check(ctx context.Context, offline bool) *Report {
 	c.checkServers(ctx)
 	probes.Wait()
 	for _, m := range c.report.Models {
-		if m.Status == StateDown {
-			c.note(&c.report.Warnings, fmt.Errorf("model %s is down: %s", m.Name, m.Detail))
+		if m.Status == StateDown || m.Status == StateUnlisted {
+			c.note(&c.report.Warnings, fmt.Errorf("model %s is %s: %s", m.Name, m.Status, m.Detail))
 		}
 	}
 	for _, entry := range a.Entries() {
@@ -129,16 +130,18 @@ func (c *checker) clean(err error) string { return c.options.Redactor.String(err
 
 func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
 	entries := pack.InOrder(c.Pack.Models)
+	endpoints := map[string]string{}
 	for _, agent := range pack.InOrder(c.Pack.Agents) {
-		if all, err := c.withFallbacks(entries, agent.Model); err == nil {
-			entries = all
+		ref, _ := c.modelRef(agent) // checkAgent reports it
+		if all, err := c.withFallbacks(entries, ref); err == nil {
+			entries, endpoints[ref] = all, c.options.Endpoint
 		}
 	}
 	c.report.Models = make([]ModelState, len(entries))
 	for i, entry := range entries {
 		state := &c.report.Models[i]
 		*state = ModelState{Name: entry.Name, Provider: entry.Provider, Model: entry.Model, Status: StateUnchecked}
-		m, err := c.model(entry, "")
+		m, err := c.model(entry, endpoints[entry.Name])
 		var dropped *droppedError
 		switch {
 		case errors.As(err, &dropped):
@@ -152,8 +155,12 @@ func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
 			probes.Go(func() {
 				ctx, cancel := context.WithTimeout(ctx, modelProbeTime)
 				defer cancel()
-				state.Status = StateOK
-				if err := provider.Check(ctx, m); err != nil {
+				switch err := provider.Check(ctx, m); {
+				case err == nil:
+					state.Status = StateOK
+				case errors.As(err, new(*provider.UnlistedError)):
+					state.Status, state.Detail = StateUnlisted, c.clean(err)
+				default:
 					state.Status, state.Detail = StateDown, c.clean(err)
 				}
 			})

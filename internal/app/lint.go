@@ -2,10 +2,12 @@ package app
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/internal/contract"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/shelf"
@@ -45,34 +47,64 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(e
 		c.note(&c.report.Warnings, fmt.Errorf("agent %s calls these without asking, as they have no annotations: %s; list them under the server's read_only or the agent's approve",
 			agent.Name, strings.Join(unmarked, ", ")))
 	}
-	c.checkRules(agent, available, fail)
+	faults, doubts := c.idleRules(agent, available, c.reached)
+	fail(faults.Err())
+	c.note(&c.report.Warnings, doubts.Err())
 	return names
 }
 
-// checkRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
-func (c *checker) checkRules(agent *pack.Agent, available []tool.Spec, fail func(error)) {
-	names := append(toolNames(available), c.toolsFromTeams(agent)...)
+// idleRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
+// Those that name no one tool are only doubts, as they may be meant for tools to come.
+func (a *App) idleRules(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (faults, doubts pack.Problems) {
 	for _, rule := range agent.Approve.Rules {
-		matches := func(name string) bool { return loop.Match(rule.Tool, name) }
-		if rule.Tool == pack.Writes || !c.allReached(rule.Tool, c.reached) || slices.ContainsFunc(names, matches) {
+		list, pattern := &faults, rule.Tool
+		if pattern == pack.Writes {
+			pattern = "*"
+		}
+		if strings.ContainsAny(pattern, "*?[") {
+			list = &doubts
+		}
+		if !a.allReached(pattern, states) || a.fromTeam(agent, pattern) {
 			continue
 		}
-		problem := pack.Problems{{Position: rule.Position, Message: "approve: " + noTool(rule.Tool, names)}}
-		if strings.ContainsAny(rule.Tool, "*?[") {
-			c.note(&c.report.Warnings, problem) // it may be meant for tools to come
-		} else {
-			fail(problem)
+		var inputs []json.RawMessage
+		for _, spec := range available {
+			if loop.Match(pattern, spec.Name) {
+				inputs = append(inputs, spec.Input)
+			}
 		}
+		if inputs == nil && rule.Tool != pack.Writes {
+			list.Add(rule.Position, "approve: %s", noTool(pattern, append(toolNames(available), a.toolsFromTeams(agent)...)))
+		}
+		if rule.When == "" {
+			continue
+		}
+		if stray := contract.FieldsOf(inputs...).Stray(rule.When, "args"); stray != "" {
+			list.Add(rule.Position, "approve: for %s, %s", rule.Tool, stray)
+		}
+	}
+	return faults, doubts
+}
+
+// fromTeam reports whether a pattern names a tool that one of the agent's teams gives it.
+func (a *App) fromTeam(agent *pack.Agent, pattern string) bool {
+	return slices.ContainsFunc(a.toolsFromTeams(agent), func(name string) bool { return loop.Match(pattern, name) })
+}
+
+// warnOfSlips tells a run what check would say of an agent's tools and rules.
+func (a *App) warnOfSlips(agent *pack.Agent, available []tool.Spec) {
+	started := a.serversFor(a.allowed(agent)...)
+	states := slices.DeleteFunc(a.Shelf.States(), func(h shelf.Health) bool { return !slices.Contains(started, h.Name) })
+	faults, _ := a.idleRules(agent, available, states)
+	for _, problem := range append(a.missingTools(agent, available, states), faults...) {
+		a.warnOnce("%v", problem)
 	}
 }
 
 // missingTools returns the entries of an agent's tools that allow nothing, though their servers are up.
 func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (problems pack.Problems) {
 	for _, pattern := range agent.Tools {
-		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 {
-			continue
-		}
-		if slices.ContainsFunc(a.toolsFromTeams(agent), func(name string) bool { return loop.Match(pattern.Value, name) }) {
+		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 || a.fromTeam(agent, pattern.Value) {
 			continue
 		}
 		names := toolNames(available)

@@ -41,16 +41,23 @@ func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
 	if a.options.EveryModel != nil {
 		return []model.Model{a.options.EveryModel}, nil
 	}
+	ref, err := a.modelRef(agent)
+	if err != nil {
+		return nil, err
+	}
+	return a.modelChain(ref, a.options.Endpoint)
+}
+
+// modelRef returns the alias or PROVIDER/MODEL that an agent is to use.
+func (a *App) modelRef(agent *pack.Agent) (string, error) {
 	ref := cmp.Or(a.options.Model, agent.Model)
 	if ref == "" {
-		return nil, runner.Invalid("no model is chosen: give --model PROVIDER/MODEL, such as --model ollama/llama3.2")
+		return "", runner.Invalid("no model is chosen: give --model PROVIDER/MODEL, such as --model ollama/llama3.2")
 	}
 	if _, err := a.Pack.Model(ref); err != nil && a.options.Endpoint != "" {
 		ref = "openai-compat/" + ref // an endpoint and a bare name leave no doubt
-	} else if err != nil && !strings.Contains(ref, "/") {
-		return nil, runner.Invalid("%v (a model that is no alias needs its provider, as in ollama/%s)", err, ref)
 	}
-	return a.modelChain(ref, a.options.Endpoint)
+	return ref, nil
 }
 
 func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {

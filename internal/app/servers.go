@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -28,12 +29,7 @@ func (a *App) addServers() error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
-		a.warn(pack.Problems{warning}.Error())
-	}
-	if a.Pack.Servers == nil {
-		a.Pack.Servers = map[string]*pack.Server{}
-	}
+	a.Pack.Warnings = append(a.Pack.Warnings, warnings...)
 	for _, server := range pack.InOrder(servers) {
 		if a.Pack.Servers[server.Name] != nil {
 			return runner.Invalid("both the pack and %s have a server named %s: rename one", a.options.MCPConfig, server.Name)
@@ -82,11 +78,24 @@ func (a *App) servers(records store.Records) []shelf.Server {
 
 // builtin returns one of the servers that need no team. Its settings come from env, and then the environment.
 func (a *App) builtin(name string, env map[string]string, records store.Records) (tool.Set, error) {
+	for _, variable := range slices.Sorted(maps.Keys(env)) {
+		if name != "tools" {
+			return nil, fmt.Errorf("%s has no settings: remove env", name)
+		} else if !slices.Contains(webtools.Settings(), variable) {
+			return nil, fmt.Errorf("unknown setting %q%s", variable, suggest.Hint(variable, webtools.Settings()))
+		}
+	}
 	switch name {
 	case "toolbox":
 		return toolbox.New(), nil
 	case "tools":
-		return webtools.New(func(variable string) string { return cmp.Or(env[variable], a.Pack.Getenv(variable)) })
+		return webtools.New(func(variable string) string {
+			value := cmp.Or(env[variable], a.Pack.Getenv(variable))
+			if variable == "SHELL_WORKDIR" && value != "" {
+				return a.Pack.Resolve(value) // and not from wherever the run is carried on
+			}
+			return value
+		})
 	case "team-fs":
 		return teamfs.New(teamfs.Options{Root: workspaces(a.options.DataDir)}), nil
 	case "mem-mcp":

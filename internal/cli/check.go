@@ -21,7 +21,7 @@ func (s *session) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate the pack, reach its servers and models, and print the wiring", Args: takes(),
 		Long:    "Validate the pack, reach its servers and models, and print the wiring. It spends no tokens.\nThe exit code is 2 on any error.",
-		Example: "  troupe check\n  troupe check --station production --offline",
+		Example: "  troupe check\n  troupe check --station production --offline\n  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			report, err := s.check(ctx, offline)
 			if problems := (pack.Problems{}); errors.As(err, &problems) && s.json {
@@ -43,8 +43,7 @@ func (s *session) checkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "start no server, and reach no model or database")
-	cmd.Flags().BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
-	s.addServerFlag(cmd)
+	s.addModelFlags(cmd)
 	return cmd
 }
 

@@ -6,11 +6,15 @@ import (
 	"embed"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/pack"
 )
 
 //go:embed starter
@@ -25,7 +29,8 @@ func (s *session) initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for name := range files {
+			// A troupe.yaml would hide any other pack in its folder.
+			for _, name := range slices.AppendSeq(pack.MainFiles(), maps.Keys(files)) {
 				if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 					return usage("%s already exists, and init overwrites nothing: name a new folder, as in troupe init hello", filepath.Join(dir, name))
 				}

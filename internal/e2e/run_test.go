@@ -72,6 +72,7 @@ func TestMistakesSayWhatToDoNext(t *testing.T) {
 		"runs list --database-url mysql://x": "postgres://",
 		"runs lst":                           `did you mean "list"?`,
 		"runs show zzz":                      "troupe runs list",
+		"-v":                                 "unknown shorthand",
 		"rnu":                                "run",
 		"run --model openai-compat/x --endpoint http://models.invalid/v1 hi":          "--allow-insecure-http",
 		"run --model openai-compat/x --endpoint http://127.0.0.1:1 --limit cost=1 hi": "price",

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -32,6 +33,8 @@ type Agent struct {
 	Output       json.RawMessage `json:"output"`                       // A JSON Schema of the answer, or the path of one.
 	Examples     []string        `json:"examples"`                     // Prompts that the console offers.
 	Context      Context         `json:"context"`                      // How the run keeps within the model's window.
+
+	outputFields contract.Fields
 }
 
 // Limits bound a run.
@@ -125,12 +128,9 @@ func (l *loader) checkAgent(a *Agent) {
 		l.require(&a.Entry, "model")
 	}
 	l.checkModelRef(a.Model, a.At("model"))
-	if a.has("prompt") && a.has("instructions") {
-		l.problems.Add(a.At("prompt"), "an agent has instructions or a prompt file, not both")
-	} else if a.Prompt != "" {
-		a.Instructions, _ = l.readReferenced(a.Prompt, a.At("prompt"))
-	}
+	l.readInstructions(a)
 	a.Input, a.Output = l.schema(a.node.Get("input")), l.schema(a.node.Get("output"))
+	a.outputFields = contract.FieldsOf(a.Output)
 	for _, glob := range a.Tools {
 		l.checkTool(glob.Value, glob.Position)
 	}
@@ -139,9 +139,34 @@ func (l *loader) checkAgent(a *Agent) {
 	}
 }
 
+// readInstructions reads the prompt file, and finds either key used for the other.
+func (l *loader) readInstructions(a *Agent) {
+	isFile := func(path string) bool {
+		info, err := os.Stat(l.shown(path))
+		return err == nil && !info.IsDir()
+	}
+	switch at := a.At("prompt"); {
+	case a.has("prompt") && a.has("instructions"):
+		l.problems.Add(at, "an agent has instructions or a prompt file, not both")
+	case strings.ContainsAny(a.Prompt, " \n") && !strings.HasSuffix(a.Prompt, ".md") && !isFile(a.Prompt):
+		l.problems.Add(at, "prompt is the path of a file, and there is no such file; text goes under instructions")
+	case a.Prompt != "":
+		var ok bool
+		if a.Instructions, ok = l.readReferenced(a.Prompt, at); ok && isBlank(a.Instructions) {
+			l.Warnings.Add(at, "the file %q is empty, so the agent has no instructions", a.Prompt)
+		}
+	case a.Instructions != "" && isFile(a.Instructions):
+		l.Warnings.Add(a.At("instructions"), "the model gets this path, and not what the file holds; a path goes under prompt")
+	}
+}
+
 // schema returns a contract that is given inline or by its path.
 func (l *loader) schema(n *node) json.RawMessage {
 	if n.Absent() || n.AllUnset() != nil {
+		return nil
+	}
+	if slices.Contains([]string{"json", "text", "object", "string"}, n.Text) {
+		l.problems.Add(n.Position, "a contract is a JSON Schema such as {type: object}, or the path of one; plain text needs none")
 		return nil
 	}
 	if n.Kind == strictyaml.Scalar {
@@ -156,6 +181,9 @@ func (l *loader) schema(n *node) json.RawMessage {
 	schema := n.JSON()
 	if _, err := contract.Compile(schema); err != nil {
 		l.problems.Add(n.Position, "this is not a usable JSON Schema: %v", err)
+	}
+	for _, slip := range contract.Slips(schema) {
+		l.Warnings.Add(n.Position, "%s", slip)
 	}
 	return schema
 }

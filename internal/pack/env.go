@@ -55,13 +55,17 @@ func (p *Pack) Environ() []string {
 	return environ
 }
 
-// readDotenv reads .env by hand, because the usual library expands the $ in a password
-// and quotes values in its errors.
 func (l *loader) readDotenv() {
 	path := l.shown(".env")
 	if info, err := os.Stat(path); err != nil || info.IsDir() { // Python keeps virtual environments there
 		return
 	}
+	l.readSettings(path, func(name, value string) { l.env.dotenv[foldVariable(name)] = value })
+}
+
+// readSettings reads a file like .env by hand, because the usual library expands the $ in a
+// password and quotes values in its errors.
+func (l *loader) readSettings(path string, set func(name, value string)) {
 	text, problems := strictyaml.ReadText(path, maxFileBytes)
 	l.problems = append(l.problems, problems...)
 	for at := (Position{File: path, Line: 1, Column: 1}); text != ""; {
@@ -69,7 +73,7 @@ func (l *loader) readDotenv() {
 		if fault != "" {
 			l.problems.Add(at, "%s", fault)
 		} else if name != "" {
-			l.env.dotenv[foldVariable(name)] = value
+			set(name, value)
 		}
 		at.Line += strings.Count(text[:len(text)-len(rest)], "\n")
 		text = rest

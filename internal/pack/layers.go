@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/suggest"
 )
 
 // namedFile is a file whose name, less its extension, names an agent or a station.
@@ -49,6 +50,35 @@ func (l *loader) readStation() *node {
 	return nil
 }
 
+// checkStation finds entries that were meant to change one of the pack's, but miss its name.
+// As new entries they would leave that one as it is, without the station's limits or rules.
+func (l *loader) checkStation(root, station *node) {
+	const maxComparisons = 100_000 // of names, in one section
+	for section, defining := range map[string][]string{
+		"models": {"provider"}, "servers": {"command", "url", "builtin"}, "agents": {"instructions", "prompt"},
+		"teams": {"entry", "steps"}, "users": {"token"},
+	} {
+		ours, theirs := root.Get(section), station.Get(section)
+		if ours == nil || theirs == nil || len(ours.Fields)*len(theirs.Fields) > maxComparisons {
+			continue
+		}
+		var known []string
+		for _, f := range ours.Fields {
+			known = append(known, f.Key)
+		}
+		theirs.Fields = slices.DeleteFunc(theirs.Fields, func(f strictyaml.Field) bool {
+			if slices.Contains(known, f.Key) || slices.ContainsFunc(defining, func(key string) bool { return f.Value.Get(key) != nil }) {
+				return false
+			}
+			near, missed := suggest.Nearest(f.Key, known)
+			if missed {
+				l.problems.Add(f.Position, "the pack has no %q under %s to change; did you mean %q?", f.Key, section, near)
+			}
+			return missed
+		})
+	}
+}
+
 // addAgentFiles puts the agents of agents/ under the key agents.
 func (l *loader) addAgentFiles(root *node) {
 	files := l.list("agents", ".yaml", ".yml", ".md")
@@ -75,8 +105,10 @@ func (l *loader) addAgentFiles(root *node) {
 	}
 }
 
+func isMarkdown(path string) bool { return strings.EqualFold(filepath.Ext(path), ".md") }
+
 func (l *loader) readAgent(path string) *node {
-	if !strings.EqualFold(filepath.Ext(path), ".md") {
+	if !isMarkdown(path) {
 		return l.parse(path)
 	}
 	text, problems := l.text(path)

@@ -33,7 +33,9 @@ func Load(path string, opts Options) (*Pack, error) {
 	l.readDotenv()
 	root := l.readMain(file)
 	if root != nil {
-		root = strictyaml.Merge(root, l.readStation())
+		station := l.readStation()
+		l.checkStation(root, station)
+		root = strictyaml.Merge(root, station)
 	}
 	if !l.unreadable { // else what is missing would look like mistakes in the rest
 		l.decode(root)
@@ -55,11 +57,16 @@ func Empty(opts Options) *Pack {
 	return l.Pack
 }
 
+// MainFiles returns the names that make a folder a pack. The first that is there counts.
+func MainFiles() []string {
+	return []string{"troupe.yaml", "troupe.yml", "team.package.json", "agent.package.json"}
+}
+
 func locate(path string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return path, nil //nolint:nilerr // reading the file reports it
 	}
-	for _, name := range []string{"troupe.yaml", "troupe.yml", "team.package.json", "agent.package.json"} {
+	for _, name := range MainFiles() {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return filepath.Join(path, name), nil
 		}
@@ -106,13 +113,17 @@ func newLoader(file string, opts Options) (*loader, error) {
 	return &loader{Pack: p, dataDir: opts.DataDir, resolver: opts.Resolve, shownDir: filepath.Dir(file), digest: sha256.New()}, nil
 }
 
-// resolve makes a path in the pack absolute.
-func (l *loader) resolve(path string) string { return under(l.Dir, path) }
+// Resolve makes a path in the pack absolute. A leading ~/ is the home folder.
+func (p *Pack) Resolve(path string) string { return p.under(p.Dir, path) }
 
 // shown gives a path in the pack as the user would type it.
-func (l *loader) shown(path string) string { return under(l.shownDir, path) }
+func (l *loader) shown(path string) string { return l.under(l.shownDir, path) }
 
-func under(dir, path string) string {
+func (p *Pack) under(dir, path string) string {
+	home := cmp.Or(p.Getenv("HOME"), p.Getenv("USERPROFILE"))
+	if first, rest, _ := strings.Cut(filepath.ToSlash(path), "/"); first == "~" && home != "" {
+		return filepath.Join(home, rest)
+	}
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -171,12 +182,19 @@ func (l *loader) keepMap(n *node, problems Problems) *node {
 }
 
 func (l *loader) readMain(file string) *node {
-	root := l.parse(file)
+	read := l.parse
+	if isMarkdown(file) {
+		read = l.readAgent
+	}
+	root := read(file)
 	switch {
 	case root == nil:
 		return nil
 	case isPMCP(root):
 		return l.fromPMCP(root)
+	case isMarkdown(file), root.Get("model") != nil && root.Get("agents") == nil && filepath.Base(l.Dir) == "agents":
+		const fix = "this is one agent, and not a pack: keep it in agents/ beside a troupe.yaml, name the folder of that, and pick it with -a"
+		return l.keep(nil, Problems{{Position: Position{File: file}, Message: fix}})
 	}
 	l.addAgentFiles(root)
 	if len(root.Fields) == 0 {
@@ -195,6 +213,7 @@ func (l *loader) decode(root *node) {
 			return
 		}
 	}
+	root.Walk(l.checkBraces)
 	l.problems = append(l.problems, strictyaml.Expand(root, l.Getenv)...)
 	d := strictyaml.Decoder{Spellings: spellings()}
 	d.Decode(root, l.Pack)
@@ -204,6 +223,14 @@ func (l *loader) decode(root *node) {
 	}
 	l.problems = append(l.problems, d.Problems...)
 	l.check(root)
+}
+
+// checkBraces warns of a value that a shell would take for a variable. As a token, it is one that anyone can guess.
+func (l *loader) checkBraces(n *node) {
+	name, ok := strings.CutPrefix(strings.TrimPrefix(n.Text, "Bearer "), "$")
+	if ok && !n.Verbatim && strictyaml.IsVariableName(name) && (name == strings.ToUpper(name) || l.Getenv(name) != "") {
+		l.Warnings.Add(n.Position, "this is taken as typed: a variable needs braces, as in ${NAME}")
+	}
 }
 
 // finish returns the problems, and takes the secrets out of them and of the warnings.

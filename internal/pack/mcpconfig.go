@@ -36,7 +36,7 @@ func (l *loader) fromMCPConfig(root *node) *node {
 	servers := &node{Kind: strictyaml.Map, Position: root.Position}
 	theirs := cmp.Or(root.Get("mcpServers"), root.Get("servers"), root.Get("mcp").Get("servers"))
 	if !theirs.Is(strictyaml.Map) {
-		l.problems.Add(root.Position, `the file has no map of "mcpServers" or "servers"`)
+		l.problems.Add(root.Position, `the file has no map of "mcpServers" or "servers" at its top level`)
 		return servers
 	}
 	l.replaceEditorVariables(theirs)
@@ -96,6 +96,10 @@ func (l *loader) respell(server *node) {
 			timeout.Text += "s"
 		}
 	}
+	if enabled := server.Take("enabled"); enabled != nil && strings.EqualFold(enabled.Text, "false") {
+		server.Set("disabled", &node{Kind: strictyaml.Scalar, Position: enabled.Position, Text: "true", Plain: true})
+	}
+	l.addEnvFile(server)
 	keys, _ := strictyaml.Keys(reflect.TypeFor[Server]())
 	server.Fields = slices.DeleteFunc(server.Fields, func(f strictyaml.Field) bool {
 		// Other hosts have keys of these names, with other meanings.
@@ -105,4 +109,24 @@ func (l *loader) respell(server *node) {
 		}
 		return foreign
 	})
+}
+
+// addEnvFile puts the variables of a server's envFile behind those of its env.
+func (l *loader) addEnvFile(server *node) {
+	file := server.Take("envFile")
+	if disabled := server.Get("disabled"); file.Absent() || disabled != nil && strings.EqualFold(disabled.Text, "true") {
+		return
+	}
+	strictyaml.Expand(file, l.Getenv) // its problems are in Unset too
+	if l.problems = append(l.problems, file.Unset...); file.Text == "" {
+		return
+	}
+	values := map[string]string{}
+	l.readSettings(l.Resolve(file.Text), func(name, value string) { values[name] = value })
+	env := &node{Kind: strictyaml.Map, Position: file.Position}
+	for _, name := range names(values) {
+		value := &node{Kind: strictyaml.Scalar, Position: file.Position, Text: values[name], Verbatim: true}
+		env.Fields = append(env.Fields, strictyaml.Field{Key: name, Position: file.Position, Value: value})
+	}
+	server.Set("env", strictyaml.Merge(env, server.Get("env")))
 }

@@ -137,11 +137,27 @@ func (p *Pack) Model(ref string) (*Model, error) {
 	if m := p.implied(ref); m != nil {
 		return m, nil
 	}
-	if provider, _, ok := strings.Cut(ref, "/"); ok && !slices.Contains(remoteProviders(), provider) {
+	if provider, name, _ := strings.Cut(ref, ":"); name != "" && slices.Contains(remoteProviders(), provider) {
+		return nil, fmt.Errorf("unknown model %q; did you mean %q?", ref, provider+"/"+name)
+	}
+	provider, name, qualified := strings.Cut(ref, "/")
+	switch {
+	case !qualified && slices.Contains(remoteProviders(), ref), qualified && name == "":
+		return nil, fmt.Errorf("%q names no model: write %s/MODEL", ref, provider)
+	case qualified:
 		return nil, fmt.Errorf("unknown provider %q in %q%s", provider, ref, suggest.Hint(provider, remoteProviders()))
 	}
-	hint := suggest.Hint(ref, append(names(p.Models), "fixed", "sampling", "PROVIDER/MODEL"))
+	aliases := append(names(p.Models), "fixed", "sampling")
+	hint := suggest.Hint(ref, aliases)
+	if _, near := suggest.Nearest(ref, aliases); !near {
+		hint += fmt.Sprintf(", or add its provider, as in %s/%s", likelyProvider(ref), ref)
+	}
 	return nil, fmt.Errorf("unknown model %q%s", ref, hint)
+}
+
+func likelyProvider(model string) string {
+	family, _, _ := strings.Cut(model, "-")
+	return cmp.Or(map[string]string{"gpt": "openai", "claude": "anthropic", "gemini": "gemini"}[family], "ollama")
 }
 
 func (p *Pack) implied(ref string) *Model {

@@ -48,9 +48,9 @@ func (l *loader) checkServer(s *Server) {
 	case "stdio":
 		s.Unset = s.unsetExcept("url", "headers", "oauth")
 		s.URL, s.Headers, s.OAuth = "", nil, nil
-		s.Cwd = l.resolve(s.Cwd)
+		s.Cwd = l.Resolve(s.Cwd)
 		if filepath.Base(s.Command) != s.Command && s.Command != "" {
-			s.Command = l.resolve(s.Command)
+			s.Command = l.Resolve(s.Command)
 		}
 	case "http", "sse":
 		s.Unset = s.unsetExcept("command", "args", "env", "cwd", "builtin")

@@ -122,6 +122,7 @@ func (l *loader) checkTeam(t *Team) {
 		l.missing(&t.Entry, "entry or steps")
 	}
 	l.gatherMembers(t)
+	l.checkReviews(t.Steps)
 	roles := slugs{}
 	for _, h := range t.Humans {
 		roles.add(h.Role, h.Position, &l.problems)
@@ -133,7 +134,20 @@ func (l *loader) checkTeam(t *Team) {
 	}
 	t.Builtins = slices.DeleteFunc(t.Builtins, isBlank)
 	if t.Workspace != "" {
-		t.Workspace = l.resolve(t.Workspace)
+		t.Workspace = l.Resolve(t.Workspace)
+	}
+}
+
+// checkReviews finds an until that reads what its reviewer's contract lacks, before the rounds are paid for.
+func (l *loader) checkReviews(steps []Step) {
+	for _, s := range steps {
+		l.checkReviews(s.Parallel)
+		if s.Review == nil || l.Agents[s.Review.By] == nil || l.problems.Full() {
+			continue
+		}
+		if stray := l.Agents[s.Review.By].outputFields.Stray(s.Review.Until, "output"); stray != "" {
+			l.problems.Add(s.Position, "until: for %s, %s", s.Review.By, stray)
+		}
 	}
 }
 

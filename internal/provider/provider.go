@@ -115,7 +115,7 @@ func extraBody(raw json.RawMessage, history string) (extra wire.Object, err erro
 }
 
 // Check reports whether a model's server answers and takes its key. It spends no tokens.
-// A model with no server is always well.
+// A model with no server is always well. An [UnlistedError] is only a doubt.
 func Check(ctx context.Context, m model.Model) error {
 	client, ok := m.(*wire.Client)
 	if !ok {
@@ -125,7 +125,9 @@ func Check(ctx context.Context, m model.Model) error {
 	if err != nil {
 		return err
 	}
-	if info := client.Info(); info.Provider == "ollama" && !ollama.Lists(list, info.ID) {
+	if info := client.Info(); info.Provider != "ollama" {
+		return checkListed(list, info)
+	} else if !ollama.Lists(list, info.ID) {
 		return wire.Fail(model.Permanent, "Ollama has no model %s: run `ollama pull %[1]s`", info.ID)
 	}
 	return nil

@@ -12,7 +12,15 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// New returns the server's tools, set up from the variables that docs/builtins.md lists.
+// Settings returns the variables that New reads.
+func Settings() []string {
+	return []string{
+		"SEARCH_PROVIDER", "SEARCH_API_KEY", "SEARCH_BASE_URL", "WEATHER_BASE_URL", "GEOCODING_BASE_URL",
+		"SHELL_ALLOWLIST", "SHELL_WORKDIR", "SHELL_ALLOW_UNCONFINED",
+	}
+}
+
+// New returns the server's tools, set up from its [Settings].
 func New(getenv func(string) string) (tool.Set, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	search, searchErr := newSearch(env)

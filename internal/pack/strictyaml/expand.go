@@ -88,7 +88,7 @@ func (e *expander) resolve(placeholder string, depth int) (string, error) {
 		placeholder = strings.TrimPrefix(placeholder, prefix)
 	}
 	name, fallback, hasDefault := strings.Cut(placeholder, ":")
-	if !isVariableName(name) {
+	if !IsVariableName(name) {
 		return "", errors.New("a placeholder is ${NAME} or ${NAME:default}; write $${ for a literal ${")
 	}
 	value := e.getenv(name)
@@ -99,13 +99,13 @@ func (e *expander) resolve(placeholder string, depth int) (string, error) {
 		return e.expand(strings.TrimPrefix(fallback, "-"), depth+1)
 	}
 	if value == "" {
-		e.node.Unset.Add(e.node.Position, "%s is not set; set it in the environment or in .env", name)
+		e.node.Unset.Add(e.node.Position, "%s is not set; set it in the environment or in a pack's .env", name)
 	}
 	return value, nil
 }
 
-// isVariableName reports whether name can be that of an environment variable.
-func isVariableName(name string) bool {
+// IsVariableName reports whether name can be that of an environment variable.
+func IsVariableName(name string) bool {
 	for i, r := range name {
 		if letter := r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'; !letter && (i == 0 || r < '0' || r > '9') {
 			return false

@@ -22,6 +22,8 @@ func ParseJSON(file, text string) (*Node, Problems) {
 		message := "this is not valid JSON: " + wrong.Error()
 		if strings.Contains(message, parserGaveUp) {
 			message = fmt.Sprintf(tooDeep, MaxDepth)
+		} else if strings.Contains(message, "escape") {
+			message += `; write \\ for each \`
 		}
 		return nil, Problems{{p.advance(int(wrong.Offset) - 1), message}}
 	}

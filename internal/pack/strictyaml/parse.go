@@ -64,6 +64,10 @@ func syntaxProblem(file, text string, err error) Problem {
 		p.Message += "; indent with spaces, not tabs"
 	case strings.Contains(p.Message, "mapping values are not allowed"):
 		p.Message += `; check the indentation, and quote a value that holds ": "`
+	case strings.Contains(failed.ContextMsg, "alias"), strings.Contains(p.Message, "cannot start any token"):
+		p.Message += "; quote a value that starts with *, @, % or `"
+	case strings.Contains(line, `\`) && strings.Contains(failed.ContextMsg, "quoted scalar"):
+		p.Message += `; a \ needs 'single quotes'`
 	case failed.ContextMark.Line > 0 && failed.ContextMark.Line != failed.Mark.Line:
 		p.Message += " (" + failed.ContextMsg + " from " + failed.ContextMark.String() + ")"
 	}

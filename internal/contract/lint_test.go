@@ -1,0 +1,36 @@
+package contract
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestSlipsFindsWhatChecksNothing(t *testing.T) {
+	for schema, want := range map[string]string{
+		`{"answer": "string"}`: `#: "answer" is no keyword of JSON Schema, and checks nothing; a field goes under properties`,
+		`{"required": ["a"]}`:  "any text meets this schema; add type: object",
+		`{"type": "object", "properties": {"a": {"max_length": 1}}}`:                      `#/properties/a: "max_length" is no keyword of JSON Schema, and checks nothing; did you mean "maxLength"?`,
+		`{"x-note": 1, "type": "object", "properties": {"odd": {"const": {"odder": 1}}}}`: "",
+	} {
+		if got := strings.Join(Slips([]byte(schema)), "\n"); got != want {
+			t.Errorf("%s:\n got %s\nwant %s", schema, got, want)
+		}
+	}
+}
+
+func TestAFieldIsStrayOnlyWhereTheSchemaListsItsFields(t *testing.T) {
+	const listed = `{"properties": {"amount": {}}, "required": ["id"]}`
+	for _, c := range [][3]string{
+		{`args.id == 1 && args.amont == 2`, listed, `args has no field "amont"; did you mean "amount"?`},
+		{`args["zone"] == 1`, listed, `args has no field "zone"; choose from amount, id`},
+		{`args?.zone == 1`, listed, `args has no field "zone"; choose from amount, id`},
+		{`args.amount.cents > other.zone || args[tool]`, listed, ""},
+		{`args.zone`, `{"type": "object"}`, ""},
+		{`args.zone`, `{"properties": {}, "additionalProperties": {"type": "string"}}`, ""},
+		{`args.zone`, `{"properties": {}, "anyOf": [{}]}`, ""},
+	} {
+		if got := FieldsOf([]byte(c[1])).Stray(c[0], "args"); got != c[2] {
+			t.Errorf("%s on %s:\n got %s\nwant %s", c[0], c[1], got, c[2])
+		}
+	}
+}

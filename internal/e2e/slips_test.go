@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+func TestCheckWarnsOfAModelThatItsServerDoesNotList(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data":[{"id":"gpt-4o"}]}`)
+	}))
+	defer server.Close()
+	u := newUser(t)
+	u.write("mcp.json", `{"mcpServers": {"s": {"command": "x", "disabled": true, "autoApprove": []}}}`)
+	u.troupe(0, "check", "--model", "openai/gpt-4oo", "--endpoint", server.URL, "--mcp-config", "mcp.json").
+		says(`model openai/gpt-4oo is unlisted`, `did you mean "gpt-4o"?`, `"autoApprove" is another host's setting`)
+}
+
+func TestARuleThatGuardsNothingFailsCheckAndWarnsARun(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", `version: 1
+servers: {box: {builtin: toolbox}, other: {builtin: toolbox}}
+agents:
+  a:
+    model: fixed
+    tools: [box__*]
+    approve:
+      - {tool: box__calculate, when: args.expresion == "1"}
+      - box__word_cuont
+      - other__calculate
+    output: {requird: [a]}
+`)
+	slips := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`, `did you mean "required"?`}
+	u.troupe(2, "check").says(slips...).says("2 errors")
+	if run := u.troupe(0, "run", "hi").says(slips...); strings.Contains(run.String(), `matches "other__calculate"`) {
+		t.Errorf("a rule for a server that the run did not start is no slip:\n%s", run)
+	}
+}
+
+func TestABuiltinsSettingsAreCheckedAndItsFolderIsThePacks(t *testing.T) {
+	u := newUser(t)
+	u.write("work/beside-the-shell", "")
+	u.write("pack/work/in-the-pack", "")
+	u.write("pack/troupe.yaml", "servers: {t: {builtin: tools, env: {SHELL_WORKDIR: work, SHELL_ALLOW_UNCONFINED: true}}}")
+	u.write("pack/env/slip.yaml", "servers: {t: {env: {SHELL_ALLOW_LIST: ls}}}")
+	u.troupe(0, "tools", "call", "-f", "pack", "run_shell_safe", `{"command": "ls"}`).says("in-the-pack")
+	u.troupe(2, "check", "-f", "pack", "--station", "slip").says(`did you mean "SHELL_ALLOWLIST"?`)
+}
+
+func TestInitHidesNoOtherPack(t *testing.T) {
+	u := newUser(t)
+	u.write("agent.package.json", "{}")
+	u.troupe(2, "init").says("agent.package.json already exists")
+}
