@@ -64,6 +64,10 @@ func media(data []byte, label, name string) model.Part {
 	case strings.HasPrefix(label, "audio/"), strings.HasPrefix(label, "video/"):
 		kind = label // one container holds many codecs, so the label knows more
 	case strings.HasPrefix(kind, "text/") && utf8.Valid(data):
+		// A server that hands its SDK base64 in place of bytes has them encoded twice.
+		if inner, err := decodeBase64(string(data)); err == nil && hasSignature(label) && hasSignature(http.DetectContentType(inner)) {
+			return media(inner, label, name)
+		}
 		return model.Text(string(data))
 	case strings.HasPrefix(kind, "image/"), kind == "application/pdf":
 	case label != "" && !hasSignature(label):
@@ -159,13 +163,21 @@ func (b *block) part() (part model.Part, known bool) {
 		if r := b.Resource; r.Blob != nil {
 			return decodeMedia(*r.Blob, r.MIMEType, r.URI), true
 		}
-		return model.Text(b.Resource.Text), true
+		return model.Text(cmp.Or(b.Resource.Text, "[the resource "+b.Resource.URI+" is empty]")), true
 	}
 	return part, false
 }
 
-// decodeMedia also takes a data URL, either alphabet of base64, and missing padding.
 func decodeMedia(text, label, name string) model.Part {
+	data, err := decodeBase64(text)
+	if err != nil {
+		return model.Text(fmt.Sprintf("[%s content that is not valid base64]", cmp.Or(label, "binary")))
+	}
+	return media(data, label, name)
+}
+
+// decodeBase64 also takes a data URL, either alphabet, and missing padding.
+func decodeBase64(text string) ([]byte, error) {
 	if _, rest, ok := strings.Cut(text, ";base64,"); ok {
 		text = rest
 	}
@@ -173,11 +185,7 @@ func decodeMedia(text, label, name string) model.Part {
 	if strings.ContainsAny(text, "-_") {
 		encoding = base64.RawURLEncoding
 	}
-	data, err := encoding.DecodeString(strings.TrimRight(text, "=\r\n"))
-	if err != nil {
-		return model.Text(fmt.Sprintf("[%s content that is not valid base64]", cmp.Or(label, "binary")))
-	}
-	return media(data, label, name)
+	return encoding.DecodeString(strings.TrimRight(text, "=\r\n"))
 }
 
 // encodeObject returns a decoded JSON object as text, and {} for one that is absent.

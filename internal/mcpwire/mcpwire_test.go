@@ -35,21 +35,23 @@ func encode(t *testing.T, v any) string {
 
 func TestEveryBlockBecomesTextOrTrulyTypedMedia(t *testing.T) {
 	for raw, want := range map[string]string{
-		`{"type":"text","text":"hi"}`:                                            "hi",
-		`{"type":"image","mimeType":"image/jpeg","data":"` + png + `"}`:          "image/png",
-		`{"type":"image","data":"data:image/png;base64,` + png + `"}`:            "image/png",
-		`{"type":"image","mimeType":"image/png","data":"AAECAw"}`:                "application/octet-stream",
-		`{"type":"image","mimeType":"image/svg+xml","data":"PHN2Zy8+"}`:          "<svg/>",
-		`{"type":"image","mimeType":"image/png","data":"%%%"}`:                   "not valid base64",
-		`{"type":"image","mimeType":"image/png"}`:                                "empty image/png",
-		`{"type":"audio","mimeType":"audio/mpeg","data":"AAECAw=="}`:             "audio/mpeg",
-		`{"type":"resource_link","uri":"file:///a","name":"a"}`:                  "[resource file:///a] a",
-		`{"type":"resource","resource":{"uri":"x:","text":"body"}}`:              "body",
-		`{"type":"resource","resource":{"uri":"x:","blob":"JVBERi0xLjQ="}}`:      "application/pdf",
-		`{"type":"resource","resource":{"mimeType":"text/plain","blob":"aGk="}}`: "hi",
-		`{"type":"hologram","depth":3}`:                                          "hologram",
-		`{"type":"text","text":{"a":1}}`:                                         `{"a":1}`,
-		`null`:                                                                   "null",
+		`{"type":"text","text":"hi"}`:                                               "hi",
+		`{"type":"image","mimeType":"image/jpeg","data":"` + png + `"}`:             "image/png",
+		`{"type":"image","data":"data:image/png;base64,` + png + `"}`:               "image/png",
+		`{"type":"image","mimeType":"image/png","data":"AAECAw"}`:                   "application/octet-stream",
+		`{"type":"image","mimeType":"image/svg+xml","data":"PHN2Zy8+"}`:             "<svg/>",
+		`{"type":"image","mimeType":"image/png","data":"%%%"}`:                      "not valid base64",
+		`{"type":"image","mimeType":"image/png"}`:                                   "empty image/png",
+		`{"type":"audio","mimeType":"audio/mpeg","data":"AAECAw=="}`:                "audio/mpeg",
+		`{"type":"resource_link","uri":"file:///a","name":"a"}`:                     "[resource file:///a] a",
+		`{"type":"resource","resource":{"uri":"x:","text":"body"}}`:                 "body",
+		`{"type":"resource","resource":{"uri":"x:","blob":"JVBERi0xLjQ="}}`:         "application/pdf",
+		`{"type":"resource","resource":{"mimeType":"text/plain","blob":"aGk="}}`:    "hi",
+		`{"type":"resource","resource":{"uri":"x:"}}`:                               "x: is empty",
+		`{"type":"image","mimeType":"image/png","data":"aVZCT1J3MEtHZ29BQUFBTg=="}`: "image/png",
+		`{"type":"hologram","depth":3}`:                                             "hologram",
+		`{"type":"text","text":{"a":1}}`:                                            `{"a":1}`,
+		`null`:                                                                      "null",
 	} {
 		if p := DecodeParts(json.RawMessage("[" + raw + "]"))[0]; !strings.Contains(p.Text+p.MIME, want) {
 			t.Errorf("%s gave %+v, want %q", raw, p, want)

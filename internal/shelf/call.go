@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -191,7 +193,7 @@ type outcome struct {
 	TaskID string                   // in the newer era
 	Task   *struct{ TaskID string } // in the older
 
-	garbled json.RawMessage // the whole of a result that is none of these
+	whole json.RawMessage
 }
 
 // blocks also reads a lone block, or a string, in place of a list.
@@ -204,14 +206,28 @@ func (b *blocks) UnmarshalJSON(data []byte) error {
 
 func decodeOutcome(raw json.RawMessage) *outcome {
 	out := new(outcome)
-	if fastjson.Unmarshal(raw, out) == nil {
-		return out
+	if fastjson.Unmarshal(raw, out) != nil {
+		*out = outcome{}
+		_ = json.Unmarshal(raw, out) // it is slower, but goes on past a field of the wrong type
 	}
-	*out = outcome{} // the standard decoder is slower, but goes on past a field of the wrong type
-	if err := json.Unmarshal(raw, out); err != nil && len(out.Content) == 0 {
-		out.garbled = raw
-	}
+	out.whole = raw
 	return out
+}
+
+// garbled reports whether a result that has no content holds something in a shape of its own.
+func (out *outcome) garbled() bool {
+	var fields map[string]any
+	if json.Unmarshal(out.whole, &fields) != nil {
+		return len(out.whole) > 0
+	}
+	for _, known := range [...]string{"content", "structuredContent", "isError", "resultType", "_meta"} {
+		delete(fields, known)
+	}
+	return len(fields) > 0
+}
+
+func saysSomething(p model.Part) bool {
+	return p.Type != model.TextPart || strings.TrimSpace(p.Text) != ""
 }
 
 func (out *outcome) taskID() string {
@@ -236,11 +252,11 @@ func (out *outcome) result() *tool.Result {
 		r.Content = append(append(r.Content, model.Text("["+m.Role+"]")), m.Content...)
 	}
 	switch {
-	case len(r.Content) > 0:
+	case slices.ContainsFunc(r.Content, saysSomething):
 	case len(r.Structured) > 0:
 		r.Content = []model.Part{model.Text(string(r.Structured))}
-	case len(out.garbled) > 0:
-		r.Content = []model.Part{model.Text(string(out.garbled))}
+	case out.garbled():
+		r.Content = []model.Part{model.Text(string(out.whole))}
 	default:
 		r.Content = []model.Part{model.Text("(no output)")}
 	}

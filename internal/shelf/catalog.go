@@ -58,8 +58,8 @@ type listedTool struct {
 type page struct {
 	Tools, Resources, ResourceTemplates, Prompts []json.RawMessage
 
-	NextCursor *string
-	TTLMs      float64
+	NextCursor json.RawMessage // a string, though some servers count
+	TTLMs      any
 }
 
 // pages visits each page of a list, and returns a note if it had to stop short.
@@ -79,15 +79,16 @@ func (c *call) pages(method string, visit func(*page)) (note string, err error) 
 			return "", fmt.Errorf("its answer to %s is over the limit of %d entries or %d MiB", method, maxItems, maxMessage>>20)
 		}
 		visit(&p)
-		switch next := p.NextCursor; {
-		case next == nil, *next == "" && (seen[""] || !c.session.modern()):
+		next := string(p.NextCursor)
+		switch {
+		case next == "", next == "null", next == "false", next == `""` && (seen[next] || !c.session.modern()):
 			return "", nil
-		case seen[*next]:
+		case seen[next]:
 			return fmt.Sprintf("%s repeats a cursor, so the list may be incomplete", method), nil
 		case len(seen)+1 == maxPages:
 			return fmt.Sprintf("%s was cut off after %d pages", method, maxPages), nil
 		}
-		seen[*p.NextCursor], request = true, &params{Cursor: p.NextCursor}
+		seen[next], request = true, &params{Cursor: p.NextCursor}
 	}
 }
 
@@ -97,7 +98,8 @@ func (s *session) listTools(ctx context.Context, timeout time.Duration) (*catalo
 	defer c.close()
 	cat, ttl := &catalog{how: map[string]calling{}}, maxListLife
 	note, err := c.pages(methodListTools, func(p *page) {
-		ttl = min(ttl, time.Duration(p.TTLMs)*time.Millisecond)
+		millis, _ := p.TTLMs.(float64)
+		ttl = min(ttl, time.Duration(millis)*time.Millisecond)
 		for _, raw := range p.Tools {
 			if name, err := c.admit(cat, raw); err != nil {
 				cat.notes = append(cat.notes, fmt.Sprintf("tool %q is left out: %v", name, err))

@@ -17,7 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/shelf/child"
 )
 
-// errProbe marks a process that exited on the newer era's probe, or ignored it.
+// errProbe marks a process that ignored the newer era's probe, or did not survive it.
 var errProbe = errors.New("no answer to server/discover")
 
 // connect opens a session, by an older protocol or transport if the newer one fails.
@@ -77,7 +77,7 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 		err = session.explain(cmp.Or(context.Cause(ctx), err))
 		session.end(err)
 		session.hangUp()
-		if errors.Is(session.probeErr, errProbe) && ctx.Err() == nil {
+		if session.process != nil && session.probeErr != nil && ctx.Err() == nil {
 			return nil, errProbe
 		}
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -50,13 +51,16 @@ func (e *events) Read(p []byte) (int, error) {
 // next reads one event.
 func (e *events) next() {
 	var fields, data []byte
-	isMessage := true
+	isMessage, tooLarge := true, false
 	for e.err == nil {
 		var line []byte
 		line, e.err = readLine(e.reader)
 		if errors.Is(e.err, errTooLarge) || len(fields)+len(data)+len(line) > maxMessage {
-			e.overflow()
-			return
+			if e.via != nil {
+				e.overflow()
+				return
+			}
+			fields, data, tooLarge, e.err = nil, ends(data), true, nil // other answers follow on this stream
 		}
 		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
 			break
@@ -72,8 +76,11 @@ func (e *events) next() {
 			fields = append(append(fields, line...), '\n')
 		}
 	}
-	if isMessage {
-		data = e.sift(data)
+	switch {
+	case tooLarge:
+		data = e.sift(failureOf(data, errTooLarge))
+	case isMessage:
+		data = e.sift(decodeEvent(data))
 	}
 	if len(data) == 0 && (e.err != nil || len(fields) == 0) {
 		return // a comment, or an event that was cut off
@@ -89,20 +96,25 @@ func (e *events) next() {
 // overflow ends the stream, and with it the one call that it answers.
 func (e *events) overflow() {
 	e.err = errTooLarge
-	if e.via != nil && e.via.call != nil {
+	if e.via.call != nil {
 		e.via.call.cancel(errTooLarge)
 	}
 }
 
-// sift returns the data that the SDK should see, which is none for what is not a message.
-func (e *events) sift(data []byte) []byte {
+// decodeEvent returns nil for data that is not a message.
+func decodeEvent(data []byte) jsonrpc.Message {
 	if len(data) <= len("\n") {
 		return nil
 	}
 	msg, err := jsonrpc.DecodeMessage(data)
 	if err != nil {
-		return nil
+		return failureOf(data, invalidAnswer(data))
 	}
+	return msg
+}
+
+// sift returns the data that the SDK should see of a message, if any.
+func (e *events) sift(msg jsonrpc.Message) []byte {
 	if msg = e.session.sift(msg, e.via); msg == nil {
 		return nil
 	}
@@ -112,7 +124,7 @@ func (e *events) sift(data []byte) []byte {
 		giveUp.Stop()
 		e.err = io.EOF
 	}
-	data, _ = jsonrpc.EncodeMessage(msg) // it was decoded just now
+	data, _ := jsonrpc.EncodeMessage(msg) // it was decoded just now
 	return append(data, '\n')
 }
 
@@ -161,6 +173,9 @@ func (w *web) relay(req *http.Request, to io.Writer, reopened bool) (again bool)
 	return true
 }
 
+// codeRejected tells the SDK that a failed write costs its one message, and not the session.
+const codeRejected = -32005
+
 // legacySSE is the transport of 2024-11-05, on which all answers share one stream.
 type legacySSE struct {
 	mcp.Connection
@@ -175,5 +190,9 @@ func (l *legacySSE) Connect(ctx context.Context) (conn mcp.Connection, err error
 
 func (l *legacySSE) Write(ctx context.Context, msg jsonrpc.Message) error {
 	l.session.expect(ctx, msg)
-	return l.Connection.Write(ctx, msg)
+	err := l.Connection.Write(ctx, msg)
+	if err == nil || err == io.EOF { //nolint:errorlint // unwrapped, it is the stream that has ended
+		return err
+	}
+	return fmt.Errorf("%w: %w", err, &jsonrpc.Error{Code: codeRejected, Message: "not accepted"})
 }

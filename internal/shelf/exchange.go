@@ -37,7 +37,7 @@ type params struct {
 	Name           string                     `json:"name,omitempty"`
 	Arguments      json.RawMessage            `json:"arguments,omitempty"`
 	URI            string                     `json:"uri,omitempty"`
-	Cursor         *string                    `json:"cursor,omitempty"`
+	Cursor         json.RawMessage            `json:"cursor,omitempty"`
 	Task           *struct{}                  `json:"task,omitempty"`
 	TaskID         string                     `json:"taskId,omitempty"`
 	InputResponses map[string]json.RawMessage `json:"inputResponses,omitempty"`
@@ -93,6 +93,13 @@ func (s *session) expect(ctx context.Context, msg jsonrpc.Message) *exchange {
 	delete(s.waiting, ex.id)
 	ex.id, s.waiting[req.ID] = req.ID, ex
 	return ex
+}
+
+// awaiting returns the exchange whose answer will have this ID, if there is one.
+func (s *session) awaiting(id jsonrpc.ID) *exchange {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.waiting[id]
 }
 
 func (s *session) forget(ex *exchange) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/troupe/troupe/internal/mcpwire"
 )
 
 // TestMain lets the test binary play the programs that the tests start.
@@ -31,14 +34,15 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// fake is a server of the older era that writes its own JSON, so that it can write anything.
+// fake is a server that writes its own JSON, so that it can write anything.
 type fake struct {
 	list     func(cursor *string) string // the result of tools/list, if not the usual
 	protocol string                      // the newer era's version, to speak that
 
-	arrived atomic.Int32
-	grown   atomic.Bool
-	replies sync.Map // of channels, by the ID of a request that it sent
+	arrived, cancels atomic.Int32
+	grown            atomic.Bool
+	greeting         atomic.Value // the request that said what the client can do
+	replies          sync.Map     // of channels, by the ID of a request that it sent
 }
 
 type message struct {
@@ -64,20 +68,26 @@ func toolList(names ...string) string {
 func (f *fake) handle(line []byte, send func(string)) {
 	var m message
 	_ = json.Unmarshal(line, &m)
+	if m.Method == methodDiscover || m.Method == "initialize" {
+		f.greeting.Store(string(line))
+	}
 	result := ""
 	switch {
 	case m.Method == "":
-		reply, _ := f.replies.Load(string(m.ID))
-		reply.(chan string) <- string(line)
+		if reply, ok := f.replies.LoadAndDelete(string(m.ID)); ok {
+			reply.(chan string) <- string(line)
+		}
+	case m.Method == "notifications/cancelled":
+		f.cancels.Add(1)
 	case m.ID == nil:
-	case m.Method == methodDiscover && f.protocol != "":
+	case m.Method == methodDiscover && f.protocol == mcpwire.Modern:
 		result = `{"supportedVersions":["` + f.protocol + `"],"capabilities":{"tools":{}}}`
 	case m.Method == "initialize":
 		result = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"fake","version":"1"}}`
 	case m.Method == methodListTools && f.list != nil:
 		result = f.list(m.Params.Cursor)
 	case m.Method == methodListTools:
-		names := strings.Fields("raw echo meta env die tick huge request grow refuse")
+		names := strings.Fields("raw wire echo meta env greeting die tick hang cancels huge request grow refuse")
 		if f.grown.Load() {
 			names = append(names, "extra")
 		}
@@ -95,13 +105,20 @@ func (f *fake) handle(line []byte, send func(string)) {
 func (f *fake) call(m *message, send func(string)) string {
 	var args struct {
 		N                      int
-		Method                 string
+		Method, Line           string
 		Params, Result, Object json.RawMessage
 	}
 	_ = json.Unmarshal(m.Params.Arguments, &args)
 	switch m.Params.Name {
 	case "raw":
 		return string(args.Result)
+	case "wire":
+		send(strings.ReplaceAll(args.Line, "ID", string(m.ID)))
+		return ""
+	case "greeting":
+		return textResult(f.greeting.Load().(string))
+	case "cancels":
+		return textResult(fmt.Sprint(f.cancels.Load()))
 	case "refuse":
 		if f.grown.Swap(true) {
 			return textResult("second try")
@@ -116,16 +133,19 @@ func (f *fake) call(m *message, send func(string)) string {
 		fmt.Fprintln(os.Stderr, "out of cheese")
 		os.Exit(3)
 	case "huge":
-		return `{"content":[{"type":"text","text":"` + strings.Repeat("x", maxMessage) + `"}]}`
+		return `{"content":[{"type":"text","text":"` + strings.Repeat("x", args.N) + `"}]}`
 	case "grow":
 		f.grown.Store(true)
 		send(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
-	case "tick":
+	case "tick", "hang":
 		var meta struct{ ProgressToken json.RawMessage }
 		_ = json.Unmarshal(m.Params.Meta, &meta)
 		for i := range args.N {
 			time.Sleep(10 * time.Millisecond)
 			send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d}}`, meta.ProgressToken, i))
+		}
+		if m.Params.Name == "hang" {
+			return ""
 		}
 	case "request": // once N calls have arrived
 		for f.arrived.Add(1); int(f.arrived.Load()) < args.N; {
@@ -133,7 +153,8 @@ func (f *fake) call(m *message, send func(string)) string {
 		}
 		reply := make(chan string, 1)
 		f.replies.Store(string(m.ID), reply)
-		send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, m.ID, args.Method, args.Params))
+		request := fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, m.ID, args.Method, args.Params)
+		send(strings.Replace(request, `,"params":}`, "}", 1))
 		return textResult(<-reply)
 	}
 	return textResult(string(m.Params.Arguments))
@@ -163,12 +184,17 @@ func fakeOnStdio(name, quirk string) Server {
 }
 
 func serveFakeOnStdio(quirk string) {
-	f := new(fake)
+	f := &fake{list: lists[quirk], protocol: os.Getenv("PROTOCOL")}
 	switch quirk {
 	case "noisy":
 		fmt.Fprint(os.Stderr, strings.Repeat("a megabyte of logs\n", 60_000))
+	case "gated": // it leaves a file in its folder, and starts once there is one named "go"
+		_ = os.WriteFile(fmt.Sprint(os.Getpid()), nil, 0o600)
+		for _, err := os.Stat("go"); err != nil; _, err = os.Stat("go") {
+			time.Sleep(10 * time.Millisecond)
+		}
 	case "slow":
-		f.protocol = "2026-07-28"
+		f.protocol = mcpwire.Modern
 		time.Sleep(1500 * time.Millisecond)
 	case "broken":
 		fmt.Fprintln(os.Stderr, "API_KEY is not set")
@@ -180,8 +206,16 @@ func serveFakeOnStdio(quirk string) {
 		switch {
 		case quirk == "noisy":
 			fmt.Print("Server ready\n{\"level\":\"info\",\"id\":1}\n\n[1,2]\n{broken\n\ufeffno line break ")
+		case quirk == "echoes":
+			fmt.Printf("%sreceived: %[1]s", line)
 		case quirk == "exits" && probe:
 			os.Exit(1)
+		case quirk == "refuses and exits" && probe:
+			f.handle(line, func(text string) { fmt.Println(text) })
+			os.Exit(1)
+		case quirk == "names no request" && probe:
+			fmt.Println(`{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"not initialized"}}`)
+			return false
 		case quirk == "wedges" && probe:
 			wedged = true
 		}
@@ -189,11 +223,12 @@ func serveFakeOnStdio(quirk string) {
 	})
 }
 
-// site serves a fake over HTTP, as JSON or as events, with sessions that it can forget.
+// site serves a fake over HTTP, as JSON, as events or by legacy SSE, with sessions that it can forget.
 type site struct {
 	fake
 	*httptest.Server
-	events                      bool
+	events, legacy              bool
+	stream                      atomic.Value // of legacy SSE: the func(string) that sends on the latest
 	session, calls, connections atomic.Int32
 	before                      atomic.Pointer[func(w http.ResponseWriter, r *http.Request, body string) (handled bool)]
 	staleStatus                 int
@@ -217,7 +252,10 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	session := fmt.Sprint("s", s.session.Load())
-	switch given := r.Header.Get(sessionHeader); {
+	switch given := r.Header.Get(sessionHeader) + r.URL.Query().Get("session"); {
+	case s.legacy && r.Method == http.MethodGet:
+		s.serveStream(w, r, session)
+		return
 	case r.Method != http.MethodPost:
 		w.WriteHeader(http.StatusMethodNotAllowed)
 		return
@@ -227,15 +265,83 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.Contains(string(body), methodCallTool):
 		s.calls.Add(1)
 	}
-	w.Header().Set(sessionHeader, session)
+	if s.legacy {
+		w.WriteHeader(http.StatusAccepted)
+		go s.handle(body, s.stream.Load().(func(string)))
+		return
+	}
+	if s.protocol != mcpwire.Modern {
+		w.Header().Set(sessionHeader, session)
+	}
 	s.handle(body, func(text string) {
-		if !s.events {
+		if s.events {
+			sendEvent(w, text)
+		} else if !strings.Contains(text, "notifications/") {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(w, text)
+		}
+	})
+	if strings.Contains(string(body), `"hang"`) {
+		if <-r.Context().Done(); s.protocol == mcpwire.Modern {
+			s.cancels.Add(1) // hanging up is how this era cancels
+		}
+	}
+}
+
+func sendEvent(w http.ResponseWriter, text string) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprintf(w, ": comment\r\n\r\ndata: not json\r\n\r\nevent: message\r\ndata: {\r\ndata: %s\r\n\r\n", text[1:])
+	w.(http.Flusher).Flush()
+}
+
+func (s *site) serveStream(w http.ResponseWriter, r *http.Request, session string) {
+	out := make(chan string)
+	s.stream.Store(func(text string) {
+		select {
+		case out <- text:
+		case <-r.Context().Done():
+		}
+	})
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprintf(w, "event: endpoint\ndata: ?session=%s\n\n", session)
+	for w.(http.Flusher).Flush(); ; {
+		select {
+		case text := <-out:
+			sendEvent(w, text)
+		case <-r.Context().Done():
 			return
 		}
-		w.Header().Set("Content-Type", "text/event-stream")
-		fmt.Fprintf(w, ": comment\r\n\r\ndata: not json\r\n\r\nevent: message\r\ndata: {\r\ndata: %s\r\n\r\n", text[1:])
-		w.(http.Flusher).Flush()
-	})
+	}
+}
+
+// way is a framing, which is lines, json, events or legacy, and an era.
+type way struct{ framing, protocol string }
+
+var (
+	framings = []way{{"lines", mcpwire.Classic}, {"json", mcpwire.Classic}, {"events", mcpwire.Classic}, {"legacy", mcpwire.Classic}}
+	everyWay = append([]way{{"lines", mcpwire.Modern}, {"json", mcpwire.Modern}, {"events", mcpwire.Modern}}, framings...)
+	// webWays leaves out stdio, and streamWays what cannot send anything before its answer.
+	webWays    = slices.DeleteFunc(slices.Clone(everyWay), func(w way) bool { return w.framing == "lines" })
+	streamWays = slices.DeleteFunc(slices.Clone(everyWay), func(w way) bool { return w.framing == "json" })
+)
+
+func on(t *testing.T, ways []way, test func(*testing.T, way)) {
+	for _, w := range ways {
+		t.Run(w.framing+"/"+w.protocol, func(t *testing.T) { test(t, w) })
+	}
+}
+
+// start serves a fake this way, as server s, with one of the lists or a quirk on stdio. On stdio it has no site.
+func (w way) start(t *testing.T, quirk string) (*rig, *site) {
+	if w.framing == "lines" {
+		config := fakeOnStdio("s", quirk)
+		config.Env = map[string]string{"PROTOCOL": w.protocol}
+		return newRig(t, config), nil
+	}
+	s := newSite(t, &site{fake: fake{list: lists[quirk], protocol: w.protocol}, events: w.framing == "events", legacy: w.framing == "legacy"})
+	config := Server{Name: "s", URL: s.URL}
+	if s.legacy {
+		config.Transport = viaSSE
+	}
+	return newRig(t, config), s
 }

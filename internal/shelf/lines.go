@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,8 @@ type lines struct {
 	out     chan []byte
 	stop    func()      // ends the peer and waits for that; it may be called again
 	ended   atomic.Bool // the peer closed its end first
+
+	lastAnswer atomic.Pointer[jsonrpc.Response] // to a request of the peer's
 }
 
 func newLines(s *session, r io.Reader, w io.Writer, stop func()) *lines {
@@ -60,6 +63,9 @@ func (l *lines) Write(ctx context.Context, msg jsonrpc.Message) error {
 	}
 	if ctx.Err() != nil || l.session.ctx.Err() != nil {
 		return errHungUp
+	}
+	if answer, ok := msg.(*jsonrpc.Response); ok {
+		l.lastAnswer.Store(answer)
 	}
 	ex := l.session.expect(ctx, msg)
 	select {
@@ -101,10 +107,13 @@ func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
 func (l *lines) decode(line []byte) jsonrpc.Message {
 	if start := bytes.IndexByte(line, '{'); start >= 0 { // a log line may lack its line break
 		msg, err := jsonrpc.DecodeMessage(line[start:])
+		if err == nil && l.isEcho(msg) {
+			return nil
+		}
 		if err == nil {
 			return msg
 		}
-		if failure := failureOf(line, fmt.Errorf("its answer is not valid JSON-RPC: %s", excerpt(line))); failure != nil {
+		if failure := failureOf(line, invalidAnswer(line)); failure != nil {
 			return failure
 		}
 	}
@@ -114,27 +123,53 @@ func (l *lines) decode(line []byte) jsonrpc.Message {
 	return nil
 }
 
+// isEcho reports whether a message is troupe's own, from a server that logs what it receives.
+// Each side numbers its own requests, so an echo could pass for the answer to a call.
+func (l *lines) isEcho(msg jsonrpc.Message) bool {
+	switch msg := msg.(type) {
+	case *jsonrpc.Request:
+		ex := l.session.awaiting(msg.ID)
+		return ex != nil && ex.method == msg.Method
+	case *jsonrpc.Response:
+		if last := l.lastAnswer.Load(); last != nil && last.ID == msg.ID {
+			sent, _ := jsonrpc.EncodeMessage(last) // both have been on the wire
+			heard, _ := jsonrpc.EncodeMessage(msg)
+			return bytes.Equal(sent, heard)
+		}
+	}
+	return false
+}
+
+func invalidAnswer(data []byte) error {
+	return fmt.Errorf("its answer is not valid JSON-RPC: %s", excerpt(data))
+}
+
 // answerID finds the ID of an answer at either end of it, which is where SDKs put it.
 var answerID = sync.OnceValue(func() *regexp.Regexp {
-	const version, id = `"jsonrpc": ?"2\.0"`, `"id": ?(\d+)`
-	return regexp.MustCompile(`^\{` + version + `, ?` + id + `, ?"(?:result|error)"|^\{"(?:result|error)".*` + version + `, ?` + id + `\}\s*$`)
+	const version, id, body = `"jsonrpc":"2\.0"`, `"id":(\d+)`, `"(?:result|error)"`
+	const both = `(?:` + version + `,` + id + `|` + id + `,` + version + `)`
+	return regexp.MustCompile(`^\{(?:` + both + `,` + body + `|` + body + `.*` + both + `\}$|` + version + `,` + body + `.*,` + id + `\}$)`)
 })
 
-// failureOf fails the one call that an unreadable line answers, if that can be told.
-func failureOf(line []byte, cause error) jsonrpc.Message {
-	if len(line) > 2*lineEnds {
-		line = append(line[:lineEnds:lineEnds], line[len(line)-lineEnds:]...)
-	}
-	match := answerID().FindSubmatch(line)
+// failureOf fails the one call that an unreadable message answers, if that can be told.
+func failureOf(data []byte, cause error) jsonrpc.Message {
+	match := answerID().FindSubmatch(bytes.Join(bytes.Fields(ends(data)), nil))
 	if match == nil {
 		return nil
 	}
-	number, _ := strconv.ParseFloat(string(match[1])+string(match[2]), 64)
+	number, _ := strconv.ParseFloat(string(bytes.Join(match[1:], nil)), 64)
 	id, _ := jsonrpc.MakeID(number)
 	return &jsonrpc.Response{ID: id, Error: cause}
 }
 
-const lineEnds = 128
+// ends leaves out the middle of what is long.
+func ends(data []byte) []byte {
+	const kept = 128
+	if len(data) <= 2*kept {
+		return data
+	}
+	return slices.Concat(data[:kept], data[len(data)-kept:])
+}
 
 // readLine returns the next line, valid until the next read. Of one that is too long it keeps
 // only both ends, and returns them with errTooLarge.
@@ -147,7 +182,7 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 	for errors.Is(err, bufio.ErrBufferFull) {
 		chunk, err = r.ReadSlice('\n')
 		if line = append(line, chunk...); tooLong || len(line) > maxMessage {
-			line, tooLong = append(line[:lineEnds:lineEnds], line[len(line)-lineEnds:]...), true
+			line, tooLong = ends(line), true
 		}
 	}
 	if tooLong {

@@ -108,7 +108,7 @@ func TestChangesAreStillSeenAfterAWebServerRestarts(t *testing.T) {
 	r.names()
 	kill()
 	serve(t, addr, "node", args...)
-	eventually(t, "it is listened to again", func() bool { return r.has("ts__grow") && r.servers[0].state.Load().session.listening.Load() })
+	eventually(t, "it is listened to again", func() bool { return r.has("ts__grow") && r.session().listening.Load() })
 	r.names()
 	r.pace.relist = time.Hour
 	r.text(nil, "ts__grow", `{}`)

@@ -1,6 +1,7 @@
 package shelf
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/testenv"
@@ -69,6 +71,19 @@ func TestTheReferenceServerWorksOnEveryTransport(t *testing.T) {
 				questionsReachTheirOwnRuns(t, r)
 			}
 		})
+	}
+}
+
+func TestAWebServerThatIsKilledFailsItsOpenCallThoughItsStreamsCanBeResumed(t *testing.T) {
+	t.Parallel()
+	addr := testenv.FreeAddr(t)
+	kill := serve(t, addr, testenv.NodeProgram(t, "mcp-server-everything"), "streamableHttp")
+	r := newRig(t, Server{Name: "all", URL: "http://" + addr + "/mcp", Timeout: time.Hour})
+	_, err := r.Call(t.Context(), &tool.Call{
+		Name: "all__trigger-long-running-operation", Arguments: []byte(`{"duration":600,"steps":6000}`), Host: &cancelling{cancel: kill},
+	})
+	if contains(t, fmt.Sprint(err), "broke off"); errors.Is(err, tool.ErrNotStarted) {
+		t.Error(err)
 	}
 }
 

@@ -51,9 +51,7 @@ func (s *session) sift(msg jsonrpc.Message, via *exchange) jsonrpc.Message {
 // capture keeps an answer for its exchange. A call reads its own result, so the SDK gets an empty one.
 func (s *session) capture(reply *jsonrpc.Response, ex *exchange) jsonrpc.Message {
 	if ex == nil {
-		s.mu.Lock()
-		ex = s.waiting[reply.ID]
-		s.mu.Unlock()
+		ex = s.awaiting(reply.ID)
 	}
 	if ex == nil {
 		return reply

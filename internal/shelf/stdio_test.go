@@ -3,22 +3,43 @@ package shelf
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/testenv"
 	"github.com/troupe/troupe/tool"
 )
 
+var onStdio = []way{{"lines", mcpwire.Classic}, {"lines", mcpwire.Modern}}
+
 func TestLogsOnEitherStreamDoNotBreakAServer(t *testing.T) {
-	r := newRig(t, fakeOnStdio("s", "noisy"))
-	contains(t, r.text(nil, "s__echo", `{"n":9007199254740993}`), "9007199254740993")
+	on(t, onStdio, func(t *testing.T, w way) {
+		r, _ := w.start(t, "noisy")
+		contains(t, r.text(nil, "s__echo", `{"n":9007199254740993}`), "9007199254740993")
+		last := r.failure("s__die", `{}`, false)
+		if contains(t, last, "out of cheese"); len(last) > 2<<10 {
+			t.Errorf("the error has %d bytes", len(last))
+		}
+	})
+}
+
+func TestAServerThatLogsWhatItReceivesIsNotTakenToHaveSentIt(t *testing.T) {
+	r := newRig(t, fakeOnStdio("s", "echoes"))
+	for range 20 {
+		contains(t, r.text(nil, "s__tick", `{"n":1}`), `{"n":1}`)
+		contains(t, r.text(nil, "s__request", `{"method":"ping"}`), `"result":{}`)
+	}
 }
 
 func TestAnOlderServerIsReachedWhateverItDoesWithTheProbe(t *testing.T) {
-	for quirk, want := range map[string]string{"exits": mcpwire.Classic, "wedges": mcpwire.Classic, "slow": mcpwire.Modern} {
+	for quirk, want := range map[string]string{
+		"exits": mcpwire.Classic, "refuses and exits": mcpwire.Classic, "wedges": mcpwire.Classic, "names no request": mcpwire.Classic, "slow": mcpwire.Modern,
+	} {
 		t.Run(quirk, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, fakeOnStdio("s", quirk))
@@ -51,6 +72,39 @@ func TestServersThatAreDownCostOneWarningEachAndOnlyTheirTools(t *testing.T) {
 	contains(t, r.failure("broken__echo", `{}`, true), "API_KEY")
 }
 
+func TestServersStartAFewAtATimeAndAllGetTheirTurn(t *testing.T) {
+	dir, servers := t.TempDir(), make([]Server, 10)
+	for i := range servers {
+		servers[i] = fakeOnStdio(fmt.Sprint("s", i), "gated")
+		servers[i].Dir, servers[i].Required = dir, true
+	}
+	r := newRig(t, servers...)
+	for _, s := range r.servers {
+		s.refresh()
+	}
+	started := func() int { files, _ := os.ReadDir(dir); return len(files) }
+	eventually(t, "the first few have started", func() bool { return started() >= parallelStarts })
+	newRig(t, fakeOnStdio("s", "")).names() // as long as the others would have needed
+	if n := started(); n != parallelStarts {
+		t.Errorf("%d started at once", n)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "go"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r.names()
+}
+
+func TestAServerThatFailedToStartIsTriedAgain(t *testing.T) {
+	config := fakeOnStdio("s", "")
+	config.Dir = filepath.Join(t.TempDir(), "later")
+	r := newRig(t, config)
+	contains(t, r.failure("s__echo", `{}`, true), "does not exist")
+	if err := os.Mkdir(config.Dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "its tools appear", func() bool { return r.has("s__echo") })
+}
+
 func TestARequiredServerFailsTheList(t *testing.T) {
 	broken := fakeOnStdio("s", "broken")
 	broken.Required = true
@@ -59,18 +113,27 @@ func TestARequiredServerFailsTheList(t *testing.T) {
 }
 
 func TestADeathFailsTheCallAsUnknownAndTheServerIsRestartedAndRelisted(t *testing.T) {
-	r := newRig(t, fakeOnStdio("s", ""))
-	for range 3 {
-		r.text(nil, "s__grow", `{}`)
-		if !r.has("s__extra") {
-			t.Fatal("an announced change was not in the very next list")
+	on(t, onStdio, func(t *testing.T, w way) {
+		r, _ := w.start(t, "")
+		for range 3 {
+			r.text(nil, "s__grow", `{}`)
+			if !r.has("s__extra") {
+				t.Fatal("an announced change was not in the very next list")
+			}
+			contains(t, r.failure("s__die", `{}`, false), "exit status 3", "out of cheese")
+			contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+			if r.has("s__extra") {
+				t.Fatal("the list of the dead process was kept")
+			}
 		}
-		contains(t, r.failure("s__die", `{}`, false), "exit status 3", "out of cheese")
-		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
-		if r.has("s__extra") {
-			t.Fatal("the list of the dead process was kept")
-		}
-	}
+	})
+}
+
+func TestADeathIsNoticedThoughADescendantHoldsThePipes(t *testing.T) {
+	t.Parallel()
+	sh := testenv.Program(t, "sh", "install a shell")
+	r := newRig(t, Server{Name: "s", Timeout: time.Hour, Command: sh, Args: []string{"-c", `trap '' TERM; sleep 3600 & exec "$0" fake ""`, os.Args[0]}})
+	contains(t, r.failure("s__die", `{}`, false), "exit status 3")
 }
 
 func TestAProcessInheritsOnlyASafeEnvironment(t *testing.T) {
@@ -82,15 +145,6 @@ func TestAProcessInheritsOnlyASafeEnvironment(t *testing.T) {
 	if strings.Contains(env, "OPENAI_API_KEY") {
 		t.Error("a key was inherited")
 	}
-}
-
-func TestEveryRequestOfAServerIsAnswered(t *testing.T) {
-	r := newRig(t, fakeOnStdio("s", ""))
-	for method, want := range map[string]string{"ping": `"result":{}`, "roots/list": "-32601", "made/up": "-32601", methodSample: "sampling: true"} {
-		contains(t, r.text(nil, "s__request", `{"method":"`+method+`","params":{}}`), want)
-	}
-	h := &host{answer: `{}`}
-	contains(t, r.text(h, "s__request", `{"method":"elicitation/create","params":{"mode":"url","url":"javascript:alert(1)"}}`), "not a web address")
 }
 
 const elicit = `"method":"elicitation/create","params":{"message":"Sure?","requestedSchema":{"type":"object"}}`
@@ -114,7 +168,7 @@ func TestAQuestionThatCouldBeEitherRunsIsAskedOfNeitherAndNeverAgainInDoubt(t *t
 		t.Errorf("asked %q", asked)
 	}
 
-	clear(r.servers[0].state.Load().session.gone)
+	clear(r.session().gone)
 	for i := range 8 {
 		wg.Go(func() {
 			h := &host{run: fmt.Sprint(i), answer: fmt.Sprintf(`{"run":%d}`, i), delay: 5 * time.Millisecond}

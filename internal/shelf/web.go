@@ -77,6 +77,16 @@ func (w *web) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet && ex == nil && w.session.transport == viaHTTP {
 		return w.standalone(req), nil
 	}
+	resp, err := w.exchange(req, ex)
+	if err != nil && req.Method == http.MethodGet && ex != nil && ex.call != nil {
+		// The SDK would go on trying to resume the stream for half a minute, and then end the session.
+		ex.call.cancel(fmt.Errorf("its answer broke off, and cannot be resumed: %w", err))
+	}
+	return resp, err
+}
+
+// exchange makes a request, and returns what the SDK should see of the response.
+func (w *web) exchange(req *http.Request, ex *exchange) (*http.Response, error) {
 	resp, err := w.send(req, ex)
 	switch {
 	case err != nil:
@@ -111,7 +121,7 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 			if err = w.auth.Renew(ctx, token, resp); errors.Is(err, ErrLogin) && resp.StatusCode == http.StatusUnauthorized {
 				w.dropSession(req) // it may be the session that is no longer known
 			}
-		case isPassing(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool):
+		case isPassing(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool || req.Method == http.MethodGet):
 			resends++
 			err = sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
 		default:
@@ -181,6 +191,9 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized && !isPassing(resp.StatusCode)
 
 	dropped := w.sessionIsStale(resp.StatusCode, body, answered) && w.dropSession(req)
+	if ex != nil && ex.method == methodCallTool && w.namesSession(req) && !isPassing(resp.StatusCode) {
+		w.session.changed() // whatever the status, the next listing shows whether the session still works
+	}
 	if answered && !dropped {
 		ex.reply.Store(reply)
 		resp.Body = io.NopCloser(bytes.NewReader(body))
@@ -192,9 +205,14 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 	return nil, &statusError{code: resp.StatusCode, body: excerpt(body)}
 }
 
+// namesSession reports whether req belongs to a session, which legacy SSE names in the URL.
+func (w *web) namesSession(req *http.Request) bool {
+	return req.Header.Get(sessionHeader) != "" || w.session.transport == viaSSE && req.Method == http.MethodPost
+}
+
 // dropSession retires the session that req named, and reports whether it named one.
 func (w *web) dropSession(req *http.Request) bool {
-	if req.Header.Get(sessionHeader) == "" {
+	if !w.namesSession(req) {
 		return false
 	}
 	w.session.retire()
@@ -203,10 +221,10 @@ func (w *web) dropSession(req *http.Request) bool {
 }
 
 // sessionIsStale reports whether the server has forgotten the session. The protocol says 404,
-// and servers also say 400, 401 and 503.
+// and servers also say 400, 401, 410 and 503.
 func (w *web) sessionIsStale(status int, body []byte, answered bool) bool {
 	switch status {
-	case http.StatusNotFound, http.StatusBadRequest, http.StatusUnauthorized:
+	case http.StatusNotFound, http.StatusBadRequest, http.StatusUnauthorized, http.StatusGone:
 		text := bytes.ToLower(body)
 		return !answered || bytes.Contains(text, []byte("session")) || bytes.Contains(text, []byte("initializ"))
 	case http.StatusServiceUnavailable:

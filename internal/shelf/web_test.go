@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/testenv"
@@ -16,46 +17,6 @@ import (
 )
 
 func webRig(t testing.TB, s *site) *rig { return newRig(t, Server{Name: "s", URL: newSite(t, s).URL}) }
-
-// onEveryFraming runs a test on stdio, and on HTTP with JSON and with events.
-func onEveryFraming(t *testing.T, test func(t *testing.T, r *rig)) {
-	t.Run("lines", func(t *testing.T) { test(t, newRig(t, fakeOnStdio("s", ""))) })
-	t.Run("json", func(t *testing.T) { test(t, webRig(t, new(site))) })
-	t.Run("events", func(t *testing.T) { test(t, webRig(t, &site{events: true})) })
-}
-
-func TestAnOddResultStillReachesTheModel(t *testing.T) {
-	onEveryFraming(t, func(t *testing.T, r *rig) {
-		for result, want := range map[string]string{
-			`{"content":[]}`: "(no output)",
-			`null`:           "(no output)",
-			`{"content":[],"structuredContent":{"n":9007199254740993}}`:      `{"n":9007199254740993}`,
-			`{"content":[{"type":"hologram"},{"type":"text","text":"ok"}]}`:  "hologram\"}]\nok",
-			`{"content":[{"type":"text","text":"a\u0000b"}],"isError":true}`: "error: a\x00b",
-			`{"content":"plain"}`:                       "plain",
-			`{"content":{"type":"text","text":"lone"}}`: "lone",
-			`{"isError":"no","content":[{"type":"text","text":"caf\u00e9 \ud83d\ude00"}]}`: "café 😀",
-			`{"content":[{"type":"text","text":"\ud83d\ude00 \ud83d"}]}`:                   "😀 \ufffd",
-			`"bare"`: "bare",
-		} {
-			contains(t, r.text(nil, "s__raw", `{"result":`+result+`}`), want)
-		}
-		contains(t, r.text(nil, "s__refuse", `{"object":{"code":-32602,"message":"MCP error -32602: bad city","data":["Oslo"]}}`), `error: MCP error -32602: bad city ["Oslo"]`)
-		contains(t, r.failure("s__nothing", `{}`, true), "no tool named")
-	})
-}
-
-func TestAnAnswerOverTheSizeLimitFailsOnlyItsOwnCall(t *testing.T) {
-	onEveryFraming(t, func(t *testing.T, r *rig) {
-		r.names()
-		before := r.servers[0].state.Load().session
-		contains(t, r.failure("s__huge", `{}`, false), "32 MiB")
-		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
-		if r.servers[0].state.Load().session != before {
-			t.Error("the session was lost")
-		}
-	})
-}
 
 func TestACallCarriesItsKeyItsTraceAndTheConfiguredHeaders(t *testing.T) {
 	s := newSite(t, new(site))
@@ -85,32 +46,40 @@ func TestHeadersNeverFollowARedirectToAnotherOrigin(t *testing.T) {
 }
 
 func TestAForgottenSessionIsOpenedAgainAndTheCallSentOnce(t *testing.T) {
-	for _, status := range []int{http.StatusNotFound, http.StatusBadRequest, http.StatusUnauthorized} {
-		s := &site{staleStatus: status}
-		r := webRig(t, s)
-		r.names()
-		s.session.Add(1)
-		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
-		if s.calls.Load() != 1 {
-			t.Errorf("after %d, the tool ran %d times", status, s.calls.Load())
+	on(t, framings[1:], func(t *testing.T, w way) {
+		for _, status := range []int{http.StatusNotFound, http.StatusBadRequest, http.StatusUnauthorized, http.StatusGone} {
+			r, s := w.start(t, "")
+			s.staleStatus = status
+			r.names()
+			s.session.Add(1)
+			contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+			if s.calls.Load() != 1 {
+				t.Errorf("after %d, the tool ran %d times", status, s.calls.Load())
+			}
 		}
-	}
+	})
 }
 
-func TestASessionThatOnlyGets503IsReplaced(t *testing.T) {
-	s := &site{staleStatus: http.StatusServiceUnavailable}
-	r := webRig(t, s)
-	r.names()
-	s.session.Add(1)
-	r.failure("s__echo", `{}`, false)
-	r.failure("s__echo", `{}`, false)
-	contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+func TestASessionThatOnlyGetsSomeOtherErrorIsReplaced(t *testing.T) {
+	on(t, framings[1:], func(t *testing.T, w way) {
+		for status, lost := range map[int]int{http.StatusServiceUnavailable: 2, http.StatusInternalServerError: 1, http.StatusForbidden: 1} {
+			r, s := w.start(t, "")
+			s.staleStatus, r.pace.patience = status, time.Minute
+			r.names()
+			s.session.Add(1)
+			for range lost {
+				if result, err := r.try("s__echo", `{}`); err == nil && !result.IsError {
+					t.Errorf("a call that got %d succeeded", status)
+				}
+			}
+			contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+		}
+	})
 }
 
-func TestAnHTTPErrorCostsOneCallAndSaysWhetherItMayHaveRun(t *testing.T) {
-	s := new(site)
-	r := webRig(t, s)
-	var status atomic.Int32
+// failOnce has the site answer its next request for a tools/ method with the status that is stored.
+func failOnce(s *site) *atomic.Int32 {
+	status := new(atomic.Int32)
 	s.intercept(func(w http.ResponseWriter, _ *http.Request, body string) bool {
 		code := 0
 		if strings.Contains(body, `"tools/`) {
@@ -121,19 +90,81 @@ func TestAnHTTPErrorCostsOneCallAndSaysWhetherItMayHaveRun(t *testing.T) {
 		}
 		return code != 0
 	})
-	status.Store(http.StatusServiceUnavailable)
-	if !r.has("s__echo") {
-		t.Fatalf("one passing fault cost the list: %s", &r.warnings)
+	return status
+}
+
+func TestAnHTTPErrorCostsOneCallAndSaysWhetherItMayHaveRun(t *testing.T) {
+	on(t, webWays, func(t *testing.T, w way) {
+		r, s := w.start(t, "")
+		r.pace.patience = time.Minute
+		status := failOnce(s)
+		status.Store(http.StatusServiceUnavailable)
+		if !r.has("s__echo") {
+			t.Fatalf("one passing fault cost the list: %s", &r.warnings)
+		}
+		before := r.session()
+		notStarted := map[int32]bool{403: true, 413: true, 429: true, 500: false, 503: false}
+		if !s.legacy { // where 200 only accepts the request
+			notStarted[200] = false
+		}
+		for code, notStarted := range notStarted {
+			status.Store(code)
+			contains(t, r.failure("s__echo", `{}`, notStarted), strconv.Itoa(int(code)), "a proxy says no")
+			contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+		}
+		if r.session() != before {
+			t.Error("the session was lost")
+		}
+	})
+}
+
+func TestAnOlderWebServerIsReachedWhateverItDoesWithTheProbe(t *testing.T) {
+	for name, answer := range map[string]http.HandlerFunc{
+		"silence":  func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"hangs up": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"accepts":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) },
+		"breaks":   func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
+		"empty stream": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+		},
+		"names no request": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Server not initialized"}}`, http.StatusBadRequest)
+		},
+		"makes up an ID": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Missing session ID"}}`, http.StatusBadRequest)
+		},
+	} {
+		s := new(site)
+		r := webRig(t, s)
+		r.pace.probe = 100 * time.Millisecond
+		s.intercept(func(w http.ResponseWriter, r *http.Request, body string) bool {
+			probe := strings.Contains(body, methodDiscover)
+			if probe {
+				answer(w, r)
+			}
+			return probe
+		})
+		if h := r.Health(t.Context())[0]; h.Err != nil || h.Protocol != mcpwire.Classic {
+			t.Errorf("%s: %+v", name, h)
+		}
 	}
-	before := r.servers[0].state.Load().session
-	for code, notStarted := range map[int32]bool{200: false, 403: true, 413: true, 429: true, 500: false, 503: false} {
-		status.Store(code)
-		contains(t, r.failure("s__echo", `{}`, notStarted), strconv.Itoa(int(code)), "a proxy says no")
-		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
-	}
-	if r.servers[0].state.Load().session != before {
-		t.Error("the session was lost")
-	}
+}
+
+func TestAConnectionThatBreaksDuringACallFailsItAsUnknownAndItIsNotSentAgain(t *testing.T) {
+	on(t, webWays, func(t *testing.T, w way) {
+		r, s := w.start(t, "")
+		r.servers[0].Timeout = time.Hour
+		var breaker sync.WaitGroup
+		breaker.Go(func() {
+			eventually(t, "the call arrives", func() bool { return s.calls.Load() > 0 })
+			s.CloseClientConnections()
+		})
+		r.failure("s__hang", `{"n":1}`, false)
+		if breaker.Wait(); s.calls.Load() != 1 {
+			t.Errorf("the tool ran %d times", s.calls.Load())
+		}
+		eventually(t, "it takes calls again", func() bool { _, err := r.try("s__echo", `{}`); return err == nil })
+	})
 }
 
 func TestAServerThatWasDownComesBack(t *testing.T) {
@@ -173,56 +204,5 @@ func TestCallsReuseTheirConnection(t *testing.T) {
 		if n := s.connections.Load(); n > 20 {
 			t.Errorf("100 calls took %d connections", n)
 		}
-	}
-}
-
-func TestPagingEndsWhateverTheCursorsDo(t *testing.T) {
-	twoPages := func(next, last string) func(*string) string {
-		return func(cursor *string) string {
-			if cursor == nil {
-				return `{` + toolList("b", "a") + `,"nextCursor":` + next + `}`
-			}
-			return `{` + toolList("a", "c") + `,"nextCursor":` + last + `}`
-		}
-	}
-	var pages atomic.Int32
-	for name, c := range map[string]struct {
-		protocol       string
-		list           func(*string) string
-		names, warning string
-	}{
-		"two pages":          {"", twoPages(`"2"`, `null`), "s__a s__b s__c", ""},
-		"a repeat":           {"", twoPages(`"2"`, `"2"`), "s__a s__b s__c", "repeats a cursor"},
-		"empty ends":         {"", twoPages(`""`, `null`), "s__a s__b", ""},
-		"empty is now valid": {mcpwire.Modern, twoPages(`""`, `null`), "s__a s__b s__c", ""},
-		"no end":             {"", func(*string) string { return fmt.Sprintf(`{%s,"nextCursor":"%d"}`, toolList("a"), pages.Add(1)) }, "s__a", "1000 pages"},
-		"too many":           {"", func(*string) string { return `{` + toolList(make([]string, maxItems+1)...) + `}` }, "", "10000 entries"},
-	} {
-		r := webRig(t, &site{fake: fake{list: c.list, protocol: c.protocol}})
-		if got := strings.Join(r.names(), " "); got != c.names || (c.warning == "") != (r.warnings.String() == "") {
-			t.Errorf("%s: listed %q and warned %q", name, got, &r.warnings)
-		}
-		contains(t, r.warnings.String(), c.warning)
-	}
-}
-
-func TestABadToolCostsOnlyItselfAndSchemasAreKeptAsWritten(t *testing.T) {
-	const cyclic = `{"type":"object","properties":{"z":{"$ref":"#"},"a":{"maximum":9007199254740993}}}`
-	s := newSite(t, &site{fake: fake{list: func(*string) string {
-		return `{"tools":[null,7,{"name":"list","inputSchema":{"type":"array"}},{"name":"word","inputSchema":"x"},
-			{"name":"cyclic","description":5,"inputSchema":` + cyclic + `},{"name":"get/a"},{"name":"put"},
-			{"name":"get_marked","annotations":{"destructiveHint":true}}]}`
-	}}})
-	r := newRig(t, Server{Name: "s", URL: s.URL, ReadOnly: []string{"get*"}, Idempotent: []string{"put"}})
-	if names := r.names(); !slices.Equal(names, []string{"s__cyclic", "s__get/a", "s__get_marked", "s__put"}) {
-		t.Fatal(names)
-	}
-	specs, _ := r.List(t.Context())
-	if string(specs[0].Input) != cyclic || !specs[0].Unmarked || !specs[1].ReadOnly || specs[1].Unmarked || specs[2].ReadOnly || !specs[2].Destructive || !specs[3].Idempotent {
-		t.Errorf("%+v", specs)
-	}
-	r.Health(t.Context())
-	if again, _ := r.List(t.Context()); &again[0] != &specs[0] || len(r.warnings.all()) != 4 {
-		t.Errorf("listing again made a new slice, or other warnings than four: %s", &r.warnings)
 	}
 }
