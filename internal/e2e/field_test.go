@@ -41,7 +41,13 @@ agents:
 
 // webServer starts an MCP server whose results are written by two functions, and returns its settings.
 func webServer(t *testing.T, list, call func(w io.Writer)) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(webTools(list, call))
+	t.Cleanup(server.Close)
+	return fmt.Sprintf("url: %q", server.URL)
+}
+
+func webTools(list, call func(w io.Writer)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		request := gjson.ParseBytes(body)
 		result := map[string]func(io.Writer){
@@ -59,9 +65,7 @@ func webServer(t *testing.T, list, call func(w io.Writer)) string {
 		default:
 			w.WriteHeader(http.StatusMethodNotAllowed)
 		}
-	}))
-	t.Cleanup(server.Close)
-	return fmt.Sprintf("url: %q", server.URL)
+	}
 }
 
 func sends(text string) func(io.Writer) { return func(w io.Writer) { fmt.Fprint(w, text) } }

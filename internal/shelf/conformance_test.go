@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/memstore"
+	"github.com/troupe/troupe/internal/shelf/oauth/oauthtest"
 	"github.com/troupe/troupe/internal/testenv"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -72,7 +73,7 @@ func conformanceClient(url string) {
 	sh.pace.probe = time.Minute // the suite starts every scenario at once
 	err := useEverything(ctx, sh.Only("s"), given.ToolCalls)
 	for logins := 0; errors.Is(err, ErrLogin) && logins < 3; logins++ {
-		if err = sh.Login(ctx, "s", browse); err == nil {
+		if err = sh.Login(ctx, "s", oauthtest.Browse); err == nil {
 			err = useEverything(ctx, sh.Only("s"), given.ToolCalls)
 		}
 	}

@@ -2,6 +2,7 @@ package shelf
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -228,7 +229,7 @@ type site struct {
 	fake
 	*httptest.Server
 	events, legacy              bool
-	stream                      atomic.Value // of legacy SSE: the func(string) that sends on the latest
+	streams                     sync.Map // of legacy SSE: by its ID, the func(string) that sends on each
 	session, calls, connections atomic.Int32
 	before                      atomic.Pointer[func(w http.ResponseWriter, r *http.Request, body string) (handled bool)]
 	staleStatus                 int
@@ -267,7 +268,8 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if s.legacy {
 		w.WriteHeader(http.StatusAccepted)
-		go s.handle(body, s.stream.Load().(func(string)))
+		send, _ := s.streams.Load(r.URL.Query().Get("stream"))
+		go s.handle(body, send.(func(string)))
 		return
 	}
 	if s.protocol != mcpwire.Modern {
@@ -296,14 +298,15 @@ func sendEvent(w http.ResponseWriter, text string) {
 
 func (s *site) serveStream(w http.ResponseWriter, r *http.Request, session string) {
 	out := make(chan string)
-	s.stream.Store(func(text string) {
+	id := rand.Text()
+	s.streams.Store(id, func(text string) {
 		select {
 		case out <- text:
 		case <-r.Context().Done():
 		}
 	})
 	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprintf(w, "event: endpoint\ndata: ?session=%s\n\n", session)
+	fmt.Fprintf(w, "event: endpoint\ndata: ?session=%s&stream=%s\n\n", session, id)
 	for w.(http.Flusher).Flush(); ; {
 		select {
 		case text := <-out:

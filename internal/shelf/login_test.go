@@ -1,134 +1,167 @@
 package shelf
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/troupe/troupe/internal/memstore"
+	"github.com/troupe/troupe/internal/shelf/oauth/oauthtest"
+	"github.com/troupe/troupe/internal/testenv"
+	"github.com/troupe/troupe/store"
 )
 
-// guarded is a site that is also its own authorization server. A refresh token works once.
+// guarded is a site that is also its own authorization server, and a store for its tokens.
 type guarded struct {
 	*site
-	mu                sync.Mutex
-	serial, refreshes int
-	valid, refresh    string
-	last              url.Values // the last token request
+	oauthtest.Authority
+	t      *testing.T
+	config Server
+	opts   Options
 }
 
-func newGuarded(t *testing.T) *guarded {
-	g := &guarded{site: newSite(t, new(site))}
-	g.intercept(func(w http.ResponseWriter, r *http.Request, body string) bool {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		w.Header().Set("Content-Type", "application/json")
-		switch query := r.URL.Query(); r.URL.Path {
-		case "/mcp":
-			if r.Header.Get("Authorization") == "Bearer "+g.valid {
-				return false
-			}
-			w.WriteHeader(http.StatusUnauthorized)
-		case "/.well-known/oauth-authorization-server":
-			fmt.Fprintf(w, `{"issuer":%[1]q,"authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token",
-				"code_challenge_methods_supported":["S256"],"token_endpoint_auth_methods_supported":["client_secret_post"]}`, g.URL)
-		case "/authorize":
-			http.Redirect(w, r, query.Get("redirect_uri")+"?code=c&state="+query.Get("state"), http.StatusFound)
-		case "/token":
-			g.issue(w, body)
-		default:
-			w.WriteHeader(http.StatusNotFound)
-		}
-		return true
-	})
+func newGuarded(t *testing.T, w way, client *OAuth) *guarded {
+	g := &guarded{t: t, opts: Options{Records: memstore.New(), Scope: "shop"}}
+	_, g.site = w.start(t, "")
+	g.intercept(g.Serve)
+	g.config = Server{Name: "s", URL: g.URL + "/mcp", OAuth: client}
 	return g
 }
 
-func (g *guarded) issue(w http.ResponseWriter, body string) {
-	if g.last, _ = url.ParseQuery(body); g.last.Get("grant_type") == "refresh_token" {
-		if g.refreshes++; g.last.Get("refresh_token") != g.refresh {
-			http.Error(w, `{"error":"invalid_grant"}`, http.StatusBadRequest)
-			return
-		}
-	}
-	if g.last.Get("client_secret") == "wrong" {
-		w.WriteHeader(http.StatusUnauthorized)
-		fmt.Fprint(w, `{"error":"invalid_client"}`)
-		return
-	}
-	g.serial++
-	g.valid, g.refresh = fmt.Sprint("access-", g.serial), fmt.Sprint("refresh-", g.serial)
-	fmt.Fprintf(w, `{"access_token":%q,"refresh_token":%q,"token_type":"Bearer","expires_in":3600}`, g.valid, g.refresh)
-}
+var plainJSON = framings[1]
 
-func (g *guarded) revoke(refresh bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.valid = "revoked"; refresh {
-		g.refresh = "revoked"
+// process returns another shelf on the same store.
+func (g *guarded) process() *rig { return newRigWith(g.t, g.opts, g.config) }
+
+func (g *guarded) login() {
+	g.t.Helper()
+	if err := g.process().Login(g.t.Context(), "s", oauthtest.Browse); err != nil {
+		g.t.Fatal(err)
 	}
 }
 
-// browse is a person who approves at once.
-func browse(page string) {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	if resp, err := client.Get(page); err == nil {
-		resp.Body.Close()
-	}
+func (g *guarded) lastRequest() url.Values {
+	all, _ := g.Requests()
+	return all[len(all)-1]
 }
 
 func TestOneLoginServesManyProcessesAndTheySpendARefreshTokenOnce(t *testing.T) {
-	g, opts := newGuarded(t), Options{Records: memstore.New(), Scope: "shop"}
-	config := Server{Name: "s", URL: g.URL + "/mcp", OAuth: &OAuth{ClientID: "fixed"}}
-	first := newRigWith(t, opts, config)
-	contains(t, first.failure("s__echo", `{}`, true), "run `troupe login s`")
-	if err := newRigWith(t, opts, config).Login(t.Context(), "s", browse); err != nil {
-		t.Fatal(err)
-	}
-	eventually(t, "a running process finds the login", func() bool { return first.has("s__echo") })
+	on(t, webWays, func(t *testing.T, w way) {
+		g := newGuarded(t, w, &OAuth{ClientID: "fixed"})
+		if g.legacy {
+			g.config.Transport = viaSSE
+		}
+		first := g.process()
+		contains(t, first.failure("s__echo", `{}`, true), "run `troupe login s`")
+		g.login()
+		eventually(t, "a running process finds the login", func() bool { return first.has("s__echo") })
 
-	processes := []*rig{first}
-	for range 5 {
-		processes = append(processes, newRigWith(t, opts, config))
-		processes[len(processes)-1].names()
-	}
-	g.revoke(false)
-	var wg sync.WaitGroup
-	for i := range 24 {
-		wg.Go(func() { contains(t, processes[i%len(processes)].text(nil, "s__echo", `{"a":1}`), `{"a":1}`) })
-	}
-	wg.Wait()
-	if g.refreshes != 1 || g.last.Get("resource") != config.URL {
-		t.Errorf("%d refreshes, the last with %v", g.refreshes, g.last)
-	}
+		processes := []*rig{first}
+		for range 5 {
+			processes = append(processes, g.process())
+			processes[len(processes)-1].names()
+		}
+		g.Revoke(false)
+		var wg sync.WaitGroup
+		for i := range 24 {
+			wg.Go(func() { contains(t, processes[i%len(processes)].text(nil, "s__echo", `{"a":1}`), `{"a":1}`) })
+		}
+		wg.Wait()
+		if all, _ := g.Requests(); len(all) != 2 || all[1].Get("resource") != g.config.URL {
+			t.Errorf("want a login and one refresh that names the resource: %v", all)
+		}
 
-	stranger := newRigWith(t, Options{Records: opts.Records, Scope: "other"}, config)
-	if err := stranger.Health(t.Context())[0].Err; !errors.Is(err, ErrLogin) {
-		t.Errorf("another pack got %v", err)
-	}
-	g.revoke(true)
-	contains(t, first.failure("s__echo", `{}`, true), "run `troupe login s`")
+		stranger := newRigWith(t, Options{Records: g.opts.Records, Scope: "other"}, g.config)
+		if err := stranger.Health(t.Context())[0].Err; !errors.Is(err, ErrLogin) {
+			t.Errorf("another pack got %v", err)
+		}
+		g.Revoke(true)
+		contains(t, first.failure("s__echo", `{}`, true), "run `troupe login s`")
+	})
 }
 
-func TestALoginThatNeedsAFixedClientSaysSo(t *testing.T) {
-	r := newRigWith(t, Options{Records: memstore.New()}, Server{Name: "s", URL: newGuarded(t).URL + "/mcp"})
-	contains(t, fmt.Sprint(r.Login(t.Context(), "s", browse)), "register a client")
+func TestWithoutRegistrationALoginTakesAFixedClientAndPort(t *testing.T) {
+	g := newGuarded(t, plainJSON, nil)
+	contains(t, fmt.Sprint(g.process().Login(t.Context(), "s", oauthtest.Browse)), "register a client")
+
+	addr := testenv.FreeAddr(t)
+	g.config.OAuth = &OAuth{ClientID: "fixed", Port: int(netip.MustParseAddrPort(addr).Port())}
+	g.login()
+	if last := g.lastRequest(); last.Get("client_id") != "fixed" || last.Get("redirect_uri") != "http://"+addr+"/callback" {
+		t.Error(last)
+	}
+}
+
+func TestARefreshThatFailsForAnotherReasonThanTheTokenKeepsTheLogin(t *testing.T) {
+	g := newGuarded(t, plainJSON, &OAuth{ClientID: "fixed", ClientSecret: "right"})
+	g.login()
+	g.Revoke(false)
+	for status, body := range map[int]string{http.StatusServiceUnavailable: `{}`, http.StatusBadRequest: `{"error":"temporarily_unavailable"}`} {
+		g.intercept(func(w http.ResponseWriter, r *http.Request, sent string) bool {
+			if r.URL.Path != "/token" {
+				return g.Serve(w, r, sent)
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			fmt.Fprint(w, body)
+			return true
+		})
+		contains(t, g.process().failure("s__echo", `{}`, true), "refreshing its token")
+	}
+	g.intercept(g.Serve)
+	g.config.OAuth.ClientSecret = "wrong"
+	contains(t, g.process().failure("s__echo", `{}`, true), "check oauth.client_id and oauth.client_secret")
+	g.config.OAuth.ClientSecret = "right"
+	contains(t, g.process().text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+}
+
+// flaky is a store that fails as many writes as it is told to.
+type flaky struct {
+	store.Records
+	failures atomic.Int32
+}
+
+func (f *flaky) PutRecord(ctx context.Context, r store.Record) (store.Record, error) {
+	if f.failures.Add(-1) >= 0 {
+		return r, errors.New("the database is restarting")
+	}
+	return f.Records.PutRecord(ctx, r)
+}
+
+func TestANewRefreshTokenOutlastsAnOutageOfTheStore(t *testing.T) {
+	g := newGuarded(t, plainJSON, &OAuth{ClientID: "fixed"})
+	records := &flaky{Records: g.opts.Records}
+	g.opts.Records = records
+	g.login()
+	g.intercept(func(w http.ResponseWriter, r *http.Request, body string) bool {
+		if r.URL.Path == "/token" {
+			records.failures.Store(2)
+		}
+		return g.Serve(w, r, body)
+	})
+	for range 2 {
+		g.Revoke(false)
+		contains(t, g.process().text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
+	}
 }
 
 func TestClientCredentialsNeedNoPerson(t *testing.T) {
-	g := newGuarded(t)
-	r := newRig(t, Server{Name: "s", URL: g.URL + "/mcp", OAuth: &OAuth{Grant: "client_credentials", ClientID: "id", ClientSecret: "pw", Scopes: []string{"read"}}})
+	g := newGuarded(t, plainJSON, &OAuth{Grant: "client_credentials", ClientID: "id", ClientSecret: "pw", Scopes: []string{"read"}})
+	r := newRig(t, g.config)
 	for range 2 {
 		contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
-		g.revoke(true)
+		g.Revoke(true)
 	}
-	contains(t, g.last.Encode(), "client_secret=pw", "scope=read")
+	contains(t, g.lastRequest().Encode(), "client_secret=pw", "scope=read")
 }
 
 func TestAWrongClientSecretNamesTheSetting(t *testing.T) {
-	r := newRig(t, Server{Name: "s", URL: newGuarded(t).URL + "/mcp", OAuth: &OAuth{Grant: "client_credentials", ClientID: "id", ClientSecret: "wrong"}})
+	r := newGuarded(t, plainJSON, &OAuth{Grant: "client_credentials", ClientID: "id", ClientSecret: "wrong"}).process()
 	contains(t, r.failure("s__echo", `{}`, true), "invalid_client", "check oauth.client_id and oauth.client_secret")
 }

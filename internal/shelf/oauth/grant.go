@@ -127,23 +127,47 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 	requestCtx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, &client), requestTimeout)
 	defer cancel()
 	token, err := request.Token(requestCtx)
-	if err == nil {
+	switch {
+	case err == nil:
 		g.Token = token
-	} else if isRevoked(err) {
+	case isWrongClient(err) && g.ClientID == c.config.ClientID:
+		err = fmt.Errorf("%w: %s", err, checkClient) // the other processes may have it right
+	case isRevoked(err):
 		g.Token, token, err = nil, new(oauth2.Token), nil
 	}
-	g.LockedUntil = time.Time{}
-	if saveErr := c.save(ctx, g); !errors.Is(saveErr, store.ErrExists) { // a login meanwhile stands
-		err = cmp.Or(err, saveErr)
-	}
-	if err != nil {
+	if err = cmp.Or(err, c.release(ctx, g)); err != nil {
 		return nil, fmt.Errorf("refreshing its token: %w", err)
 	}
 	return token, nil
 }
 
+// release stores g without its lock. It tries for as long as the lock lasts, since g may hold
+// the only refresh token that works.
+func (c *Credentials) release(ctx context.Context, g *grant) error {
+	until := g.LockedUntil
+	for g.LockedUntil = (time.Time{}); ; time.Sleep(lockPoll) {
+		err := c.save(ctx, g)
+		if errors.Is(err, store.ErrExists) {
+			return nil // a login meanwhile stands
+		}
+		if err == nil || time.Now().After(until) {
+			return err
+		}
+	}
+}
+
+const checkClient = "check oauth.client_id and oauth.client_secret"
+
+func isWrongClient(err error) bool {
+	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
+	return ok && refusal.ErrorCode == "invalid_client"
+}
+
 func isRevoked(err error) bool {
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
-	return ok && (strings.HasPrefix(refusal.ErrorCode, "invalid_") || refusal.ErrorCode == "unauthorized_client" ||
-		refusal.Response.StatusCode == http.StatusBadRequest || refusal.Response.StatusCode == http.StatusUnauthorized)
+	if !ok || slices.Contains([]string{"temporarily_unavailable", "server_error", "slow_down"}, refusal.ErrorCode) {
+		return false
+	}
+	return strings.HasPrefix(refusal.ErrorCode, "invalid_") || refusal.ErrorCode == "unauthorized_client" ||
+		refusal.Response.StatusCode == http.StatusBadRequest || refusal.Response.StatusCode == http.StatusUnauthorized
 }

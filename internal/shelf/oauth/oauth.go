@@ -167,8 +167,8 @@ func (c *Credentials) authorizeMachine(ctx context.Context, header []string) (er
 	}
 	c.token.Store(nil)
 	err = c.authorize(ctx, c.machine.Authorize, header)
-	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode == "invalid_client" {
-		return fmt.Errorf("%w: check oauth.client_id and oauth.client_secret", err)
+	if isWrongClient(err) {
+		return fmt.Errorf("%w: %s", err, checkClient)
 	}
 	return err
 }
