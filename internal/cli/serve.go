@@ -19,7 +19,6 @@ import (
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
-	"github.com/troupe/troupe/internal/telemetry"
 )
 
 // storePatience is how long a server's runs sit out an outage of the database.
@@ -84,7 +83,7 @@ func (s *session) serve(ctx context.Context, config server.Config, level slog.Le
 			return hosted.Handler(identify(authenticate))
 		}
 	}
-	config.Metrics = telemetry.NewMetrics(a.Runner)
+	s.measure(&config)
 	if srv, err = server.New(config); err != nil {
 		return usage("%v", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/tool"
 )
@@ -31,6 +32,16 @@ func (s *session) traceRuns(r *runner.Runner, servers map[string]*pack.Server) {
 			prefix, _, _ := strings.Cut(name, "__")
 			return servers[prefix] != nil && servers[prefix].Builtin == ""
 		})
+	}
+}
+
+// measure gives a server its metrics, and has the gateway's calls counted and traced.
+func (s *session) measure(config *server.Config) {
+	metrics := telemetry.NewMetrics(config.Runner)
+	config.Metrics, config.Called = metrics, func(c telemetry.Call) {
+		if metrics.Count(c); s.tracer != nil {
+			s.tracer.Trace(c)
+		}
 	}
 }
 

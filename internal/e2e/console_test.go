@@ -90,9 +90,16 @@ agents: {poet: {model: live}}`)
 	words <- "Roses "
 	p.shows(".draft", "Roses")
 
-	p.do(chromedp.Reload()).shows(".prompt", "A poem")
+	const draftIs = "document.querySelector('.draft')?.textContent === %s"
+	p.do(chromedp.Reload()).shows(".prompt", "A poem").until(draftIs, "Roses ")
 	words <- "are "
-	p.shows(".draft", "are")
+	p.until(draftIs, "Roses are ")
+
+	// A hidden tab hangs up. The page is the same when it connects again, and must not double what it has.
+	p.until("(abort => AbortController.prototype.abort = function() { window.hungUp = true; abort.call(this) })(AbortController.prototype.abort)")
+	p.until("Object.defineProperty(document, 'hidden', {value: true, configurable: true})").until("window.hungUp")
+	words <- "red"
+	p.until("delete document.hidden && document.dispatchEvent(new Event('visibilitychange'))").until(draftIs, "Roses are red")
 
 	server.kill()
 	p.shows("#offline", "cannot be reached")

@@ -65,6 +65,15 @@ func (r *receiver) take(req *http.Request) (err error) {
 // tree returns the names of the spans, indented under their parents. They must make one trace, with nothing left over.
 func (r *receiver) tree(t *testing.T) string {
 	t.Helper()
+	tree := r.treeUnder(t, pcommon.NewSpanIDEmpty())
+	if strings.Contains(tree, "\ninvoke_agent") {
+		t.Fatalf("there are two roots in:\n%s", tree)
+	}
+	return tree
+}
+
+func (r *receiver) treeUnder(t *testing.T, top pcommon.SpanID) string {
+	t.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	slices.SortStableFunc(r.spans, func(a, b ptrace.Span) int { return a.StartTimestamp().AsTime().Compare(b.StartTimestamp().AsTime()) })
@@ -77,8 +86,8 @@ func (r *receiver) tree(t *testing.T) string {
 		}
 		return text
 	}
-	tree := under(pcommon.NewSpanIDEmpty(), "")
-	if strings.Count(tree, "\n") != len(r.spans) || strings.Contains(tree, "\ninvoke_agent") {
+	tree := under(top, "")
+	if strings.Count(tree, "\n") != len(r.spans) {
 		t.Fatalf("%d spans make:\n%s", len(r.spans), tree)
 	}
 	return tree

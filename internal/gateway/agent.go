@@ -18,16 +18,16 @@ import (
 const cancelTimeout = 5 * time.Second
 
 // runAgent answers with a run. A client that hangs up cancels it, as a chat's stop button means to.
-func (g *Gateway) runAgent(ctx context.Context, name, user string, chat *model.Request, out *response) error {
+func (g *Gateway) runAgent(ctx context.Context, name, user string, q *question, out *response) error {
 	agent, err := g.Runner.Agents(name)
 	if err != nil {
 		return err
 	}
-	in := runner.Input{ID: runner.NewID(), Agent: name, Owner: user}
-	if in.Parts, err = inputOf(chat, agent.Input == nil); err != nil {
+	in := runner.Input{ID: runner.NewID(), Agent: name, Owner: user, Traceparent: q.traceparent}
+	if in.Parts, err = inputOf(&q.Request, agent.Input == nil); err != nil {
 		return err
 	}
-	feed := web.NewFeed(g.Runner, in.ID, in.ID)
+	feed := g.Replies.Feed(in.ID)
 	defer feed.Close()
 	if _, err := g.Start(ctx, in); err != nil {
 		return err

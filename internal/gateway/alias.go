@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/provider/wire"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/model"
 )
 
@@ -64,7 +66,7 @@ func (g *Gateway) ask(ctx context.Context, m model.Model, q question, out *respo
 	if live {
 		q.OnDelta = relay.Write
 	}
-	reply, err := g.complete(ctx, m, &q)
+	reply, err := g.complete(ctx, m, &q, out.head.ID)
 	if err != nil {
 		return ending{}, err
 	}
@@ -83,19 +85,40 @@ func (g *Gateway) ask(ctx context.Context, m model.Model, q question, out *respo
 	return end, nil
 }
 
-// complete returns a model's reply as a run would store it: tidy, priced and without secrets.
-func (g *Gateway) complete(ctx context.Context, m model.Model, q *question) (*model.Reply, error) {
+// complete makes one attempt for the completion with an ID, and tells of it.
+func (g *Gateway) complete(ctx context.Context, m model.Model, q *question, id string) (*model.Reply, error) {
+	began := time.Now()
 	raw, err := q.complete(ctx, m, &q.Request)
-	if err != nil {
-		return nil, err
+	call := telemetry.Call{ID: id, Traceparent: q.traceparent, Model: m.Info(), Took: journal.Since(began)}
+	if err == nil {
+		call.Reply, err = g.clean(raw, call.Model.Price)
 	}
-	data, err := journal.Marshal(loop.Tidy(*raw, m.Info().Price))
+	if err != nil {
+		call.Reply, call.Fault, call.Message = nil, faultOf(ctx, err), g.Runner.Redactor.String(err.Error())
+	}
+	g.Called(call)
+	return call.Reply, err
+}
+
+// clean returns a reply as a run would store it: tidy, priced and without secrets.
+func (g *Gateway) clean(raw *model.Reply, price *model.Price) (*model.Reply, error) {
+	data, err := journal.Marshal(loop.Tidy(*raw, price))
 	if err != nil {
 		return nil, err
 	}
 	data, _ = g.Runner.Redactor.JSON(data)
 	reply := new(model.Reply)
 	return reply, json.Unmarshal(data, reply)
+}
+
+func faultOf(ctx context.Context, err error) model.Fault {
+	if ctx.Err() != nil {
+		return telemetry.Cancelled
+	}
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		return known.Fault
+	}
+	return model.Permanent
 }
 
 func endingOf(source string, reply model.Reply) ending {

@@ -52,6 +52,18 @@ func TestFallbacksAreTriedUntilTheFirstByte(t *testing.T) {
 	contains(t, fmt.Sprint(err), "busy for [redacted]")
 }
 
+func TestAHangUpIsNotReportedAsTheModelsFailure(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	r := newRig(t, loop.Agent{}, fake{"smart", func(ctx context.Context, _ *model.Request) (*model.Reply, error) {
+		hangUp()
+		<-ctx.Done()
+		return nil, errBusy
+	}})
+	_, _ = r.Chat.Completions.New(ctx, chat("smart"))
+	equal(t, (<-r.called).Fault, "cancelled")
+}
+
 func TestARequestReachesTheModelInItsOwnTerms(t *testing.T) {
 	got := make(chan *model.Request, 1)
 	r := newRig(t, loop.Agent{}, fake{"smart", func(_ context.Context, req *model.Request) (*model.Reply, error) {

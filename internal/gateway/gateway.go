@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/model"
 )
 
@@ -19,8 +20,11 @@ type Gateway struct {
 	Runner  *runner.Runner
 	Aliases []string
 	// Models returns the model and the fallbacks of one of Aliases.
-	Models func(alias string) ([]model.Model, error)
-	Agents []string
+	Models  func(alias string) ([]model.Model, error)
+	Agents  []string
+	Replies *web.Replies
+	// Called hears of each attempt of an alias's models.
+	Called func(telemetry.Call)
 
 	// Start queues a run, and Await returns once it has ended or waits, or the server has drained.
 	Start    func(context.Context, runner.Input) (string, error)
@@ -82,10 +86,11 @@ func (g *Gateway) Complete(w http.ResponseWriter, r *http.Request, user string) 
 	if err != nil {
 		return err
 	}
+	q.traceparent = telemetry.Traceparent(r.Header)
 	out := newResponse(w, req)
 	defer out.close()
 	if agent, ok := strings.CutPrefix(req.Model, agentPrefix); ok {
-		err = g.runAgent(r.Context(), agent, user, &q.Request, out)
+		err = g.runAgent(r.Context(), agent, user, q, out)
 	} else {
 		err = g.askAlias(r.Context(), req.Model, q, out)
 	}

@@ -52,6 +52,7 @@ var anyObject = json.RawMessage(`{"type":"object"}`)
 type question struct {
 	model.Request
 	controls
+	traceparent string
 }
 
 func (r *Request) translate() (*question, error) {

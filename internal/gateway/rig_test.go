@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/redact"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -58,6 +59,7 @@ type rig struct {
 	openai.Client
 	t      *testing.T
 	runner *runner.Runner
+	called chan telemetry.Call
 }
 
 func newRig(t *testing.T, policy loop.Agent, models ...model.Model) *rig {
@@ -68,9 +70,11 @@ func newRig(t *testing.T, policy loop.Agent, models ...model.Model) *rig {
 		Store: memstore.New(), Redactor: redact.New(secret),
 		Agents: func(string) (*runner.Agent, error) { return agent, nil },
 	})
+	called := make(chan telemetry.Call, 10)
 	s := must(server.New(server.Config{
 		Runner: r, Agents: []server.Agent{{Name: "helper"}}, Users: []server.User{{Name: "ops", Token: "key"}},
 		Aliases: []string{"smart"}, Models: func(string) ([]model.Model, error) { return models, nil },
+		Called: func(c telemetry.Call) { called <- c },
 	}))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	served := make(chan error)
@@ -80,7 +84,7 @@ func newRig(t *testing.T, policy loop.Agent, models ...model.Model) *rig {
 			t.Error(err)
 		}
 	})
-	return &rig{openai.NewClient(option.WithBaseURL(s.URL(l.Addr())+"/v1"), option.WithAPIKey("key")), t, r}
+	return &rig{openai.NewClient(option.WithBaseURL(s.URL(l.Addr())+"/v1"), option.WithAPIKey("key")), t, r, called}
 }
 
 type (

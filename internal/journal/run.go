@@ -26,6 +26,8 @@ type RunStarted struct {
 	AutoApprove bool   `json:"auto_approve,omitempty"`
 	// HasCaller says that an MCP caller stands by to lend its model.
 	HasCaller bool `json:"has_caller,omitempty"`
+	// Traceparent is the span of whoever asked for the top-level run, in the W3C's form.
+	Traceparent string `json:"traceparent,omitempty"`
 
 	Ancestry Ancestry `json:"ancestry,omitzero"`
 	Fork     Fork     `json:"fork,omitzero"`

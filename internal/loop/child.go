@@ -67,7 +67,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 		Agent: wait.Agent, Previous: c.stoppedChild, TakesOver: c.stoppedChild != "",
 		Input: []model.Part{model.Text(handedOver(c.Arguments))},
 		Owner: s.Started.Owner, Scope: s.Started.Scope, Origin: s.Started.Origin,
-		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller,
+		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller, Traceparent: s.Started.Traceparent,
 		Ancestry: s.childAncestry(a), Fork: journal.Fork{Ask: s.Started.Fork.Ask},
 	}
 }

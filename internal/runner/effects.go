@@ -127,7 +127,8 @@ func (x *execution) askModel(ask loop.AskModel) {
 		x.scratch[ask.Model] = new(any)
 	}
 	ask.Request.Scratch = x.scratch[ask.Model]
-	relay := x.relay()
+	after := x.state.Seq
+	relay := x.relay(after)
 	ask.Request.OnDelta = relay.Write
 	x.launch(func() {
 		began := time.Now()
@@ -140,6 +141,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 		reply, err := guarded(func() (*model.Reply, error) { return x.agent.models[ask.Model].Complete(ctx, ask.Request) })
 		took := journal.Since(began)
 		relay.Flush()
+		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

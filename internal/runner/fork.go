@@ -51,7 +51,7 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 
 	started.Fork = journal.Fork{Run: id, Seq: f.At, Ask: ask}
 	started.Scope, started.Thread, started.AutoApprove, started.HasCaller = f.ID, "", false, false
-	started.Ancestry.Runs, started.Ancestry.TimeLeft = nil, 0
+	started.Ancestry.Runs, started.Ancestry.TimeLeft, started.Traceparent = nil, 0, ""
 	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
 	if f.Input != nil {
 		started.Input = f.Input

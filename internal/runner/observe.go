@@ -21,11 +21,13 @@ type Delta struct {
 	After int64 `json:"after"`
 }
 
-// Observer hears what this process does. Either function may be nil. They are called on
+// Observer hears what this process does. Any function may be nil. They are called on
 // the goroutines of runs, several at once, and hold the run up until they return.
 type Observer struct {
 	Event func(journal.Event) // once it is on disk
 	Delta func(Delta)
+	// ReplyOver follows the last delta of a reply, even one that no event will tell of.
+	ReplyOver func(run string, after int64)
 }
 
 // Observe adds an observer of the tree under a top-level run, or of every run if root is empty.
@@ -77,9 +79,16 @@ func (all *observers) delta(root string, d Delta) {
 	}
 }
 
-// relay shows observers the next reply as it arrives.
-func (x *execution) relay() *redact.Relay {
-	after := x.state.Seq
+func (all *observers) replyOver(root, run string, after int64) {
+	for _, o := range all.of(root) {
+		if o.ReplyOver != nil {
+			o.ReplyOver(run, after)
+		}
+	}
+}
+
+// relay shows observers the reply that follows an event, as it arrives.
+func (x *execution) relay(after int64) *redact.Relay {
 	return x.r.Redactor.Relay(func(d model.Delta) {
 		x.r.observers.delta(x.row.Root, Delta{Run: x.row.ID, Text: d.Text, Thinking: d.Thinking, After: after})
 	})

@@ -63,10 +63,12 @@ type summary struct {
 	Children int               `json:"children,omitempty"`
 	End      *journal.RunEnded `json:"end,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
+
+	Traceparent string `json:"traceparent,omitempty"`
 }
 
 func (x *execution) summary() []byte {
-	s := summary{Children: x.state.Children, End: x.state.Ended, Original: x.state.Started.Fork.Run}
+	s := summary{Children: x.state.Children, End: x.state.Ended, Original: x.state.Started.Fork.Run, Traceparent: x.state.Started.Traceparent}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)
 	} else {
@@ -85,6 +87,9 @@ func summaryOf(row store.Run) (s summary) {
 	}
 	return s
 }
+
+// TraceparentOf returns the Traceparent with which a run's top-level run was started.
+func TraceparentOf(row store.Run) string { return summaryOf(row).Traceparent }
 
 // Get returns the index row of one of the pack's runs.
 func (r *Runner) Get(ctx context.Context, id string) (store.Run, error) {

@@ -40,6 +40,8 @@ type Input struct {
 	Ask []string
 	// Ancestry is what an outside caller says of the team members above it. It has no Runs.
 	Ancestry journal.Ancestry
+	// Traceparent is the caller's span, under which the run's are to stand.
+	Traceparent string
 }
 
 // Start stores a run as queued, for a worker or Drive to take, and returns its ID.
@@ -73,7 +75,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	started := &journal.RunStarted{
 		Agent: in.Agent, Input: in.Parts, Owner: in.Owner, Thread: in.Thread, Scope: id, Origin: r.Origin,
 		Limits: in.Limits, AutoApprove: in.AutoApprove, HasCaller: in.HasCaller, Ancestry: in.Ancestry,
-		Fork: journal.Fork{Ask: in.Ask},
+		Fork: journal.Fork{Ask: in.Ask}, Traceparent: in.Traceparent,
 	}
 	if in.Thread == "" {
 		return r.begin(ctx, id, agent, started, state)

@@ -13,7 +13,7 @@ const lastEventID = "Last-Event-ID"
 
 type eventQuery struct {
 	After  int64 `json:"after,omitempty" jsonschema:"Start after this seq. Last-Event-ID overrides it."`
-	Deltas bool  `json:"deltas,omitempty" jsonschema:"Also send text as it is written, as delta events with no id. They may be lost."`
+	Deltas bool  `json:"deltas,omitempty" jsonschema:"Also send text as it is written, as delta events with no id. Each connection has the reply in progress from its start."`
 }
 
 func (s *Server) eventRoutes() []route {
@@ -37,8 +37,8 @@ func (s *Server) streamEvents(x *exchange, q eventQuery) error {
 		return nil
 	}
 	var feed *web.Feed
-	if q.Deltas { // before the headers, so that a client that has them misses no delta
-		feed = web.NewFeed(s.runner, run.Root, run.ID)
+	if q.Deltas {
+		feed = s.replies.Feed(run.ID)
 		defer feed.Close()
 	}
 	stream := web.NewStream(x.w)

@@ -45,6 +45,34 @@ func TestDeltasComeJustBeforeTheirReplyAndOnlyWhenAskedFor(t *testing.T) {
 	contains(t, order(frames(without.Body)), "tools.offered#2 model.replied#3 run.ended#4")
 }
 
+func TestAReaderWhoComesInMidReplyHasItFromItsStart(t *testing.T) {
+	begun := make(chan struct{})
+	r := newRig(t, Config{}, func(r *rig) {
+		r.define(loop.Agent{Name: "poet"}, modelFunc(func(_ context.Context, req *model.Request) (*model.Reply, error) {
+			req.OnDelta(model.Delta{Text: "Roses "})
+			req.OnDelta(model.Delta{Text: "are "})
+			close(begun)
+			<-r.release
+			req.OnDelta(model.Delta{Text: "red."})
+			return says("Roses are red."), nil
+		}))
+	})
+	route := "GET /v1/runs/" + r.queue("poet") + "/events?deltas=true"
+	<-begun
+	stream := r.open("", route, "")
+	defer stream.Body.Close()
+	close(r.release)
+	all := frames(stream.Body)
+	if len(all) != 6 {
+		t.Fatalf("got %+v", all)
+	}
+	contains(t, all[2].data, `"text":"Roses are ","after":2`)
+	contains(t, all[3].data, `"text":"red."`)
+	if later := r.do("", route, "").body; strings.Contains(later, "event: delta") {
+		t.Errorf("a reply that is over was kept:\n%s", later)
+	}
+}
+
 func TestAReaderThatNeverReadsHoldsUpNeitherARunNorShutdown(t *testing.T) {
 	r := newRig(t, Config{}, func(r *rig) {
 		r.define(loop.Agent{Name: "flood"}, modelFunc(func(_ context.Context, req *model.Request) (*model.Reply, error) {

@@ -9,6 +9,7 @@ import (
 func (s *Server) gatewayRoutes() []route {
 	g := &gateway.Gateway{
 		Runner: s.runner, Aliases: s.config.Aliases, Models: s.config.Models, Agents: s.agentNames(),
+		Replies: s.replies, Called: s.config.Called,
 		Start: s.Enqueue, Await: s.await, Explain: s.explain, Draining: s.draining.Load,
 	}
 	return []route{

@@ -16,6 +16,8 @@ import (
 
 	"github.com/troupe/troupe/internal/notify"
 	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/server/web"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/model"
 )
 
@@ -64,6 +66,8 @@ type Config struct {
 	// Models returns the model and the fallbacks of one of Aliases.
 	Models  func(alias string) ([]model.Model, error)
 	Aliases []string
+	// Called hears of each call that the gateway makes to those models.
+	Called func(telemetry.Call)
 	// Fork defaults to the Runner's.
 	Fork func(ctx context.Context, id string, f runner.Forking) (ask []string, err error)
 	// Test returns a run as the file of a saved test.
@@ -106,6 +110,7 @@ type Server struct {
 	tls    *tls.Config
 	mux    *http.ServeMux
 
+	replies  *web.Replies  // nil in a worker, which has no readers
 	held     chan struct{} // a token for each request that is held open for a run or a model
 	backlog  backlog
 	draining atomic.Bool
@@ -131,6 +136,9 @@ func New(c Config) (*Server, error) {
 		}
 		s.tls = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
+	if c.Role != RoleWorker {
+		s.replies = web.NewReplies(c.Runner)
+	}
 	s.mux = s.newMux()
 	return s, nil
 }
@@ -142,6 +150,9 @@ func (c *Config) complete() error {
 	c.DrainTimeout, c.Version = cmp.Or(c.DrainTimeout, DefaultDrainTimeout), cmp.Or(c.Version, "dev")
 	if c.Fork == nil {
 		c.Fork = c.Runner.Fork
+	}
+	if c.Called == nil {
+		c.Called = func(telemetry.Call) {}
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server/web"
+	"github.com/troupe/troupe/internal/telemetry"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -75,7 +76,7 @@ func (s *Server) start(x *exchange, req startRequest) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	in.ID, in.Owner = runner.NewID(), x.caller.Name
+	in.ID, in.Owner, in.Traceparent = runner.NewID(), x.caller.Name, telemetry.Traceparent(x.Header)
 	err = store.ErrNotFound
 	// A repeat is answered even when the queue is full.
 	if key := x.Header.Get(idempotencyKey); key != "" {

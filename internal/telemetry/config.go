@@ -25,6 +25,8 @@ type Config struct {
 	delay    time.Duration // between two exports
 	ratio    float64       // of the traces that are kept
 	content  bool
+
+	parentBased bool // a caller's traceparent decides whether its trace is kept
 }
 
 // ReadConfig returns nil if the variables ask for no tracing.
@@ -46,6 +48,7 @@ func ReadConfig(getenv func(string) string, version string) (*Config, error) {
 		timeout: e.millis(e.otlp("TIMEOUT"), 10*time.Second), delay: e.millis("OTEL_BSP_SCHEDULE_DELAY", 5*time.Second),
 		content: slices.Contains([]string{"true", "span_only", "span_and_event"}, e.word("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")),
 	}
+	c.parentBased = strings.HasPrefix(cmp.Or(e.word("OTEL_TRACES_SAMPLER"), "parentbased_always_on"), "parentbased_")
 	c.resource["service.name"] = cmp.Or(getenv("OTEL_SERVICE_NAME"), c.resource["service.name"], "troupe")
 	c.resource["service.version"] = cmp.Or(c.resource["service.version"], version)
 	var err error

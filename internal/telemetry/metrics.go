@@ -60,7 +60,7 @@ func (m *Metrics) count(e journal.Event) {
 	case *journal.ModelLent:
 		m.turn(m.label("model", b.Model), b.Usage, b.Duration)
 	case *journal.ModelFailed:
-		m.add(1, "troupe_model_failures_total", m.label("model", b.Model), m.label("fault", string(b.Fault)))
+		m.failure(b.Model, b.Fault)
 	case *journal.ToolFinished:
 		tool := m.label("tool", toolLabel(b))
 		m.add(1, "troupe_tool_calls_total", tool, m.label("outcome", toolOutcome(b)))
@@ -77,6 +77,10 @@ func (m *Metrics) turn(label string, used model.Usage, took journal.Millis) {
 	m.add(float64(used.OutputTokens), "troupe_output_tokens_total", label)
 	m.add(used.CostUSD, "troupe_cost_usd_total", label)
 	m.time(took, "troupe_model_call_duration_seconds", label)
+}
+
+func (m *Metrics) failure(name string, fault model.Fault) {
+	m.add(1, "troupe_model_failures_total", m.label("model", name), m.label("fault", string(fault)))
 }
 
 func (m *Metrics) add(n float64, name string, labels ...string) {

@@ -19,6 +19,7 @@ type draft struct {
 	span
 	runner  *runner.Runner
 	run     store.Run
+	outer   spanID // the span above the top-level run, if its caller named one
 	event   journal.Event
 	content bool
 	overMCP func(tool string) bool
@@ -41,16 +42,16 @@ func (d *draft) fill(ctx context.Context) error {
 	case *journal.RunEnded:
 		return d.invocation(ctx, b)
 	case *journal.ModelReplied:
-		if d.model(b.Model).Provider != steps.Name { // a team's fixed order asks no model
-			d.chat(b.Model, b.Duration)
+		if info := d.model(b.Model); info.Provider != steps.Name { // a team's fixed order asks no model
+			d.chat(info, b.Duration)
 			d.reply(b.Reply)
 		}
 	case *journal.ModelLent:
 		d.parent = callSpan(d.run.ID, b.Call)
-		d.chat(b.Model, b.Duration)
+		d.chat(d.model(b.Model), b.Duration)
 		d.reply(b.Reply)
 	case *journal.ModelFailed:
-		d.chat(b.Model, b.Duration)
+		d.chat(d.model(b.Model), b.Duration)
 		d.fail(string(b.Fault), b.Message)
 	case *journal.ToolFinished:
 		return d.execution(ctx, b)
@@ -112,7 +113,7 @@ func (d *draft) outcome(end *journal.RunEnded) {
 // caller returns the span that handed work to a child run.
 func (d *draft) caller(ctx context.Context) (spanID, error) {
 	if d.run.Parent == "" {
-		return spanID{}, nil
+		return d.outer, nil
 	}
 	waits, err := d.runner.Store.Waits(ctx, store.WaitFilter{Root: d.run.Root, IDPrefix: journal.ChildWait(d.run.ID), Limit: 1})
 	var opened journal.WaitOpened
@@ -133,7 +134,7 @@ func (d *draft) model(name string) model.Info {
 			}
 		}
 	}
-	return model.Info{}
+	return model.Info{Name: name}
 }
 
 func providerName(provider string) string {
@@ -146,13 +147,12 @@ func providerName(provider string) string {
 	return provider
 }
 
-func (d *draft) chat(name string, took journal.Millis) {
-	info := d.model(name)
+func (d *draft) chat(info model.Info, took journal.Millis) {
 	d.client, d.start = true, d.end.Add(-time.Duration(took))
-	d.operation("chat", cmp.Or(info.ID, name))
+	d.operation("chat", cmp.Or(info.ID, info.Name))
 	d.set("gen_ai.provider.name", providerName(info.Provider))
-	d.set("gen_ai.request.model", cmp.Or(info.ID, name))
-	d.set("troupe.model.alias", name)
+	d.set("gen_ai.request.model", cmp.Or(info.ID, info.Name))
+	d.set("troupe.model.alias", info.Name)
 }
 
 func (d *draft) reply(r model.Reply) {

@@ -27,7 +27,6 @@ func hash(name string) []byte {
 	return sum[:]
 }
 
-func traceOf(run store.Run) traceID    { return traceID(hash("trace " + run.Root)) }
 func runSpan(run string) spanID        { return spanID(hash(run)) }
 func callSpan(run, call string) spanID { return spanID(hash(run + "-" + call)) } // the hash of its tool.Call.Key
 func eventSpan(e journal.Event) spanID { return spanID(hash(fmt.Sprint(e.Run, "#", e.Seq))) }
@@ -55,10 +54,10 @@ func (t *Tracer) Watch(r *runner.Runner, overMCP func(tool string) bool) {
 		ctx, cancel := context.WithTimeout(context.Background(), t.timeout)
 		defer cancel()
 		run, err := t.store.Get(ctx, e.Run)
-		if err == nil && t.sampled(run) {
+		if above := t.above(run.Root, runner.TraceparentOf(run)); err == nil && above.sampled {
 			d := draft{
-				span:   span{trace: traceOf(run), id: eventSpan(e), parent: runSpan(e.Run), end: e.Time},
-				runner: r, run: run, event: e, content: t.content, overMCP: overMCP,
+				span:   span{trace: above.trace, id: eventSpan(e), parent: runSpan(e.Run), end: e.Time},
+				runner: r, run: run, outer: above.span, event: e, content: t.content, overMCP: overMCP,
 			}
 			if err = d.fill(ctx); err == nil && d.name != "" {
 				t.add(&d.span)
@@ -76,17 +75,22 @@ func (t *Tracer) CallMeta(ctx context.Context, call *tool.Call) map[string]any {
 	if err != nil { // as for a call that is not part of a run
 		return nil
 	}
-	flags := 0
-	if t.sampled(run) {
-		flags = 1
-	}
-	return map[string]any{"traceparent": fmt.Sprintf("00-%x-%x-%02x", traceOf(run), spanID(hash(call.Key)), flags)}
+	here := t.above(run.Root, runner.TraceparentOf(run))
+	here.span = spanID(hash(call.Key))
+	return map[string]any{"traceparent": here.String()}
 }
 
-// sampled decides by the trace's ID, so that all processes agree.
-func (t *Tracer) sampled(run store.Run) bool {
-	id := traceOf(run)
-	return float64(binary.BigEndian.Uint64(id[8:])>>11)/(1<<53) < t.ratio
+// above returns the place under which the named work stands: its caller's span, or else the
+// top of a trace of its own. It samples by the trace's ID, so that all processes agree.
+func (t *Tracer) above(name, traceparent string) place {
+	p, given := parsePlace(traceparent)
+	if !given {
+		p.trace = traceID(hash("trace " + name))
+	}
+	if !given || !t.parentBased {
+		p.sampled = float64(binary.BigEndian.Uint64(p.trace[8:])>>11)/(1<<53) < t.ratio
+	}
+	return p
 }
 
 // turnOf returns the events that lead up to e, from the reply that began its turn.

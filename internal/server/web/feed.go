@@ -18,10 +18,9 @@ const (
 // are never lost. A reader that falls behind loses the rest of a reply's deltas, so that
 // what it has is always the start of the reply, and the run never waits for it.
 type Feed struct {
-	runner *runner.Runner
-	run    string
-	stop   func()
-	heard  chan struct{}
+	replies *Replies
+	run     string
+	heard   chan struct{}
 
 	mu     sync.Mutex
 	deltas []runner.Delta
@@ -29,20 +28,7 @@ type Feed struct {
 	lost   int64 // the After of the latest delta that did not fit
 }
 
-// NewFeed starts listening to a run in the tree under root. The run need not exist yet.
-func NewFeed(r *runner.Runner, root, run string) *Feed {
-	f := &Feed{runner: r, run: run, heard: make(chan struct{}, 1)}
-	f.stop = r.Observe(root, runner.Observer{Delta: f.hear})
-	return f
-}
-
-// Close stops listening.
-func (f *Feed) Close() { f.stop() }
-
 func (f *Feed) hear(d runner.Delta) {
-	if d.Run != f.run {
-		return
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if d.After == f.lost || f.size+len(d.Text)+deltaOverhead > maxFeedBytes {
@@ -78,7 +64,7 @@ func (f *Feed) Play(ctx context.Context, after int64, event func(journal.Event) 
 	defer following.Wait()
 	defer stop()
 	following.Go(func() {
-		ended <- f.runner.Follow(ctx, f.run, after, func(e journal.Event) error {
+		ended <- f.replies.runner.Follow(ctx, f.run, after, func(e journal.Event) error {
 			select {
 			case events <- e:
 				return nil

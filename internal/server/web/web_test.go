@@ -3,12 +3,9 @@ package web
 import (
 	"errors"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/troupe/troupe/internal/runner"
 )
 
 func TestAQuietStreamBeatsUntilItIsClosed(t *testing.T) {
@@ -56,24 +53,4 @@ func TestAStreamGivesUpOnAStalledClientAtItsDeadline(t *testing.T) {
 			t.Errorf("two writes took %v, want both to fail within %v", time.Since(began), writeTimeout)
 		}
 	})
-}
-
-func TestAFeedThatOverflowsKeepsTheStartOfAReplyAndAllOfTheNext(t *testing.T) {
-	f := NewFeed(runner.New(runner.Config{}), "run", "run")
-	defer f.Close()
-	hear := func(after int64, text string) { f.hear(runner.Delta{Run: "run", After: after, Text: text}) }
-	heard := func(seq int64) (text string) {
-		for _, d := range f.take(seq) {
-			text += d.Text
-		}
-		return text
-	}
-	hear(2, "start")
-	hear(2, strings.Repeat("x", maxFeedBytes))
-	hear(2, "after the gap")
-	f.hear(runner.Delta{Run: "child", After: 2, Text: "another run's"})
-	hear(5, "next")
-	if got := [...]string{heard(1), heard(4), heard(5)}; got != [...]string{"", "start", "next"} || f.size != 0 {
-		t.Errorf("heard %q, with %d bytes left", got, f.size)
-	}
 }

@@ -38,7 +38,7 @@ export class Lanes {
  * @property {boolean} over whether no event can follow
  * @property {(event: RunEvent, source: string) => void} event
  * @property {(delta: Delta) => void} delta
- * @property {() => void} gap says that deltas may have been missed
+ * @property {() => void} gap says that the connection has ended: the next one has the reply in progress from its start
  */
 
 /**

@@ -39,6 +39,7 @@ export class Timeline {
   #draft = h("p", "verbatim draft");
   #problem = h("p", { class: "problem", role: "alert" });
   #lastReply = 0; // the seq of the latest reply or failed attempt
+  #stale = false; // the drafts are from an earlier connection
   #drawing = false;
   #steps;
   #family;
@@ -92,14 +93,15 @@ export class Timeline {
       this.#drawSoon();
       return;
     }
-    this.#dropDraftsBefore(after);
+    this.#dropDraftsBefore(this.#stale ? Infinity : after);
+    this.#stale = false;
     const draft = thinking ? this.#thinking : this.#draft;
     draft.dataset.after = String(after);
     draft.append(text);
   }
 
   gap() {
-    if (this.#draft.textContent && !this.#draft.textContent.endsWith(" … ")) this.#draft.append(" … ");
+    this.#stale = true;
   }
 
   /** @param {number} seq */
