@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -92,13 +94,21 @@ func (l *limitsFlag) Type() string          { return "NAME=VALUE" }
 func (l *limitsFlag) value() journal.Limits { return app.Limits(l.Limits) }
 
 func suggestFlag(cmd *cobra.Command, err error) error {
+	if wrong, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.As(err, new(*strconv.NumError)) {
+		want := cmp.Or(map[string]string{"bool": "true or false", "float64": "a number"}[wrong.GetFlag().Value.Type()], "a whole number")
+		return fmt.Errorf("--%s takes %s, not %q", wrong.GetFlag().Name, want, wrong.GetValue())
+	}
 	var unknown *pflag.NotExistError
 	if !errors.As(err, &unknown) {
 		return err
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	if nearest, ok := suggest.Nearest(unknown.GetSpecifiedName(), names); ok {
+	typed := cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName())
+	if name, _, _ := strings.Cut(typed, "="); strings.ContainsAny(name, " \n") {
+		return errors.New("put -- before an argument that starts with -")
+	}
+	if nearest, ok := suggest.Nearest(typed, names); ok {
 		return fmt.Errorf("%w; did you mean --%s?", err, nearest)
 	}
 	return err

@@ -55,3 +55,10 @@ func TestInitHidesNoOtherPack(t *testing.T) {
 	u.write("agent.package.json", "{}")
 	u.troupe(2, "init").says("agent.package.json already exists")
 }
+
+func TestAFlagsFaultIsInPlainWords(t *testing.T) {
+	u := newUser(t)
+	u.troupe(2, "run", "-model", "fixed").says("did you mean --model?")
+	u.troupe(2, "run", "- milk\n- eggs").says("put -- before")
+	u.troupe(2, "runs", "list", "--limit", "turns=3").says(`--limit takes a whole number, not "turns=3"`)
+}

@@ -97,6 +97,11 @@ func (l *loader) checkModel(m *Model) {
 	if m.Provider == "script" && len(m.Replies) == 0 {
 		l.problems.Add(m.At("replies"), "the script %q needs at least one entry under replies", m.Name)
 	}
+	for _, side := range []string{"input", "output"} {
+		if m.Price != nil && m.node.Get("price").Get(side).Absent() {
+			l.Warnings.Add(m.At("price"), "price has no %s, so those tokens count as free; write %[1]s: 0 if they are", side)
+		}
+	}
 	if m.ExtraBody != nil && m.ExtraBody[0] != '{' {
 		l.problems.Add(m.At("extra_body"), "extra_body must be a map of fields")
 	}

@@ -46,6 +46,9 @@ func (l *loader) checkServer(s *Server) {
 	l.chooseTransport(s)
 	switch s.Transport {
 	case "stdio":
+		if len(s.Headers) > 0 && !s.has("url") {
+			l.Warnings.Add(s.At("headers"), "headers go only to a url; a command takes its key from env")
+		}
 		s.Unset = s.unsetExcept("url", "headers", "oauth")
 		s.URL, s.Headers, s.OAuth = "", nil, nil
 		s.Cwd = l.Resolve(s.Cwd)
@@ -53,6 +56,9 @@ func (l *loader) checkServer(s *Server) {
 			s.Command = l.Resolve(s.Command)
 		}
 	case "http", "sse":
+		if len(s.Env) > 0 && !s.has("command") && !s.has("builtin") {
+			l.Warnings.Add(s.At("env"), "env goes only to a command; a url takes its key from headers")
+		}
 		s.Unset = s.unsetExcept("command", "args", "env", "cwd", "builtin")
 		s.Command, s.Args, s.Env, s.Cwd, s.Builtin = "", nil, nil, "", ""
 	}

@@ -9,6 +9,9 @@ func TestWhatIsLegalButHardlyMeantWarns(t *testing.T) {
 	for text, want := range map[string]string{
 		"users: {u: {token: $OPS_TOKEN}}":                                    "a variable needs braces",
 		"servers: {s: {url: 'http://localhost', headers: {A: Bearer $low}}}": "a variable needs braces",
+		"models: {m: {provider: fixed, price: {input: 3}}}":                  "price has no output",
+		"servers: {s: {url: 'http://localhost', env: {KEY: k}}}":             "env goes only to a command",
+		"servers: {s: {command: c, headers: {Key: k}}}":                      "headers go only to a url",
 		"agents: {a: {model: fixed, instructions: a.md}}":                    "a path goes under prompt",
 		"agents: {a: {model: fixed, prompt: empty.md}}":                      "is empty",
 		"agents: {a: {model: fixed, output: {requird: [a]}}}":                `did you mean "required"?`,
