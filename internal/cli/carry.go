@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/provider"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/terminal"
 	"github.com/troupe/troupe/store"
@@ -246,11 +247,20 @@ func shellQuote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// noteStandIn says so when no real model is about to answer.
-func (s *session) noteStandIn(a *app.App, name string) {
+// noteModel says so when no real model is about to answer, or when one that charges will seem free.
+func (s *session) noteModel(a *app.App, name string) {
 	agent, err := a.Agent(name)
-	if err == nil && s.options.Model == "" && agent.Models[0].Provider == "script" {
-		note := "This plays a scripted model. For a real one add --model PROVIDER/MODEL, such as --model anthropic/claude-sonnet-4-5 or --model ollama/llama3.2."
-		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Dim, note))
+	if err != nil {
+		return
 	}
+	var note string
+	switch m := agent.Models[0]; {
+	case m.Provider == "script" && s.options.Model == "":
+		note = "This plays a scripted model. For a real one add --model PROVIDER/MODEL, such as --model anthropic/claude-sonnet-4-5 or --model ollama/llama3.2."
+	case m.Price == nil && provider.KeyVariable(m.Provider) != "":
+		note = fmt.Sprintf("The price of %s is not known, so its cost shows as $0. An alias in a pack can set price.", m.Name)
+	default:
+		return
+	}
+	fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Dim, s.clean(note)))
 }

@@ -209,7 +209,7 @@ func (c *chat) greet() {
 	}
 	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Cyan, "●"), c.stderr.Paint(terminal.Bold, c.clean(c.input.Agent)),
 		c.stderr.Paint(terminal.Dim, c.clean("on "+c.modelName()+" · /help for commands · Ctrl-D leaves")))
-	c.noteStandIn(c.app, c.input.Agent)
+	c.noteModel(c.app, c.input.Agent)
 }
 
 // sayGoodbye tells how to come back to the thread, if anything was said on it.

@@ -52,7 +52,7 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 				return err
 			}
 			if !show.quiet {
-				s.noteStandIn(a, in.Agent)
+				s.noteModel(a, in.Agent)
 			}
 			in.ID, in.Limits = runner.NewID(), limits.value()
 			return s.carry(ctx, a, show, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Run(ctx, in) })

@@ -62,3 +62,9 @@ func TestAFlagsFaultIsInPlainWords(t *testing.T) {
 	u.troupe(2, "run", "- milk\n- eggs").says("put -- before")
 	u.troupe(2, "runs", "list", "--limit", "turns=3").says(`--limit takes a whole number, not "turns=3"`)
 }
+
+func TestARunSaysWhenItsCostIsNotCounted(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	newUser(t).troupe(1, "run", "--model", "openai/unheard-of", "--endpoint", server.URL, "hi").says("The price of openai/unheard-of is not known")
+}
