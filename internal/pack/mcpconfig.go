@@ -117,7 +117,7 @@ func (l *loader) addEnvFile(server *node) {
 	if disabled := server.Get("disabled"); file.Absent() || disabled != nil && strings.EqualFold(disabled.Text, "true") {
 		return
 	}
-	strictyaml.Expand(file, l.Getenv) // its problems are in Unset too
+	_ = strictyaml.Expand(file, l.Getenv) // its problems are in Unset too
 	if l.problems = append(l.problems, file.Unset...); file.Text == "" {
 		return
 	}

@@ -25,11 +25,11 @@ func TestWhatIsLegalButHardlyMeantWarns(t *testing.T) {
 func TestAStationThatMissesANameIsRefused(t *testing.T) {
 	dir := files{
 		"troupe.yaml":   "models: {m: {provider: fixed}}\nagents: {support: {instructions: Help.}}",
-		"env/slip.yaml": "agents: {suport: {approve: writes}}",
+		"env/slip.yaml": "agents: {supprot: {approve: writes}}",
 		"env/new.yaml":  "agents: {support2: {instructions: Help more.}, other: {model: m}}",
 	}.write(t)
 	_, err := Load(dir, Options{Station: "slip"})
-	says(t, err, `env/slip.yaml:1:10: the pack has no "suport" under agents to change; did you mean "support"?`)
+	says(t, err, `env/slip.yaml:1:10: the pack has no "supprot" under agents to change; did you mean "support"?`)
 	_, err = Load(dir, Options{Station: "new"})
 	same(t, err, nil)
 }
