@@ -10,8 +10,8 @@ type Error struct {
 	Fault      Fault
 	Message    string        // the cause and, where there is one, the fix
 	RetryAfter time.Duration // the wait that the provider asked for, if any
-	// Code is for a Permanent failure that is no provider's. A run that it ends has this
-	// error code in place of model_error, and Message as it stands.
+	// Code names the cause. A run that a Permanent failure ends has this error code
+	// in place of model_error, and Message as it stands.
 	Code string
 }
 

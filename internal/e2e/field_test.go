@@ -147,6 +147,30 @@ func TestAnAliasPointedAtAnotherProviderIsSentNoOldSignatures(t *testing.T) {
 	})
 }
 
+func TestSignaturesFollowAMovedAddressUntilItRefusesThem(t *testing.T) {
+	for format, refusal := range map[wiretest.Format]string{
+		wiretest.Anthropic: "Invalid `signature` in `thinking` block", wiretest.Gemini: "Corrupted thought signature.",
+		wiretest.Responses: "The encrypted content could not be verified.",
+	} {
+		first := wiretest.NewServer(t, format, wiretest.InOrder(callOf("s__t0", "{}"), allDone))
+		proxy := wiretest.NewServer(t, format, wiretest.InOrder(allDone))
+		other := wiretest.NewServer(t, format, func(body []byte) wiretest.Answer {
+			if strings.Contains(string(body), wiretest.Signature) {
+				return wiretest.Answer{Status: http.StatusBadRequest, Body: refusal}
+			}
+			return allDone
+		})
+		u, server := newUser(t), webServer(t, listsTools(1, 0), returnsText("the result"))
+		for _, s := range []*wiretest.Server{first, proxy, other, other} {
+			u.fieldPack(alias(s), server).troupe(0, "run", "--thread", "t", "Go.")
+		}
+		contains(t, lastSent(proxy), wiretest.Signature)
+		if contains(t, lastSent(other), "the result"); len(other.Requests()) != 3 {
+			t.Errorf("%s: two runs took %d requests, want one refusal in all", format, len(other.Requests()))
+		}
+	}
+}
+
 func TestAHugeResultIsCutAndCanBeSearched(t *testing.T) {
 	server := webServer(t, listsTools(1, 0), returnsText(strings.Repeat("a", 5<<20)+"needle in it"))
 	inEachFormat(t, func(t *testing.T, format wiretest.Format) {

@@ -13,6 +13,10 @@ type ModelReplied struct {
 	RequestBytes int `json:"request_bytes,omitempty"`
 }
 
+// ThinkingRefused is the code of a failure after which a model is sent its earlier replies
+// as another model's: without their thinking and signatures.
+const ThinkingRefused = "thinking_refused"
+
 // ModelFailed is an attempt that gave no reply.
 type ModelFailed struct {
 	Model        string      `json:"model"`

@@ -27,6 +27,9 @@ type attempts struct {
 
 func (s *State) failed(b *journal.ModelFailed) {
 	s.attempts.last = b
+	if b.Code == journal.ThinkingRefused {
+		s.conversation.messages = disowned(s.conversation.messages, b.Model)
+	}
 	switch b.Fault {
 	case model.Transient:
 		s.attempts.count++
@@ -75,7 +78,7 @@ func (s *State) recover(w *World) journal.Body {
 	switch passing := s.attempts.passing; {
 	case last.Fault == model.Overflow:
 		return failure("context_overflow", message+" (shorten the input or the instructions, offer fewer tools, or pick a model with a larger window)")
-	case last.Code != "":
+	case last.Code != "" && last.Fault != model.Transient:
 		return failure(last.Code, last.Message)
 	case passing == nil || passing.Model == last.Model && last.Fault != model.Transient:
 		return failure("model_error", message)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/provider"
 	"github.com/troupe/troupe/internal/provider/wiretest"
 	"github.com/troupe/troupe/model"
@@ -41,6 +42,19 @@ func TestRefusalsAreSortedByTheirRemedy(t *testing.T) {
 		{answer: refuse(429, `{"error":{"message":"Please try again in 1m2s."}}`), fault: model.Transient, wait: 62 * time.Second},
 		{answer: refuse(429, `{"error":{"details":[{"quotaId":"RequestsPerDayPerProject"},{"retryDelay":"3s"}]}}`), fault: model.Permanent},
 		{answer: refuse(429, `{"error":{"type":"insufficient_quota"}}`), fault: model.Permanent},
+		{answer: refuse(429, `{"error":{"message":"check your plan and billing","details":[{"quotaId":"RequestsPerMinute"}]}}`), fault: model.Transient},
+		{answer: refuse(429, "Please retry after 6 seconds."), fault: model.Transient, wait: 6 * time.Second},
+		{answer: refuse(429, `{"error":{"code":"project_spend_limit_exceeded"}}`), fault: model.Permanent},
+		{answer: refuse(429, `{"error":{"code":"organization_usage_limit_exceeded"}}`), fault: model.Permanent},
+		{answer: refuse(429, `{"error":{"code":"billing_not_active"}}`), fault: model.Permanent},
+		{answer: refuse(429, `{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}`), fault: model.Permanent},
+		{answer: refuse(429, "The project has exceeded its monthly spending cap."), fault: model.Permanent},
+		{answer: refuse(429, "Request too large on tokens per min."), fault: model.Overflow},
+		{answer: refuse(400, `{"error":{"code":"tool_use_failed"}}`), fault: model.Transient},
+		{answer: refuse(400, "Unrecognized request argument: max_completion_tokens"), fault: model.Permanent, says: "max_tokens_field"},
+		{answer: refuse(400, `{"error":{"type":"exceed_context_size_error","n_ctx":2048}}`), fault: model.Overflow, window: 2048},
+		{answer: refuse(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"), fault: model.Overflow},
+		{answer: refuse(400, "Range of input length should be [1, 30720]"), fault: model.Overflow},
 		{answer: refuse(402, "no credit"), fault: model.Permanent},
 		{answer: refuse(402, "", "Retry-After", "1"), fault: model.Transient, wait: time.Second},
 		{answer: refuse(529, ""), fault: model.Transient},
@@ -64,9 +78,9 @@ func TestRefusalsAreSortedByTheirRemedy(t *testing.T) {
 		{answer: refuse(400, `The input token count (9000) exceeds the maximum number of tokens allowed (8192).`), fault: model.Overflow, window: 8192},
 		{answer: refuse(400, "input length and `max_tokens` exceed context limit"), fault: model.Overflow},
 	}
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+	eachService(t, func(t *testing.T, v service) {
 		for _, c := range cases {
-			s, m := serve(t, format, c.answer)
+			s, m := v.serve(t, c.answer)
 			err := failure(t, m, ask("Go."), c.fault)
 			equal(t, err.RetryAfter, c.wait)
 			contains(t, err.Message, s.URL, c.says)
@@ -74,6 +88,37 @@ func TestRefusalsAreSortedByTheirRemedy(t *testing.T) {
 			if c.window > 0 {
 				equal(t, m.Info().ContextWindow, c.window)
 			}
+		}
+	})
+}
+
+func TestAFilteredPromptIsNamedAsAFilteredReplyIs(t *testing.T) {
+	_, m := datedAzure.serve(t, refuse(400, `{"error":{"code":"content_filter","message":"It was filtered."}}`))
+	equal(t, failure(t, m, ask("Go."), model.Permanent).Code, "content_filter")
+}
+
+func TestRefusedThinkingIsWorthAnotherAttemptOnlyIfSomeWasSent(t *testing.T) {
+	eachService(t, func(t *testing.T, v service) {
+		for body, ofThinking := range map[string]bool{
+			"messages.1.content.0: Invalid `signature` in `thinking` block":                                     true,
+			"Invalid `data` in `redacted_thinking` block":                                                       true,
+			`{"error":{"code":"invalid_encrypted_content"}}`:                                                    true,
+			`{"error":{"message":"Provider returned error","metadata":{"raw":"Corrupted thought signature."}}}`: true,
+			"property 'reasoning_content' is unsupported":                                                       true,
+			"The `reasoning_content` in the thinking mode must be passed back":                                  false,
+			"Unsupported parameter: 'reasoning.effort'":                                                         false,
+		} {
+			_, m := v.serve(t, thinksAndCalls, refuse(400, body))
+			own, foreign := ask("Go."), ask("Go.")
+			reply := complete(t, m, own)
+			extend(own, m.Info().Name, reply)
+			extend(foreign, "", reply)
+			if ofThinking {
+				equal(t, failure(t, m, own, model.Transient).Code, journal.ThinkingRefused)
+			} else {
+				equal(t, failure(t, m, own, model.Permanent).Code, "")
+			}
+			equal(t, failure(t, m, foreign, model.Permanent).Code, "")
 		}
 	})
 }
@@ -106,19 +151,20 @@ func TestAReplyThatDidNotFinishIsNeverASuccess(t *testing.T) {
 }
 
 func TestAnErrorInMidStreamCountsAsItsStatusWould(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+	eachService(t, func(t *testing.T, v service) {
 		for chunk, fault := range map[string]model.Fault{
 			`{"error":{"code":502,"message":"it failed"}}`:                               model.Transient,
 			`{"error":"it failed"}`:                                                      model.Transient,
 			`{"type":"error","error":{"type":"overloaded_error","message":"it failed"}}`: model.Transient,
 			`{"type":"error","code":"invalid_prompt","message":"it failed"}`:             model.Permanent,
+			`{"error":{"code":"credit_balance_exhausted","message":"it failed"}}`:        model.Permanent,
 			`{"error":{"code":402,"message":"it failed"}}`:                               model.Permanent,
 			`{"error":{"code":"context_length_exceeded","message":"it failed"}}`:         model.Overflow,
 		} {
-			if format != wiretest.Ollama {
+			if v.format != wiretest.Ollama {
 				chunk = events(chunk)
 			}
-			_, m := serve(t, format, answer{Body: unfinished(format) + chunk})
+			_, m := v.serve(t, answer{Body: unfinished(v.format) + chunk})
 			contains(t, failure(t, m, ask("Go."), fault).Message, "it failed")
 		}
 	})
@@ -127,10 +173,12 @@ func TestAnErrorInMidStreamCountsAsItsStatusWould(t *testing.T) {
 func TestAFailureThatIsSpelledAsAnEndingIsTriedAgain(t *testing.T) {
 	for body, format := range map[string]wiretest.Format{
 		events(finish("error")): wiretest.Chat,
-		events(delta(`"content":"a"`), `{"choices":[{"del`, finish("stop")):               wiretest.Chat,
-		"event: error\ndata: upstream died\n\n" + events(finish("stop")):                  wiretest.Chat,
-		events(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}`):             wiretest.Gemini,
-		events(`{"type":"response.failed","response":{"error":{"code":"server_error"}}}`): wiretest.Responses,
+		events(`{"choices":[{"finish_reason":"stop","native_finish_reason":"MALFORMED_FUNCTION_CALL"}]}`): wiretest.Chat,
+		events(`{"choices":[{"finish_reason":"stop","error":{"code":502}}]}`):                             wiretest.Chat,
+		events(delta(`"content":"a"`), `{"choices":[{"del`, finish("stop")):                               wiretest.Chat,
+		"event: error\ndata: upstream died\n\n" + events(finish("stop")):                                  wiretest.Chat,
+		events(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}`):                             wiretest.Gemini,
+		events(`{"type":"response.failed","response":{"error":{"code":"server_error"}}}`):                 wiretest.Responses,
 	} {
 		_, m := serve(t, format, answer{Body: body})
 		_ = failure(t, m, ask("Go."), model.Transient)
@@ -167,11 +215,13 @@ func hangs(body string) http.HandlerFunc {
 }
 
 func TestSilenceEndsAnAttempt(t *testing.T) {
-	for _, body := range []string{"", unfinished(wiretest.Chat)} {
-		c := handled(t, hangs(body))
-		c.IdleTimeout = 50 * time.Millisecond
-		contains(t, failure(t, open(t, c), ask("Go."), model.Transient).Message, "sent nothing for 50ms")
-	}
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		for _, body := range []string{"", unfinished(format)} {
+			_, c := service{format: format}.start(t)
+			c.BaseURL, c.IdleTimeout = handled(t, hangs(body)).BaseURL, 50*time.Millisecond
+			contains(t, failure(t, open(t, c), ask("Go."), model.Transient).Message, "sent nothing for 50ms")
+		}
+	})
 }
 
 func TestAWholeReplyDoesNotWaitForTheServerToHangUp(t *testing.T) {

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,43 @@ func eachFormat(t *testing.T, test func(*testing.T, wiretest.Format)) {
 	}
 }
 
+// service is a format as one provider speaks it.
+type service struct {
+	format            wiretest.Format
+	provider, version string // empty for the format's own
+}
+
+var (
+	openRouter = service{wiretest.Chat, "openrouter", ""}
+	datedAzure = service{wiretest.Chat, "azure", "2024-10-21"}
+	compatible = service{wiretest.Chat, "openai-compat", ""}
+)
+
+func eachService(t *testing.T, test func(*testing.T, service)) {
+	services := []service{openRouter, datedAzure, compatible, {wiretest.Responses, "azure", ""}}
+	for _, format := range wiretest.Formats {
+		services = append(services, service{format: format})
+	}
+	for _, v := range services {
+		t.Run(strings.TrimSpace(string(v.format)+" "+v.provider), func(t *testing.T) { test(t, v) })
+	}
+}
+
+func (v service) start(t *testing.T, answers ...answer) (*wiretest.Server, provider.Config) {
+	s := wiretest.NewServer(t, v.format, wiretest.InOrder(answers...))
+	c := s.Config()
+	c.Provider, c.APIVersion = cmp.Or(v.provider, c.Provider), v.version
+	if v.format == wiretest.Chat {
+		c.API = "" // the default, and not every provider takes the setting
+	}
+	return s, c
+}
+
+func (v service) serve(t *testing.T, answers ...answer) (*wiretest.Server, model.Model) {
+	s, c := v.start(t, answers...)
+	return s, open(t, c)
+}
+
 func open(t testing.TB, c provider.Config) model.Model {
 	t.Helper()
 	m, err := provider.New(c)
@@ -40,8 +78,7 @@ func open(t testing.TB, c provider.Config) model.Model {
 }
 
 func serve(t *testing.T, format wiretest.Format, answers ...answer) (*wiretest.Server, model.Model) {
-	s := wiretest.NewServer(t, format, wiretest.InOrder(answers...))
-	return s, open(t, s.Config())
+	return service{format: format}.serve(t, answers...)
 }
 
 func lastRequest(s *wiretest.Server) gjson.Result {

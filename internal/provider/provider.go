@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/troupe/troupe/internal/provider/anthropic"
 	"github.com/troupe/troupe/internal/provider/ollama"
 	"github.com/troupe/troupe/internal/provider/script"
 	"github.com/troupe/troupe/internal/provider/wire"
@@ -66,6 +67,9 @@ func newClient(c Config, s service) (model.Model, error) {
 	if c.Provider == "ollama" {
 		c.ContextWindow = cmp.Or(c.ContextWindow, ollama.DefaultContextWindow)
 	}
+	if c.Provider == "anthropic" {
+		c.MaxTokens = cmp.Or(c.MaxTokens, anthropic.DefaultMaxTokens(c.Model, c.ContextWindow))
+	}
 	base, err := baseURL(c, s)
 	if err != nil {
 		return nil, err
@@ -73,6 +77,8 @@ func newClient(c Config, s service) (model.Model, error) {
 	options := wire.Options{
 		Name: c.Name, Info: sync.OnceValue(c.info),
 		Temperature: c.Temperature, MaxTokens: c.MaxTokens, MaxInFlight: c.MaxInFlight, IdleTimeout: c.IdleTimeout,
+		// Ollama answers to other providers' formats too, and no hosted service takes plain HTTP.
+		MayCut: !hosted(c.Provider) || base.Scheme == "http",
 	}
 	if options.Header, err = headers(c, s, base); err != nil {
 		return nil, err

@@ -59,9 +59,7 @@ func TestOllamaCallsAndNeverCutsUnnoticed(t *testing.T) {
 	baseURL := puppet.Ollama(t, note)
 	onEachAPI(t, baseURL, func(t *testing.T, m model.Model) {
 		callAndAnswer(t, m)
-		if m.Info().Provider == "openai-compat" {
-			contains(t, strings.Join(complete(t, m, tooLong()).Warnings, "\n"), "probably cut the prompt")
-		}
+		contains(t, strings.Join(complete(t, m, tooLong()).Warnings, "\n"), "probably cut the prompt")
 	})
 	native := provider.Config{Provider: "ollama", Model: puppet.Model, BaseURL: baseURL, ContextWindow: 4096}
 	m := open(t, native)

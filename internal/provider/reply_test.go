@@ -25,9 +25,9 @@ func fragments(calls ...string) string {
 }
 
 func TestAReplyArrivesWholeAndInDeltas(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+	eachService(t, func(t *testing.T, v service) {
 		usage := model.Usage{InputTokens: 100, CachedInputTokens: 60, OutputTokens: 15}
-		_, m := serve(t, format, answer{
+		_, m := v.serve(t, answer{
 			Thinking: "Hm.", Text: "Läs \"det\".", Usage: usage,
 			Calls: []call{{ID: "a", Name: "read", Arguments: `{"id":9007199254740993}`}, {ID: "b", Name: "read", Arguments: `{"n":1.10}`}},
 		})
@@ -37,7 +37,7 @@ func TestAReplyArrivesWholeAndInDeltas(t *testing.T) {
 		equal(t, summary(reply), `(Hm.) | Läs "det". | read{"id":9007199254740993} | read{"n":1.10} | end`)
 		equal(t, streamed[true]+streamed[false], `Hm.Läs "det".`)
 		equal(t, reply.Parts[2].ID+reply.Parts[3].ID, "ab")
-		if format == wiretest.Ollama {
+		if v.format == wiretest.Ollama {
 			usage.CachedInputTokens = 0
 		}
 		equal(t, reply.Usage, usage)
@@ -64,9 +64,9 @@ func TestOddRepliesAreReadAlikeInEveryFormat(t *testing.T) {
 		`Use <think>x</think>. | end`: {Text: "Use <think>x</think>."},
 		`<th | end`:                   {Text: "<th"},
 	}
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+	eachService(t, func(t *testing.T, v service) {
 		for want, a := range cases {
-			_, m := serve(t, format, a)
+			_, m := v.serve(t, a)
 			equal(t, summary(complete(t, m, ask("Go."))), want)
 		}
 	})
@@ -83,10 +83,19 @@ func TestThinkTagsAreFoundHoweverTheyAreSplit(t *testing.T) {
 
 func TestACallInPlainTextIsAWarningAndNoCall(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format wiretest.Format) {
-		_, m := serve(t, format, answer{Text: `<tool_call>{"name":"read"}</tool_call>`})
-		reply := complete(t, m, ask("Go."))
-		equal(t, summary(reply), `<tool_call>{"name":"read"}</tool_call> | end`)
-		contains(t, strings.Join(reply.Warnings, ""), "did not parse")
+		for text, warns := range map[string]bool{
+			`<tool_call>{"name":"read"}</tool_call>`: true,
+			`<invoke name="read">`:                   true,
+			`<|tool_calls_section_begin|>`:           true,
+			`{"name": "read", "arguments": {}}`:      true,
+			"```json\n[{\"name\":\"read\"}]\n```":    true,
+			`{"name":"Oslo"}`:                        false,
+		} {
+			_, m := serve(t, format, answer{Text: text})
+			reply := complete(t, m, ask("Go."))
+			equal(t, summary(reply), text+" | end")
+			equal(t, strings.Contains(strings.Join(reply.Warnings, ""), "did not parse"), warns)
+		}
 	})
 }
 
@@ -106,6 +115,9 @@ func TestChatCallsAreAssembledWithoutTrustingIndexOrID(t *testing.T) {
 		"one ID for both":      {fragments(`"id":"a",`+one, `"id":"a",`+two), both},
 		"an ID for each piece": {fragments(`"id":"a",`+opens, `"id":"b",`+head, `"id":"c",`+end1), single},
 		"late name":            {fragments(`"id":"a","function":{"name":""}`, head, `"function":{"name":"read","arguments":"1}"}`), single},
+		"name in pieces":       {fragments(`"id":"a","function":{"name":"re"}`, `"function":{"name":"ad"}`, head, end1), single},
+		"two tools, no IDs":    {fragments(`"function":{"name":"list"}`, one), `list{} | ` + single},
+		"null arguments":       {fragments(`"id":"a","function":{"name":"read","arguments":null}`), `read{} | end`},
 		"repeated name":        {fragments(`"id":"a",`+opens, `"id":"a","function":{"name":"read","arguments":"{\"a\":"}`, `"id":"","function":{"name":"read","arguments":"1}"}`), single},
 		"repeated call":        {fragments(`"id":"a",`+opens, head, end1, `"id":"a",`+one), single},
 		"placeholder":          {fragments(`"id":"a","function":{"name":"read","arguments":"{}"}`, head, end1), single},
@@ -130,6 +142,9 @@ var oddBodies = []struct {
 	{wiretest.Chat, "data: {\"choices\":\ndata: [{\"delta\":{\"content\":\"Hi\"}}]}\n\n" + events(finish("stop")), "Hi | end"},
 	{wiretest.Chat, events(finish("content_filter")), "content_filter"},
 	{wiretest.Chat, events(finish("length"), finish("stop")), "length"},
+	{wiretest.Chat, events(finish("content_filter: RECITATION")), "content_filter"},
+	{wiretest.Chat, events(finish("model_context_window_exceeded")), "context_window"},
+	{wiretest.Chat, events(delta(`"content":"Hi"`), finish("stop"), `{"choices":[{"finish_reason":null,"content_filter_results":{}}]}`), "Hi | end"},
 	{wiretest.Chat, events(finish("novel")), "novel"},
 	{wiretest.Chat, events(delta(`"refusal":"No."`), finish("stop")), "No. | refusal"},
 	{wiretest.Chat, events(delta(`"content":[{"type":"thinking","thinking":[{"text":"Hm"}]},{"type":"text","text":"Hi"}]`), finish("stop")), "(Hm) | Hi | end"},
@@ -141,6 +156,17 @@ var oddBodies = []struct {
 	{wiretest.Anthropic, events(`{"type":"novel"}`, `{"type":"message_delta","delta":{"stop_reason":"refusal"}}`), "refusal"},
 	{wiretest.Anthropic, events(`{"type":"message_delta","delta":{"stop_reason":"pause_turn"}}`), "paused"},
 	{wiretest.Anthropic, events(`{"type":"message_delta","delta":{"stop_reason":"model_context_window_exceeded"}}`), "context_window"},
+	{wiretest.Anthropic, events(`{"type":"message_delta","delta":{"stop_reason":"tool_use"}}`), "end"},
+	{wiretest.Anthropic, events(
+		`{"type":"content_block_start","content_block":{"type":"tool_use","name":"read"}}`, `{"type":"content_block_delta","delta":{"partial_json":"{\"a\":1}"}}`,
+		`{"type":"content_block_start","content_block":{"type":"tool_use","name":"read"}}`, `{"type":"content_block_delta","delta":{"partial_json":"{\"a\":2}"}}`,
+		`{"type":"message_delta","delta":{"stop_reason":"end_turn"}}`), `read{"a":1} | read{"a":2} | end`},
+	{wiretest.Responses, events(`{"type":"response.output_item.added","item":{"type":"function_call","name":""}}`,
+		`{"type":"response.completed","response":{"output":[{"type":"function_call","name":"read","arguments":{"a":1}}]}}`), `read{"a":1} | end`},
+	{wiretest.Gemini, events(`{"candidates":[{"content":{"parts":[{"functionCall":{"name":"read"}}]},"finishReason":"STOP"}]}`), "read{} | end"},
+	{wiretest.Gemini, events(`{"candidates":[{"finishReason":"CONTINUATION"}]}`), "length"},
+	{wiretest.Gemini, events(`{"candidates":[{"finishReason":"ESCALATION"}]}`), "content_filter"},
+	{wiretest.Ollama, `{"message":{"tool_calls":[{"function":{"name":"read"}}]},"done":true}`, "read{} | end"},
 	{wiretest.Gemini, "[{\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"Hi\"}]}}]}\n,\n{\"candidates\":[{\"finishReason\":\"STOP\"}]}]", "Hi | end"},
 	{wiretest.Gemini, events(`{"promptFeedback":{"blockReason":"OTHER"}}`), "content_filter"},
 	{wiretest.Gemini, events(`{"candidates":[{"finishReason":"SAFETY"}]}`), "content_filter"},
@@ -152,6 +178,45 @@ func TestLooseFramingAndEveryStopReasonAreRead(t *testing.T) {
 		_, m := serve(t, c.format, answer{Body: c.body})
 		equal(t, summary(complete(t, m, ask("Go."))), c.want)
 	}
+}
+
+func TestKeepAlivesAndEmptyChunksAreSkipped(t *testing.T) {
+	eachService(t, func(t *testing.T, v service) {
+		a, filler := whole, ": wait\n\n"+events(`{"choices":[]}`)
+		a.Usage = model.Usage{InputTokens: 9, OutputTokens: 2}
+		body := filler + strings.ReplaceAll(wiretest.Stream(v.format, a), "\n\n", "\n\n"+filler)
+		if v.format == wiretest.Ollama {
+			body = strings.ReplaceAll(wiretest.Stream(v.format, a), "\n", "\r\n\n{}\n")
+		}
+		_, m := v.serve(t, answer{Body: body})
+		reply := complete(t, m, ask("Go."))
+		equal(t, summary(reply), `Some text. | read{"path":"a"} | end`)
+		equal(t, reply.Usage, a.Usage)
+	})
+}
+
+func TestCountsAreRunningTotals(t *testing.T) {
+	for format, body := range map[wiretest.Format]string{
+		wiretest.Chat: events(`{"usage":{"prompt_tokens":9,"completion_tokens":1}}`, finish("stop"),
+			`{"usage":{"prompt_tokens":9,"completion_tokens":15}}`, `{"usage":null}`),
+		wiretest.Gemini: events(`{"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":1}}`,
+			`{"candidates":[{"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":5,"thoughtsTokenCount":10}}`),
+	} {
+		_, m := serve(t, format, answer{Body: body})
+		equal(t, complete(t, m, ask("Go.")).Usage, model.Usage{InputTokens: 9, OutputTokens: 15})
+	}
+}
+
+func TestACountFarTooLowIsAWarningUnlessThinkingExplainsIt(t *testing.T) {
+	long := strings.Repeat("word ", 12000)
+	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+		_, m := serve(t, format, answer{Thinking: long, Text: "Hi", Usage: model.Usage{InputTokens: 2051}})
+		reply := complete(t, m, ask(long))
+		contains(t, strings.Join(reply.Warnings, ""), "probably cut the prompt")
+		req := ask("Go.")
+		extend(req, m.Info().Name, reply)
+		equal(t, len(complete(t, m, req).Warnings), 0)
+	})
 }
 
 func TestAnthropicsInputCountIncludesBothCacheCounts(t *testing.T) {

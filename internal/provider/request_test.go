@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/internal/provider"
 	"github.com/troupe/troupe/internal/provider/wire"
 	"github.com/troupe/troupe/internal/provider/wiretest"
 	"github.com/troupe/troupe/model"
@@ -16,14 +17,14 @@ import (
 var thinksAndCalls = answer{Thinking: "Private.", Calls: []call{{ID: "a", Name: "read", Arguments: "{}"}}}
 
 func TestThinkingGoesBackToItsOwnModelAndNoOther(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
-		s, m := serve(t, format, thinksAndCalls)
+	eachService(t, func(t *testing.T, v service) {
+		s, m := v.serve(t, thinksAndCalls)
 		var stored model.Reply // as after a restart
 		if err := json.Unmarshal(wire.Marshal(complete(t, m, ask("Go."))), &stored); err != nil {
 			t.Fatal(err)
 		}
 		mark := wiretest.Signature
-		if format == wiretest.Chat || format == wiretest.Ollama {
+		if v.format == wiretest.Chat || v.format == wiretest.Ollama {
 			mark = "Private."
 		}
 		own, foreign := ask("Go."), ask("Go.")
@@ -49,6 +50,9 @@ func TestProvidersOwnDataIsEchoedUnchanged(t *testing.T) {
 			delta(`"reasoning":"b","reasoning_details":[{"type":"reasoning.text","index":0,"text":"b","signature":"s"},{"type":"reasoning.encrypted","data":"d"}]`),
 			delta(opens+`}]`), finish("stop")),
 			"messages.2.reasoning_details", `[{"index":0,"signature":"s","text":"ab","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`},
+		{wiretest.Chat, events(delta(`"reasoning_content":"a"`), delta(`"content":"Hi"`), finish("stop")), "messages.2.reasoning_content", `"a"`},
+		{wiretest.Gemini, events(`{"candidates":[{"content":{"parts":[{"text":"Hi"},{"text":"","thoughtSignature":"s"}]},"finishReason":"STOP"}]}`),
+			"contents.1.parts", `[{"text":"Hi","thoughtSignature":"s"}]`},
 		{wiretest.Anthropic, `{"type":"message","content":[{"type":"thinking","thinking":"","signature":"s"},{"type":"redacted_thinking","data":"d"},{"type":"tool_use","id":"a","name":"read"}]}`,
 			"messages.1.content", `[{"type":"thinking","thinking":"","signature":"s"},{"type":"redacted_thinking","data":"d"},{"type":"tool_use","id":"a","name":"read","input":{}}]`},
 		{wiretest.Responses, `{"output":[{"type":"message","phase":"commentary","content":[{"text":"Hi"}]}]}`, "input.1.phase", `"commentary"`},
@@ -58,6 +62,87 @@ func TestProvidersOwnDataIsEchoedUnchanged(t *testing.T) {
 		extend(req, m.Info().Name, complete(t, m, req))
 		complete(t, m, req)
 		equal(t, lastRequest(s).Get(c.path).Raw, c.want)
+	}
+}
+
+func TestThinkingFromBeforeAChangeOfAPIIsLeftOut(t *testing.T) {
+	for before, after := range map[wiretest.Format]wiretest.Format{wiretest.Chat: wiretest.Responses, wiretest.Responses: wiretest.Chat} {
+		_, first := serve(t, before, thinksAndCalls)
+		s, second := serve(t, after, answer{})
+		req := ask("Go.")
+		extend(req, second.Info().Name, complete(t, first, req))
+		complete(t, second, req)
+		lacks(t, lastRequest(s).Raw, "reasoning_content", wiretest.Signature)
+	}
+}
+
+func TestOddArgumentsGoBackAsAnObjectDigitForDigit(t *testing.T) {
+	eachService(t, func(t *testing.T, v service) {
+		s, m := v.serve(t, answer{Calls: []call{
+			{ID: "a", Name: "read", Arguments: `"{\"id\":9007199254740993}"`}, {ID: "b", Name: "read"}, {ID: "c", Name: "read", Arguments: `{"path":"cut`},
+		}})
+		req := ask("Go.")
+		extend(req, m.Info().Name, complete(t, m, req))
+		complete(t, m, req)
+		contains(t, lastRequest(s).Raw, ":9007199254740993}")
+		lacks(t, lastRequest(s).Raw, "cut")
+	})
+}
+
+func TestEachFamilyGetsAnotherModelsCallsAsItNeedsThem(t *testing.T) {
+	const id = "functions.read:0"
+	for _, c := range []struct {
+		service          service
+		name, path, want string
+	}{
+		{compatible, "kimi-k2", "messages.3.tool_call_id", `"` + id + `"`},
+		{compatible, "Devstral-small", "messages.3.tool_call_id", `"` + wire.Digest(id, 9) + `"`},
+		{openRouter, "anthropic/claude-opus-5", "messages.3.tool_call_id", `"call_` + wire.Digest(id, 24) + `"`},
+		{compatible, "gemini-3.5-flash", "messages.2.tool_calls.0.extra_content.google.thought_signature", `"skip_thought_signature_validator"`},
+		{compatible, "deepseek-flash", "messages.2.reasoning_content", `""`},
+		{compatible, "deepseek-ai/DeepSeek-V3", "messages.2.reasoning_content", ""},
+	} {
+		s, config := c.service.start(t, answer{Calls: []call{{ID: id, Name: "read"}}})
+		config.Model = c.name
+		m, req := open(t, config), ask("Go.")
+		extend(req, "another", complete(t, m, req))
+		complete(t, m, req)
+		equal(t, c.name+lastRequest(s).Get(c.path).Raw, c.name+c.want)
+	}
+}
+
+func TestSettingsAreSpelledAsEachServiceAndModelTakesThem(t *testing.T) {
+	const thinking = "generationConfig.thinkingConfig"
+	gemini, anthropic := service{format: wiretest.Gemini}, service{format: wiretest.Anthropic}
+	type settings = provider.Config
+	for _, c := range []struct {
+		service    service
+		settings   settings
+		path, want string
+	}{
+		{service{format: wiretest.Chat}, settings{Model: "o3", MaxTokens: 7}, "max_completion_tokens", "7"},
+		{datedAzure, settings{Model: "o3", MaxTokens: 7}, "max_completion_tokens", "7"},
+		{compatible, settings{Model: "m", MaxTokens: 7}, "max_tokens", "7"},
+		{openRouter, settings{Model: "m", MaxTokens: 7, ReasoningEffort: "low"}, "[max_tokens,reasoning]", `[7,{"effort":"low"}]`},
+		{openRouter, settings{Model: "anthropic/claude-opus-5"}, "cache_control.type", `"ephemeral"`},
+		{service{format: wiretest.Ollama}, settings{Model: "m"}, "[options.num_ctx,truncate]", "[16384,false]"},
+		{anthropic, settings{Model: "claude-opus-5"}, "max_tokens", "16384"},
+		{anthropic, settings{Model: "claude-3-5-haiku-latest"}, "max_tokens", "4096"},
+		{anthropic, settings{Model: "local", ContextWindow: 8000}, "max_tokens", "2000"},
+		{gemini, settings{Model: "gemini-2.5-flash", ReasoningEffort: "none"}, thinking, `{"thinkingBudget":0}`},
+		{gemini, settings{Model: "gemini-2.5-pro", ReasoningEffort: "none"}, thinking, `{"thinkingBudget":128}`},
+		{gemini, settings{Model: "gemini-2.5-pro", ReasoningEffort: "low"}, thinking, `{"includeThoughts":true,"thinkingBudget":1024}`},
+		{gemini, settings{Model: "gemini-3.7-flash", ReasoningEffort: "none"}, thinking, `{"thinkingLevel":"LOW"}`},
+		{gemini, settings{Model: "gemini-flash-latest", ReasoningEffort: "high"}, thinking, `{"includeThoughts":true,"thinkingLevel":"HIGH"}`},
+		{gemini, settings{Model: "gemini-2.5-flash"}, "generationConfig.responseMimeType", ""},
+		{gemini, settings{Model: "gemini-3.5-flash"}, "generationConfig.responseMimeType", `"application/json"`},
+	} {
+		s, base := c.service.start(t, answer{})
+		c.settings.Provider, c.settings.APIVersion, c.settings.BaseURL, c.settings.APIKey = base.Provider, base.APIVersion, base.BaseURL, base.APIKey
+		req := ask("Go.")
+		req.Output = readTool.Input
+		complete(t, open(t, c.settings), req)
+		equal(t, c.settings.Model+lastRequest(s).Get(c.path).Raw, c.settings.Model+c.want)
 	}
 }
 
@@ -172,33 +257,23 @@ func TestAnthropicThinksAsItsModelCan(t *testing.T) {
 	}
 }
 
-func TestMistralGetsIDsOfNineCharacters(t *testing.T) {
-	s, _ := serve(t, wiretest.Chat, thinksAndCalls)
-	c, req := s.Config(), ask("Go.")
-	c.Model = "Devstral-small"
-	m := open(t, c)
-	extend(req, m.Info().Name, complete(t, m, req))
-	complete(t, m, req)
-	equal(t, len(lastRequest(s).Get("messages.3.tool_call_id").Str), 9)
-}
-
 func TestToolNamesAreMappedOutAndBack(t *testing.T) {
 	names := []string{"files.read", "files/read", "files_read", "9lives", "läs", strings.Repeat("n", 65), strings.Repeat("n", 66)}
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
+	eachService(t, func(t *testing.T, v service) {
 		req, a := ask("Go."), answer{}
 		for _, name := range names {
 			req.Tools = append(req.Tools, model.Tool{Name: name})
 			a.Calls = append(a.Calls, call{ID: wire.Digest(name, 9), Name: wire.ToolName(name), Arguments: "{}"})
 		}
-		s, m := serve(t, format, a)
+		s, m := v.serve(t, a)
 		equal(t, summary(complete(t, m, req)), strings.Join(names, "{} | ")+"{} | end")
 		contains(t, lastRequest(s).Raw, `"files_read"`, wire.ToolName("files.read"))
 	})
 }
 
 func TestABadSchemaCostsOnlyItsTool(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
-		s, m := serve(t, format, answer{})
+	eachService(t, func(t *testing.T, v service) {
+		s, m := v.serve(t, answer{})
 		req := ask("Go.")
 		req.Tools = append(req.Tools,
 			model.Tool{Name: "hopeless", Input: json.RawMessage(`{"type":"string"}`)},
@@ -211,13 +286,59 @@ func TestABadSchemaCostsOnlyItsTool(t *testing.T) {
 }
 
 func TestTooManyToolsAreCountedByServer(t *testing.T) {
-	s, m := serve(t, wiretest.Chat, answer{})
-	req := ask("Go.")
-	for i := range 128 {
-		req.Tools = append(req.Tools, model.Tool{Name: fmt.Sprint("big__", i)})
+	for v, most := range map[service]int{{format: wiretest.Chat}: 128, {format: wiretest.Responses}: 128, datedAzure: 128, {format: wiretest.Gemini}: 512} {
+		s, m := v.serve(t, answer{})
+		req := ask("Go.")
+		req.Tools = append(req.Tools, manyTools(most)...)
+		contains(t, failure(t, m, req, model.Permanent).Message, fmt.Sprint("at most ", most), fmt.Sprintf("big: %d, others: 1", most))
+		equal(t, len(s.Requests()), 0)
 	}
-	contains(t, failure(t, m, req, model.Permanent).Message, "at most 128", "big: 128, others: 1")
-	equal(t, len(s.Requests()), 0)
+}
+
+func manyTools(n int) (tools []model.Tool) {
+	for i := range n {
+		tools = append(tools, model.Tool{Name: fmt.Sprint("big__", i)})
+	}
+	return tools
+}
+
+func TestALongDescriptionIsCutOnlyWhereItMustBe(t *testing.T) {
+	eachService(t, func(t *testing.T, v service) {
+		s, m := v.serve(t, answer{})
+		req := ask("Go.")
+		req.Tools[0].Description = strings.Repeat("語", 1000)
+		warnings := complete(t, m, req).Warnings
+		equal(t, len(warnings) == 1, v == datedAzure)
+		equal(t, strings.Count(lastRequest(s).Raw, "語"), map[bool]int{true: 1024 / 3, false: 1000}[v == datedAzure])
+	})
+}
+
+func TestAToolThatTheServerRefusesCostsOnlyItself(t *testing.T) {
+	for format, refusal := range map[wiretest.Format]string{
+		wiretest.Chat:      `{"error":{"message":"Invalid schema","param":"tools[1].function.parameters"}}`,
+		wiretest.Responses: `{"error":{"message":"Invalid schema","param":"tools[1].parameters"}}`,
+		wiretest.Anthropic: "tools.1.custom.input_schema.properties: Property keys should match pattern",
+		wiretest.Gemini:    "tools[0].function_declarations[1].parameters_json_schema: reference to undefined schema",
+	} {
+		s, m := serve(t, format, refuse(400, refusal), answer{})
+		req := ask("Go.")
+		req.Tools = append([]model.Tool{{Name: "never sent", Input: json.RawMessage("[]")}}, manyTools(3)...)
+		contains(t, strings.Join(complete(t, m, req).Warnings, ""), "big__1 is not offered: HTTP 400")
+		equal(t, len(complete(t, m, req).Warnings), 0)
+		contains(t, lastRequest(s).Raw, "big__0", "big__2")
+		lacks(t, lastRequest(s).Raw, "big__1")
+		equal(t, len(s.Requests()), 3)
+	}
+}
+
+func TestAServerThatRefusesToolAfterToolFailsTheAttempt(t *testing.T) {
+	for tools, requests := range map[int]int{2: 2, 50: 9} {
+		s, m := serve(t, wiretest.Anthropic, refuse(400, "tools.0.input_schema is unknown"))
+		req := ask("Go.")
+		req.Tools = manyTools(tools)
+		_ = failure(t, m, req, model.Permanent)
+		equal(t, len(s.Requests()), requests)
+	}
 }
 
 func TestMediaIsSniffedAndTheRestDescribed(t *testing.T) {
@@ -227,11 +348,14 @@ func TestMediaIsSniffedAndTheRestDescribed(t *testing.T) {
 		extend(req, m.Info().Name, complete(t, m, req),
 			model.Part{Type: model.MediaPart, MIME: "image/jpeg", Data: png.Data},
 			model.Part{Type: model.MediaPart, MIME: "image/svg+xml", Name: "logo.svg", Data: []byte("<svg/>")},
+			model.Part{Type: model.MediaPart, MIME: "audio/wav", Data: []byte("RIFF....WAVE")},
+			model.Part{Type: model.MediaPart, MIME: "image/png"},
 			model.Part{Type: model.MediaPart, MIME: "text/csv", Data: []byte("a,b")},
 			model.Part{Type: model.MediaPart, Data: []byte("%PDF-1.7")})
 		complete(t, m, req)
 		sent := lastRequest(s).Raw
-		contains(t, sent, "iVBORw0KGg", "logo.svg (image/svg+xml, 6 bytes) is left out", "a,b", "application/pdf")
+		contains(t, sent, "iVBORw0KGg", "logo.svg (image/svg+xml, 6 bytes) is left out", "a,b", "application/pdf",
+			"(audio/wav, 12 bytes) is left out", "(image/png, 0 bytes) is left out")
 		lacks(t, sent, "image/jpeg")
 		equal(t, strings.Contains(sent, "JVBERi0"), format != wiretest.Ollama)
 	})

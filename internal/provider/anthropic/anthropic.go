@@ -14,9 +14,21 @@ const (
 	// Version is the value of the anthropic-version header.
 	Version = "2023-06-01"
 
-	defaultMaxTokens = 16384 // the API insists on a cap
-	leastBudget      = 1024
+	leastBudget = 1024
 )
+
+// DefaultMaxTokens returns a cap for a model that was given none, since the API insists on one.
+// The cap takes room in the window, which is zero if it is not set.
+func DefaultMaxTokens(name string, window int) int {
+	tokens := 16384 // every model since Claude 3.7 takes 32,000 or more
+	if strings.Contains(name, "claude-3-") && !strings.Contains(name, "claude-3-7") {
+		tokens = 4096
+	}
+	if window > 0 {
+		return min(tokens, max(window/4, 1))
+	}
+	return tokens
+}
 
 // Format is the format of /v1/messages.
 type Format struct {
@@ -39,7 +51,6 @@ func cacheMark() wire.Object { return wire.Object{"type": "ephemeral"} }
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
-	t.MaxTokens = cmp.Or(t.MaxTokens, defaultMaxTokens)
 	fields, output := wire.Object{"model": f.Model, "stream": true}, wire.Object{}
 	if t.Instructions != "" {
 		fields["system"] = []any{wire.Object{"type": "text", "text": t.Instructions, "cache_control": cacheMark()}}

@@ -30,16 +30,10 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	if seed, ok := config["seed"].(int64); ok {
 		config["seed"] = seed % math.MaxInt32 // the field has 32 bits
 	}
-	older := strings.Contains(f.Model, "gemini-1") || strings.Contains(f.Model, "gemini-2")
-	if effort := f.ReasoningEffort; effort == "none" {
-		config["thinkingConfig"] = wire.Object{"thinkingBudget": 0}
-	} else if effort != "" && older {
-		budget := cmp.Or(map[string]int{"minimal": 512, "low": 1024, "medium": 8192}[effort], 24576)
-		config["thinkingConfig"] = wire.Object{"thinkingBudget": budget, "includeThoughts": true}
-	} else if effort != "" {
-		config["thinkingConfig"] = wire.Object{"thinkingLevel": strings.ToUpper(effort), "includeThoughts": true}
+	if f.ReasoningEffort != "" {
+		config["thinkingConfig"] = f.thinking()
 	}
-	if t.Output != nil && (!t.HasTools || !older) {
+	if t.Output != nil && (!t.HasTools || !f.before3()) {
 		config["responseMimeType"], config["responseJsonSchema"] = "application/json", t.Output
 	}
 	fields := wire.Object{"generationConfig": config}
@@ -50,6 +44,27 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 		fields["systemInstruction"] = wire.Object{"role": "user", "parts": []any{wire.Object{"text": t.Instructions}}}
 	}
 	return fields
+}
+
+func (f Format) before3() bool {
+	return strings.Contains(f.Model, "gemini-1") || strings.Contains(f.Model, "gemini-2")
+}
+
+// thinking spells the reasoning effort. For "none", a model that cannot stop thinking is asked for little.
+func (f Format) thinking() wire.Object {
+	switch effort := f.ReasoningEffort; {
+	case effort == "none" && !f.before3():
+		return wire.Object{"thinkingLevel": "LOW"} // not every model takes MINIMAL
+	case effort == "none" && strings.Contains(f.Model, "-pro"):
+		return wire.Object{"thinkingBudget": 128}
+	case effort == "none":
+		return wire.Object{"thinkingBudget": 0}
+	case f.before3():
+		budget := cmp.Or(map[string]int{"minimal": 512, "low": 1024, "medium": 8192}[effort], 24576)
+		return wire.Object{"thinkingBudget": budget, "includeThoughts": true}
+	default:
+		return wire.Object{"thinkingLevel": strings.ToUpper(effort), "includeThoughts": true}
+	}
 }
 
 // Tools implements [wire.Format].
@@ -150,9 +165,9 @@ func finish(d *wire.Draft, reason string) error {
 	case "", "FINISH_REASON_UNSPECIFIED":
 	case "STOP":
 		d.Stop = model.StopEnd
-	case "MAX_TOKENS":
+	case "MAX_TOKENS", "CONTINUATION":
 		d.Stop = model.StopLength
-	case "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR",
+	case "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION",
 		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
 		d.Stop = model.StopFiltered
 	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL":

@@ -26,7 +26,7 @@ type Format struct {
 
 // Rules implements [wire.Format].
 func (Format) Rules() wire.Rules {
-	return wire.Rules{History: "messages", SystemMessage: true, Media: []string{wire.PNG, wire.JPEG, wire.WebP}, CutsSilently: true}
+	return wire.Rules{History: "messages", SystemMessage: true, Media: []string{wire.PNG, wire.JPEG, wire.WebP}}
 }
 
 // Fields implements [wire.Format].

@@ -16,13 +16,17 @@ func Chat(s Settings) wire.Format {
 		Settings: s,
 		mistral:  s.modelIs("stral", "xtral"),
 		gemini:   s.Dialect == Compatible && s.modelIs("gemini"),
+		deepSeek: s.Dialect == Compatible && strings.HasPrefix(s.Model, "deepseek-") && !s.modelIs("/", "-r1"),
+		claude:   s.modelIs("claude"),
 	}
 }
 
 type chat struct {
 	Settings
-	mistral bool // call IDs are nine letters or digits, and turns alternate
-	gemini  bool // the first call of each reply needs a signature
+	mistral  bool // call IDs are nine letters or digits, and turns alternate
+	gemini   bool // the first call of each reply needs a signature
+	deepSeek bool // by its name, it is on DeepSeek's own service: each reply needs reasoning, if only a blank
+	claude   bool // call IDs hold only letters, digits, _ and -
 }
 
 func (c *chat) Rules() wire.Rules {
@@ -92,8 +96,8 @@ func (c *chat) writeAssistant(b *wire.Buffer, m *model.Message) {
 	} else {
 		b.Raw("null")
 	}
+	c.writeReasoning(b, m)
 	if wire.Has(m, model.CallPart) {
-		writeReasoning(b, m)
 		b.Raw(`,"tool_calls":[`)
 		unsigned := c.gemini && m.Source == ""
 		for _, p := range m.Parts {
@@ -117,8 +121,11 @@ func (c *chat) writeAssistant(b *wire.Buffer, m *model.Message) {
 
 // writeReasoning gives thinking back in the field that it came in. A part's Opaque is
 // that field's name, or else a list of OpenRouter's details.
-func writeReasoning(b *wire.Buffer, m *model.Message) {
+func (c *chat) writeReasoning(b *wire.Buffer, m *model.Message) {
 	var field, text string
+	if c.deepSeek {
+		field = "reasoning_content"
+	}
 	for _, p := range m.Parts {
 		if p.Type != model.ThinkingPart {
 			continue
@@ -148,7 +155,7 @@ func (c *chat) callID(id string) string {
 	switch {
 	case c.mistral && (len(id) != mistralLength || wire.CallID(id) != id || strings.ContainsAny(id, "_-")):
 		return wire.Digest(id, mistralLength)
-	case len(id) > longest:
+	case len(id) > longest, c.claude && wire.CallID(id) != id:
 		return "call_" + wire.Digest(id, 24)
 	}
 	return id

@@ -59,6 +59,10 @@ func (r *chatReader) choice(choice gjson.Result) error {
 			whole = value
 		case "finish_reason":
 			reason = value.Str
+		case "native_finish_reason": // OpenRouter's own may be "stop" all the same
+			if value.Str == "MALFORMED_FUNCTION_CALL" {
+				return r.finish(value.Str)
+			}
 		case "usage":
 			r.usage(value)
 		case "error":
@@ -155,7 +159,9 @@ func (r *chatReader) call(f fragment, whole bool) {
 		f.block = b
 		r.calls = append(r.calls, f)
 	}
-	b.ID, b.Name = cmp.Or(b.ID, f.id), cmp.Or(b.Name, f.name)
+	if b.ID = cmp.Or(b.ID, f.id); f.name != b.Name {
+		b.Name += f.name
+	}
 	if f.extra != "" {
 		b.Opaque = json.RawMessage(f.extra)
 	}
@@ -194,6 +200,9 @@ func (r *chatReader) extended(f fragment) *wire.Block {
 	case f.name == "" || b.Name == "":
 		return b
 	case f.name != b.Name:
+		if f.id == "" && b.ID != "" && len(b.Content) == 0 {
+			return b // the name comes in pieces
+		}
 		return nil
 	case strings.HasPrefix(f.arguments, "{") && b.Whole() && (f.id == "" || f.arguments != string(b.Content)),
 		f.arguments == "" && f.id == "" && f.index < 0 && b.Whole():
@@ -212,7 +221,9 @@ func (r *chatReader) finish(reason string) error {
 		return wire.Fail(model.Transient, "the reply ended with %q", reason)
 	case lower == "length", lower == "max_tokens":
 		r.Stop = model.StopLength
-	case lower == "model_length":
+	case strings.HasPrefix(lower, "content_filter"): // Gemini adds which
+		r.Stop = model.StopFiltered
+	case lower == "model_length", lower == "model_context_window_exceeded":
 		r.Stop = model.StopWindow
 	case slices.Contains([]string{"stop", "tool_calls", "tool_call", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token"}, lower):
 		r.Stop = cmp.Or(r.Stop, model.StopEnd) // a closing "stop" does not undo an earlier reason

@@ -34,9 +34,7 @@ func (s Settings) reasons() bool { return s.official() && !s.modelIs("gpt-3", "g
 
 func (s Settings) rules(history string) wire.Rules {
 	r := wire.Rules{History: history, Media: []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP}}
-	if s.Dialect == Compatible {
-		r.CutsSilently = true
-	} else {
+	if s.Dialect != Compatible {
 		r.Media = append(r.Media, wire.PDF)
 	}
 	if s.official() {

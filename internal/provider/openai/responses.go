@@ -82,7 +82,9 @@ func (*responses) WriteMessage(b *wire.Buffer, m *model.Message) {
 func writeOutputItem(b *wire.Buffer, p model.Part) {
 	switch p.Type {
 	case model.ThinkingPart:
-		b.JSON(p.Opaque).Raw(",")
+		if p.Opaque[0] == '{' { // else it is from when the alias spoke the chat format
+			b.JSON(p.Opaque).Raw(",")
+		}
 	case model.CallPart:
 		b.Raw(`{"type":"function_call","call_id":`).Quote(wire.CallID(p.ID)).Raw(`,"name":`).Quote(p.Name)
 		b.Raw(`,"arguments":`).Quote(string(p.Arguments)).Raw("},")

@@ -94,11 +94,13 @@ func classify(status int, header http.Header, body string) *refusal {
 	r.Message, r.RetryAfter = excerpt(r.said), retryAfter(header, body)
 	lower, limited := strings.ToLower(body), status == http.StatusTooManyRequests
 	switch hint := header.Get("X-Should-Retry"); {
+	case strings.Contains(lower, `"tool_use_failed"`): // Groq's way to say that the model wrote a broken call
+		r.Fault = model.Transient
 	case status == http.StatusRequestEntityTooLarge,
 		limited && strings.Contains(lower, "request too large"), // over a whole minute's allowance
 		!limited && overflows(lower):
 		r.Fault = model.Overflow
-	case hint == "false", limited && outOfCredit(lower, r.RetryAfter > 0):
+	case hint == "false", outOfCredit(lower, limited, r.RetryAfter > 0):
 		r.Fault = model.Permanent
 	case hint == "true", limited, status == http.StatusRequestTimeout, status == http.StatusConflict,
 		status >= 500 && status != http.StatusNotImplemented,
@@ -110,6 +112,9 @@ func classify(status int, header http.Header, body string) *refusal {
 	if r.Fault != model.Transient {
 		r.RetryAfter = 0
 	}
+	if gjson.Get(body, "error.code").Str == string(model.StopFiltered) { // Azure, of a prompt
+		r.Code = string(model.StopFiltered)
+	}
 	return r
 }
 
@@ -117,17 +122,44 @@ func overflows(body string) bool {
 	return containsAny(body,
 		"context_length_exceeded", "exceed_context_size", "context_window_exceeded", "prompt is too long", "prompt too long",
 		"input is too long", "maximum context length", "maximum prompt length", "maximum model length",
-		"reduce the length of the messages", "exceeded model token limit", "tokens to keep from the initial prompt") ||
+		"reduce the length of the messages", "exceeded model token limit", "tokens to keep from the initial prompt",
+		"`inputs` tokens + `max_new_tokens`", "range of input length", "prompt exceeds max length") ||
 		strings.Contains(body, "array too long") && containsAny(body, "'messages'", "'input'") || // a cap on their number
 		containsAny(body, "exceed", "longer than", "greater than", "too long") && containsAny(body,
 			"context window", "context length", "context size", "context limit", "input token count", "prompt token count", "allowed input length")
 }
 
-// outOfCredit tells a spent allowance from a rate limit. Gemini words both like a billing
-// error, and names a short wait even when the allowance is a day's.
-func outOfCredit(body string, namesWait bool) bool {
-	return containsAny(body, "insufficient_quota", "perday") ||
-		!namesWait && containsAny(body, "billing", "credit balance", "insufficient balance", "spend limit", "spending limit", "usage limits")
+// outOfCredit tells a spent allowance from a rate limit. The word "billing" does not: Gemini
+// and OpenAI use it of both. Gemini also names a short wait when the allowance is a day's.
+func outOfCredit(body string, limited, namesWait bool) bool {
+	return containsAny(body, "insufficient_quota", "credit_balance_exhausted", "billing_not_active",
+		"spend_limit_exceeded", "usage_limit_exceeded", "spend_limit_reached") ||
+		limited && (strings.Contains(body, "perday") || !namesWait && containsAny(body,
+			"credit balance", "credits are depleted", "insufficient balance", "spend limit", "spending limit", "spending cap", "usage limits"))
+}
+
+// refusesThinking reports whether a refusal is of the thinking or signatures that were sent back.
+// A signature holds only for one service and account, and Anthropic's only while all before it is unchanged.
+func refusesThinking(body string) bool {
+	body = strings.ReplaceAll(strings.ToLower(body), "`", "")
+	return containsAny(body, "signature in thinking", "redacted_thinking", "thought signature", "thought_signature",
+		"invalid_encrypted_content", "the encrypted content", "of type 'reasoning'", "item with id 'rs_") ||
+		containsAny(body, "reasoning_content", "reasoning_details", "'reasoning'", "extra_content") &&
+			containsAny(body, "unsupported", "not permitted", "unknown", "unrecognized")
+}
+
+var toolInBody = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`function_declarations\[(\d{1,5})\]|tools[.\[](\d{1,5})\]?\.(?:custom\.|function\.)?(?:input_schema|parameters|description)`)
+})
+
+// refusedTool returns the position of the tool whose definition a refusal names.
+func refusedTool(body string) (position int, ok bool) {
+	match := toolInBody().FindStringSubmatch(body)
+	if match == nil {
+		return 0, false
+	}
+	position, err := strconv.Atoi(match[1] + match[2])
+	return position, err == nil
 }
 
 func messageIn(body string) string {

@@ -10,9 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/model"
 )
 
@@ -37,6 +39,7 @@ type Options struct {
 	MaxTokens   int
 	MaxInFlight int
 	IdleTimeout time.Duration
+	MayCut      bool // the server may drop part of a long prompt and answer all the same
 }
 
 // Client is a model behind an HTTP endpoint.
@@ -81,11 +84,14 @@ func (c *Client) complete(ctx context.Context, e *encoding, req *model.Request) 
 	}
 	defer c.pacer.leave()
 	reply, err := c.attempt(ctx, e, req)
+	for err != nil && req.Scratch != nil && e.withdrawTool(err) {
+		reply, err = c.attempt(ctx, e, req)
+	}
 	if err == nil {
 		return reply, nil
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
-		c.learn(r, e, req.Scratch != nil)
+		c.learn(r, e, req)
 	}
 	return nil, c.explain(ctx, c.options.URL, err)
 }
@@ -99,14 +105,17 @@ func (c *Client) attempt(ctx context.Context, e *encoding, req *model.Request) (
 	if err := c.exchange(ctx, content, draft); err != nil {
 		return nil, err
 	}
-	reply, err := draft.reply(e.tools.original, len(req.Tools) > 0)
+	reply, err := draft.reply(e.tools)
 	if err != nil {
 		return nil, err
 	}
 	if e.warned != e.tools {
 		e.warned, reply.Warnings = e.tools, append(reply.Warnings, e.tools.warnings...)
+		for _, t := range e.withdrawn {
+			reply.Warnings = append(reply.Warnings, notOffered(t.name, t.why))
+		}
 	}
-	if counted := reply.Usage.InputTokens; c.rules.CutsSilently && !e.hasMedia && c.looksCut(content.size(), counted) {
+	if counted := reply.Usage.InputTokens; c.options.MayCut && !e.hasMedia && c.looksCut(req, content.size(), counted) {
 		reply.Warnings = append(reply.Warnings, fmt.Sprintf(
 			"the server counted %d tokens in a prompt of %d bytes, so it has probably cut the prompt: "+
 				"raise its context size (for Ollama, use provider ollama and set context_window)", counted, content.size()))
@@ -114,10 +123,22 @@ func (c *Client) attempt(ctx context.Context, e *encoding, req *model.Request) (
 	return reply, nil
 }
 
-func (c *Client) looksCut(bytes, tokens int) bool {
+func (c *Client) looksCut(req *model.Request, bytes, tokens int) bool {
 	const shortestCutPrompt = 4 << 10
-	return tokens > 0 && bytes > shortestCutPrompt &&
-		(bytes/tokens >= implausibleBytesPerToken || tokens == c.Info().ContextWindow)
+	return tokens > 0 && bytes > shortestCutPrompt && (tokens == c.Info().ContextWindow ||
+		bytes/tokens >= implausibleBytesPerToken && (bytes-c.thinkingBytes(req))/tokens >= implausibleBytesPerToken)
+}
+
+// thinkingBytes is the size of the thinking and signatures in a request, which a server need not count.
+func (c *Client) thinkingBytes(req *model.Request) (n int) {
+	for _, m := range req.Messages {
+		for _, p := range m.Parts {
+			if c.wrote(m) && p.Opaque != nil {
+				n += len(p.Opaque) + len(p.Text)
+			}
+		}
+	}
+	return n
 }
 
 // exchange sends a body and reads the answer into the draft.
@@ -159,7 +180,7 @@ func (c *Client) post(ctx context.Context, content body) (*http.Response, error)
 }
 
 // learn draws from a refusal what later attempts need to know.
-func (c *Client) learn(r *refusal, e *encoding, remembers bool) {
+func (c *Client) learn(r *refusal, e *encoding, req *model.Request) {
 	switch {
 	case r.Fault == model.Overflow:
 		if window := namedWindow(r.body); window > 0 {
@@ -169,12 +190,18 @@ func (c *Client) learn(r *refusal, e *encoding, remembers bool) {
 		c.pacer.pause(cmp.Or(r.RetryAfter, defaultPause))
 	case e.controls.caused(r):
 		r.Code = Unsupported
-	case remembers && r.aboutContent():
+	case req.Scratch == nil || !r.aboutContent():
+	case refusesThinking(r.body) && slices.ContainsFunc(req.Messages, c.wrote):
+		r.Fault, r.Code = model.Transient, journal.ThinkingRefused
+		r.Message += "; the next attempt leaves earlier thinking out"
+	default:
 		if instead := e.concede(r.said); instead != "" {
 			r.Fault, r.Message = model.Transient, r.Message+"; "+instead
 		}
 	}
 }
+
+func (c *Client) wrote(m *model.Message) bool { return m.Source == c.options.Name }
 
 // explain turns any failure into the context's error, or into a *model.Error that names the endpoint.
 func (c *Client) explain(ctx context.Context, u *url.URL, err error) error {

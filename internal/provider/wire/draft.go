@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -140,7 +141,7 @@ func (b *Block) Whole() bool {
 	return bytes.HasSuffix(bytes.TrimSpace(b.Content), []byte("}")) && Valid(string(b.Content))
 }
 
-func (d *Draft) reply(originalNames map[string]string, hasTools bool) (*model.Reply, error) {
+func (d *Draft) reply(tools *toolList) (*model.Reply, error) {
 	if d.tag == insideTag {
 		d.Think(d.held)
 	} else if strings.TrimSpace(d.held) != "" {
@@ -158,7 +159,7 @@ func (d *Draft) reply(originalNames map[string]string, hasTools bool) (*model.Re
 			if b.Name == "" {
 				return nil, Fail(model.Transient, "the reply holds a call with no name")
 			}
-			p.Name, called = cmp.Or(originalNames[b.Name], b.Name), true
+			p.Name, called = cmp.Or(tools.original[b.Name], b.Name), true
 			if p.Arguments = objectIn(p.Text, cut); p.Arguments != nil {
 				p.Text = ""
 			}
@@ -168,11 +169,20 @@ func (d *Draft) reply(originalNames map[string]string, hasTools bool) (*model.Re
 		reply.Parts = append(reply.Parts, p)
 	}
 	reply.Parts = splitUnopenedThinking(reply.Parts)
-	if hasTools && !called && containsAny(model.TextOf(reply.Parts), "<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>") {
+	if len(tools.sent) > 0 && !called && spellsACall(model.TextOf(reply.Parts), tools) {
 		reply.Warnings = []string{"the reply holds a tool call as plain text, which is not run: " +
 			"the server did not parse it (check its chat template and tool parser)"}
 	}
 	return reply, nil
+}
+
+// spellsACall reports whether text holds some model's marker of a call, or is a call as bare JSON.
+func spellsACall(text string, tools *toolList) bool {
+	if containsAny(text, "<tool_call>", "<function=", "<invoke name=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call", "<｜tool▁call") {
+		return true
+	}
+	text = strings.TrimLeft(strings.TrimPrefix(text, "```json"), "[ \r\n")
+	return strings.HasPrefix(text, "{") && slices.Contains(tools.sent, gjson.Get(text, "name").Str)
 }
 
 // splitUnopenedThinking handles chat templates that put the opening think tag in the prompt.

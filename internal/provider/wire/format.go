@@ -44,7 +44,6 @@ type Rules struct {
 	MaxImageBytes  int      // zero is maxMediaBytes
 	MaxTools       int      // zero is no limit
 	MaxDescription int      // bytes of a tool's description; zero is no limit
-	CutsSilently   bool     // the server may drop part of a long prompt and answer all the same
 	NoSeed         bool     // it has no way to repeat a sample
 }
 

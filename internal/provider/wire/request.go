@@ -19,6 +19,8 @@ type encoding struct {
 	tools    *toolList
 	warned   *toolList // the list whose warnings the run has had
 
+	withdrawn []withdrawal // tools whose definitions the server has refused in this run
+
 	turn Turn
 	head []byte // the turn's fields, and the start of the conversation's list
 
@@ -49,8 +51,8 @@ func (c *Client) encodingOf(req *model.Request) *encoding {
 
 // body returns the request as pieces, of which only what is new has been encoded.
 func (e *encoding) body(req *model.Request) (b body, err error) {
-	if e.tools == nil || !e.tools.is(req.Tools) {
-		if e.tools, err = e.client.toolList(req.Tools); err != nil {
+	if tools := e.offered(req.Tools); e.tools == nil || !e.tools.is(tools) {
+		if e.tools, err = e.client.toolList(tools); err != nil {
 			return b, err
 		}
 	}

@@ -139,7 +139,7 @@ func writeSchema(b *Buffer, node gjson.Result, depth int) bool {
 	ok := depth <= maxSchemaDepth
 	switch {
 	case !ok:
-	case node.IsArray():
+	case isList(node):
 		b.Raw("[")
 		for _, item := range node.Array() {
 			ok = ok && writeSchema(b, item, depth+1)
@@ -149,21 +149,46 @@ func writeSchema(b *Buffer, node gjson.Result, depth int) bool {
 	case node.IsObject():
 		b.Raw("{")
 		for key, value := range node.ForEach {
-			ok = ok && writeKeyword(b, key.Str, value, depth)
+			ok = ok && (invalid(key.Str, value) || writeKeyword(b, key.Str, value, depth))
 		}
 		if hasType(node, "array") && node.Get("items").Type == gjson.Null {
 			b.Raw(`"items":{}`)
 		}
 		b.End("}")
+	case node.IsBool():
+		b.Raw(node.Raw)
 	default:
-		b.JSON([]byte(node.Raw))
+		b.Raw("{}")
 	}
 	return ok
 }
 
-func writeKeyword(b *Buffer, key string, value gjson.Result, depth int) bool {
-	if key == "$schema" || key == "required" && !value.IsArray() || value.Type == gjson.Null && key != "default" && key != "const" {
+// isList is false for an empty list, which is how some languages write an empty object.
+func isList(node gjson.Result) bool { return node.IsArray() && node.Get("0").Exists() }
+
+// invalid reports whether a keyword is one that the latest draft of JSON Schema has no place for.
+func invalid(key string, value gjson.Result) bool {
+	switch key {
+	case "$schema":
 		return true
+	case "default", "const":
+		return false
+	case "required":
+		return !value.IsArray()
+	case "exclusiveMinimum", "exclusiveMaximum":
+		return value.Type != gjson.Number
+	case "type":
+		return value.Type == gjson.Null || slices.ContainsFunc(value.Array(), func(t gjson.Result) bool {
+			return !slices.Contains([]string{"object", "array", "string", "number", "integer", "boolean", "null"}, t.Str)
+		})
+	}
+	return value.Type == gjson.Null
+}
+
+func writeKeyword(b *Buffer, key string, value gjson.Result, depth int) bool {
+	if key == "items" && isList(value) { // a tuple, as older drafts write it
+		b.Raw(`"items":{},`)
+		key = "prefixItems"
 	}
 	ok := true
 	b.Quote(key).Raw(":")

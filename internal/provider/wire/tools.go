@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,13 +13,17 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-const maxToolLists = 32
+const (
+	maxToolLists = 32
+	maxWithdrawn = 8 // a server that refuses more has a fault with tools as such
+)
 
 // toolList is a list of tools as it is sent. All the runs that offer it share it.
 type toolList struct {
 	source   []model.Tool
 	opening  []byte            // the start of the body, up to the next field
 	original map[string]string // the names that had to change, by their new names
+	sent     []string          // the original names, in the order of the request
 	warnings []string
 }
 
@@ -61,7 +66,7 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 	for _, t := range tools {
 		schema, err := RepairSchema(t.Input)
 		if err != nil {
-			l.warnings = append(l.warnings, fmt.Sprintf("tool %s is not offered: %v", t.Name, err))
+			l.warnings = append(l.warnings, notOffered(t.Name, err.Error()))
 			continue
 		}
 		if limit := c.rules.MaxDescription; limit > 0 && len(t.Description) > limit {
@@ -72,6 +77,7 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 		if name != t.Name {
 			l.original[name] = t.Name
 		}
+		l.sent = append(l.sent, t.Name)
 		sendable = append(sendable, model.Tool{Name: name, Description: t.Description, Input: schema})
 	}
 	var items []any
@@ -85,6 +91,33 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 	}
 	l.opening = b.bytes
 	return l
+}
+
+func notOffered(name, why string) string { return "tool " + name + " is not offered: " + why }
+
+type withdrawal struct{ name, why string }
+
+// withdrawTool leaves out the tool whose definition an error names, and reports whether there was one.
+func (e *encoding) withdrawTool(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok || r.Fault != model.Permanent || len(e.withdrawn) == maxWithdrawn {
+		return false
+	}
+	i, ok := refusedTool(r.body)
+	if !ok || i >= len(e.tools.sent) || len(e.tools.sent) == 1 {
+		return false
+	}
+	e.withdrawn = append(e.withdrawn, withdrawal{e.tools.sent[i], r.Message})
+	return true
+}
+
+func (e *encoding) offered(tools []model.Tool) []model.Tool {
+	if e.withdrawn == nil {
+		return tools
+	}
+	return slices.DeleteFunc(slices.Clone(tools), func(t model.Tool) bool {
+		return slices.ContainsFunc(e.withdrawn, func(w withdrawal) bool { return w.name == t.Name })
+	})
 }
 
 func countByServer(tools []model.Tool) string {

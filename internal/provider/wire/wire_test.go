@@ -30,6 +30,10 @@ func TestRepairKeepsWhatASchemaAllows(t *testing.T) {
 		`{"oneOf":[{"properties":{"k":{"const":1}},"required":["k"]},{"properties":{"k":{"const":2}}}]}`: `{"type":"object","properties":{"k":{"anyOf":[{"const":1},{"const":2}]}}}`,
 		`{"allOf":[{"properties":{"k":true},"required":["k"]}]}`:                                         `{"type":"object","properties":{"k":true},"required":["k"]}`,
 		`{"$ref":"#/$defs/a","$defs":{"a":{"$ref":"#/$defs/a","properties":{"k":{}}}}}`:                  `{"type":"object","properties":{"k":{}},"$defs":{"a":{"$ref":"#/$defs/a","properties":{"k":{}}}}}`,
+		`{"properties":{"k":{"type":"array","items":[{"type":"string"}]}}}`:                              `{"type":"object","properties":{"k":{"type":"array","items":{},"prefixItems":[{"type":"string"}]}}}`,
+		`{"properties":{"k":{"minimum":0,"exclusiveMinimum":true,"exclusiveMaximum":9}}}`:                `{"type":"object","properties":{"k":{"minimum":0,"exclusiveMaximum":9}}}`,
+		`{"properties":{"a":{"type":"any"},"b":"string","c":null,"type":{"items":[]}}}`:                  `{"type":"object","properties":{"a":{},"b":{},"c":{},"type":{"items":{}}}}`,
+		`{"properties":{"k":{"$ref":"#"}},"additionalProperties":false}`:                                 `{"type":"object","properties":{"k":{"$ref":"#"}},"additionalProperties":false}`,
 		`[]`: "its schema is not a JSON object",
 		strings.Repeat(`{"items":`, 100) + "{}" + strings.Repeat("}", 100): "its schema is nested more than 64 deep",
 	} {
