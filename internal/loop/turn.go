@@ -2,11 +2,13 @@ package loop
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"math"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/journal"
@@ -53,6 +55,15 @@ func (s *State) Request(w *World) *model.Request {
 	return req
 }
 
+// CallerPatience is how long an MCP caller has for each reply. A person may have to allow it first.
+const CallerPatience = time.Hour
+
+// AskCallerWithin is model.ErrAskCaller with a time of its own in place of CallerPatience.
+type AskCallerWithin time.Duration
+
+func (AskCallerWithin) Error() string { return model.ErrAskCaller.Error() }
+func (AskCallerWithin) Unwrap() error { return model.ErrAskCaller }
+
 // ModelReturned returns the event for the outcome of an AskModel.
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
 	info := w.Agent.Models[ask.Model]
@@ -66,7 +77,9 @@ func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err er
 	var known *model.Error
 	switch {
 	case errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller:
-		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name}
+		stated, _ := errors.AsType[AskCallerWithin](err)
+		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerPatience))
+		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name, Deadline: deadline}
 	case errors.Is(err, model.ErrAskCaller):
 		failed.Message = "there is no MCP caller that can lend its model: pick a model with --model, or give the alias a fallback"
 	case errors.As(err, &known):

@@ -100,6 +100,9 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 		var reply model.Reply
 		if answer.Decision != journal.Approve || json.Unmarshal(answer.Content, &reply) != nil {
 			message := "the caller gave no reply (" + answer.Note + "): allow sampling in the client, or give the alias a fallback"
+			if answer.Decision == journal.Expired {
+				message = "the caller gave no reply in time: raise the alias's idle_timeout, or give it a fallback"
+			}
 			return []journal.Body{&closed, &journal.ModelFailed{Model: opened.Model, Fault: model.Permanent, Message: message}}
 		}
 		return []journal.Body{&closed, &journal.ModelReplied{Model: opened.Model, Reply: Tidy(reply, nil)}}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/provider/anthropic"
 	"github.com/troupe/troupe/internal/provider/ollama"
 	"github.com/troupe/troupe/internal/provider/script"
@@ -42,7 +43,7 @@ func New(c Config) (model.Model, error) {
 	case "fixed":
 		return script.New(free, []script.Reply{{Text: FixedText}})
 	case "sampling":
-		return caller{free}, nil
+		return caller{free, loop.AskCallerWithin(c.IdleTimeout)}, nil
 	}
 	s, ok := services[c.Provider]
 	if !ok {
@@ -52,12 +53,15 @@ func New(c Config) (model.Model, error) {
 }
 
 // caller stands for the MCP caller's model.
-type caller struct{ info model.Info }
+type caller struct {
+	info model.Info
+	ask  loop.AskCallerWithin
+}
 
 func (c caller) Info() model.Info { return c.info }
 
-func (caller) Complete(context.Context, *model.Request) (*model.Reply, error) {
-	return nil, model.ErrAskCaller
+func (c caller) Complete(context.Context, *model.Request) (*model.Reply, error) {
+	return nil, c.ask
 }
 
 func newClient(c Config, s service) (model.Model, error) {
