@@ -24,6 +24,7 @@ import (
 func (s *session) mcpCommand() *cobra.Command {
 	var over transport
 	var llm, protocol, client string
+	var limits host.Limits
 	cmd := &cobra.Command{
 		Use: "mcp [AGENT...]", Short: "Offer agents as MCP tools, on stdio or HTTP",
 		Example: `  troupe mcp support
@@ -56,15 +57,23 @@ func (s *session) mcpCommand() *cobra.Command {
 		if llm != "" && len(config.LLM) == 0 {
 			return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", llm)
 		}
-		config.Protocol = protocol
+		config.Protocol, config.Limits = protocol, limits
 		return s.host(ctx, a, config, over)
 	})
 	over.addTo(cmd)
 	s.addModelFlags(cmd)
+	addLoadFlags(cmd.Flags(), &limits.MaxRunning, &limits.MaxQueued, &limits.MaxBodyBytes)
 	cmd.Flags().StringVar(&llm, "llm", "", "also answer the client's own sampling requests, from this `ALIAS`")
 	cmd.Flags().StringVar(&protocol, "protocol", "", "speak only the era of this `VERSION`, such as 2025-11-25")
 	cmd.Flags().StringVar(&client, "print-config", "", "print what to paste into this `CLIENT`: "+strings.Join(host.Clients(), ", "))
 	return cmd
+}
+
+// addLoadFlags adds the limits that mcp and serve share.
+func addLoadFlags(f *pflag.FlagSet, running, queued, bodyBytes *int) {
+	f.IntVar(running, "max-running", server.DefaultMaxRunning, "the most runs to work on at once")
+	f.IntVar(queued, "max-queued", server.DefaultMaxQueued, "the most runs that may wait for a worker")
+	f.IntVar(bodyBytes, "max-body-bytes", server.DefaultMaxBodyBytes, "the largest request over HTTP")
 }
 
 // host serves agents until its client or ctx ends, and then hands their runs back.
@@ -155,9 +164,9 @@ func (s *session) printClientConfig(client string, names []string, flags *pflag.
 	if a.Pack.Path != "" {
 		command = append(command, "--pack", a.Pack.Path)
 	}
-	for _, name := range []string{"station", "data-dir", "mcp-config", "model", "endpoint", "llm", "protocol", "allow-insecure-http"} {
+	for _, name := range []string{"station", "data-dir", "mcp-config", "model", "endpoint", "llm", "protocol", "allow-insecure-http", "max-running", "max-queued"} {
 		switch value := flags.Lookup(name).Value.String(); {
-		case value == "" || value == "false":
+		case value == "" || value == "false" || strings.HasPrefix(name, "max-") && !flags.Changed(name):
 		case value == "true":
 			command = append(command, "--"+name)
 		case name == "data-dir" || name == "mcp-config":

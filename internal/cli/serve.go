@@ -42,9 +42,7 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 	f.StringVar((*string)(&config.Role), "role", envOr("TROUPE_ROLE", string(server.RoleAll)), "all, api or worker (TROUPE_ROLE)")
 	f.StringVar(&config.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	f.StringVar(&config.TLSKey, "tls-key", "", "the certificate's key, in a PEM `FILE`")
-	f.IntVar(&config.MaxRunning, "max-running", server.DefaultMaxRunning, "the most runs to work on at once")
-	f.IntVar(&config.MaxQueued, "max-queued", server.DefaultMaxQueued, "the most runs that may wait for a worker")
-	f.IntVar(&config.MaxBodyBytes, "max-body-bytes", server.DefaultMaxBodyBytes, "the largest request")
+	addLoadFlags(f, &config.MaxRunning, &config.MaxQueued, &config.MaxBodyBytes)
 	f.DurationVar(&config.DrainTimeout, "drain-timeout", server.DefaultDrainTimeout, "how long calls in flight get after SIGTERM")
 	f.TextVar(&level, "log-level", slog.LevelInfo, "log from this `LEVEL` up: debug, which adds the reads that succeed, info, warn or error")
 	s.addModelFlags(cmd)
@@ -74,9 +72,10 @@ func (s *session) serve(ctx context.Context, config server.Config, level slog.Le
 	var srv *server.Server
 	if len(hosting.Agents) > 0 {
 		hosting.Enqueue = func(ctx context.Context, in runner.Input) (string, error) { return srv.Enqueue(ctx, in) }
+		hosting.MaxBodyBytes = config.MaxBodyBytes
 		hosted, err := host.New(hosting)
 		if err != nil {
-			return err
+			return usage("%v", err)
 		}
 		defer hosted.Close()
 		config.MCP = func(authenticate func(*http.Request) (runner.User, bool, error)) http.Handler {

@@ -136,6 +136,50 @@ func TestHostedCallsShareTheLimitOnTheQueue(t *testing.T) {
 	contains(t, call(), `"isError":true`, "which is the limit: try again later")
 }
 
+func TestMCPTakesTheLimitsOnRunsThatServeDoes(t *testing.T) {
+	u := newUser(t).withLedger(`[{text: done, delay: 1h}]`)
+	limits := []string{"--max-running", "1", "--max-queued", "2"}
+	url := u.start(append([]string{"mcp", "--transport", "http", "--addr", "127.0.0.1:0"}, limits...)...).prints(`http://\S+/mcp`)
+	for _, want := range []string{`"taskId"`, `"taskId"`, `"taskId"`, "2 runs are queued, which is the limit"} {
+		contains(t, taskRequest(t, url, "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`), want)
+	}
+	u.troupe(0, append([]string{"mcp", "--print-config", "cursor"}, limits...)...).says(limits...)
+	u.troupe(2, "mcp", "--max-running", "-1").says("cannot be negative")
+}
+
+func TestOneLimitOnBodiesHoldsWhereverMCPIsServed(t *testing.T) {
+	const limit = 17 << 20 // more than the SDK takes, and than a message on stdio
+	const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
+	for _, command := range [][]string{{"serve"}, {"mcp", "--transport", "http"}} {
+		p := newUser(t).withLedger(`[done]`).start(append(command, "--addr", "127.0.0.1:0", "--max-body-bytes", fmt.Sprint(limit))...)
+		url := p.prints(`(http://127\.0\.0\.1:\d+)\D`) + "/mcp"
+		for size, want := range map[int]string{limit: `"serverInfo"`, limit + 1: `413 {"error":{"code":"too_large","message":"the body is over the limit of 17825792 bytes"}}`} {
+			// Of a MultiReader, the server is not told the length beforehand.
+			req, _ := http.NewRequest(http.MethodPost, url, io.MultiReader(strings.NewReader(strings.Repeat(" ", size-len(greeting))+greeting)))
+			req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+			resp, err := http.DefaultClient.Do(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			answer, _ := io.ReadAll(resp.Body)
+			resp.Body.Close()
+			contains(t, fmt.Sprint(resp.StatusCode, " ", string(answer)), want)
+		}
+	}
+}
+
+func TestServeEndsARunWhoseCallerIsSilentForTheAliasesIdleTimeout(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "version: 1\nmodels: {theirs: {provider: sampling, idle_timeout: 50ms}}\nagents: {a: {model: theirs}}\n")
+	_, url := u.serve()
+	mcpRequest(t, url+"/mcp", "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`, `{"sampling": {}}`)
+	var runs string
+	eventually(t, &runs, func() bool {
+		_, runs = request(t, http.MethodGet, url+"/v1/runs", "", "")
+		return strings.Contains(runs, "no reply in time: raise the alias's idle_timeout")
+	})
+}
+
 func TestPrintedConfigWorksFromAnyFolder(t *testing.T) {
 	u := newUser(t)
 	u.troupe(0, "init", "pack")

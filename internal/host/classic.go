@@ -74,20 +74,19 @@ func markTask(message []byte) []byte {
 	return encode(request)
 }
 
-// taskMarker applies markTask to each message that is read through it.
+// taskMarker applies markTask to each line that is read through it.
 type taskMarker struct {
 	io.Closer
 	messages *bufio.Scanner
 	unread   []byte
 }
 
-func markTasks(in io.Reader, split bufio.SplitFunc) io.ReadCloser {
+func markTasks(in io.Reader) io.ReadCloser {
 	m := &taskMarker{Closer: io.NopCloser(in), messages: bufio.NewScanner(in)}
 	if closer, ok := in.(io.Closer); ok {
 		m.Closer = closer
 	}
 	m.messages.Buffer(nil, maxMessageBytes)
-	m.messages.Split(split)
 	return m
 }
 
@@ -101,12 +100,4 @@ func (m *taskMarker) Read(p []byte) (int, error) {
 	n := copy(p, m.unread)
 	m.unread = m.unread[n:]
 	return n, nil
-}
-
-// wholeBody is the bufio.SplitFunc for an HTTP request, which is one message.
-func wholeBody(data []byte, atEOF bool) (int, []byte, error) {
-	if !atEOF || len(data) == 0 {
-		return 0, nil, nil
-	}
-	return len(data), data, nil
 }

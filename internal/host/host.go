@@ -11,10 +11,10 @@
 package host
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -47,10 +47,18 @@ type Config struct {
 	// Enqueue, if set, stores each run for a Runner.Work loop to take, or refuses it.
 	// Otherwise the host works on its runs itself.
 	Enqueue func(context.Context, runner.Input) (id string, err error)
+	Limits
 	// LLM, if set, is a model and its fallbacks, which answer a sampling request that a client sends.
 	LLM []model.Model
 	// Protocol pins the era of that version. By default both are served.
 	Protocol string
+}
+
+// Limits are those of the HTTP API, and a zero stands for its default.
+type Limits struct {
+	MaxBodyBytes int
+	// MaxRunning and MaxQueued bound the runs that the host works on itself.
+	MaxRunning, MaxQueued int
 }
 
 // Agent is one of the runner's agents, offered as a tool.
@@ -82,11 +90,15 @@ type Host struct {
 	server          *mcp.Server
 	byTool, byAgent map[string]*offer
 	key             atomic.Pointer[[]byte]
+	maxBody         int64
+	maxQueued       int
+	slots           runner.Slots
 
 	open     context.Context
 	shut     context.CancelFunc
 	mu       sync.Mutex
 	carried  map[string]*carriage
+	starting int // runs that have a place, and are not yet carried
 	carriers sync.WaitGroup
 }
 
@@ -96,11 +108,15 @@ func New(c Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	if min(c.MaxBodyBytes, c.MaxRunning, c.MaxQueued) < 0 {
+		return nil, errors.New("the limits on body size, running runs and queued runs cannot be negative")
+	}
 	// The SDK answers for prompts and resources, with empty lists, and what is answered must be declared.
 	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{}}
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
 	h := &Host{
-		runner: c.Runner, enqueue: c.Enqueue,
+		runner: c.Runner, enqueue: c.Enqueue, maxBody: int64(c.MaxBodyBytes),
+		slots: make(runner.Slots, cmp.Or(c.MaxRunning, runner.DefaultMaxRunning)), maxQueued: cmp.Or(c.MaxQueued, runner.DefaultMaxQueued),
 		byTool: map[string]*offer{}, byAgent: map[string]*offer{}, carried: map[string]*carriage{},
 		server: mcp.NewServer(
 			&mcp.Implementation{Name: cmp.Or(c.Name, "troupe"), Version: cmp.Or(c.Version, "dev")},
@@ -155,28 +171,14 @@ func (h *Host) Server() *mcp.Server { return h.server }
 
 // Stdio serves one client until in or ctx ends.
 func (h *Host) Stdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	return mcpserve.Stdio(ctx, h.server, markTasks(in, bufio.ScanLines), out)
+	return mcpserve.Stdio(ctx, h.server, markTasks(in), out)
 }
 
 // Handler serves both eras on one URL, and is also an io.Closer. A caller that authenticate
 // names owns its runs and may decide their approvals. Any other is anonymous and may not,
 // since it could be one of an agent's own tools.
 func (h *Host) Handler(authenticate func(*http.Request) (mcpserve.Caller, error)) http.Handler {
-	next := mcpserve.Handler(h.server, mcpserve.Options{Authenticate: authenticate})
-	return handler{next, next.(io.Closer)}
-}
-
-type handler struct {
-	next http.Handler
-	io.Closer
-}
-
-func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodPost && r.Header.Get("Mcp-Protocol-Version") < mcpwire.Modern {
-		r = r.Clone(r.Context())
-		r.Body = markTasks(r.Body, wholeBody)
-	}
-	h.next.ServeHTTP(w, r)
+	return mcpserve.Handler(h.server, mcpserve.Options{Authenticate: authenticate, MaxBody: h.maxBody, RewriteClassic: markTask})
 }
 
 // Close stops the host's work. Runs in progress are left as a crash would leave them, to be

@@ -36,11 +36,13 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 		return refusal{err}
 	}
 	in.ID, in.Owner, in.HasCaller = id, p.name, p.samples()
-	start := h.runner.Start
+	start := h.startHere
 	if h.enqueue != nil {
 		start = h.enqueue
 	}
-	_, err = start(ctx, in)
+	if _, err = start(ctx, in); errors.Is(err, store.ErrThread) && h.settleOverdue(ctx, in) {
+		_, err = start(ctx, in)
+	}
 	switch {
 	case errors.Is(err, store.ErrThread) && o.TaskSupport != TaskRequired:
 		return refusal{fmt.Errorf("%w (%s follows it)", err, statusTool)}
@@ -48,6 +50,36 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 		return refusal{err}
 	}
 	return err
+}
+
+// startHere stores a run and carries it, unless the queue is full.
+func (h *Host) startHere(ctx context.Context, in runner.Input) (string, error) {
+	h.mu.Lock()
+	if len(h.carried)+h.starting >= cap(h.slots)+h.maxQueued {
+		h.mu.Unlock()
+		return "", refusal{fmt.Errorf("%d runs are queued, which is the limit: try again later", h.maxQueued)}
+	}
+	h.starting++
+	h.mu.Unlock()
+
+	id, err := h.runner.Start(ctx, in)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.starting--; err == nil {
+		h.launch(id)
+	}
+	return id, err
+}
+
+// settleOverdue carries on a thread's run whose wait has timed out, and reports whether there was one.
+// Without a worker, nothing else would look at a run that its caller has left.
+func (h *Host) settleOverdue(ctx context.Context, in runner.Input) bool {
+	latest, err := h.runner.List(ctx, store.Filter{Owner: &in.Owner, Thread: in.Thread, Limit: 1}, "")
+	if err != nil || len(latest) == 0 || !latest[0].Overdue {
+		return false
+	}
+	_, err = h.until(ctx, latest[0].ID, settled)
+	return err == nil
 }
 
 // own returns the tool behind one of the caller's runs. Another's run looks like none at all.
@@ -114,16 +146,8 @@ func (h *Host) carry(id string) error {
 	defer h.mu.Unlock()
 	c := h.carried[id]
 	switch {
-	case c == nil && h.open.Err() == nil:
-		c = new(carriage)
-		h.carried[id] = c
-		h.carriers.Go(func() {
-			for again := true; again; {
-				_, err := h.runner.Carry(h.open, id)
-				again = h.passed(id, c, err)
-			}
-		})
 	case c == nil:
+		h.launch(id)
 	case c.fault != nil:
 		delete(h.carried, id)
 		return c.fault
@@ -131,6 +155,21 @@ func (h *Host) carry(id string) error {
 		c.again = true
 	}
 	return nil
+}
+
+// launch gives a run a carriage, unless it has one or the host is closed. h.mu must be held.
+func (h *Host) launch(id string) {
+	if h.carried[id] != nil || h.open.Err() != nil {
+		return
+	}
+	c := new(carriage)
+	h.carried[id] = c
+	h.carriers.Go(func() {
+		for again := true; again; {
+			_, err := h.runner.Carry(h.open, id, h.slots)
+			again = h.passed(id, c, err)
+		}
+	})
 }
 
 // passed notes the end of a pass over a run, and reports whether to make another.

@@ -1,6 +1,7 @@
 package mcpserve
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/server/web"
 )
 
 const (
@@ -29,33 +31,33 @@ func Handler(server *mcp.Server, opts Options) http.Handler {
 	life, stop := context.WithCancel(context.Background())
 	server.AddReceivingMiddleware(recovering, identifying, until(life))
 	era := func(o mcp.StreamableHTTPOptions) http.Handler {
-		o.MaxRequestBodyBytes = opts.MaxBody
+		o.MaxRequestBodyBytes = -1          // readBody does it
 		o.DisableLocalhostProtection = true // admit does it, and lets a token in through a proxy
 		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &o)
 	}
 	// A stateful handler would push newer clients down to the older era,
 	// and a stateless one could not send requests to older clients.
 	return &handler{
-		server:       server,
-		stop:         stop,
-		authenticate: opts.Authenticate,
-		classic:      era(mcp.StreamableHTTPOptions{SessionTimeout: cmp.Or(opts.SessionTimeout, defaultSessionTimeout)}),
-		modern:       era(mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true}),
+		server:  server,
+		stop:    stop,
+		opts:    opts,
+		classic: era(mcp.StreamableHTTPOptions{SessionTimeout: cmp.Or(opts.SessionTimeout, defaultSessionTimeout)}),
+		modern:  era(mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true}),
 	}
 }
 
 type handler struct {
 	server          *mcp.Server
 	stop            context.CancelFunc
-	authenticate    func(*http.Request) (Caller, error)
+	opts            Options
 	classic, modern http.Handler
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var caller Caller
-	if h.authenticate != nil {
+	if h.opts.Authenticate != nil {
 		var err error
-		if caller, err = h.authenticate(r); err != nil {
+		if caller, err = h.opts.Authenticate(r); err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, err.Error(), http.StatusUnauthorized)
 			return
@@ -65,11 +67,29 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
-	era := h.classic
+	era, rewrite := h.classic, h.opts.RewriteClassic
 	if r.Header.Get("Mcp-Protocol-Version") >= mcpwire.Modern {
-		era = h.modern
+		era, rewrite = h.modern, nil
+	}
+	if r.Method == http.MethodPost {
+		r = r.Clone(r.Context())
+		if err := h.readBody(w, r, rewrite); err != nil {
+			web.WriteError(w, web.Known(err))
+			return
+		}
 	}
 	serveAs(caller, era, w, r)
+}
+
+// readBody holds a request to the HTTP API's limits, and leaves its body in memory for the SDK.
+func (h *handler) readBody(w http.ResponseWriter, r *http.Request, rewrite func([]byte) []byte) error {
+	r.Body = http.MaxBytesReader(w, r.Body, cmp.Or(h.opts.MaxBody, web.DefaultMaxBodyBytes))
+	body, err := web.ReadBody(w, r)
+	if rewrite != nil {
+		body = rewrite(body)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return err
 }
 
 func (h *handler) Close() error {

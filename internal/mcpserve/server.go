@@ -28,8 +28,10 @@ type Options struct {
 	Authenticate func(*http.Request) (Caller, error)
 	// SessionTimeout closes an idle session of the older era. The default is 30 minutes.
 	SessionTimeout time.Duration
-	// MaxBody caps an HTTP request, in bytes. The default is 4 MiB.
+	// MaxBody caps an HTTP request, in bytes. The default is that of the HTTP API.
 	MaxBody int64
+	// RewriteClassic, if set, may change the body of each request of the older era.
+	RewriteClassic func([]byte) []byte
 }
 
 // NewServer returns a server of the tools that set lists now.

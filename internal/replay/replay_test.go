@@ -159,7 +159,7 @@ func TestACrashInAWriteReplaysAsAnUnknownOutcomeAndItsDoubt(t *testing.T) {
 	})
 	id, err := r.runner().Start(ctx, runner.Input{Agent: "support", Parts: []model.Part{model.Text("Go.")}})
 	r.must(err)
-	if _, err := r.runner().Carry(ctx, id); !errors.Is(err, context.Canceled) {
+	if _, err := r.runner().Carry(ctx, id, nil); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 	if _, err := Record(t.Context(), r.runner(), id); !errors.Is(err, runner.ErrInvalid) {

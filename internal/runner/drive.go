@@ -28,9 +28,9 @@ func (r *Runner) drive(ctx context.Context, root string, first *execution) (*Res
 }
 
 // Carry is Drive for a top-level run that must outlive this process. If ctx is cancelled,
-// the run is left as a crash would leave it.
-func (r *Runner) Carry(ctx context.Context, id string) (*Result, error) {
-	return r.follow(ctx, id, nil, helping)
+// the run is left as a crash would leave it. Unless slots is nil, each run of the tree stays queued until it has one.
+func (r *Runner) Carry(ctx context.Context, id string, slots Slots) (*Result, error) {
+	return r.followWithin(ctx, id, nil, helping, slots)
 }
 
 // Await returns as Drive does, but leaves the work to others, and the run alone if ctx is cancelled.
@@ -52,6 +52,7 @@ type follower struct {
 	r       *Runner
 	id      string
 	stake   stake
+	slots   Slots
 	work    context.Context
 	active  map[string]bool // the runs that it is working on
 	done    chan outcome
@@ -65,8 +66,12 @@ type outcome struct {
 }
 
 func (r *Runner) follow(ctx context.Context, id string, first *execution, stake stake) (*Result, error) {
+	return r.followWithin(ctx, id, first, stake, nil)
+}
+
+func (r *Runner) followWithin(ctx context.Context, id string, first *execution, stake stake, slots Slots) (*Result, error) {
 	work, stop := context.WithCancel(context.WithoutCancel(ctx))
-	f := &follower{r: r, id: id, stake: stake, work: work, active: map[string]bool{}, done: make(chan outcome), changed: make(chan struct{}, 1)}
+	f := &follower{r: r, id: id, stake: stake, slots: slots, work: work, active: map[string]bool{}, done: make(chan outcome), changed: make(chan struct{}, 1)}
 	defer func() {
 		stop()
 		for range len(f.active) {
@@ -161,7 +166,17 @@ func overdue(run store.Run) bool {
 
 func (f *follower) execute(id string, x *execution) {
 	f.active[id] = true
-	go func() { f.done <- outcome{id, f.r.execute(f.work, id, x, func() { signal(f.changed) })} }()
+	go func() { f.done <- outcome{id, f.executeInTurn(id, x)} }()
+}
+
+func (f *follower) executeInTurn(id string, x *execution) error {
+	if f.slots != nil {
+		if !f.slots.take(f.work) {
+			return f.work.Err()
+		}
+		defer f.slots.free()
+	}
+	return f.r.execute(f.work, id, x, func() { signal(f.changed) })
 }
 
 // execute carries a run as far as it goes, first claiming it unless x already holds it.

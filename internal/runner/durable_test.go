@@ -356,10 +356,10 @@ func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
 		return ctx.Err()
 	}, says("done")))
 	id := must(r.Start(ctx, task("go")))
-	if _, err := r.Carry(ctx, id); !errors.Is(err, context.Canceled) {
+	if _, err := r.Carry(ctx, id, nil); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
-	r.expect(must(r.Carry(t.Context(), id)), journal.Completed)
+	r.expect(must(r.Carry(t.Context(), id, nil)), journal.Completed)
 }
 
 func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {

@@ -6,6 +6,27 @@ import (
 	"time"
 )
 
+// How many runs a serving process works on at once, and how many more may queue.
+const (
+	DefaultMaxRunning = 64
+	DefaultMaxQueued  = 1000
+)
+
+// Slots caps the runs that are worked on at once at its capacity. A run that waits holds none.
+type Slots chan struct{}
+
+// take waits for a slot, and reports false if ctx ends first.
+func (s Slots) take(ctx context.Context) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s Slots) free() { <-s }
+
 // Work takes the pack's runs as they come due, up to limit at a time, until ctx is done
 // or Drain is called. It returns once those that it took have been given up, so end it with
 // Drain. A fault harms one run only: it goes to report, and that run is taken again.
@@ -23,13 +44,7 @@ func (r *Runner) Work(ctx context.Context, limit int, report func(run string, er
 		}
 	})
 
-	slots := make(chan struct{}, limit)
-	for {
-		select {
-		case slots <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
+	for slots := make(Slots, limit); slots.take(ctx); {
 		id, err := r.Store.Next(ctx, r.Pack)
 		if err != nil {
 			if ctx.Err() != nil {
@@ -37,11 +52,11 @@ func (r *Runner) Work(ctx context.Context, limit int, report func(run string, er
 			}
 			report("", err)
 			sleep(ctx, time.Second)
-			<-slots
+			slots.free()
 			continue
 		}
 		wg.Go(func() {
-			defer func() { <-slots }()
+			defer slots.free()
 			err := r.execute(detached, id, nil, func() {})
 			if err != nil && !beatenToIt(err) {
 				report(id, err)

@@ -24,9 +24,9 @@ import (
 // The defaults of a Config.
 const (
 	DefaultAddr         = "127.0.0.1:8080"
-	DefaultMaxBodyBytes = 8 << 20
-	DefaultMaxRunning   = 64
-	DefaultMaxQueued    = 1000
+	DefaultMaxBodyBytes = web.DefaultMaxBodyBytes
+	DefaultMaxRunning   = runner.DefaultMaxRunning
+	DefaultMaxQueued    = runner.DefaultMaxQueued
 	DefaultDrainTimeout = runner.DrainTime
 )
 

@@ -15,6 +15,9 @@ import (
 	"github.com/troupe/troupe/internal/textfile"
 )
 
+// DefaultMaxBodyBytes caps a request on every route, and in every command that serves MCP.
+const DefaultMaxBodyBytes = 8 << 20
+
 // How long a client may take to send a body, and to take one write.
 const (
 	readTimeout  = time.Minute
