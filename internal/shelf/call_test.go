@@ -98,6 +98,14 @@ func TestEveryRequestOfAServerIsAnswered(t *testing.T) {
 	})
 }
 
+func TestAPingIsAnsweredBeforeTheHandshakeIsOver(t *testing.T) {
+	on(t, []way{framings[0], framings[2], framings[3]}, func(t *testing.T, w way) {
+		if r, _ := w.start(t, "suspects"); !r.has("s__echo") {
+			t.Error(&r.warnings)
+		}
+	})
+}
+
 func TestOnlyWhatIsServedIsAdvertised(t *testing.T) {
 	on(t, everyWay, func(t *testing.T, w way) {
 		for _, sampling := range []bool{false, true} {

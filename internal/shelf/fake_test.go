@@ -40,6 +40,8 @@ type fake struct {
 	list     func(cursor *string) string // the result of tools/list, if not the usual
 	protocol string                      // the newer era's version, to speak that
 
+	suspects bool // it answers initialize only once its ping is answered
+
 	arrived, cancels atomic.Int32
 	grown            atomic.Bool
 	greeting         atomic.Value // the request that said what the client can do
@@ -84,6 +86,9 @@ func (f *fake) handle(line []byte, send func(string)) {
 	case m.Method == methodDiscover && f.protocol == mcpwire.Modern:
 		result = `{"supportedVersions":["` + f.protocol + `"],"capabilities":{"tools":{}}}`
 	case m.Method == "initialize":
+		if f.suspects {
+			f.ask(`"early"`, `"method":"ping"`, send)
+		}
 		result = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"fake","version":"1"}}`
 	case m.Method == methodListTools && f.list != nil:
 		result = f.list(m.Params.Cursor)
@@ -152,13 +157,18 @@ func (f *fake) call(m *message, send func(string)) string {
 		for f.arrived.Add(1); int(f.arrived.Load()) < args.N; {
 			time.Sleep(time.Millisecond)
 		}
-		reply := make(chan string, 1)
-		f.replies.Store(string(m.ID), reply)
-		request := fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, m.ID, args.Method, args.Params)
-		send(strings.Replace(request, `,"params":}`, "}", 1))
-		return textResult(<-reply)
+		fields := fmt.Sprintf(`"method":%q,"params":%s`, args.Method, args.Params)
+		return textResult(f.ask(string(m.ID), strings.TrimSuffix(fields, `,"params":`), send))
 	}
 	return textResult(string(m.Params.Arguments))
+}
+
+// ask sends a request, and returns its answer.
+func (f *fake) ask(id, fields string, send func(string)) string {
+	reply := make(chan string, 1)
+	f.replies.Store(id, reply)
+	send(`{"jsonrpc":"2.0","id":` + id + "," + fields + "}")
+	return <-reply
 }
 
 // serveLines answers each line of in for which heed is true.
@@ -185,7 +195,7 @@ func fakeOnStdio(name, quirk string) Server {
 }
 
 func serveFakeOnStdio(quirk string) {
-	f := &fake{list: lists[quirk], protocol: os.Getenv("PROTOCOL")}
+	f := &fake{list: lists[quirk], protocol: os.Getenv("PROTOCOL"), suspects: quirk == "suspects"}
 	switch quirk {
 	case "noisy":
 		fmt.Fprint(os.Stderr, strings.Repeat("a megabyte of logs\n", 60_000))
@@ -334,14 +344,14 @@ func on(t *testing.T, ways []way, test func(*testing.T, way)) {
 	}
 }
 
-// start serves a fake this way, as server s, with one of the lists or a quirk on stdio. On stdio it has no site.
+// start serves a fake this way, as server s, with a quirk or one of the lists. On stdio it has no site.
 func (w way) start(t *testing.T, quirk string) (*rig, *site) {
 	if w.framing == "lines" {
 		config := fakeOnStdio("s", quirk)
 		config.Env = map[string]string{"PROTOCOL": w.protocol}
 		return newRig(t, config), nil
 	}
-	s := newSite(t, &site{fake: fake{list: lists[quirk], protocol: w.protocol}, events: w.framing == "events", legacy: w.framing == "legacy"})
+	s := newSite(t, &site{fake: fake{list: lists[quirk], protocol: w.protocol, suspects: quirk == "suspects"}, events: w.framing == "events", legacy: w.framing == "legacy"})
 	config := Server{Name: "s", URL: s.URL}
 	if s.legacy {
 		config.Transport = viaSSE

@@ -195,6 +195,23 @@ func TestAStandaloneStreamThatSendsNothingDoesNotDelayTheStart(t *testing.T) {
 	contains(t, r.text(nil, "s__echo", `{"a":1}`), `{"a":1}`)
 }
 
+func TestARequestOnTheStandaloneStreamIsAnswered(t *testing.T) {
+	s, answers := new(site), new(notes)
+	r := webRig(t, s)
+	s.intercept(func(w http.ResponseWriter, r *http.Request, _ string) bool {
+		if r.Method == http.MethodGet {
+			for id, method := range []string{"ping", methodListRoots} {
+				answers.add(s.ask(strconv.Itoa(id), `"method":"`+method+`"`, func(text string) { sendEvent(w, text) }))
+			}
+			<-r.Context().Done()
+		}
+		return r.Method == http.MethodGet
+	})
+	r.names()
+	eventually(t, "both are answered", func() bool { return len(answers.all()) == 2 })
+	contains(t, answers.String(), `"id":0,"result":{}`, `"id":1,"error":{"code":-32601`)
+}
+
 func TestCallsReuseTheirConnection(t *testing.T) {
 	for _, s := range []*site{{}, {events: true}} {
 		r := webRig(t, s)
