@@ -30,6 +30,9 @@ var lists = map[string]func(cursor *string) string{
 	},
 	"too many":   func(*string) string { return `{` + toolList(make([]string, maxItems+1)...) + `}` },
 	"not a list": func(*string) string { return `{"tools":{"a":{}}}` },
+	"deep": func(*string) string {
+		return `{"tools":[{"name":"a"},{"name":"deep","inputSchema":` + strings.Repeat(`{"not":`, 2000) + "{}" + strings.Repeat("}", 2000) + `}]}`
+	},
 	"bad tools": func(*string) string {
 		return `{"tools":[null,7,{"name":"list","inputSchema":{"type":"array"}},{"name":"word","inputSchema":"x"},` +
 			`{"name":"cyclic","description":5,"inputSchema":` + cyclic + `},{"name":"get/a","inputSchema":null},` +
@@ -67,6 +70,14 @@ func TestPagingEndsWhateverTheCursorsDo(t *testing.T) {
 				t.Errorf("%s: listed %q and warned %q", list, got, &r.warnings)
 			}
 			contains(t, r.warnings.String(), want.warning)
+		}
+	})
+}
+
+func TestASchemaTooDeepForTheSDKDoesNotCostTheList(t *testing.T) {
+	on(t, everyWay, func(t *testing.T, w way) {
+		if r, _ := w.start(t, "deep"); !r.has("s__a") {
+			t.Error(&r.warnings)
 		}
 	})
 }

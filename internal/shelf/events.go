@@ -106,7 +106,7 @@ func decodeEvent(data []byte) jsonrpc.Message {
 	if len(data) <= len("\n") {
 		return nil
 	}
-	msg, err := jsonrpc.DecodeMessage(data)
+	msg, err := decodeMessage(data)
 	if err != nil {
 		return failureOf(data, invalidAnswer(data))
 	}

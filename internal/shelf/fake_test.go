@@ -345,16 +345,17 @@ func on(t *testing.T, ways []way, test func(*testing.T, way)) {
 }
 
 // start serves a fake this way, as server s, with a quirk or one of the lists. On stdio it has no site.
-func (w way) start(t *testing.T, quirk string) (*rig, *site) {
-	if w.framing == "lines" {
-		config := fakeOnStdio("s", quirk)
-		config.Env = map[string]string{"PROTOCOL": w.protocol}
-		return newRig(t, config), nil
+func (w way) start(t *testing.T, quirk string) (r *rig, s *site) {
+	config := fakeOnStdio("s", quirk)
+	config.Env = map[string]string{"PROTOCOL": w.protocol}
+	if w.framing != "lines" {
+		s = newSite(t, &site{events: w.framing == "events", legacy: w.framing == "legacy"})
+		s.list, s.protocol, s.suspects = lists[quirk], w.protocol, quirk == "suspects"
+		if config = (Server{Name: "s", URL: s.URL}); s.legacy {
+			config.Transport = viaSSE
+		}
 	}
-	s := newSite(t, &site{fake: fake{list: lists[quirk], protocol: w.protocol, suspects: quirk == "suspects"}, events: w.framing == "events", legacy: w.framing == "legacy"})
-	config := Server{Name: "s", URL: s.URL}
-	if s.legacy {
-		config.Transport = viaSSE
-	}
-	return newRig(t, config), s
+	r = newRig(t, config)
+	r.pace.probe, r.pace.patience = time.Minute, time.Minute // a busy machine must change no outcome
+	return r, s
 }

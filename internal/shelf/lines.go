@@ -7,10 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
-	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -106,7 +102,7 @@ func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
 // decode returns the message on a line, or nil for what the server only meant to log.
 func (l *lines) decode(line []byte) jsonrpc.Message {
 	if start := bytes.IndexByte(line, '{'); start >= 0 { // a log line may lack its line break
-		msg, err := jsonrpc.DecodeMessage(line[start:])
+		msg, err := decodeMessage(line[start:])
 		if err == nil && l.isEcho(msg) {
 			return nil
 		}
@@ -138,37 +134,6 @@ func (l *lines) isEcho(msg jsonrpc.Message) bool {
 		}
 	}
 	return false
-}
-
-func invalidAnswer(data []byte) error {
-	return fmt.Errorf("its answer is not valid JSON-RPC: %s", excerpt(data))
-}
-
-// answerID finds the ID of an answer at either end of it, which is where SDKs put it.
-var answerID = sync.OnceValue(func() *regexp.Regexp {
-	const version, id, body = `"jsonrpc":"2\.0"`, `"id":(\d+)`, `"(?:result|error)"`
-	const both = `(?:` + version + `,` + id + `|` + id + `,` + version + `)`
-	return regexp.MustCompile(`^\{(?:` + both + `,` + body + `|` + body + `.*` + both + `\}$|` + version + `,` + body + `.*,` + id + `\}$)`)
-})
-
-// failureOf fails the one call that an unreadable message answers, if that can be told.
-func failureOf(data []byte, cause error) jsonrpc.Message {
-	match := answerID().FindSubmatch(bytes.Join(bytes.Fields(ends(data)), nil))
-	if match == nil {
-		return nil
-	}
-	number, _ := strconv.ParseFloat(string(bytes.Join(match[1:], nil)), 64)
-	id, _ := jsonrpc.MakeID(number)
-	return &jsonrpc.Response{ID: id, Error: cause}
-}
-
-// ends leaves out the middle of what is long.
-func ends(data []byte) []byte {
-	const kept = 128
-	if len(data) <= 2*kept {
-		return data
-	}
-	return slices.Concat(data[:kept], data[len(data)-kept:])
 }
 
 // readLine returns the next line, valid until the next read. Of one that is too long it keeps

@@ -240,7 +240,7 @@ func (w *web) siftBody(resp *http.Response, ex *exchange) error {
 	if err != nil {
 		return err
 	}
-	msg, _ := jsonrpc.DecodeMessage(body)
+	msg, _ := decodeMessage(body)
 	reply, ok := msg.(*jsonrpc.Response)
 	if !ok {
 		return fmt.Errorf("its answer (HTTP %d) is not JSON-RPC: %s", resp.StatusCode, excerpt(body))

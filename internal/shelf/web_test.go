@@ -64,7 +64,7 @@ func TestASessionThatOnlyGetsSomeOtherErrorIsReplaced(t *testing.T) {
 	on(t, framings[1:], func(t *testing.T, w way) {
 		for status, lost := range map[int]int{http.StatusServiceUnavailable: 2, http.StatusInternalServerError: 1, http.StatusForbidden: 1} {
 			r, s := w.start(t, "")
-			s.staleStatus, r.pace.patience = status, time.Minute
+			s.staleStatus = status
 			r.names()
 			s.session.Add(1)
 			for range lost {
@@ -96,7 +96,6 @@ func failOnce(s *site) *atomic.Int32 {
 func TestAnHTTPErrorCostsOneCallAndSaysWhetherItMayHaveRun(t *testing.T) {
 	on(t, webWays, func(t *testing.T, w way) {
 		r, s := w.start(t, "")
-		r.pace.patience = time.Minute
 		status := failOnce(s)
 		status.Store(http.StatusServiceUnavailable)
 		if !r.has("s__echo") {
