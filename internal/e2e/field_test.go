@@ -171,6 +171,11 @@ func TestSignaturesFollowAMovedAddressUntilItRefusesThem(t *testing.T) {
 	}
 }
 
+func TestAnEmptyReplyEndsTheTurnWithAWarning(t *testing.T) {
+	server := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(wiretest.Answer{}))
+	newUser(t).troupe(0, "run", "--model", "m", "--endpoint", server.URL, "hi").says("an empty reply")
+}
+
 func TestAHugeResultIsCutAndCanBeSearched(t *testing.T) {
 	server := webServer(t, listsTools(1, 0), returnsText(strings.Repeat("a", 5<<20)+"needle in it"))
 	inEachFormat(t, func(t *testing.T, format wiretest.Format) {

@@ -62,6 +62,20 @@ func TestACallersTraceHoldsItsRunWhicheverProcessCarriesItOn(t *testing.T) {
 	}
 }
 
+func TestAHostedAgentJoinsTheTraceOfATroupeThatCallsIt(t *testing.T) {
+	r := newReceiver(t)
+	env := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + r.url, "OTEL_BSP_SCHEDULE_DELAY=10"}
+	_, url := newUser(t).set(env...).withPack(`agents: {helper: {model: fixed}}`).serve()
+	caller := newUser(t).set(env...)
+	caller.write("troupe.yaml", `version: 1
+models: {m: {provider: script, replies: [{call: {tool: far__helper, arguments: {message: hi}}}, done]}}
+servers: {far: {url: "`+url+`/mcp"}}
+agents: {asker: {model: m, tools: [far__helper]}}`)
+	caller.troupe(0, "run", "go")
+	eventually(t, &r.heard, func() bool { return strings.Contains(r.heard.String(), "invoke_agent helper") })
+	contains(t, r.tree(t), "  execute_tool far__helper\n    invoke_agent helper\n      chat fixed\n")
+}
+
 func TestTheGatewaysCallsAreTracedAndCounted(t *testing.T) {
 	down := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(wiretest.Answer{Status: 503, Body: "no room for hunter2-hunter2"}))
 	r := newReceiver(t)

@@ -17,6 +17,8 @@ const (
 	lookEvery = time.Second
 	// cancelPatience bounds the wait for a cancelled run to stop. The request itself is stored.
 	cancelPatience = 5 * time.Second
+
+	traceparentBytes = 55
 )
 
 var errShutdown = errors.New("the server is shutting down")
@@ -36,6 +38,9 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 		return refusal{err}
 	}
 	in.ID, in.Owner, in.HasCaller = id, p.name, p.samples()
+	if span, _ := req.Params.Meta["traceparent"].(string); len(span) == traceparentBytes {
+		in.Traceparent = span // the tracer ignores one that is not valid
+	}
 	start := h.startHere
 	if h.enqueue != nil {
 		start = h.enqueue
