@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -18,8 +19,10 @@ const (
 	cutNoteBytes       = 200 // a result this little over the clip is not worth cutting
 	maxSummaryBytes    = 8000
 
-	summaryHeading = "[Earlier steps were removed to save room. The latest of them are listed below; " +
-		readResultTool + " returns any result whole.]"
+	saidBytes = 400 // of a message, in a summary
+
+	summaryHeading = "[Earlier steps were removed to save room. The latest of them are listed below.]"
+	summaryHint    = " [" + readResultTool + " returns one whole, or searches them all.]"
 )
 
 // gauge learns how much text fits the current model, since troupe has no tokenizer for it.
@@ -65,7 +68,23 @@ func (s *State) resultBytes(a *Agent) int {
 
 // fixedBytes is the part of a request that compaction cannot touch.
 func (s *State) fixedBytes(w *World) int {
-	return len(s.instructions) + s.conversation.shownTools(w.Tools).bytes
+	bytes := len(s.instructions) + s.conversation.shownTools(w.Tools).bytes
+	if w.Agent.Output != nil {
+		bytes += len(w.Agent.Output.Schema())
+	}
+	return bytes
+}
+
+// inputOverflowed reports whether the model has not taken the run's input, whatever was compacted for it.
+func (s *State) inputOverflowed() bool {
+	return s.Turns == 0 && s.attempts.last != nil && s.attempts.last.Fault == model.Overflow && !s.Started.TakesOver
+}
+
+// undoRun keeps one input that is too large from costing a thread its history.
+func (s *State) undoRun() {
+	s.inherited.setAside = s.conversation.setAside // which only grows, and shares its map with the copy
+	s.conversation = s.inherited
+	s.conversation.messages = slices.Clip(s.conversation.messages)
 }
 
 func (s *State) compactAhead(w *World) *journal.ContextCompacted {
@@ -94,7 +113,7 @@ func (s *State) compactTo(w *World, requestBytes int) *journal.ContextCompacted 
 
 	plan := &journal.ContextCompacted{}
 	from, kept := c.newestRounds(target - summaryBytes)
-	summary := c.summarise(from, summaryBytes)
+	summary := c.summarise(from, summaryBytes, w.Tools.mayRead())
 	if saved := c.bytes - kept - sizeOf(c.task) - sizeOf(userMessage(summary)); saved > 0 {
 		plan.Dropped, plan.Summary = from, summary
 	}
@@ -147,7 +166,7 @@ func overClip(m *model.Message, size int) bool {
 }
 
 // summarise lists the latest of the first n messages, in about the given number of bytes.
-func (c *conversation) summarise(n, bytes int) string {
+func (c *conversation) summarise(n, bytes int, mayRead bool) string {
 	var lines []string
 	calls := map[string]model.Part{}
 	for _, m := range c.messages[:n] {
@@ -158,8 +177,10 @@ func (c *conversation) summarise(n, bytes int) string {
 			lines = append(lines, strings.Split(text, "\n")[1:]...)
 		case m.Role == model.ToolResult:
 			lines = append(lines, fmt.Sprintf("- %s %s (id %s): %s", m.Tool, excerpt(string(calls[m.CallID].Arguments), 120), m.CallID, excerpt(text, 120)))
+		case len(text) > saidBytes:
+			lines = append(lines, fmt.Sprintf("- %s (id %s): %s", m.Role, saidID(text), excerpt(text, saidBytes)))
 		case text != "":
-			lines = append(lines, fmt.Sprintf("- %s: %s", m.Role, excerpt(text, 400)))
+			lines = append(lines, fmt.Sprintf("- %s: %s", m.Role, excerpt(text, saidBytes)))
 		}
 		for _, p := range m.Parts {
 			calls[p.ID] = p
@@ -169,7 +190,17 @@ func (c *conversation) summarise(n, bytes int) string {
 	for ; first > 0 && bytes >= len(lines[first-1]); first-- {
 		bytes -= len(lines[first-1]) + 1
 	}
-	return strings.Join(append([]string{summaryHeading}, lines[first:]...), "\n")
+	heading := summaryHeading
+	if mayRead {
+		heading += summaryHint
+	}
+	return strings.Join(append([]string{heading}, lines[first:]...), "\n")
+}
+
+// saidID names a message by its text, since only a result has an ID of its own.
+func saidID(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("said_%x", sum[:5])
 }
 
 // excerpt returns the start of s on one line.
@@ -188,29 +219,41 @@ func (c *conversation) compact(b *journal.ContextCompacted) error {
 	if b.HideTools {
 		c.hideTools()
 	}
-	dropped, kept := c.messages[:b.Dropped], c.messages[b.Dropped:]
+	dropped, kept, oldSummary := c.messages[:b.Dropped], c.messages[b.Dropped:], c.summary
 	c.messages, c.bytes = nil, 0
 	if b.Dropped > 0 {
 		c.summary = userMessage(b.Summary)
 		c.add(c.summary)
 	}
 	for _, m := range dropped {
-		if m == c.task {
+		switch text := model.TextOf(m.Parts); {
+		case m == c.task:
 			c.add(m)
-		} else if m.Role == model.ToolResult {
-			c.keep(m.CallID, m.Parts[0].Text)
+		case m.Role == model.ToolResult:
+			c.setAside.keep(m.CallID, text)
+		case m != oldSummary && text != "":
+			c.setAside.keep(saidID(text), text)
 		}
 	}
 	for _, m := range kept {
 		if b.Clip > 0 && overClip(m, b.Clip) {
-			clipped := *m
-			clipped.Parts = []model.Part{model.Text(c.shorten(m.CallID, m.Parts[0].Text, b.Clip))}
-			if len(m.Parts) > 1 {
-				clipped.Parts[0].Text += " [Its media was removed.]"
-			}
-			m = &clipped
+			m = c.clipped(m, b.Clip)
 		}
 		c.add(m)
 	}
 	return nil
+}
+
+// clipped returns a result with at most the given bytes of its text, and no media.
+func (c *conversation) clipped(result *model.Message, bytes int) *model.Message {
+	text := result.Parts[0].Text
+	if len(text) > bytes {
+		text = c.setAside.shorten(result.CallID, text, bytes)
+	}
+	if len(result.Parts) > 1 {
+		text += " [Its media was removed.]"
+	}
+	m := *result
+	m.Parts = []model.Part{model.Text(text)}
+	return &m
 }

@@ -271,6 +271,123 @@ func TestSearchedToolsKeepTheirAllowlistAndApprovals(t *testing.T) {
 	}
 }
 
+// chat goes on with the driver's thread, and returns the last request that fitted in a window of the given bytes.
+func (d *driver) chat(input string, windows ...int) (last *model.Request) {
+	d.record(&journal.RunStarted{Input: []model.Part{model.Text(input)}})
+	d.drive(func(req *model.Request) (*model.Reply, error) {
+		if len(wire(req)) > windows[d.CurrentModel(d.world.Agent)] {
+			return nil, errOverflow
+		}
+		last = req
+		return says("Noted."), nil
+	}, nil)
+	return last
+}
+
+func TestAnInputThatCannotFitCostsAThreadNoHistory(t *testing.T) {
+	for _, models := range [][]model.Info{{{Name: "small"}}, {{Name: "small", ContextWindow: 4000}}, {{Name: "small"}, {Name: "large"}}} {
+		d, said := newDriver(Agent{Models: models}, task), strings.Repeat("I am Ada. ", 300)
+		d.chat(said, window)
+		req := d.chat(strings.Repeat("far too much ", 5000), window, 10*window)
+		if len(models) == 1 {
+			d.State = *d.fold()
+			req = d.chat("Who am I?", window)
+		}
+		if len(req.Messages) != 4 || req.Messages[1].Parts[0].Text != said {
+			t.Errorf("with %v the thread became %.1000s", models, wire(req))
+		}
+	}
+}
+
+func TestALearntWindowDoesNotBindTheNextRun(t *testing.T) {
+	d := newDriver(Agent{}, task)
+	for d.conversation.summary == nil {
+		d.chat(strings.Repeat("word ", 500), window)
+	}
+	kept := len(d.conversation.messages)
+	if req := d.chat(strings.Repeat("word ", 5000), 10*window); len(req.Messages) != kept+1 {
+		t.Errorf("a larger model got %d messages of %d", len(req.Messages), kept+1)
+	}
+}
+
+func TestWhatWasSaidBeforeACompactionCanBeFoundAndRead(t *testing.T) {
+	said := strings.Repeat("Some terms. ", 100) + "The code is 7741."
+	for _, specs := range [][]tool.Spec{nil, {readTool}} {
+		d := newDriver(Agent{Models: []model.Info{{Name: "main", ContextWindow: 2000}}}, said, specs...)
+		var req *model.Request
+		for i := range 30 {
+			req = d.chat(strings.Repeat(fmt.Sprint("chatter ", i), 100), window)
+		}
+		if specs == nil {
+			if bytes.Contains(wire(req), []byte(readResultTool)) {
+				t.Errorf("an agent without tools is told of one: %s", wire(req))
+			}
+			continue
+		}
+		d.record(&journal.RunStarted{})
+		found := lastText(d.turn(calls(readResultTool+` {"search":"the code"}`), ""))
+		id, _, _ := strings.Cut(strings.TrimPrefix(found, "[id "), ",")
+		if got := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":%q}`, readResultTool, id)), "")); !strings.Contains(found, "7741") || !strings.HasPrefix(got, said) {
+			t.Errorf("the search gave %q, and reading %q", found, got)
+		}
+	}
+}
+
+func TestASearchOfAResultLeadsToEveryMatch(t *testing.T) {
+	const matches = 45
+	for _, size := range []int{1, 1000, 20_000} {
+		d := newDriver(Agent{ResultBytes: size, Limits: journal.Limits{Turns: 50}}, task, readTool)
+		d.turn(calls("read"), strings.Repeat(strings.Repeat("é", 300)+"ERROR", matches))
+		seen := 0
+		for offset, more := "0", true; more; {
+			page := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":"call_1","search":"error","offset":%q}`, readResultTool, offset)), ""))
+			seen += strings.Count(page, "ERROR")
+			_, offset, more = strings.Cut(strings.TrimSuffix(page, ".]"), "search again with offset ")
+		}
+		if seen != matches {
+			t.Errorf("in pages of %d bytes, the model saw %d of %d matches", size, seen, matches)
+		}
+	}
+}
+
+func TestAResultThatLosesOnlyItsImageIsNotSaidToBeCut(t *testing.T) {
+	result := &model.Message{Parts: []model.Part{model.Text("A cat."), {Type: model.MediaPart}}}
+	if got := new(conversation).clipped(result, minResultBytes).Parts; len(got) != 1 || got[0].Text != "A cat. [Its media was removed.]" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSearchFindsAToolByItsNameOrInAScriptWithoutSpaces(t *testing.T) {
+	specs := append(fiveHundredTools(), tool.Spec{Name: "old__get_order"}, tool.Spec{Name: "old__get"}, tool.Spec{Name: "cn__wl", Description: "根据编号查询用户的物流状态"})
+	ts := must(NewToolset(&Agent{Allow: []string{"*"}}, specs))
+	for query, want := range map[string]string{"use old__get in the shop system": "old__get", " get ": "old__get", "查询物流": "cn__wl"} {
+		if found := ts.search(query); len(found) == 0 || found[0] != want {
+			t.Errorf("%q found %q", query, found)
+		}
+	}
+}
+
+func TestAToolThatIsFoundAgainIsNotTheNextToGo(t *testing.T) {
+	var c conversation
+	for i := range maxFoundTools {
+		c.addFound([]string{fmt.Sprint(i)})
+	}
+	if c.addFound([]string{"0", "new"}); len(c.found) != maxFoundTools || !slices.Contains(c.found, "0") {
+		t.Errorf("got %q", c.found)
+	}
+}
+
+func TestALeadThatSearchesStillSeesItsMembers(t *testing.T) {
+	var members []Member
+	for i := range 10 {
+		members = append(members, Member{ID: fmt.Sprint(i), Tool: tool.Spec{Name: fmt.Sprint("team__writer", i), Description: strings.Repeat("Writes. ", 100)}})
+	}
+	d := newDriver(Agent{Members: members, Member: "lead", Models: []model.Info{{Name: "main", ContextWindow: 2000}}}, task, fiveHundredTools()...)
+	if req := d.turn(calls(searchToolsTool+` {"query":"team__writer3"}`), ""); bytes.Count(wire(req), []byte(`"Name":"team__writer`)) != len(members) {
+		t.Errorf("the lead is offered %s", wire(req))
+	}
+}
+
 // BenchmarkFold reports by the turn, so equal figures at both lengths mean linear cost.
 func BenchmarkFold(b *testing.B) {
 	for _, turns := range []int{100, 1000} {

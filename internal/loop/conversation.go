@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,9 +27,9 @@ type conversation struct {
 	callIDs  map[string]bool
 	targets  map[string]string // the PROVIDER/MODEL that last replied under each alias
 
-	setAside map[string]string // the whole text of results not shown whole, by call ID
-	found    []string          // tools that searches turned up, oldest first
-	hidden   bool              // compaction has put a search in place of the tools
+	setAside archive
+	found    []string // tools that searches turned up, oldest first
+	hidden   bool     // compaction has put a search in place of the tools
 	shown    shownTools
 	gauge    gauge
 }
@@ -170,33 +169,13 @@ func contentOf(r *tool.Result) (text string, media []model.Part) {
 
 func (c *conversation) addResult(call *call, text string, media []model.Part) {
 	if shown := call.result.Shown; shown > 0 {
-		text = c.shorten(call.wireID, text, shown)
+		text = c.setAside.shorten(call.wireID, text, shown)
 	}
 	c.add(&model.Message{
 		Role: model.ToolResult, CallID: call.wireID, Tool: call.Name, IsError: call.result.IsError,
 		Parts: append([]model.Part{model.Text(text)}, media...),
 	})
 	c.addFound(call.result.Found)
-}
-
-// shorten sets a result aside, and returns its first bytes with a note on the rest.
-func (c *conversation) shorten(callID, text string, bytes int) string {
-	whole := c.keep(callID, text)
-	head := clip(whole, bytes)
-	return fmt.Sprintf("%s\n[Cut: this is the first %d of %d bytes. For the rest call %s with id %q and an offset or a search.]",
-		head, len(head), len(whole), readResultTool, callID)
-}
-
-// keep sets a result aside unless it already is, and returns its whole text.
-func (c *conversation) keep(callID, text string) string {
-	if whole, ok := c.setAside[callID]; ok {
-		return whole
-	}
-	if c.setAside == nil {
-		c.setAside = map[string]string{}
-	}
-	c.setAside[callID] = text
-	return text
 }
 
 // clip returns at most n bytes of s, and no broken character.

@@ -33,6 +33,9 @@ func newDriver(agent Agent, task string, specs ...tool.Spec) *driver {
 func (d *driver) record(bodies ...journal.Body) {
 	for _, body := range bodies {
 		e := journal.Event{Run: "run", Seq: d.Seq + 1, Time: d.world.Now, Body: body}
+		if _, ok := body.(*journal.RunStarted); ok { // the next of its thread
+			e.Seq = 1
+		}
 		if err := d.Apply(e); err != nil {
 			panic(err)
 		}

@@ -39,12 +39,22 @@ func (s *State) failed(b *journal.ModelFailed) {
 	}
 }
 
-// leaveFallback goes back to the first model, which is not bound by what was learnt of another.
-func (s *State) leaveFallback() {
-	if s.attempts.model != "" {
+// useFirstModel starts over with the first model. It may not be the one that was in use, or
+// may have a larger window by now, so what was learnt of the window goes.
+func (s *State) useFirstModel() {
+	if s.conversation.gauge.tooBig = 0; s.attempts.model != "" {
 		s.conversation.gauge = gauge{}
 	}
 	s.attempts = attempts{}
+}
+
+func (s *State) switched(b *journal.ModelSwitched) {
+	if s.inputOverflowed() {
+		s.undoRun()
+		s.conversation.addTask(s.Started.Input)
+	}
+	s.attempts = attempts{model: b.To, passing: s.attempts.passing}
+	s.conversation.gauge = gauge{}
 }
 
 // recover chooses the remedy for a failed attempt: shrink, wait, fall back or give up.

@@ -43,6 +43,7 @@ type run struct {
 	toolsDigest  string
 	overrides    journal.Limits
 	autoApprove  bool
+	inherited    conversation // from the thread's earlier runs
 
 	waits  []*journal.WaitOpened
 	round  *round                // the calls of the last reply, until all have a result
@@ -87,8 +88,7 @@ func (s *State) apply(e journal.Event) error {
 		s.spend(e.Time, b.Duration, model.Usage{})
 		s.failed(b)
 	case *journal.ModelSwitched:
-		s.attempts = attempts{model: b.To, passing: s.attempts.passing}
-		s.conversation.gauge = gauge{}
+		s.switched(b)
 	case *journal.ModelLent:
 		s.Turns++
 		s.Usage = s.Usage.Add(b.Usage) // its time is part of the call's
@@ -125,12 +125,15 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 		c := s.round.firstUnfinished()
 		s.callFinished(c, c.abandon())
 	}
-	s.leaveFallback()
+	if s.inputOverflowed() && !b.TakesOver {
+		s.undoRun()
+	}
+	s.useFirstModel()
 	before := s.run
 	s.run = run{
 		ID: e.Run, Seq: 1, Created: e.Time, Started: b,
 		instructions: b.Instructions, digest: b.Origin.Digest,
-		overrides: b.Limits, autoApprove: b.AutoApprove,
+		overrides: b.Limits, autoApprove: b.AutoApprove, inherited: s.conversation,
 	}
 	for _, name := range b.Ancestry.Doubted {
 		s.addDoubt(name, new(call))
@@ -159,7 +162,7 @@ func (s *State) resume(b *journal.RunResumed) {
 		return
 	}
 	s.takeovers = 0
-	s.leaveFallback()
+	s.useFirstModel()
 	s.overrides = b.Limits.Or(s.overrides)
 	s.autoApprove = s.autoApprove || b.AutoApprove
 	if s.answer != nil && s.answer.Stop != model.StopEnd {

@@ -23,7 +23,8 @@ type Toolset struct {
 	names    []string
 	byName   map[string]*offer
 	all      toolList
-	searched bool // too many to show
+	searched bool     // too many to show
+	pinned   []string // members, which are shown all the same: a lead would not think to search for them
 	offered  *journal.ToolsOffered
 }
 
@@ -56,8 +57,10 @@ func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
 			ts.byName[m.Tool.Name] = &offer{m.Tool, m} // not shown, but a call of it meets the guard
 		} else {
 			ts.add(m.Tool, m)
+			ts.pinned = append(ts.pinned, m.Tool.Name)
 		}
 	}
+	ts.pinned = ts.pinned[:min(len(ts.pinned), maxPinnedMembers)]
 	over := a.SearchToolsOver
 	if over == 0 {
 		over = defaultSearchToolsOver
