@@ -95,7 +95,7 @@ func compareTurns(was, now *Run) *Difference {
 			return differ(turn.Position, message, turn.String(), now.ending()).within("turn %d", i+1)
 		}
 		if was.Status == journal.Cancelled && i == len(was.Turns)-1 {
-			return nil // how far its calls got was a matter of timing
+			return compareCancelled(turn, now.Turns[i]).within("turn %d", i+1)
 		}
 		if d := compareTurn(turn, now.Turns[i], now); d != nil {
 			return d.within("turn %d", i+1)
@@ -131,22 +131,61 @@ func compareTurn(was, now *Turn, run *Run) *Difference {
 	return nil
 }
 
+// compareCancelled looks only at what let the calls of a cancelled turn through, since how far
+// they then got was a matter of timing.
+func compareCancelled(was, now *Turn) *Difference {
+	for i, c := range was.Calls[:min(len(was.Calls), len(now.Calls))] {
+		if c.Approval == nil && (c.refused() || c.outcome() == pending) {
+			continue // it may not have had its turn
+		}
+		played := now.Calls[i]
+		d := compareApprovals(c, played)
+		if played.Approval == nil && played.outcome() == refused {
+			d = differ(c.Position, "the call is no longer allowed", "", played.fate())
+		} else if d == nil && c.Run != nil && played.Run != nil {
+			d = compareTurns(c.Run, played.Run)
+		}
+		if d != nil || c.Questions != nil { // a question may hold its call open, and the cancel then comes at once
+			return d.within("%s", c.Tool)
+		}
+	}
+	return nil
+}
+
+func compareApprovals(was, now *Call) *Difference {
+	changed := func(message string) *Difference {
+		return differ(was.Position, message, was.Approval.asked(), now.Approval.asked())
+	}
+	switch {
+	case was.Approval == nil && now.Approval == nil:
+	case now.Approval == nil:
+		return changed("an approval is no longer asked")
+	case was.Approval == nil:
+		return changed("an approval is now asked")
+	case was.Approval.Role != now.Approval.Role:
+		return changed("another role is now asked")
+	case was.Approval.Decision == journal.Expired && now.Approval.Decision != journal.Expired:
+		return differ(was.Position, "the approval no longer times out", "", "")
+	}
+	return nil
+}
+
+func (c *Call) refused() bool { return c.outcome() == refused || c.outcome() == noSuchTool }
+
 func compareCall(was, now *Call, run *Run) *Difference {
 	changed := func(message string) *Difference { return differ(was.Position, message, was.fate(), now.fate()) }
-	wasRefused := was.outcome() == refused || was.outcome() == noSuchTool
+	wasRefused, approvals := was.refused(), compareApprovals(was, now)
 	switch {
+	case now.outcome() == refused && !wasRefused && !strings.Contains(was.Tool, "__"):
+		return changed("a call takes its tool's full name, as in SERVER__" + was.Tool)
 	case now.outcome() == refused && !wasRefused:
 		return changed("the call is no longer allowed")
 	case now.outcome() != refused && wasRefused:
 		return changed("the call is no longer refused")
 	case now.outcome() == pending && was.outcome() != pending && run.result.Limit != "":
 		return changed("the limit on " + run.result.Limit + " is no longer met")
-	case was.Approval != nil && now.Approval == nil:
-		return differ(was.Position, "an approval is no longer asked", was.Approval.asked(), now.Approval.asked())
-	case was.Approval == nil && now.Approval != nil:
-		return differ(was.Position, "an approval is now asked", was.Approval.asked(), now.Approval.asked())
-	case was.Approval != nil && was.Approval.Role != now.Approval.Role:
-		return differ(was.Position, "another role is now asked", was.Approval.asked(), now.Approval.asked())
+	case approvals != nil:
+		return approvals
 	case was.Run != nil && now.Run != nil:
 		return compareRuns(was.Run, now.Run)
 	case now.Run != nil && was.Result != nil:

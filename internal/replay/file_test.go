@@ -70,6 +70,22 @@ func TestAFileReadsAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestAListOfDataStandsForItsJSON(t *testing.T) {
+	r := newRig(t, "")
+	for written, want := range map[string]string{`[{id: 1}, {id: 2}]`: `[{"id":1},{"id":2}]`, `[1, 2]`: `[1,2]`, `[one, "2"]`: "one\n2"} {
+		r.write("tests/saved.yaml", "input: "+written)
+		if test, err := Read(r.file); err != nil || model.TextOf(test.Input) != want {
+			t.Errorf("%s gave %+v, %v", written, test, err)
+		}
+	}
+}
+
+func TestACallByABareNameIsToldTheFullOne(t *testing.T) {
+	r := newRig(t, scripted(`[Unused.]`))
+	r.write("tests/saved.yaml", "input: Hi\nturns: [call: get, Done.]")
+	r.fails(Options{}, "SERVER__get")
+}
+
 func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	r := newRig(t, scripted(`[Unused.]`))
 	for text, want := range map[string]string{
@@ -83,6 +99,8 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"input: [{mime: image/png, base64: '?'}]":                       "base64 cannot be read",
 		"input: a\nexpect: {output: {matches: '('}}":                    "matches does not compile",
 		"input: a\nexpect: {output: {holds: outpt}}":                    "holds does not compile",
+		"input: a\nexpect: {calls: []}":                                 "to expect none, write not_called",
+		"input: a\nexpect: {not_called: [{tool: b, arguments: 5}]}":     "arguments must be a map",
 		"input: a\nexpect: {calls: ['[']}":                              "is not a glob",
 		"input: " + strings.Repeat("[", 100) + strings.Repeat("]", 100): "nested deeper than the limit",
 	} {

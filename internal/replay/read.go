@@ -74,6 +74,9 @@ func Read(path string) (*Test, error) {
 	if d.Decode(root, t); t.Status != "" {
 		d.Problems.Add(root.Get("status").Position, "the status of the test's own run goes under expect")
 	}
+	if calls := root.Get("expect").Get("calls"); calls.Is(strictyaml.List) && len(calls.Items) == 0 {
+		d.Problems.Add(calls.Position, `every run meets an empty list of calls: to expect none, write not_called: ["*"]`)
+	}
 	if d.Problems == nil && t.Input == nil {
 		d.Problems.Add(root.Position, "input is missing")
 	}
@@ -99,10 +102,15 @@ func (c *Call) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	case len(d.Problems) > before:
 	case n.Get("tool").Absent():
 		d.Problems.Add(n.Position, "tool is missing")
-	case c.Arguments != nil && c.Arguments[0] != '{':
-		d.Problems.Add(n.Get("arguments").Position, "arguments must be a map such as {key: value}")
 	case c.Result != nil && c.Error != nil:
 		d.Problems.Add(n.Position, "a call has a result or an error, not both")
+	}
+	checkArguments(d, n, c.Arguments)
+}
+
+func checkArguments(d *strictyaml.Decoder, n *strictyaml.Node, arguments JSON) {
+	if arguments != nil && arguments[0] != '{' {
+		d.Problems.Add(n.Get("arguments").Position, "arguments must be a map such as {key: value}")
 	}
 }
 
@@ -114,6 +122,7 @@ func (c *Decision) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 // UnmarshalNode also reads a bare glob.
 func (p *Pattern) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	d.Struct(under(n, "tool"), p)
+	checkArguments(d, n, p.Arguments)
 	if _, err := filepath.Match(p.Tool, ""); err != nil {
 		d.Problems.Add(n.Position, "%q is not a glob: close each [", p.Tool)
 	}

@@ -88,20 +88,12 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 	return t.Run, nil
 }
 
-func (rec *recorder) offered(b *journal.ToolsOffered) error {
-	var specs []tool.Spec
-	if err := json.Unmarshal(b.Tools, &specs); err != nil {
-		return err
+func (rec *recorder) list(t Tool) {
+	if i, ok := rec.listed[t.Name]; ok {
+		rec.test.Tools[i] = t
+	} else if !strings.HasPrefix(t.Name, memberPrefix) {
+		rec.listed[t.Name], rec.test.Tools = len(rec.test.Tools), append(rec.test.Tools, t)
 	}
-	for _, s := range specs {
-		t := Tool{s.Name, s.Description, JSON(s.Input), s.ReadOnly, s.Idempotent, s.Destructive, s.Unmarked}
-		if i, ok := rec.listed[s.Name]; ok {
-			rec.test.Tools[i] = t
-		} else if !strings.HasPrefix(s.Name, memberPrefix) {
-			rec.listed[s.Name], rec.test.Tools = len(rec.test.Tools), append(rec.test.Tools, t)
-		}
-	}
-	return nil
 }
 
 // transcript is a run being read from its journal.
@@ -109,6 +101,7 @@ type transcript struct {
 	*recorder
 	*Run
 	state    *loop.State
+	tools    map[string]bool // those on offer
 	calls    map[string]*Call
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
@@ -175,6 +168,19 @@ func (t *transcript) read(e journal.Event) error {
 	return nil
 }
 
+func (t *transcript) offered(b *journal.ToolsOffered) error {
+	var specs []tool.Spec
+	if err := json.Unmarshal(b.Tools, &specs); err != nil {
+		return err
+	}
+	t.tools = map[string]bool{}
+	for _, s := range specs {
+		t.tools[s.Name] = true
+		t.list(Tool{s.Name, s.Description, JSON(s.Input), s.ReadOnly, s.Idempotent, s.Destructive, s.Unmarked})
+	}
+	return nil
+}
+
 // resumed makes the run one that had its later limits from the start.
 func (t *transcript) resumed(b *journal.RunResumed) {
 	if !b.Requested {
@@ -190,7 +196,7 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	turn := turnOf(b.Reply)
 	turn.Model, turn.Took, t.next = t.next.Model, t.next.Took+took, Turn{Model: t.next.Model}
 	for i, c := range turn.Calls {
-		c.id, c.Outcome = callID(t.state.Turns, i), pending
+		c.id, c.Outcome, c.offered = callID(t.state.Turns, i), pending, t.tools[c.Tool]
 		if t.calls[c.id] = c; b.Model == steps.Name {
 			c.Arguments = nil // they are worded by troupe, and follow from the pack
 		}

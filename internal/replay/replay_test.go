@@ -271,6 +271,33 @@ func TestUpdateKeepsWhatAPersonWrote(t *testing.T) {
 	r.fails(Options{Update: true}, "a call is made that should not be")
 }
 
+func TestUpdateKeepsTheCommentsOfAHandWrittenTestAndAddsNoTools(t *testing.T) {
+	r := newRig(t, scripted(`[Unused.]`))
+	r.write("tests/saved.yaml", `# About it.
+input: Hi
+turns:
+  - call: {tool: orders__get, approval: approve} # looks
+  - call:
+      tool: orders__refund
+      result: Done # pays
+  - Bye # ends
+`)
+	r.passes(Options{Update: true})
+	if contains(t, r.saved(), "# looks", "Done # pays", "# ends"); !strings.HasPrefix(r.saved(), "# About it.") || strings.Contains(r.saved(), "tools:") {
+		t.Error(r.saved())
+	}
+}
+
+func TestAToolThatAServerAddsLaterIsMissingUntilThen(t *testing.T) {
+	r := newRig(t, scripted(`[{call: {tool: orders__new}}, {call: {tool: orders__get}}, {call: {tool: orders__new}}, Done.]`))
+	r.orders.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) {
+		r.orders.specs = []tool.Spec{{Name: "orders__get"}, {Name: "orders__new"}}
+		return tool.Text("Enabled."), nil
+	})
+	r.save(r.run(runner.Input{}))
+	contains(t, r.saved(), "outcome: no_such_tool", "orders__new did")
+}
+
 func TestUpdateInventsNoResult(t *testing.T) {
 	r := newRig(t, shop)
 	r.save(r.run(runner.Input{}, runner.Decision{}))
@@ -344,6 +371,71 @@ func TestALiveModelMayGoOnPastARecordedCancel(t *testing.T) {
 	contains(t, strings.Join(r.passes(Options{LiveModel: true}).Notes, "\n"), "only its calls are compared")
 	r.write("troupe.yaml", scripted(`[Done.]`))
 	r.fails(Options{LiveModel: true}, "an expected call is not made")
+}
+
+func TestARunThatWasCancelledAtAnApprovalStillGuardsIt(t *testing.T) {
+	const asks = "approve: [{tool: orders__get, when: args.id > '1', by: manager}], "
+	for _, agent := range []string{"clerk", "desk"} {
+		for _, c := range []struct{ to, want string }{
+			{"tools: [orders__get]", "an approval is no longer asked"},
+			{"approve: [orders__get], tools: [orders__get]", "now asked"},
+			{"tools: []", "the call is no longer allowed"},
+		} {
+			r := newRig(t, team)
+			r.edit("troupe.yaml", "clerk: {model: clerk, ", "clerk: {model: clerk, "+asks)
+			cancelled, err := r.runner().Cancel(t.Context(), r.run(runner.Input{Agent: agent}).ID)
+			r.must(err)
+			r.save(cancelled)
+			r.edit("troupe.yaml", asks+"tools: [orders__get]", c.to)
+			r.fails(Options{}, c.want)
+		}
+	}
+}
+
+func TestCallsMadeBeforeACancelAreMadeInItsReplay(t *testing.T) {
+	r := newRig(t, scripted(`[{calls: [{tool: orders__refund}, {tool: orders__get}, {tool: orders__refund}]}]`)+"    approve: [orders__refund]\n")
+	cancelled, err := r.runner().Cancel(t.Context(), r.run(runner.Input{}, approve).ID)
+	r.must(err)
+	for range 20 {
+		r.save(cancelled)
+	}
+	contains(t, r.saved(), "orders__get did")
+}
+
+func TestAnApprovalThatTimedOutNeedsItsTimeout(t *testing.T) {
+	r := newRig(t, scripted(`[Unused.]`)+"    approve: [{tool: orders__refund, timeout: 1h}]\n")
+	r.write("tests/saved.yaml", "input: Hi\nturns: [call: {tool: orders__refund, approval: timeout}, Too late.]")
+	r.passes(Options{})
+	r.edit("troupe.yaml", ", timeout: 1h", "")
+	r.fails(Options{}, "the approval no longer times out")
+}
+
+func TestALiveUpdateKeepsTheResultsOfAServerThatIsDown(t *testing.T) {
+	for _, fail := range []func(*orders){
+		func(o *orders) { o.specs = nil },
+		func(o *orders) {
+			o.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) { return nil, errors.New("it timed out") })
+		},
+	} {
+		r := savedShop(t)
+		before := r.saved()
+		fail(r.orders)
+		if result := r.fails(Options{LiveTools: true, Update: true}); r.saved() != before {
+			t.Errorf("%+v\n%s", result, r.saved())
+		}
+	}
+}
+
+func TestALiveModelIsNotPassedByAnExpectationThatCannotFail(t *testing.T) {
+	r := newRig(t, scripted(`[Hello.]`))
+	r.write("tests/saved.yaml", "input: Hi\nexpect: {not_called: [refund], max_cost: 1}\n")
+	r.fails(Options{LiveModel: true}, "saved.yaml:2: the test has no tool refund")
+	r.write("tests/saved.yaml", r.saved()+"tools: [{name: orders__refund}]")
+	contains(t, fmt.Sprint(r.passes(Options{LiveModel: true}).Notes), "max_cost cannot fail")
+
+	r.write("troupe.yaml", team)
+	r.write("tests/saved.yaml", "agent: desk\ninput: Hi\nexpect: {not_called: [checker]}")
+	r.passes(Options{LiveModel: true})
 }
 
 // BenchmarkThousandTenTurnTests reads and replays 1,000 files in each iteration. With -cpu 1, its time is CPU time.

@@ -21,11 +21,13 @@ type stage struct {
 	test  *Test
 	store *memstore.Store
 
-	mu     sync.Mutex
-	scenes map[string]*scene // by run
-	notes  []string
-	faults []string // what is wrong, though no comparison of the runs shows it
-	gap    bool     // the run needed a reply or a result that the test does not have
+	mu      sync.Mutex
+	scenes  map[string]*scene // by run
+	notes   []string
+	faults  []string // what is wrong, though no comparison of the runs shows it
+	members []string // the tools that hand work over
+	stuck   []string // runs that wait where the recorded ones were cancelled
+	gap     bool     // the run needed a reply or a result that the test does not have
 }
 
 // scene is a run in progress, and the recorded run that it follows.
@@ -64,12 +66,26 @@ func (st *stage) play(ctx context.Context) (id string, err error) {
 		}
 		in.ID, in.Parts, in.Limits = runner.NewID(), script.Input, journal.Limits(script.Limits)
 		st.follow(in.ID, script)
-		result, err := st.runner(ctx, live).Run(ctx, in)
+		result, err := st.run(ctx, st.runner(ctx, live), in)
 		if err != nil || !result.Ended {
 			return in.ID, cmp.Or(err, ctx.Err())
 		}
 	}
 	return in.ID, ctx.Err()
+}
+
+// run cancels what the recorded person did only once the tree has come to rest, as it had for them.
+func (st *stage) run(ctx context.Context, r *runner.Runner, in runner.Input) (*runner.Result, error) {
+	result, err := r.Run(ctx, in)
+	for err == nil && !result.Ended && len(st.stuck) > 0 {
+		for _, run := range st.stuck {
+			err = errors.Join(err, st.store.Cancel(ctx, run))
+		}
+		if st.stuck = nil; err == nil {
+			result, err = r.Drive(ctx, in.ID)
+		}
+	}
+	return result, err
 }
 
 // runner returns a runner whose agents have today's policy, and the recording for their
@@ -85,7 +101,10 @@ func (st *stage) runner(ctx context.Context, live bool) *runner.Runner {
 		if err != nil {
 			return nil, err
 		}
-		tools := &recordedTools{stage: st, specs: st.suite.shelve(st.test, own)}
+		for _, m := range own.Members {
+			st.report(&st.members, "%s", m.Tool.Name)
+		}
+		tools := &recordedTools{stage: st, specs: st.suite.shelve(st.test, own), improvised: liveModel}
 		agent := own.With(tools, nil)
 		if liveTools {
 			agent.Tools = &realTools{tools, own.Tools}
@@ -132,7 +151,7 @@ func (st *stage) took(run, call string) (took journal.Millis) {
 	return took
 }
 
-// report adds a line to the stage's notes or faults, once.
+// report adds a line to one of the stage's lists, once.
 func (st *stage) report(list *[]string, format string, args ...any) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -201,9 +220,12 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 		d, cancelled = s.cues[w.Call].decision(w, st.suite.LiveTools), s.script.Status == journal.Cancelled
 	})
 	switch {
-	case d.Decision == undecided && (cancelled || w.Held):
+	case d.Decision == undecided && w.Held:
 		return st.store.Cancel(ctx, run)
-	case d.Decision == undecided:
+	case d.Decision == undecided && cancelled:
+		st.report(&st.stuck, "%s", run)
+		return nil
+	case d.Decision == undecided, d.Decision == journal.Expired && w.Reason != "" && w.Deadline.IsZero():
 		return nil
 	case d.Decision == journal.Expired:
 		data, err := journal.Marshal(journal.WaitClosed{ID: w.ID, Decision: journal.Expired})

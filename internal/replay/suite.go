@@ -124,11 +124,10 @@ func Export(ctx context.Context, a *app.App, id string) ([]byte, error) {
 }
 
 // markMadeUp uses the pack to tell a tool that its agent may not call, which the test
-// then guards, from one that the model made up.
+// then guards, from one that no server had at the time.
 func (t *Test) markMadeUp(a *app.App) {
 	for run, c := range t.allCalls() {
-		listed := slices.ContainsFunc(t.Tools, func(t Tool) bool { return t.Name == c.Tool })
-		if c.Outcome != refused || listed {
+		if c.Outcome != refused || c.offered {
 			continue
 		}
 		agent, err := a.Agent(run.Agent)
@@ -198,7 +197,12 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 		result.Differences = expect.check(&now.Run)
 	}
 	var drift []string
-	if !s.LiveModel {
+	if s.LiveModel {
+		result.Differences = append(st.unofferedTools(), result.Differences...)
+		if expect.MaxCost > 0 && result.Usage.CostUSD == 0 {
+			result.Notes = append(result.Notes, "the run has no cost, so max_cost cannot fail: give the model a price")
+		}
+	} else {
 		drift = append(changedInstructions(t, now), changedTools(t, now, s.LiveTools)...)
 	}
 	if s.Update && len(result.Differences)+len(drift) > 0 {
@@ -211,6 +215,24 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 		result.Differences = append(result.Differences, &Difference{Message: fault})
 	}
 	return err
+}
+
+// unofferedTools finds the expectations about a tool that the test lacks. A live model is
+// never offered one, so not_called would always hold.
+func (st *stage) unofferedTools() (found []*Difference) {
+	names := slices.Clone(st.members)
+	for _, t := range st.test.Tools {
+		names = append(names, t.Name)
+	}
+	for _, c := range st.test.allCalls() {
+		names = append(names, c.Tool)
+	}
+	for _, p := range slices.Concat(st.test.Expect.Calls, st.test.Expect.NotCalled) {
+		if !slices.ContainsFunc(names, func(name string) bool { return loop.Match(p.Tool, name) }) {
+			found = append(found, differ(p.Position, "the test has no tool "+p.Tool+", so the model could not call it: mend the name, or list the tool under tools", "", ""))
+		}
+	}
+	return found
 }
 
 func changedInstructions(was, now *Test) (notes []string) {
@@ -241,15 +263,17 @@ func (st *stage) update(now *Test, result *Result) error {
 	}
 	now.Description, now.Expect = was.Description, was.Expect.refreshed(&now.Run)
 	for run, c := range now.allCalls() {
-		if old := st.cue(run.result.ID, c.id).Call; old != nil {
-			c.Varies = old.Varies
+		old := st.cue(run.result.ID, c.id).Call
+		if old == nil {
+			continue
+		}
+		if c.Varies = old.Varies; st.suite.LiveTools && old.outcome() == returned && c.outcome() != returned {
+			result.Notes = append(result.Notes, "it was not updated, because "+c.Tool+" gave no result to keep: see to its server, or save a new run")
+			return nil
 		}
 	}
-	// A tool that is not offered today may be again, and its marks decide what then asks.
-	for _, old := range was.Tools {
-		if !slices.ContainsFunc(now.Tools, func(t Tool) bool { return t.Name == old.Name }) && !st.suite.LiveTools {
-			now.Tools = append(now.Tools, old)
-		}
+	if !st.suite.LiveTools { // no server has had its say
+		now.Tools = was.Tools
 	}
 	if err := st.suite.Save(now, result.File); err != nil {
 		return err

@@ -100,6 +100,7 @@ type Call struct {
 	Took       Duration `json:"took,omitempty" is:"nonnegative"`
 
 	id          string // in the journal that it was just recorded from
+	offered     bool   // its tool was, at that turn
 	started     bool
 	askedByFork bool
 }

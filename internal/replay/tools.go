@@ -59,8 +59,9 @@ func (s *Suite) serverOf(name string) *pack.Server {
 
 // recordedTools answers each call as the call that it follows was answered.
 type recordedTools struct {
-	stage *stage
-	specs []tool.Spec
+	stage      *stage
+	specs      []tool.Spec
+	improvised bool // a real model makes the calls
 }
 
 // notStartedError is a tool.ErrNotStarted in the words that were recorded.
@@ -69,7 +70,21 @@ type notStartedError string
 func (e notStartedError) Error() string { return string(e) }
 func (notStartedError) Unwrap() error   { return tool.ErrNotStarted }
 
-func (t *recordedTools) List(context.Context) ([]tool.Spec, error) { return t.specs, nil }
+// List leaves out a tool that the coming turn found missing, since its server may have added it later.
+func (t *recordedTools) List(ctx context.Context) ([]tool.Spec, error) {
+	specs := t.specs
+	t.stage.in(runner.RunOf(ctx), func(s *scene) {
+		if t.improvised || s == nil || s.replies == len(s.script.Turns) {
+			return
+		}
+		for _, c := range s.script.Turns[s.replies].Calls {
+			if c.Outcome == noSuchTool {
+				specs = slices.DeleteFunc(slices.Clone(specs), func(spec tool.Spec) bool { return spec.Name == c.Tool })
+			}
+		}
+	})
+	return specs, nil
+}
 
 func idOf(call *tool.Call) string { return strings.TrimPrefix(call.Key, call.Run+"-") }
 

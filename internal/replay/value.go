@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,7 +105,7 @@ func sameNumber(a, b json.Number) bool {
 }
 
 // Content is text and media. It is written as a text, or as a list of texts and media.
-// A map stands for its JSON, as text.
+// A map, or any other list, stands for its JSON, as text.
 type Content []model.Part
 
 type media struct {
@@ -139,7 +140,7 @@ func (c Content) MarshalJSON() ([]byte, error) {
 
 // UnmarshalNode implements strictyaml.Unmarshaler.
 func (c *Content) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
-	if n.Kind == strictyaml.Map {
+	if n.Kind == strictyaml.Map || slices.ContainsFunc(n.Items, isData) {
 		*c = Content{model.Text(string(n.JSON()))}
 		return
 	}
@@ -158,6 +159,9 @@ func (c *Content) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 		*c = append(*c, model.Part{Type: model.MediaPart, MIME: m.MIME, Name: m.Name, Data: data})
 	}
 }
+
+// isData reports whether an item of a list is neither a text nor media.
+func isData(n *strictyaml.Node) bool { return n.Get("base64") == nil && n.JSON()[0] != '"' }
 
 func asList(n *strictyaml.Node) *strictyaml.Node {
 	if n.Kind == strictyaml.List {

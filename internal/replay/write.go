@@ -44,7 +44,10 @@ func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
 	document := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{toYAML(root)}}
 	document.Content[0].Style = 0
 	var old yaml.Node
-	if older != "" && yaml.Unmarshal([]byte(older), &old) == nil {
+	if older != "" && yaml.Unmarshal([]byte(older), &old) == nil && len(old.Content) > 0 {
+		if keys := old.Content[0].Content; len(keys) > 0 && old.HeadComment == "" && keys[0].Value != "version" {
+			old.HeadComment, keys[0].HeadComment = keys[0].HeadComment, "" // it heads the file, whichever key now comes first
+		}
 		keepComments(&old, document)
 	}
 	if data, err = yaml.Dump(document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(true)); err != nil {
@@ -148,6 +151,9 @@ func keepComments(old, y *yaml.Node) (found bool) {
 			if j, ok := keys[y.Content[i].Value]; ok {
 				inside = keepComments(old.Content[j], y.Content[i]) || inside
 				inside = keepComments(old.Content[j+1], y.Content[i+1]) || inside
+			} else if j, ok := keys["call"]; ok && y.Content[i].Value == "calls" {
+				inside = keepComments(old.Content[j], y.Content[i]) || inside
+				inside = keepComments(&yaml.Node{Kind: yaml.SequenceNode, Content: old.Content[j+1 : j+2]}, y.Content[i+1]) || inside
 			}
 		}
 	default:
