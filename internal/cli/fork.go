@@ -36,9 +36,16 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
 		return s.fork(ctx, r, run, &flags)
 	})
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("input") && strings.TrimSpace(flags.input) == "" {
+			return usage("--input is empty: give a text, or leave it out to keep the original's")
+		}
+		flags.OtherModel = cmd.Flags().Changed("model")
+		return nil
+	}
 	f := cmd.Flags()
 	f.Int64Var(&flags.At, "at", 0, "the `SEQ` of the last event to keep")
-	f.StringVar(&flags.input, "input", "", "replace the run's input with this `TEXT`")
+	f.StringVar(&flags.input, "input", "", "replace the run's input with this `TEXT`; attachments stay")
 	f.BoolVar(&flags.approve, "approve", false, "approve what the run waited for at that event")
 	f.BoolVar(&flags.deny, "deny", false, "deny it")
 	f.StringVar(&flags.answer, "answer", "", "answer it with this `JSON`, or option")

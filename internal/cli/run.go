@@ -158,5 +158,5 @@ func attach(path string) (model.Part, error) {
 	case err != nil:
 		return model.Part{}, fmt.Errorf("it is not an image, a PDF or text: %w", err)
 	}
-	return model.Text(fmt.Sprintf("Attached file %s:\n%s", name, text)), nil
+	return model.Part{Type: model.TextPart, Name: name, Text: fmt.Sprintf("Attached file %s:\n%s", name, text)}, nil
 }

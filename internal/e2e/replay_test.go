@@ -132,6 +132,20 @@ func TestAForkRepeatsNoWriteUnaskedAndLeavesItsOriginalAlone(t *testing.T) {
 	}
 }
 
+func TestAForksNewInputOrModelIsUsedOrRefused(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", `{models: {m: {provider: script, replies: ["{{ input }}"]}}, agents: {a: {}}}`)
+	u.write("note.txt", "Buy oat milk.")
+	id := u.troupe(0, "run", "--json", "--attach", "note.txt", "First").result().ID
+	if out := u.troupe(0, "runs", "fork", id, "--at", "1", "--input", "Second").stdout.String(); !strings.HasPrefix(out, "Second") || !strings.Contains(out, "oat milk") || strings.Contains(out, "First") {
+		t.Errorf("the model was given %q", out)
+	}
+	answer := u.seqOf(id, "model.replied", 1)
+	u.troupe(2, "runs", "fork", id, "--at", answer, "--input", "Second").says("would only repeat it")
+	u.troupe(2, "runs", "fork", id, "--at", answer, "--model", "fixed").says("would only repeat it")
+	u.troupe(2, "runs", "fork", id, "--at", "1", "--input", "").says("--input is empty")
+}
+
 func TestAForkTakesAnotherDecision(t *testing.T) {
 	u := newUser(t).withLedger(writesThenPays)
 	id := u.troupe(4, "run", "--json", "one").result().ID

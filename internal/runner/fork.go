@@ -16,8 +16,10 @@ import (
 type Forking struct {
 	ID    string       // of the fork
 	At    int64        // the Seq of the last event that it keeps
-	Input []model.Part // if set, replaces the original's
+	Input []model.Part // if set, replaces the original's, but for its attachments
 	Ask   []string     // tools to ask about, beside those that Fork finds
+	// OtherModel says that the point of the fork is to hear another model.
+	OtherModel bool
 	Resumption
 }
 
@@ -42,6 +44,9 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	if started.TakesOver {
 		return nil, explain(ErrInvalid, "run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
 	}
+	if last := answerOf(events); (f.Input != nil || f.OtherModel) && last > 0 && f.At >= last {
+		return nil, explain(ErrInvalid, "event %d is the answer of run %s, so a fork at %d would only repeat it: fork at %d for another answer, or at 1 to start over", last, id, f.At, last-1)
+	}
 	kept, left := split(events[1:], f.At)
 	if ask, err = r.wrote(ctx, kept, left); err != nil {
 		return nil, err
@@ -54,7 +59,8 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	started.Ancestry.Runs, started.Ancestry.TimeLeft, started.Traceparent = nil, 0, ""
 	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
 	if f.Input != nil {
-		started.Input = f.Input
+		typed := func(p model.Part) bool { return p.Type == model.TextPart && p.Name == "" }
+		started.Input = slices.Concat(f.Input, slices.DeleteFunc(started.Input, typed))
 	}
 	resumed := &journal.RunResumed{Requested: true, Limits: f.Limits, AutoApprove: f.AutoApprove}
 	return ask, r.createFork(ctx, f, started, append(kept, resumed))
@@ -83,6 +89,18 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	change.Summary = x.summary()
 	_, err = r.Store.Create(ctx, x.row, change, x.notify)
 	return err
+}
+
+// answerOf returns the Seq of the reply that a run completed with, or zero.
+func answerOf(events []journal.Event) int64 {
+	if end, ok := events[len(events)-1].Body.(*journal.RunEnded); ok && end.Status == journal.Completed {
+		for _, e := range slices.Backward(events) {
+			if _, ok := e.Body.(*journal.ModelReplied); ok {
+				return e.Seq
+			}
+		}
+	}
+	return 0
 }
 
 // split parts a journal into what a fork keeps, which leaves nothing in progress, and the rest.

@@ -33,7 +33,7 @@ function fork(run, { steps, started, turns }) {
     const next = steps[i + 1], did = next?.kind === "call" ? next.tool : preview(partsText(step.event.parts)).slice(0, 40);
     return [[String((turns[step.turn - 1] ?? 2) - 1), `Turn ${step.turn}: ${did}`]];
   });
-  const at = select({ name: "at" }, [["1", "The start"], ...points.slice(1)]), input = h("textarea", { name: "input" }, partsText(started?.input));
+  const at = select({ name: "at" }, [["1", "The start"], ...points.slice(1)]), input = h("textarea", { name: "input" }, partsText(started?.input?.filter((part) => !part.name)));
   const send = async () => {
     const forked = await post(`${runPath(run.id)}/fork`, { at: Number(at.value), input: input.value === input.defaultValue ? undefined : input.value });
     location.assign(runLink(forked.id));
