@@ -92,6 +92,9 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 			return nil, err
 		}
 		agent, err := runner.NewAgent(p.policy, tools, models...)
+		if err == nil {
+			agent.Down = a.down
+		}
 		if err != nil && p.entry.Position.File != "" {
 			err = pack.Problems{{Position: p.entry.At("limits", "cost"), Message: err.Error()}}
 		}

@@ -134,6 +134,16 @@ func (a *App) Tools(patterns ...string) (tool.Set, error) {
 	return a.Shelf.Only(names...), nil
 }
 
+// down returns the fault of a tool's server, if that has been found down.
+func (a *App) down(name string) error {
+	for _, server := range a.Shelf.States() {
+		if server.Err != nil && strings.HasPrefix(name, server.Name+"__") {
+			return fmt.Errorf("the call of %s is kept until server %q is up: %w", name, server.Name, server.Err)
+		}
+	}
+	return nil
+}
+
 // Builtin returns a built-in server, with the settings of the pack's first entry for it.
 func (a *App) Builtin(name string) (tool.Set, error) {
 	var env map[string]string

@@ -22,6 +22,9 @@ type Resumption struct {
 func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string, error) {
 	row, err := r.Get(ctx, id)
 	if err == nil && row.Parent != "" {
+		if with.Limits != (journal.Limits{}) {
+			return row.Root, explain(ErrInvalid, "run %s is a child, whose own limits come from the pack: to change its team's, resume run %s", id, row.Root)
+		}
 		row, err = r.Get(ctx, row.Root)
 	}
 	if err != nil {
@@ -73,15 +76,41 @@ func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.Ru
 }
 
 // Cancel stops a run and its descendants, and returns once they have stopped.
-// It needs no agent, and does nothing to a run that has ended.
+// It needs no agent, and does nothing to a run that has ended, unless that needs a retry.
 func (r *Runner) Cancel(ctx context.Context, id string) (*Result, error) {
-	if _, err := r.Get(ctx, id); err != nil {
-		return nil, err
-	}
-	if err := r.Store.Cancel(ctx, id); err != nil {
+	if err := r.askToStop(ctx, id); err != nil {
 		return nil, err
 	}
 	return r.follow(ctx, id, nil, helping)
+}
+
+// askToStop is Store.Cancel that also reaches the runs which need a retry. The store passes
+// over what has ended, so those are held meanwhile, and then left for anyone to wind down.
+func (r *Runner) askToStop(ctx context.Context, id string) error {
+	row, err := r.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	tree, err := r.subtree(ctx, row)
+	if err != nil {
+		return err
+	}
+	for _, run := range tree {
+		if !awaitsRetry(run) {
+			continue
+		}
+		if writer, err := r.Store.Claim(ctx, run.ID, func() {}); err == nil {
+			defer writer.Abandon()
+		} else if !beatenToIt(err) {
+			return err
+		}
+	}
+	return r.Store.Cancel(ctx, id)
+}
+
+// awaitsRetry reports whether a run has ended in a way that leaves it unfinished.
+func awaitsRetry(run store.Run) bool {
+	return run.State == store.Ended && run.Status == string(journal.RetryRequired)
 }
 
 // Prunable returns the top-level runs that finished before the given time, in the order
@@ -99,7 +128,7 @@ func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, e
 		for _, run := range page {
 			// A run that needs a retry is unfinished, unless its thread has gone on without it.
 			_, followed := kept[threadOf(run)]
-			finished := run.State == store.Ended && (followed || run.Status != string(journal.RetryRequired))
+			finished := run.State == store.Ended && (followed || !awaitsRetry(run))
 			old := finished && run.Updated.Before(before) && !forked[run.ID]
 			if id := summaryOf(run).Original; id != "" && !old { // a fork is listed before its original
 				original, err := r.Store.Get(ctx, id)

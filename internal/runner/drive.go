@@ -102,7 +102,7 @@ func (r *Runner) followWithin(ctx context.Context, id string, first *execution, 
 				return nil, ctx.Err()
 			}
 			cancelled = nil
-			if err := r.Store.Cancel(work, id); err != nil {
+			if err := r.askToStop(work, id); err != nil {
 				return nil, err
 			}
 		}

@@ -36,6 +36,7 @@ type execution struct {
 	calls    map[string]*openCall // in flight, by ID
 	busy     bool                 // an effect is in flight during which the loop must not be asked
 	stale    bool                 // the tools and budgets are to be read again
+	resumed  bool                 // the calls of the last reply were asked for before the claim
 	released bool
 	scratch  map[int]*any // by model
 }
@@ -85,12 +86,13 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 	case request != nil:
 		err = x.record(request)
 	case x.row.Orphaned || end != nil:
-		err = x.record(&journal.RunResumed{})
+		err = x.record(&journal.RunResumed{Requested: end != nil}) // one that has ended is here to be cancelled
 	}
 	if err != nil {
 		return err
 	}
 
+	x.resumed = !x.state.BetweenTurns()
 	agent, err := x.r.agent(x.row.Agent)
 	if err == nil {
 		x.use(agent)
@@ -156,6 +158,9 @@ func (x *execution) advance(ctx context.Context) error {
 		x.world.Now = now()
 		switch action := x.state.Next(&x.world).(type) {
 		case loop.Record:
+			if err := x.outage(action.Body); err != nil {
+				return x.stall(ctx, "tools_unavailable", err)
+			}
 			if err := x.record(action.Body); err != nil {
 				return err
 			}
@@ -168,6 +173,7 @@ func (x *execution) advance(ctx context.Context) error {
 				return err
 			}
 		case loop.AskModel:
+			x.resumed = false
 			return x.unlessDraining(ctx, func() { x.askModel(action) })
 		case loop.Idle:
 			return x.rest(ctx)
@@ -175,6 +181,17 @@ func (x *execution) advance(ctx context.Context) error {
 			return x.commit(ctx, store.Ended)
 		}
 	}
+}
+
+// outage returns why a call is being given up, if that is only because its server is down as
+// the run comes back to it. What a person approved must not be lost to a passing fault.
+func (x *execution) outage(next journal.Body) error {
+	given, ok := next.(*journal.ToolFinished)
+	if !ok || !x.resumed || x.world.Cancel || x.world.Tools == nil || x.agent.Down == nil ||
+		slices.ContainsFunc(x.world.Tools.Specs, func(s tool.Spec) bool { return s.Name == given.Tool }) {
+		return nil
+	}
+	return x.agent.Down(given.Tool)
 }
 
 func (x *execution) unlessDraining(ctx context.Context, effect func()) error {

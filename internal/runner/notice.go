@@ -8,8 +8,8 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// Notice says that a run waits for a person, or that a top-level run has ended. It is
-// stored with the event that it tells of, so no crash can lose it.
+// Notice says that a run waits for a person or needs a retry, or that a top-level run has ended.
+// It is stored with the event that it tells of, so no crash can lose it.
 type Notice struct {
 	ID    string    `json:"id"`
 	Type  string    `json:"type"` // "run.waiting" or "run.ended"
@@ -35,7 +35,7 @@ func (x *execution) notices() []store.Record {
 				n.Type, n.Status, n.Waiting = "run.waiting", journal.Waiting, []Wait{x.waitOf(e.Time, b)}
 			}
 		case *journal.RunEnded:
-			if x.row.Parent == "" {
+			if x.row.Parent == "" || b.Status == journal.RetryRequired { // which a child tells no parent
 				n.Type, n.Status, n.RunEnded = "run.ended", b.Status, b
 			}
 		}

@@ -99,6 +99,8 @@ type Agent struct {
 	loop.Agent
 	models []model.Model
 	Tools  tool.Set // all that its servers have; see Runner.Toolset
+	// Down, if set, says why Tools lacks a tool whose server is down.
+	Down   func(tool string) error
 	listed atomic.Pointer[listing]
 }
 

@@ -85,7 +85,12 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	}
 	started.Scope = ScopeOf(store.Run{Pack: r.Pack, Owner: in.Owner, Thread: in.Thread})
 	for {
-		if started.Previous, err = r.freeThread(ctx, in, state == store.Running); err != nil {
+		previous, err := r.freeThread(ctx, in, state == store.Running)
+		if err != nil {
+			return nil, err
+		}
+		started.Previous = previous.ID
+		if started.Ancestry.Doubted, err = r.unreportedDoubts(ctx, previous); err != nil {
 			return nil, err
 		}
 		x, err := r.begin(ctx, id, agent, started, state)
@@ -110,38 +115,6 @@ func checkInput(agent *Agent, in Input) error {
 		return explain(ErrInvalid, "the input does not meet the contract of agent %s: %v", agent.Name, err)
 	}
 	return agent.CheckCostLimit(in.Limits.Cost)
-}
-
-// freeThread returns the thread's latest run once that has ended.
-func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (string, error) {
-	for {
-		rows, err := r.Store.List(ctx, store.Filter{Pack: r.Pack, Owner: &in.Owner, Thread: in.Thread, Limit: 1})
-		if err != nil || len(rows) == 0 {
-			return "", err
-		}
-		id := rows[0].ID
-		if rows[0].State == store.Ended {
-			return id, nil
-		}
-		latest, err := r.result(ctx, rows[0])
-		if err != nil {
-			return "", err
-		}
-		stalled := latest.Status == journal.Interrupted || latest.Status == journal.RetryRequired
-		switch {
-		case driving && stalled:
-			_, err = r.Cancel(ctx, id)
-		case latest.Settled() && !latest.Overdue || !in.WaitForThread || r.isDraining():
-			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it", in.Thread, id, latest.Status)
-		case driving:
-			_, err = r.follow(ctx, id, nil, helping)
-		default:
-			_, err = r.Await(ctx, id)
-		}
-		if err != nil {
-			return "", err
-		}
-	}
 }
 
 // begin stores a run's first event.
