@@ -88,7 +88,7 @@ func (s Source) Complete(_ context.Context, req *model.Request) (*model.Reply, e
 	for i, step := range s.Steps {
 		latest, err = w.step(step, fmt.Sprint(i+1), handover{w.task, done, latest})
 		if errors.Is(err, errDue) {
-			return &model.Reply{Parts: w.due, Stop: model.StopEnd}, nil
+			return w.ask()
 		}
 		if err != nil {
 			return nil, err

@@ -25,7 +25,7 @@ func failure(code, format string, args ...any) error {
 // walk is one pass over the steps.
 type walk struct {
 	task    task
-	results map[string]*model.Message // by place
+	results map[string]*model.Message // by place, until the walk has taken them
 	due     []model.Part
 }
 
@@ -120,6 +120,7 @@ func (r *Review) holds(review work) (bool, error) {
 func (w *walk) dispatch(to Member, place string, message func() string) (work, error) {
 	mark := encode(map[string]string{"step": place, "agent": to.Name})
 	result := w.results[string(mark)]
+	delete(w.results, string(mark))
 	switch {
 	case result == nil:
 		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: encode(map[string]string{"message": message()}), Opaque: mark})
@@ -128,4 +129,13 @@ func (w *walk) dispatch(to Member, place string, message func() string) (work, e
 		return work{}, failure(stepFailed, "step %s: %s", place, model.TextOf(result.Parts))
 	}
 	return work{to.Name, model.TextOf(result.Parts)}, nil
+}
+
+// ask returns the dispatches that are due. A result that the walk has not come to is that of
+// a step which an edit has moved, and which would be done again in its new place.
+func (w *walk) ask() (*model.Reply, error) {
+	if len(w.results) > 0 {
+		return nil, failure(stepFailed, "the pack has changed steps that this run had done, so going on could repeat them: start a new run")
+	}
+	return &model.Reply{Parts: w.due, Stop: model.StopEnd}, nil
 }
