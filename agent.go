@@ -2,6 +2,7 @@ package troupe
 
 import (
 	"encoding/json"
+	"path"
 	"slices"
 	"time"
 
@@ -54,18 +55,34 @@ type Limits struct {
 	Depth        int           // of child runs; 3 by default
 }
 
-func (l Limits) internal() journal.Limits { return app.Limits(pack.Limits(l)) }
+// internal refuses a limit below zero, such as a budget that is overspent, which would be no limit at all.
+func (l Limits) internal() (journal.Limits, error) {
+	if min(l.Turns, l.Tokens, l.OutputTokens, l.Repeats, l.Depth) < 0 || l.Cost < 0 || l.Time < 0 {
+		return journal.Limits{}, runner.Invalid("a limit cannot be below zero: %+v", l)
+	}
+	return app.Limits(pack.Limits(l)), nil
+}
 
-func (a Agent) build() (*runner.Agent, error) {
+func (a Agent) build(warn func(string)) (*runner.Agent, error) {
 	models := append([]model.Model{a.Model}, a.Fallback...)
 	if slices.Contains(models, nil) {
 		return nil, runner.Invalid("agent %s has a nil model", a.Name)
 	}
 	var rules []pack.Rule
 	for _, r := range a.Approve {
+		if _, err := path.Match(r.Tool, ""); r.Tool == "" || err != nil || r.Timeout < 0 {
+			return nil, runner.Invalid(`agent %s has the rule %+v: Tool is a glob or "writes", and Timeout is zero or more`, a.Name, r)
+		}
 		rules = append(rules, pack.Rule{Tool: r.Tool, When: r.When, By: r.By, Timeout: r.Timeout})
 	}
-	policy := loop.Agent{Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: a.Limits.internal(), Allow: []string{"*"}}
+	if warn != nil && a.Tools != nil {
+		a.Tools = app.WarnOfRules(a.Tools, rules, func(slip string) { warn("a rule of agent " + a.Name + ": " + slip) })
+	}
+	limits, err := a.Limits.internal()
+	if err != nil {
+		return nil, err
+	}
+	policy := loop.Agent{Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: limits, Allow: []string{"*"}}
 	if err := app.Compile(&policy, rules, a.Input, a.Output); err != nil {
 		return nil, err
 	}

@@ -38,13 +38,17 @@ func (rt *Runtime) Run(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	limits, err := in.Limits.internal()
+	if err != nil {
+		return nil, err
+	}
 	id := runner.NewID()
 	if in.OnEvent != nil || in.OnText != nil {
 		defer rt.runner.Observe(id, in.observer())()
 	}
 	return resultOf(rt.runner.Run(ctx, runner.Input{
 		ID: id, Agent: agent, Parts: append([]model.Part{model.Text(in.Text)}, in.Media...),
-		Thread: in.Thread, WaitForThread: true, Limits: in.Limits.internal(),
+		Thread: in.Thread, WaitForThread: true, Limits: limits,
 	}))
 }
 
@@ -65,7 +69,11 @@ func (in Input) observer() (o runner.Observer) {
 // Resume carries on a run that was interrupted, has been answered, needs a retry or, given
 // higher limits, reached one. It returns as Run does, at once if the run has ended for good.
 func (rt *Runtime) Resume(ctx context.Context, id string, limits Limits) (*Result, error) {
-	root, err := rt.runner.Resume(ctx, id, runner.Resumption{Limits: limits.internal()})
+	higher, err := limits.internal()
+	if err != nil {
+		return nil, err
+	}
+	root, err := rt.runner.Resume(ctx, id, runner.Resumption{Limits: higher})
 	if err != nil && !errors.Is(err, runner.ErrFinished) {
 		return nil, err
 	}
@@ -83,6 +91,10 @@ type Decision struct {
 // Decide records a decision, after which Resume carries the run on.
 // The first decision stands: a second fails with store.ErrAnswered.
 func (rt *Runtime) Decide(ctx context.Context, waitID string, d Decision) error {
+	// The command line's prefixes and "last" could decide a wait that the person never saw.
+	if w, err := rt.runner.FindWait(ctx, waitID); err == nil && w.ID != waitID {
+		return runner.Invalid("%q is not the whole ID of a wait", waitID)
+	}
 	_, err := rt.runner.Decide(ctx, waitID, runner.User{Name: d.By, Admin: true}, runner.Decision{Approve: d.Approve, Note: d.Note, Content: d.Content})
 	return err
 }

@@ -62,7 +62,7 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 			agent.Model, agent.Fallback = opts.Model, nil
 		}
 		var err error
-		if built[agent.Name], err = agent.build(); err != nil {
+		if built[agent.Name], err = agent.build(opts.Warn); err != nil {
 			return nil, err
 		}
 		rt.entries = append(rt.entries, app.Entry{Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output})
@@ -80,7 +80,7 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 }
 
 // Load returns a Runtime for the pack at path: a folder, a YAML file or a PMCP package.
-// Its servers start when an agent first needs them.
+// Its servers start when an agent first needs them. Its webhook gets notices until Close.
 func Load(path string, opts Options) (*Runtime, error) {
 	a, err := app.Load(opts.forPack(path))
 	if err != nil {
@@ -91,7 +91,11 @@ func Load(path string, opts Options) (*Runtime, error) {
 
 func runtimeOf(a *app.App, opts Options) *Runtime {
 	a.Attach(opts.store())
-	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(a.Close)}
+	stopNotices := a.DeliverNotices()
+	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(func() {
+		stopNotices()
+		a.Close()
+	})}
 }
 
 func (o Options) store() store.Store {

@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -13,6 +18,7 @@ import (
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/sqlstore/pgtest"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 func TestCredentialsGivenInCodeAreRedactedWhenAServerEchoesThem(t *testing.T) {
@@ -36,6 +42,8 @@ func TestWrongAgentIsRefusedBeforeAnyRun(t *testing.T) {
 		"nil model":  {{}},
 		"two agents": {{Model: calling{}}, {Model: calling{}}},
 		"unexpected": {{Model: calling{}, Approve: []troupe.Rule{{Tool: "*", When: "args.n >"}}}},
+		"below zero": {{Model: calling{}, Limits: troupe.Limits{Cost: -1}}},
+		"is a glob":  {{Model: calling{}, Approve: []troupe.Rule{{By: "manager"}}}},
 		"price":      {{Model: calling{}, Limits: troupe.Limits{Cost: 1}}},
 	} {
 		if _, err := troupe.New(troupe.Options{}, agents...); !errors.Is(err, troupe.ErrInvalid) || !strings.Contains(err.Error(), want) {
@@ -81,5 +89,44 @@ func TestAHostAnswersOnStdioUntilItsClientLeaves(t *testing.T) {
 	session.Close()
 	if err := <-served; err != nil {
 		t.Error(err)
+	}
+}
+
+func TestARuleInCodeThatGuardsNothingGivesAWarning(t *testing.T) {
+	var warned string
+	refund := tool.Func(tool.Spec{Name: "refund"}, func(context.Context, struct{}) (string, error) { return "done", nil })
+	runtime := must(troupe.New(troupe.Options{Warn: func(message string) { warned = message }},
+		troupe.Agent{Model: calling{"refund", "{}"}, Tools: refund, Approve: []troupe.Rule{{Tool: "refnud"}}}))
+	defer runtime.Close()
+	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
+	if !strings.Contains(warned, `did you mean "refund"?`) {
+		t.Errorf("the warning is %q", warned)
+	}
+}
+
+func TestALoadedPacksWebhookHearsOfItsRuns(t *testing.T) {
+	var notices atomic.Int32
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { notices.Add(1) }))
+	defer hook.Close()
+	path := filepath.Join(t.TempDir(), "troupe.yaml")
+	if err := os.WriteFile(path, []byte("agents: {a: {model: fixed}}\nnotify: {url: '"+hook.URL+"'}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	runtime := must(troupe.Load(path, troupe.Options{}))
+	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
+	if runtime.Close(); notices.Load() == 0 {
+		t.Error("no notice came")
+	}
+}
+
+func TestADecisionNamesItsWaitInFull(t *testing.T) {
+	refund := tool.Func(tool.Spec{Name: "refund", Destructive: true}, func(context.Context, struct{}) (string, error) { return "done", nil })
+	runtime := must(troupe.New(troupe.Options{}, troupe.Agent{Model: calling{"refund", "{}"}, Tools: refund}))
+	defer runtime.Close()
+	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
+	for _, id := range []string{"last", "appr-"} {
+		if err := runtime.Decide(t.Context(), id, troupe.Decision{Approve: true}); !errors.Is(err, troupe.ErrInvalid) {
+			t.Errorf("deciding %q: %v", id, err)
+		}
 	}
 }

@@ -134,6 +134,7 @@ func fromPack(p *pack.Pack, o Options) (*App, error) {
 	}
 	p.Name = cmp.Or(o.Name, p.Name)
 	a := &App{Pack: p, options: o}
+	a.noteIdleLimits()
 	if err := a.addServers(); err != nil {
 		return nil, err
 	}

@@ -2,12 +2,10 @@ package app
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/contract"
 	"github.com/troupe/troupe/internal/loop"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/shelf"
@@ -33,7 +31,7 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(e
 			continue
 		}
 		names = append(names, spec.Name)
-		covered := slices.ContainsFunc(agent.Approve.Rules, func(r pack.Rule) bool { return r.Tool == pack.Writes || loop.Match(r.Tool, spec.Name) })
+		covered := slices.ContainsFunc(agent.Approve.Rules, func(r pack.Rule) bool { return covers(r, spec) })
 		if spec.Unmarked && !spec.ReadOnly && !spec.Idempotent && !covered && !agent.Approve.None {
 			unmarked = append(unmarked, spec.Name)
 		}
@@ -51,39 +49,6 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(e
 	fail(faults.Err())
 	c.note(&c.report.Warnings, doubts.Err())
 	return names
-}
-
-// idleRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
-// Those that name no one tool are only doubts, as they may be meant for tools to come.
-func (a *App) idleRules(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (faults, doubts pack.Problems) {
-	for _, rule := range agent.Approve.Rules {
-		list, pattern := &faults, rule.Tool
-		if pattern == pack.Writes {
-			pattern = "*"
-		}
-		if strings.ContainsAny(pattern, "*?[") {
-			list = &doubts
-		}
-		if !a.allReached(pattern, states) || a.fromTeam(agent, pattern) {
-			continue
-		}
-		var inputs []json.RawMessage
-		for _, spec := range available {
-			if loop.Match(pattern, spec.Name) {
-				inputs = append(inputs, spec.Input)
-			}
-		}
-		if inputs == nil && rule.Tool != pack.Writes {
-			list.Add(rule.Position, "approve: %s", noTool(pattern, append(toolNames(available), a.toolsFromTeams(agent)...)))
-		}
-		if rule.When == "" {
-			continue
-		}
-		if stray := contract.FieldsOf(inputs...).Stray(rule.When, "args"); stray != "" {
-			list.Add(rule.Position, "approve: for %s, %s", rule.Tool, stray)
-		}
-	}
-	return faults, doubts
 }
 
 // fromTeam reports whether a pattern names a tool that one of the agent's teams gives it.

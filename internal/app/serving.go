@@ -39,6 +39,20 @@ func (a *App) SendNotices(ctx context.Context) {
 	}
 }
 
+// DeliverNotices sends notices as they appear, until stop is called. That sends what is left.
+func (a *App) DeliverNotices() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var sender sync.WaitGroup
+	if hook, err := a.Webhook(); err == nil && hook.URL != "" {
+		sender.Go(func() { notify.Deliver(ctx, a.Runner.Store, a.Pack.Name, hook) })
+	}
+	return func() {
+		cancel()
+		sender.Wait()
+		a.SendNotices(ctx)
+	}
+}
+
 // Buildable returns why one of the named agents or teams cannot run, if one cannot.
 func (a *App) Buildable(names ...string) error {
 	for _, name := range names {

@@ -34,6 +34,15 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	}, err
 }
 
+// noteIdleLimits warns of the limits that bound a team's lead, where steps stand in for one.
+func (a *App) noteIdleLimits() {
+	for _, team := range pack.InOrder(a.Pack.Teams) {
+		if l := team.Limits; len(team.Steps) > 0 && l.Turns+l.Repeats+l.OutputTokens > 0 {
+			a.Pack.Warnings.Add(team.At("limits"), "turns, repeats and output_tokens do not reach a team's steps: set them on its agents")
+		}
+	}
+}
+
 func (a *App) steps(listed []pack.Step) (order []steps.Step, err error) {
 	member := func(agent string) steps.Member {
 		return steps.Member{Name: agent, Tool: pack.Member{ID: agent}.Tool(), TakesJSON: a.Pack.Agents[agent].Input != nil}

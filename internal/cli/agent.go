@@ -62,7 +62,7 @@ func (s *session) agentNew() *cobra.Command {
 			if strings.HasPrefix(dir, "-") {
 				dir = "./" + dir
 			}
-			return s.print(fmt.Sprintf(`✓ Agent package created successfully!
+			return s.reportFiles(dir, files, fmt.Sprintf(`✓ Agent package created successfully!
 
 Next steps:
   cd %s

@@ -187,6 +187,9 @@ func (s *session) advise(r *runner.Result) {
 			s.adviseOn(w, " --resume")
 		}
 	case journal.LimitReached:
+		if r.Parent != "" { // what comes of that is up to the run above it
+			return
+		}
 		s.say("The run reached its limit on %s. To go on with a higher one:\n  %s --limit %s=%s", r.Limit, resume, r.Limit, higherLimit(r))
 	case journal.RetryRequired:
 		if !r.RetryAt.IsZero() {

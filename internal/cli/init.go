@@ -42,9 +42,17 @@ func (s *session) initCommand() *cobra.Command {
 			if dir != "." {
 				next = "  cd " + shellQuote(dir) + "\n" + next
 			}
-			return s.print("Wrote " + filepath.Join(dir, "troupe.yaml") + " and a test. Next:\n" + next)
+			return s.reportFiles(dir, files, "Wrote "+filepath.Join(dir, "troupe.yaml")+" and a test. Next:\n"+next)
 		}),
 	}
+}
+
+// reportFiles prints advice on what was written into dir or, with --json, the files' names.
+func (s *session) reportFiles(dir string, files map[string]string, advice string) error {
+	if s.json {
+		return s.printJSON(map[string]any{"dir": dir, "files": slices.Sorted(maps.Keys(files))})
+	}
+	return s.print(advice)
 }
 
 // readTree returns the files under root, by their paths from there.

@@ -14,7 +14,6 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/host"
 	"github.com/troupe/troupe/internal/mcpserve"
-	"github.com/troupe/troupe/internal/notify"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/teamserve"
@@ -87,16 +86,11 @@ func (s *session) host(ctx context.Context, a *app.App, config host.Config, over
 
 // hostServer is serveMCP for a server behind which runs go on, or people are asked.
 func (s *session) hostServer(ctx context.Context, a *app.App, name string, hosted teamserve.Server, over transport) error {
+	defer a.DeliverNotices()()
 	defer hosted.Close()
 	defer a.Runner.Shutdown()
-	hook, err := a.Webhook()
-	if err != nil {
+	if _, err := a.Webhook(); err != nil {
 		return err
-	}
-	if hook.URL != "" {
-		sending, stop := context.WithCancel(ctx)
-		defer stop()
-		go notify.Deliver(sending, a.Runner.Store, a.Pack.Name, hook)
 	}
 	// Calls stay open while the runs drain, since a call that is cut off cancels its run.
 	serving, hangUp := context.WithCancel(context.WithoutCancel(ctx))

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/signal"
@@ -147,6 +149,9 @@ func (s *session) reopen(ctx context.Context, reader *runner.Runner, run store.R
 	}
 	options := s.options.Continuing(started.Origin)
 	options.Name = run.Pack
+	if _, err := os.Stat(options.Path); !options.NoPack && errors.Is(err, fs.ErrNotExist) {
+		return nil, usage("the pack of run %s is no longer at %s: if it has moved, make sure that it has `name: %s`, and add --pack with its new place", run.ID, options.Path, run.Pack)
+	}
 	return s.open(ctx, options)
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -67,4 +68,47 @@ func TestARunSaysWhenItsCostIsNotCounted(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	newUser(t).troupe(1, "run", "--model", "openai/unheard-of", "--endpoint", server.URL, "hi").says("The price of openai/unheard-of is not known")
+}
+
+func TestARuleWhoseRoleIsNeverAskedFailsCheck(t *testing.T) {
+	const pay, large = "{tool: l__pay, by: manager, when: args.linger > 100}", "{tool: l__pay, by: owner, when: args.linger > 1000}"
+	for rules, code := range map[string]int{
+		"writes, " + pay: 2, "l__*, " + pay: 2, pay + ", " + large: 2,
+		pay + ", writes": 0, large + ", " + pay: 0, "l__pay, {tool: writes, by: manager}": 0,
+	} {
+		u := newUser(t).withLedger("[done]")
+		u.edit("[l__*]", "[l__*], approve: ["+rules+"]")
+		if check := u.troupe(code, "check"); code != 0 {
+			check.says("is never asked")
+		}
+	}
+}
+
+func TestALimitThatStepsIgnoreGivesAWarning(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "agents: {a: {model: fixed}}\nteams: {t: {steps: [a], limits: {turns: 2}}}")
+	u.troupe(0, "check").says("do not reach a team's steps")
+}
+
+func TestAModelsErrorIsPrintedOnce(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "out of luck", http.StatusBadRequest)
+	}))
+	defer server.Close()
+	run := newUser(t).troupe(1, "run", "--model", "openai-compat/m", "--endpoint", server.URL, "hi")
+	if strings.Count(run.String(), "out of luck") != 1 {
+		t.Errorf("got:\n%s", run)
+	}
+}
+
+func TestCommandsThatWriteAPackListItsFilesAsJSON(t *testing.T) {
+	for args, file := range map[string]string{"init hello": "troupe.yaml", "agent new hello": "agent.package.json"} {
+		wrote := decode[struct {
+			Dir   string
+			Files []string
+		}](t, newUser(t).troupe(0, append(strings.Fields(args), "--json")...).stdout.String())
+		if wrote.Dir != "hello" || !slices.Contains(wrote.Files, file) {
+			t.Errorf("%s gave %+v", args, wrote)
+		}
+	}
 }

@@ -43,7 +43,7 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.ModelReplied:
 		return t.describeReply(b)
 	case *journal.ModelFailed:
-		return []line{warning(b.Model + ": " + b.Message)}
+		t.failed[e.Run] = b
 	case *journal.ModelSwitched:
 		return []line{warning(fmt.Sprintf("falling back from %s to %s", b.From, b.To))}
 	case *journal.ModelLent:
@@ -72,6 +72,17 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		}
 	}
 	return nil
+}
+
+// describeFailure returns the line for a failed attempt just before e, unless e ends the run with that error.
+func (t *Trace) describeFailure(e journal.Event) []line {
+	failed := t.failed[e.Run]
+	delete(t.failed, e.Run)
+	end, _ := e.Body.(*journal.RunEnded)
+	if failed == nil || end != nil && end.Error != nil && strings.Contains(end.Error.Message, failed.Message) {
+		return nil
+	}
+	return []line{warning(failed.Model + ": " + failed.Message)}
 }
 
 func (t *Trace) describeReply(b *journal.ModelReplied) (lines []line) {

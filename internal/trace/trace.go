@@ -29,6 +29,8 @@ type Trace struct {
 	screen *terminal.Screen
 	runs   map[string]place
 	waits  map[string]*journal.WaitOpened
+	// failed holds each run's failed attempt until its next event, which may say the same.
+	failed map[string]*journal.ModelFailed
 	meter  Meter
 
 	// The status line, while there is one.
@@ -45,7 +47,7 @@ type place struct {
 
 // New returns a Trace that prints to screen.
 func New(screen *terminal.Screen) *Trace {
-	return &Trace{screen: screen, runs: map[string]place{}, waits: map[string]*journal.WaitOpened{}}
+	return &Trace{screen: screen, runs: map[string]place{}, waits: map[string]*journal.WaitOpened{}, failed: map[string]*journal.ModelFailed{}}
 }
 
 // Observer returns the Trace as a runner takes it.
@@ -75,7 +77,7 @@ func (t *Trace) Event(e journal.Event) {
 	t.count(e)
 	t.activity = ""
 	at := t.runs[e.Run]
-	for _, l := range t.describe(e, at) {
+	for _, l := range append(t.describeFailure(e), t.describe(e, at)...) {
 		t.print(at, l)
 	}
 }
