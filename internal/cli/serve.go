@@ -57,6 +57,9 @@ func (s *session) serve(ctx context.Context, config server.Config, level slog.Le
 	if err != nil {
 		return err
 	}
+	if a.Pack.Unnamed {
+		config.Logger.Warn("the pack has no name, so a deploy to another folder would leave its runs and threads behind: add name: " + a.Pack.Name)
+	}
 	if s.databaseURL != "" && config.Role != server.RoleAPI {
 		if err := errors.Join(a.CheckVolumes(ctx)...); err != nil {
 			return usage("%v", err)

@@ -106,3 +106,16 @@ func TestRefundOverHTTPOutlastsADeploy(t *testing.T) {
 	_, health := request(t, "GET", url+"/health", manager, "")
 	contains(t, health, `"orders"`, `"demo"`)
 }
+
+func TestServeSaysWhichNameKeepsAnUnnamedPacksRuns(t *testing.T) {
+	const pack = "version: 1\nagents: {a: {model: fixed}}\n"
+	u := newUser(t)
+	u.write("troupe.yaml", pack)
+	id := u.troupe(0, "run", "--json", "hi").result().ID
+	unnamed, _ := u.serve()
+
+	moved, url := u.serve("-f", u.write("moved/troupe.yaml", pack+unnamed.prints(`add (name: [\w-]+)"`)))
+	if _, runs := request(t, "GET", url+"/v1/runs", "", ""); !strings.Contains(runs, id) || strings.Contains(moved.String(), "has no name") {
+		t.Errorf("the moved pack lists %s, after:\n%s", runs, moved)
+	}
+}

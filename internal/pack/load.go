@@ -43,6 +43,7 @@ func Load(path string, opts Options) (*Pack, error) {
 	if err := l.finish(); err != nil {
 		return nil, err
 	}
+	l.Unnamed = l.Name == "" && l.Main == ""
 	l.Name = cmp.Or(l.Name, nameOf(l.Dir))
 	l.Digest = fmt.Sprintf("sha256:%x", l.digest.Sum(nil))
 	return l.Pack, nil

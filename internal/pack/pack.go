@@ -61,6 +61,7 @@ type Pack struct {
 	Station  string
 	Digest   string // of the files read, apart from .env
 	Main     string // the agent or team of a PMCP package
+	Unnamed  bool   // its troupe.yaml leaves Name to the folder's path
 	Warnings Problems
 
 	env environment
