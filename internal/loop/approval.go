@@ -31,9 +31,6 @@ const ForkReason = "the run that this one was forked from may already have made 
 
 // gate returns the event that stands between a call and its start, if one does.
 func (s *State) gate(w *World, c *call, t *offer) journal.Body {
-	if c.verdict != nil && c.verdict.Decision != journal.Approve {
-		return c.refuse(journal.Denied, denial(c.verdict))
-	}
 	rule, reason := w.Agent.ruleFor(t, c.Arguments)
 	if reason == "" && slices.Contains(s.Started.Fork.Ask, c.Name) {
 		reason = ForkReason

@@ -20,6 +20,8 @@ type World struct {
 	Cancel bool // someone asked the run to stop; Agent and Tools may then be nil
 	Agent  *Agent
 	Tools  *Toolset
+	// Down, if set, says why Tools lacks a tool whose server is down.
+	Down func(tool string) error
 	// Budgets are those of the run's ancestors.
 	Budgets []Budget
 }

@@ -87,9 +87,31 @@ func (s *State) advanceCall(w *World, c *call, t *offer, mayStart bool) Action {
 	case isHelper(c.Name) && t == nil:
 		return Record{s.runHelper(w, c)}
 	case t == nil:
-		return Record{c.cutOff("the tool is no longer offered")}
+		return Record{c.withoutTool(w)}
 	}
 	return s.startCall(w, c, t)
+}
+
+// withoutTool gives up a call that was approved or begun, unless its tool is only missing because
+// its server is down. Then the run stops for a retry, so that a passing fault costs nothing.
+func (c *call) withoutTool(w *World) journal.Body {
+	if w.Down != nil {
+		if err := w.Down(c.Name); err != nil {
+			return &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: "tools_unavailable", Message: err.Error()}}
+		}
+	}
+	if c.phase == pending {
+		return c.unknown(w.Tools)
+	}
+	return c.cutOff("the tool is no longer offered")
+}
+
+func (c *call) unknown(ts *Toolset) *journal.ToolFinished {
+	message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
+	if near := suggest.Near(c.Name, ts.names, 3); len(near) > 0 {
+		message += " Did you mean " + strings.Join(near, " or ") + "?"
+	}
+	return c.refuse(journal.NotStarted, message)
 }
 
 // admit refuses a call that must not be made, or takes it through its approval.
@@ -103,14 +125,12 @@ func (s *State) admit(w *World, c *call, t *offer) journal.Body {
 		return c.refuse(journal.NotStarted, "The call was not made: your reply reached its length limit in the middle of it. Make it again, shorter.")
 	case c.Arguments == nil:
 		return c.refuse(journal.NotStarted, "The call was not made: its arguments are not a complete JSON object. You wrote: "+clip(c.Text, 200))
-	case t == nil && isHelper(c.Name):
+	case c.verdict != nil && c.verdict.Decision != journal.Approve:
+		return c.refuse(journal.Denied, denial(c.verdict))
+	case t == nil && (isHelper(c.Name) || c.verdict != nil):
 		return nil
 	case t == nil:
-		message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
-		if near := suggest.Near(c.Name, w.Tools.names, 3); len(near) > 0 {
-			message += " Did you mean " + strings.Join(near, " or ") + "?"
-		}
-		return c.refuse(journal.NotStarted, message)
+		return c.unknown(w.Tools)
 	case t.member != nil:
 		if err := s.mayHandOver(w.Agent, c, t.member); err != nil {
 			return c.refuse(journal.NotStarted, err.Error())

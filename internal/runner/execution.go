@@ -36,7 +36,6 @@ type execution struct {
 	calls    map[string]*openCall // in flight, by ID
 	busy     bool                 // an effect is in flight during which the loop must not be asked
 	stale    bool                 // the tools and budgets are to be read again
-	resumed  bool                 // the calls of the last reply were asked for before the claim
 	released bool
 	scratch  map[int]*any // by model
 }
@@ -51,7 +50,9 @@ func (r *Runner) newExecution() *execution {
 
 func (x *execution) notify() { signal(x.wake) }
 
-func (x *execution) use(agent *Agent) { x.agent, x.world.Agent = agent, agent.policy() }
+func (x *execution) use(agent *Agent) {
+	x.agent, x.world.Agent, x.world.Down = agent, agent.policy(), agent.Down
+}
 
 // claim takes a run and brings it to where the loop can go on. The execution that it
 // returns has already released the run if that could go no further.
@@ -92,7 +93,6 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		return err
 	}
 
-	x.resumed = !x.state.BetweenTurns()
 	agent, err := x.r.agent(x.row.Agent)
 	if err == nil {
 		x.use(agent)
@@ -158,9 +158,6 @@ func (x *execution) advance(ctx context.Context) error {
 		x.world.Now = now()
 		switch action := x.state.Next(&x.world).(type) {
 		case loop.Record:
-			if err := x.outage(action.Body); err != nil {
-				return x.stall(ctx, "tools_unavailable", err)
-			}
 			if err := x.record(action.Body); err != nil {
 				return err
 			}
@@ -173,7 +170,6 @@ func (x *execution) advance(ctx context.Context) error {
 				return err
 			}
 		case loop.AskModel:
-			x.resumed = false
 			return x.unlessDraining(ctx, func() { x.askModel(action) })
 		case loop.Idle:
 			return x.rest(ctx)
@@ -181,17 +177,6 @@ func (x *execution) advance(ctx context.Context) error {
 			return x.commit(ctx, store.Ended)
 		}
 	}
-}
-
-// outage returns why a call is being given up, if that is only because its server is down as
-// the run comes back to it. What a person approved must not be lost to a passing fault.
-func (x *execution) outage(next journal.Body) error {
-	given, ok := next.(*journal.ToolFinished)
-	if !ok || !x.resumed || x.world.Cancel || x.world.Tools == nil || x.agent.Down == nil ||
-		slices.ContainsFunc(x.world.Tools.Specs, func(s tool.Spec) bool { return s.Name == given.Tool }) {
-		return nil
-	}
-	return x.agent.Down(given.Tool)
 }
 
 func (x *execution) unlessDraining(ctx context.Context, effect func()) error {

@@ -98,9 +98,8 @@ func New(c Config) *Runner {
 type Agent struct {
 	loop.Agent
 	models []model.Model
-	Tools  tool.Set // all that its servers have; see Runner.Toolset
-	// Down, if set, says why Tools lacks a tool whose server is down.
-	Down   func(tool string) error
+	Tools  tool.Set                // all that its servers have; see Runner.Toolset
+	Down   func(tool string) error // see loop.World
 	listed atomic.Pointer[listing]
 }
 

@@ -39,6 +39,24 @@ func TestAnApprovedCallOutlastsAnOutageOfItsServer(t *testing.T) {
 	r.expectCalls("destroy")
 }
 
+func TestADenialReachesTheModelThoughItsServerIsDown(t *testing.T) {
+	r := newRig(t)
+	m := plays(calls("destroy"), says("done"))
+	r.define(loop.Agent{}, m)
+	waiting := r.run(task("go"))
+	r.outage()
+	r.expect(r.decide(waiting, Decision{Note: "not now"}), journal.Completed)
+	contains(t, m.heard(), "it was denied", "not now")
+}
+
+func TestACallThatWasNeverOfferedDoesNotWaitForItsServer(t *testing.T) {
+	r := newRig(t)
+	r.define(loop.Agent{Members: members("child")}, plays(calls("child"+job, "write"), says("done")))
+	r.define(loop.Agent{Name: "child"}, plays(says("did it")))
+	r.outage()
+	r.expect(r.run(task("go")), journal.Completed)
+}
+
 func TestANewCallOfAServerThatIsDownIsOnlyAnErrorResult(t *testing.T) {
 	r := newRig(t)
 	r.define(loop.Agent{}, plays(calls("write"), says("done")))
