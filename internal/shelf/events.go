@@ -80,7 +80,7 @@ func (e *events) next() {
 	case tooLarge:
 		data = e.sift(failureOf(data, errTooLarge))
 	case isMessage:
-		data = e.sift(decodeEvent(data))
+		data = e.sift(e.decode(data))
 	}
 	if len(data) == 0 && (e.err != nil || len(fields) == 0) {
 		return // a comment, or an event that was cut off
@@ -101,13 +101,15 @@ func (e *events) overflow() {
 	}
 }
 
-// decodeEvent returns nil for data that is not a message.
-func decodeEvent(data []byte) jsonrpc.Message {
+// decode returns nil for data that is not a message.
+func (e *events) decode(data []byte) jsonrpc.Message {
 	if len(data) <= len("\n") {
 		return nil
 	}
 	msg, err := decodeMessage(data)
-	if err != nil {
+	if err != nil && e.err != nil {
+		return nil // it was cut off, and a resumed stream may bring it whole
+	} else if err != nil {
 		return failureOf(data, invalidAnswer(data))
 	}
 	return msg

@@ -2,6 +2,7 @@ package shelf
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -164,6 +165,29 @@ func TestAConnectionThatBreaksDuringACallFailsItAsUnknownAndItIsNotSentAgain(t *
 		}
 		eventually(t, "it takes calls again", func() bool { _, err := r.try("s__echo", `{}`); return err == nil })
 	})
+}
+
+func TestAnAnswerThatBreaksOffHalfWayIsResumed(t *testing.T) {
+	s := new(site)
+	r := webRig(t, s)
+	var answer atomic.Value
+	s.intercept(func(w http.ResponseWriter, r *http.Request, body string) bool {
+		var call message
+		switch _ = json.Unmarshal([]byte(body), &call); {
+		case call.Method == methodCallTool:
+			whole := fmt.Sprintf("id: 2\ndata: {\"jsonrpc\":\"2.0\",\"id\":%s,\"result\":%s}\n\n", call.ID, textResult("all of it"))
+			answer.Store(whole)
+			w.Header().Set("Content-Type", "text/event-stream")
+			fmt.Fprint(w, "id: 1\nretry: 1\ndata:\n\n", whole[:len(whole)-10])
+		case r.Header.Get("Last-Event-ID") == "1":
+			w.Header().Set("Content-Type", "text/event-stream")
+			fmt.Fprint(w, answer.Load())
+		default:
+			return false
+		}
+		return true
+	})
+	contains(t, r.text(nil, "s__echo", `{}`), "all of it")
 }
 
 func TestAServerThatWasDownComesBack(t *testing.T) {
