@@ -92,6 +92,9 @@ func overshadowed(rule pack.Rule, earlier []pack.Rule, available []tool.Spec) st
 		return ""
 	}
 	for _, first := range earlier {
+		if isGlob(patternOf(rule)) && !loop.Match(patternOf(first), patternOf(rule)) {
+			continue // a catch-all belongs last, even while it has nothing left to catch
+		}
 		escapes := func(spec tool.Spec) bool { return covers(rule, spec) && !covers(first, spec) }
 		if first.By != rule.By && implies(rule.When, first.When) && !slices.ContainsFunc(available, escapes) {
 			return fmt.Sprintf("%s is never asked, as the earlier entry for %s takes every call of this one: put this one first", rule.By, first.Tool)

@@ -75,6 +75,7 @@ func TestARuleWhoseRoleIsNeverAskedFailsCheck(t *testing.T) {
 	for rules, code := range map[string]int{
 		"writes, " + pay: 2, "l__*, " + pay: 2, pay + ", " + large: 2,
 		pay + ", writes": 0, large + ", " + pay: 0, "l__pay, {tool: writes, by: manager}": 0,
+		"{tool: l__pay, by: manager}, {tool: l__pay*, by: owner}": 0, "l__*, {tool: l__pay*, by: owner}": 2,
 	} {
 		u := newUser(t).withLedger("[done]")
 		u.edit("[l__*]", "[l__*], approve: ["+rules+"]")

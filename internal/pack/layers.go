@@ -72,7 +72,8 @@ func (l *loader) checkStation(root, station *node) {
 			}
 			near, missed := suggest.Nearest(f.Key, known)
 			if missed {
-				l.problems.Add(f.Position, "the pack has no %q under %s to change; did you mean %q?", f.Key, section, near)
+				l.problems.Add(f.Position, "the pack has no %q under %s to change; did you mean %q? A new one needs %s",
+					f.Key, section, near, strings.Join(defining, " or "))
 			}
 			return missed
 		})

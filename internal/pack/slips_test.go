@@ -29,7 +29,7 @@ func TestAStationThatMissesANameIsRefused(t *testing.T) {
 		"env/new.yaml":  "agents: {support2: {instructions: Help more.}, other: {model: m}}",
 	}.write(t)
 	_, err := Load(dir, Options{Station: "slip"})
-	says(t, err, `env/slip.yaml:1:10: the pack has no "supprot" under agents to change; did you mean "support"?`)
+	says(t, err, `env/slip.yaml:1:10: the pack has no "supprot" under agents to change; did you mean "support"? A new one needs instructions or prompt`)
 	_, err = Load(dir, Options{Station: "new"})
 	same(t, err, nil)
 }
