@@ -124,5 +124,10 @@ func outcome(r *runner.Result) (string, error) {
 	} else if r.Limit != "" {
 		why = ": " + r.Limit
 	}
+	if !r.RetryAt.IsZero() {
+		why += "; it goes on by itself at " + r.RetryAt.UTC().Format(time.RFC3339) + " unless it is cancelled, so do not send the request again"
+	} else if r.Status == journal.RetryRequired {
+		why += "; POST /v1/runs/" + r.ID + "/resume goes on from there, while a new request would repeat its calls"
+	}
 	return "", web.Errorf(http.StatusBadGateway, "run_"+string(r.Status), "run %s stopped as %s%s", r.ID, r.Status, why)
 }

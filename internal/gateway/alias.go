@@ -20,8 +20,11 @@ import (
 )
 
 // askAlias tries each of an alias's models once, until one has begun to answer.
-// Retrying is left to the client.
+// Retrying is left to the client, except after refused signatures, which it does not know that it sends.
 func (g *Gateway) askAlias(ctx context.Context, alias string, q *question, out *response) error {
+	if err := q.checkTools(); err != nil {
+		return err
+	}
 	models, err := g.Models(alias)
 	if err != nil {
 		return web.Errorf(http.StatusBadGateway, "model_failed", "%v", err)
@@ -32,6 +35,10 @@ func (g *Gateway) askAlias(ctx context.Context, alias string, q *question, out *
 			out.head.Model = m.Info().Name
 		}
 		end, err := g.ask(ctx, m, *q, out)
+		if known, ok := errors.AsType[*model.Error](err); ok && known.Code == journal.ThinkingRefused && !out.begun() {
+			q.disown(m.Info().Name)
+			end, err = g.ask(ctx, m, *q, out)
+		}
 		if err == nil {
 			return out.finish(end)
 		}

@@ -75,6 +75,15 @@ func (k *keepsake) restore(text string, calls []model.Part) []model.Part {
 	return append(parts, calls...)
 }
 
+// disown has a model sent its earlier replies as another's: without their thinking and signatures.
+func (q *question) disown(source string) {
+	for _, m := range q.Messages {
+		if m.Source == source {
+			m.Source = ""
+		}
+	}
+}
+
 // uniqueID returns id, or a new one if it is empty or taken, and marks it as taken. The new
 // one depends only on what came before, so that a history is the same bytes in every request.
 func uniqueID(id string, taken map[string]bool) string {

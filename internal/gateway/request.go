@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/troupe/troupe/internal/provider/wire"
 	"github.com/troupe/troupe/internal/server/web"
 	"github.com/troupe/troupe/model"
 )
@@ -14,6 +15,7 @@ type Request struct {
 	Model               string          `json:"model" jsonschema:"An alias, or agent/NAME."`
 	Messages            []message       `json:"messages"`
 	Tools               []toolSpec      `json:"tools,omitempty"`
+	Functions           []any           `json:"functions,omitempty" jsonschema:"Refused for an alias: use tools."`
 	ToolChoice          json.RawMessage `json:"tool_choice,omitempty"`
 	ParallelToolCalls   *bool           `json:"parallel_tool_calls,omitempty"`
 	ResponseFormat      responseFormat  `json:"response_format,omitzero"`
@@ -52,11 +54,26 @@ var anyObject = json.RawMessage(`{"type":"object"}`)
 type question struct {
 	model.Request
 	controls
-	traceparent string
+	traceparent  string
+	hasFunctions bool
+}
+
+// checkTools refuses tools that a model would otherwise answer without.
+func (q *question) checkTools() error {
+	if q.hasFunctions {
+		return web.Invalid("functions is the older form of tools, and is not read: send them as tools")
+	}
+	for _, t := range q.Tools {
+		if _, err := wire.RepairSchema(t.Input); err != nil {
+			return web.Invalid("the parameters of the tool %.100q cannot be sent: %v", t.Name, err)
+		}
+	}
+	return nil
 }
 
 func (r *Request) translate() (*question, error) {
 	out := &question{Request: model.Request{Temperature: r.Temperature, MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens)}}
+	out.hasFunctions = len(r.Functions) > 0
 	if r.N > 1 {
 		return nil, web.Invalid("n may be at most 1: send one request for each answer")
 	}

@@ -190,10 +190,14 @@ func (c *Client) learn(r *refusal, e *encoding, req *model.Request) {
 		c.pacer.pause(cmp.Or(r.RetryAfter, defaultPause))
 	case e.controls.caused(r):
 		r.Code = Unsupported
-	case req.Scratch == nil || !r.aboutContent():
+	case req.Scratch == nil && e.controls == nil || !r.aboutContent():
 	case refusesThinking(r.body) && slices.ContainsFunc(req.Messages, c.wrote):
 		r.Fault, r.Code = model.Transient, journal.ThinkingRefused
 		r.Message += "; the next attempt leaves earlier thinking out"
+	case e.controls != nil: // the gateway leaves out nothing that its client wrote
+		if i, ok := refusedTool(r.body); ok && r.Fault == model.Permanent && i < len(e.tools.sent) {
+			r.Code, r.Message = Unsupported, r.Message+"; mend the tool "+e.tools.sent[i]+", or leave it out"
+		}
 	default:
 		if instead := e.concede(r.said); instead != "" {
 			r.Fault, r.Message = model.Transient, r.Message+"; "+instead

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// Unsupported is the code of a failure that one of the [Controls] caused.
+// Unsupported is the code of a failure that one of the [Controls] caused, or a tool that came with them.
 const Unsupported = "unsupported_parameter"
 
 // Controls are what a client of the gateway may ask for, and no run does. Not every server
