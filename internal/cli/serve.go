@@ -119,7 +119,7 @@ func describePack(ctx context.Context, a *app.App, config *server.Config) (err e
 		return err
 	}
 	for _, e := range a.Entries() {
-		config.Agents = append(config.Agents, server.Agent{Name: e.Name, Kind: e.Kind, Description: e.Description, Examples: e.Examples})
+		config.Agents = append(config.Agents, server.Agent{Name: e.Name, Kind: e.Kind, Description: e.Description, Examples: e.Examples, Schema: e.Input})
 	}
 	for _, alias := range pack.InOrder(a.Pack.Models) {
 		if _, err := a.Models(alias.Name); err == nil && alias.Provider != "sampling" {

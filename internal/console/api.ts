@@ -4,7 +4,7 @@
 export type Source = string;
 
 export interface Me { name: string; roles: string[]; admin: boolean; can_decide: boolean; pack: string; version: string }
-export interface Agent { name: string; kind: string; description?: string; examples?: string[] }
+export interface Agent { name: string; kind: string; description?: string; examples?: string[]; schema?: Source }
 export interface Usage { input_tokens: number; cached_input_tokens: number; output_tokens: number; cost_usd: number }
 export interface Limits { turns?: number; tokens?: number; cost?: number; time_ms?: number; output_tokens?: number; repeats?: number }
 export interface Part { type: string; text?: string; mime?: string; data?: string; name?: string; arguments?: Source }

@@ -30,6 +30,7 @@ func TestConsole(t *testing.T) {
 		{"FollowsMoreChildrenThanItHasConnections", consoleFollowsChildren},
 		{"OpensTenThousandEventsAndResumes", consoleOpensALongRun},
 		{"FiltersPagesAndAddsUp", consoleLists},
+		{"ShowsAContractRepliesAfterALimitAndLeavesNoDialogBehind", consoleGuides},
 	} {
 		t.Run(test.claim, func(t *testing.T) { test.run(b, t) })
 	}
@@ -244,4 +245,12 @@ agents: {busy: {model: paid, tools: [toolbox__calculate]}, idle: {model: fixed}}
 	p.click("nav a", "Spending").shows(".totals", "$0.52", "52k").shows("tbody", "busy")
 	p.click("nav a", "Wiring").shows("tr", "toolbox__calculate").has(0, ".status:not([data-status=ok])")
 	p.visit("#/runs/nothing").shows("main", "there is no run")
+}
+
+func consoleGuides(b context.Context, t *testing.T) {
+	p, _ := newUser(t).withPack(`
+models: {demo: {provider: script, replies: [{call: {tool: toolbox__calculate, arguments: {expression: "1"}}}]}}
+agents: {triage: {tools: [toolbox__*], limits: {turns: 1}, input: {type: object, required: [title]}}}`).console(b, t)
+	p.shows("pre", `"title"`).write("[name=thread]", "t").run(`{"title": "Broken"}`).status("limit reached").has(1, ".composer:not([hidden])")
+	p.click(".heading button", "Resume").has(1, "dialog").until("history.back() || true").shows("h1", "Start a run").has(0, "dialog")
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -42,10 +43,11 @@ const (
 
 // Agent is an agent or a team that may be started.
 type Agent struct {
-	Name        string   `json:"name"`
-	Kind        string   `json:"kind"` // "agent" or "team"
-	Description string   `json:"description,omitempty"`
-	Examples    []string `json:"examples,omitempty"`
+	Name        string          `json:"name"`
+	Kind        string          `json:"kind"` // "agent" or "team"
+	Description string          `json:"description,omitempty"`
+	Examples    []string        `json:"examples,omitempty"`
+	Schema      json.RawMessage `json:"schema,omitempty" jsonschema:"The contract of its input, if it has one."`
 }
 
 // User is someone with a token.

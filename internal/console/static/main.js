@@ -50,6 +50,7 @@ async function show() {
   leaving = new AbortController();
   const { signal } = leaving;
   takeToken();
+  document.querySelector("dialog")?.close(); // it would act on a run that is no longer shown
   main.ariaBusy = "true";
   const page = await load(signal).catch((error) => {
     if (!(error instanceof ApiError && error.status === 401)) return failure(error, show);

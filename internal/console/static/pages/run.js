@@ -65,7 +65,7 @@ export async function runPage({ id, me, signal }) {
     refresh(buttons, me.admin || run.owner === me.name ? actions(() => run, timeline.story, changed) : []);
     refresh(side, [meter(run, timeline.story.activeMs), family.length > 1 && tree(family, id), about(run)]);
     waits.show(run.waiting);
-    if (reply) reply.hidden = !isFinal(run);
+    if (reply) reply.hidden = !isFinal(run) && run.status !== "limit_reached";
   };
   draw();
 

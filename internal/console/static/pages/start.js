@@ -1,6 +1,7 @@
 /** @import { Agent, Visit } from "../../api.ts" */
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { jsonBlock } from "../ui/code.js";
 import { composer } from "../ui/composer.js";
 import { empty, heading } from "../ui/states.js";
 
@@ -23,7 +24,7 @@ export async function startPage({ query, signal }) {
   let chosen = first;
   const thread = h("input", { name: "thread", "aria-label": "Thread", placeholder: "Thread (optional)", title: "Runs in one thread share a conversation." });
   const { element, message } = composer("Run", () => ({ agent: chosen.name, thread: thread.value.trim() }), thread);
-  const examples = h("div", "examples");
+  const examples = h("div", "examples"), contract = h("div", "examples");
   /** @param {string} text */
   const start = (text) => {
     message.value = text;
@@ -32,11 +33,12 @@ export async function startPage({ query, signal }) {
   /** @param {Agent} agent */
   const choose = (agent) => {
     chosen = agent;
-    message.placeholder = `Message ${agent.name}`;
+    message.placeholder = `${agent.schema ? "JSON for" : "Message"} ${agent.name}`;
+    fill(contract, agent.schema && [h("h2", {}, "Its input must meet this schema"), jsonBlock(agent.schema)]);
     fill(examples, agent.examples && h("h2", {}, "Or run an example"), agent.examples?.map((text) => h("button", { click: () => start(text) }, text)));
   };
   choose(first);
   message.toggleAttribute("data-focus");
   const cards = agents.map((agent) => card(agent, agent === first, () => choose(agent)));
-  return h("div", "stack narrow", heading("Start a run"), h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, cards), element, examples);
+  return h("div", "stack narrow", heading("Start a run"), h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, cards), element, examples, contract);
 }
