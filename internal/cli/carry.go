@@ -171,14 +171,21 @@ func (d *driver) untilDrained(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// advise says why a run stopped short, and what to type next.
-func (s *session) advise(r *runner.Result) {
+func (s *session) sayWhy(r *runner.Result) {
 	if r.Error != nil {
 		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Red, "error:"), s.clean(r.Error.Message))
 	}
 	if r.RawOutput != "" && !s.json {
 		s.say("The model's last reply was:\n%s", r.RawOutput)
 	}
+	if !r.RetryAt.IsZero() {
+		s.say("The provider asked to wait until %s. troupe serve picks the run up then.", r.RetryAt.Local().Format(time.DateTime))
+	}
+}
+
+// advise says why a run stopped short, and what to type next.
+func (s *session) advise(r *runner.Result) {
+	s.sayWhy(r)
 	resume := s.command("runs resume " + r.ID)
 	switch r.Status {
 	case journal.Waiting:
@@ -192,9 +199,6 @@ func (s *session) advise(r *runner.Result) {
 		}
 		s.say("The run reached its limit on %s. To go on with a higher one:\n  %s --limit %s=%s", r.Limit, resume, r.Limit, higherLimit(r))
 	case journal.RetryRequired:
-		if !r.RetryAt.IsZero() {
-			s.say("The provider asked to wait until %s. troupe serve picks the run up then.", r.RetryAt.Local().Format(time.DateTime))
-		}
 		s.say("Nothing is lost. To try again:\n  %s", resume)
 	case journal.Queued, journal.Interrupted:
 		s.say("To go on:\n  %s", resume)

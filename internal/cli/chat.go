@@ -167,9 +167,27 @@ func (c *chat) takeUp(ctx context.Context) error {
 	if err != nil || len(runs) == 0 || runs[0].Status != journal.Waiting && runs[0].Status != journal.Queued {
 		return err
 	}
-	last := runs[0]
-	c.trace.Continue(last)
-	return c.turn(ctx, last.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Drive(ctx, last.ID) })
+	return c.goOn(ctx, runs[0])
+}
+
+// retry resumes the thread's last run, which a new message would leave behind.
+func (c *chat) retry(ctx context.Context) error {
+	runs, err := c.runs(ctx, 1)
+	if err != nil {
+		return err
+	}
+	if len(runs) == 0 || runs[0].Status != journal.RetryRequired && runs[0].Status != journal.Interrupted {
+		return usage("there is nothing to retry: no outage or crash stopped the last reply")
+	}
+	if _, err := c.runner.Resume(ctx, runs[0].ID, runner.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
+		return err
+	}
+	return c.goOn(ctx, runs[0])
+}
+
+func (c *chat) goOn(ctx context.Context, run *runner.Result) error {
+	c.trace.Continue(run)
+	return c.turn(ctx, run.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Drive(ctx, run.ID) })
 }
 
 // turn sees one run through, and returns its exit code.
@@ -191,9 +209,13 @@ func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) 
 		return err
 	}
 	c.trace.Close(result)
-	if result.Status == journal.Waiting && c.attended() {
+	switch {
+	case result.Status == journal.Waiting && c.attended():
 		c.hint("Press Enter to be asked again, or type /new for another conversation.")
-	} else {
+	case result.Status == journal.RetryRequired && c.attended():
+		c.sayWhy(result)
+		c.hint("Nothing is lost. Type /retry to go on from there, after /model if you like. A new message leaves it behind.")
+	default:
 		c.advise(result)
 	}
 	return exitCodeOf(result.Status)

@@ -14,6 +14,7 @@ import (
 const chatHelp = `  /tools         list the tools that the agent may call
   /model [NAME]  show the model, or go on with another: an alias, or PROVIDER/MODEL
   /cost          show what this conversation has used
+  /retry         go on with a reply that an outage or a crash stopped
   /new           start another conversation
   /help          show this
   /quit, Ctrl-D  leave
@@ -36,6 +37,8 @@ func (c *chat) obey(ctx context.Context, name, argument string) error {
 		return c.chooseModel(argument)
 	case "/cost":
 		return c.showCost(ctx)
+	case "/retry":
+		return c.retry(ctx)
 	case "/new":
 		c.sayGoodbye(ctx)
 		c.input.Thread = newThread()
@@ -45,7 +48,7 @@ func (c *chat) obey(ctx context.Context, name, argument string) error {
 	case "/quit", "/exit":
 		return io.EOF
 	default:
-		return usage("there is no command %s%s", name, suggest.Hint(name, []string{"/tools", "/model", "/cost", "/new", "/help", "/quit"}))
+		return usage("there is no command %s%s", name, suggest.Hint(name, []string{"/tools", "/model", "/cost", "/retry", "/new", "/help", "/quit"}))
 	}
 	return nil
 }

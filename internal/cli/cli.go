@@ -144,6 +144,8 @@ func (s *session) action(do func(ctx context.Context, args []string) error) func
 func takes(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
+		case len(args) > 0 && len(names) == 0:
+			return fmt.Errorf("%s does not take %q, or any argument", cmd.CommandPath(), args[0])
 		case len(args) > len(names):
 			return fmt.Errorf("%s does not take %q: put quotes around an argument that has spaces", cmd.CommandPath(), args[len(names)])
 		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):

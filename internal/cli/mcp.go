@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/internal/server"
 	"github.com/troupe/troupe/internal/teamserve"
+	"github.com/troupe/troupe/internal/terminal"
 	"github.com/troupe/troupe/model"
 )
 
@@ -34,6 +35,9 @@ func (s *session) mcpCommand() *cobra.Command {
 	cmd.RunE = s.action(func(ctx context.Context, names []string) error {
 		if err := over.check(); err != nil {
 			return err
+		}
+		if over.kind == "stdio" && cmd.Flags().Changed("addr") {
+			return usage("--addr is for HTTP, and the transport is stdio: add --transport http")
 		}
 		if client != "" && over.kind != "stdio" {
 			return usage("--print-config has the client start troupe on stdio: leave out --transport, or give the client the URL instead")
@@ -57,6 +61,9 @@ func (s *session) mcpCommand() *cobra.Command {
 			return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", llm)
 		}
 		config.Protocol, config.Limits = protocol, limits
+		if over.kind == "stdio" && terminal.Is(os.Stdin) {
+			s.say("This waits for an MCP client on stdio. --print-config CLIENT shows how to have one start it, and Ctrl-C leaves.")
+		}
 		return s.host(ctx, a, config, over)
 	})
 	over.addTo(cmd)

@@ -153,6 +153,7 @@ func TestChatEditsPastesAndRemembersLinesWithoutTheirSecrets(t *testing.T) {
 func TestChatCommands(t *testing.T) {
 	u := newUser(t)
 	requests := u.talksTo(agrees)
+	u.troupe(2, "chat", "hello").says("or any argument")
 	y := u.onTerminal("chat").enters("/help").shows("/cost").enters("/tools").shows("toolbox__calculate")
 	y.enters("/cots").shows("did you mean", "/cost").enters("/model").shows("runs on small")
 	y.enters("/etc/hosts is odd").enters("/model huge").shows("error:").enters("/model large").enters("second")

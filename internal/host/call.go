@@ -17,7 +17,7 @@ const statusTool = "run_status"
 func (h *Host) addStatusTool() {
 	h.server.AddTool(mcpwire.Tool(tool.Spec{
 		Name: statusTool, ReadOnly: true,
-		Description: "Follows an agent's run that was not over when its call returned. Gives its answer, or says what it still waits for.",
+		Description: "Follows an agent's run that was not over when its call returned. Gives its answer, or says what it still waits for. A run that needs a retry goes on from where it stopped.",
 		Input:       json.RawMessage(`{"type":"object","required":["run"],"properties":{"run":{"type":"string","description":"The run's ID."}}}`),
 	}), asTool(h.status))
 }
@@ -78,6 +78,11 @@ func (h *Host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 		return nil, err
 	}
 	defer h.reportProgress(ctx, p, state.Run)()
+	if req.Params.RequestState == "" {
+		if err := h.retry(ctx, state.Run); err != nil {
+			return nil, err
+		}
+	}
 	return h.follow(ctx, p, o, state, req.Params)
 }
 

@@ -19,14 +19,14 @@ const pingPatience = 5 * time.Second
 var errCallerGone = errors.New("the caller has gone away")
 
 // converse sends a caller of the older era the requests that a run has for it. It returns
-// when the run has ended or, unless it is a task, when it needs someone else.
+// when the run is over or, unless it is a task, when it needs someone else.
 func (h *Host) converse(ctx context.Context, p *peer, id string, asTask bool) (*runner.Result, error) {
 	asked := map[string]bool{} // a question that the caller could not answer is left for others
 	for {
 		var waits []runner.Wait
 		run, err := h.until(ctx, id, func(run *runner.Result) bool {
 			waits = slices.DeleteFunc(p.owes(run), func(w runner.Wait) bool { return asked[w.ID] })
-			return run.Ended || settled(run) && (len(waits) > 0 || !asTask)
+			return over(run) || settled(run) && (len(waits) > 0 || !asTask)
 		})
 		if err != nil || len(waits) == 0 {
 			return run, err

@@ -129,7 +129,7 @@ func New(c Config) (*Host, error) {
 		if err := h.add(a); err != nil {
 			return nil, fmt.Errorf("agent %s cannot be an MCP tool: %w", a.Name, err)
 		}
-		if h.byAgent[a.Name].TaskSupport != TaskRequired && !a.Member {
+		if h.byAgent[a.Name].followed() {
 			h.addStatusTool()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/store"
 )
@@ -130,6 +131,29 @@ func (h *Host) until(ctx context.Context, id string, wanted func(*runner.Result)
 }
 
 func settled(run *runner.Result) bool { return run.Settled() && !run.Overdue }
+
+// stalled reports whether a run needs a retry that nothing will make unasked. A team whose member does has not ended.
+func stalled(run *runner.Result) bool {
+	return run.Status == journal.RetryRequired && (run.Ended || run.RetryAt.IsZero())
+}
+
+// over reports whether a task has come as far as polling can take it.
+func over(run *runner.Result) bool { return run.Ended || stalled(run) }
+
+// retry queues a run again if it has stalled. Another caller may be doing the same.
+func (h *Host) retry(ctx context.Context, id string) error {
+	run, err := h.runner.Result(ctx, id)
+	if err != nil || !stalled(run) {
+		return err
+	}
+	switch _, err = h.runner.Resume(ctx, id, runner.Resumption{}); {
+	case errors.Is(err, store.ErrOwned), errors.Is(err, runner.ErrFinished):
+		return nil
+	case errors.Is(err, store.ErrThread):
+		return refusal{err}
+	}
+	return err
+}
 
 // offerTo sends without blocking, or not at all.
 func offerTo[T any](c chan<- T, v T) {

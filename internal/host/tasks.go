@@ -79,9 +79,9 @@ func taskOf(p *peer, run *runner.Result) (t task, poll int) {
 		t.Status, t.Message = "completed", ""
 	case run.Status == journal.Cancelled:
 		t.Status = "cancelled"
-	case run.Ended && p.modern && !broken(run):
+	case over(run) && p.modern && !broken(run):
 		t.Status = "completed" // with a result that is an error
-	case run.Ended:
+	case over(run):
 		t.Status = "failed"
 	case len(p.owes(run)) > 0:
 		t.Status = "input_required"

@@ -128,11 +128,18 @@ func (o *offer) text(args object) (string, error) {
 	return "", errors.New("missing required 'message' string")
 }
 
+// followed reports whether the tool comes with the status tool.
+func (o *offer) followed() bool { return o.TaskSupport != TaskRequired && !o.Member }
+
 // result is what a caller gets for a run that has ended, or that must go on without it.
 func (o *offer) result(run *runner.Result, asTask bool) *mcp.CallToolResult {
 	text := describe(run)
 	r := tool.Text(text)
 	switch {
+	case stalled(run) && o.followed():
+		r = tool.Error(fmt.Sprintf("%s\nA new call would repeat what the run has done. To go on from where it stopped, call %s {\"run\":%q}.", text, statusTool, run.ID))
+	case stalled(run):
+		r.IsError = true
 	case !run.Ended && o.Member:
 		r = tool.Text(text + "\nThe run is not over, so do not start it again. Follow it as the task " + run.ID + ".")
 	case !run.Ended:
