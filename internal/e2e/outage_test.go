@@ -39,6 +39,10 @@ func TestChatRetriesInPlaceAfterAnOutage(t *testing.T) {
 		y.enters("Add").shows("overloaded", "Type /retry")
 		up.Store(true)
 		y.enters("/retry").shows("Back again.").enters("/cost").shows("1 message").leaves()
+
+		up.Store(false)
+		y = u.onTerminal("chat", "-a", name).enters("Add").shows("Type /retry")
+		y.enters("/model fixed").enters("/retry").shows("✓ completed ·").leaves()
 	}
 }
 

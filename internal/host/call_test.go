@@ -70,6 +70,12 @@ func TestCallsAreReadFromText(t *testing.T) {
 		"<tool_call>\n{\"name\":\"a\"}\n</tool_call> and <tool_call>{\"name\":\"b\"}":         `call(a);call(b);`,
 		`<tool_call>{"name": "a", "arguments": {oops}}</tool_call>`:                           `call(a){"name": "a", "arguments": {oops}};`,
 		`<tool_call>`: `call(unnamed)<tool_call>;`,
+
+		`<tool_call>{"name":"a","parameters":{"n":1}}`:                                            `call(a){"n":1};`,
+		`<tool_call>{"name":"a","n":1}</tool_call>`:                                               `call(a){"name":"a","n":1};`,
+		"<tool_call>\n```json\n{\"name\":\"a\"}\n```\n</tool_call>":                               `call(a);`,
+		`<think>Try <tool_call>{"name":"a"}?</think> No.`:                                         `thinking()Try <tool_call>{"name":"a"}?;text()No.;`,
+		`<tool_call>{"name":"a"}</tool_call><tool_result>ok</tool_result><tool_call>{"name":"b"}`: `call(a);`,
 	} {
 		var got string
 		for _, p := range callsFromText([]model.Part{model.Text(text)}) {

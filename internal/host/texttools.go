@@ -10,6 +10,7 @@ import (
 
 const (
 	callOpen, callClose = "<tool_call>", "</tool_call>"
+	resultOpen          = "<tool_result>"
 
 	toolsInstruction = `You can call the tools listed below. To call one, write
 ` + callOpen + `{"name": "TOOL", "arguments": {...}}` + callClose + `
@@ -47,7 +48,7 @@ func toolsAsText(req *model.Request) *model.Request {
 		if role == model.ToolResult {
 			// json.Marshal escapes '<', so no result can close the tag.
 			result, _ := json.Marshal(map[string]any{"name": m.Tool, "is_error": m.IsError, "text": text})
-			role, text = model.User, "<tool_result>"+string(result)+"</tool_result>"
+			role, text = model.User, resultOpen+string(result)+"</tool_result>"
 		}
 		if text != "" {
 			plain.Messages = append(plain.Messages, &model.Message{Role: role, Parts: []model.Part{model.Text(text)}})
@@ -61,35 +62,50 @@ func toolsAsText(req *model.Request) *model.Request {
 	return &plain
 }
 
-// callsFromText finds the calls that a reply's text spells out.
+// callsFromText finds the calls that a reply's text spells out. A call that the model only
+// thinks about is none, and nor is one after a result that it has made up.
 func callsFromText(parts []model.Part) []model.Part {
-	said, rest, found := strings.Cut(model.TextOf(parts), callOpen)
-	if !found {
+	text := model.TextOf(parts)
+	if rest, thinks := strings.CutPrefix(strings.TrimSpace(text), "<think>"); thinks {
+		thought, answer, _ := strings.Cut(rest, "</think>")
+		return append([]model.Part{{Type: model.ThinkingPart, Text: thought}}, callsIn(strings.TrimSpace(answer))...)
+	}
+	if !strings.Contains(text, callOpen) {
 		return parts
 	}
-	parts = nil
+	return callsIn(text)
+}
+
+func callsIn(text string) (parts []model.Part) {
+	said, rest, found := strings.Cut(text, callOpen)
 	if said = strings.TrimSpace(said); said != "" {
 		parts = append(parts, model.Text(said))
 	}
-	for found {
+	for between := ""; found && !strings.Contains(between, resultOpen); {
 		var call model.Part
 		call, rest = readCall(rest)
 		parts = append(parts, call)
-		_, rest, found = strings.Cut(rest, callOpen)
+		between, rest, found = strings.Cut(rest, callOpen)
 	}
 	return parts
 }
 
-// readCall reads the call at the start of text. One that is not JSON is kept as it was
-// written, so that the loop tells the model and it tries again.
+// readCall reads the call at the start of text. One that is not JSON, or has its arguments
+// elsewhere, is kept as it was written, so that the loop tells the model and it tries again.
 func readCall(text string) (call model.Part, rest string) {
-	var written textCall
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.Decode(&written) == nil && written.Name != "" {
-		return model.Part{Type: model.CallPart, Name: written.Name, Arguments: written.Arguments}, text[decoder.InputOffset():]
+	var written object
+	var name string
+	bare := strings.TrimPrefix(strings.TrimLeft(text, "` \r\n"), "json")
+	decoder := json.NewDecoder(strings.NewReader(bare))
+	if decoder.Decode(&written) == nil && json.Unmarshal(written["name"], &name) == nil && name != "" {
+		for _, key := range []string{"arguments", "parameters"} {
+			if written[key] != nil || len(written) == 1 {
+				return model.Part{Type: model.CallPart, Name: name, Arguments: written[key]}, bare[decoder.InputOffset():]
+			}
+		}
 	}
 	broken, rest, _ := strings.Cut(text, callClose)
-	_, name, _ := strings.Cut(broken, `"name"`)
+	_, name, _ = strings.Cut(broken, `"name"`)
 	name, _, _ = strings.Cut(strings.TrimLeft(name, ": \""), `"`)
 	return model.Part{Type: model.CallPart, Name: cmp.Or(name, "unnamed"), Text: cmp.Or(broken, callOpen)}, rest
 }
