@@ -221,8 +221,8 @@ func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) 
 	return exitCodeOf(result.Status)
 }
 
-func (c *chat) hint(format string, args ...any) {
-	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Dim, c.clean(fmt.Sprintf(format, args...))))
+func (c *chat) hint(text string) {
+	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Dim, text))
 }
 
 func (c *chat) greet() {

@@ -53,7 +53,9 @@ func TestAHostedRunGoesOnAfterAnOutageWhenItIsFollowed(t *testing.T) {
 		_, url := u.serve()
 		url += "/mcp"
 		call := `"name": "` + name + `", "arguments": {"message": "Add"}`
-		idIn := func(answer string) string { return regexp.MustCompile(`"taskId":"(\w+)"`).FindStringSubmatch(answer)[1] }
+		idIn := func(answer string) string {
+			return regexp.MustCompile(`"taskId":"(\w+)"`).FindStringSubmatch(answer)[1]
+		}
 
 		task := idIn(taskRequest(t, url, "tools/call", name, call))
 		var polled string

@@ -24,12 +24,13 @@ func served(t *testing.T, format wiretest.Format, name string, answer wiretest.A
 	return must(provider.New(config)), s
 }
 
-func forcing(name string) params {
+// forcing offers the tools a and b, and forces a call of b.
+func forcing() params {
 	p := chat("smart")
 	for _, name := range []string{"a", "b"} {
 		p.Tools = append(p.Tools, openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: name}))
 	}
-	p.ToolChoice = openai.ToolChoiceOptionFunctionToolChoice(openai.ChatCompletionNamedToolChoiceFunctionParam{Name: name})
+	p.ToolChoice = openai.ToolChoiceOptionFunctionToolChoice(openai.ChatCompletionNamedToolChoiceFunctionParam{Name: "b"})
 	return p
 }
 
@@ -46,7 +47,7 @@ func TestControlsReachEachProviderUnderItsOwnNames(t *testing.T) {
 		{wiretest.Ollama, "test", "[tools.#.function.name,options.[stop,top_p,seed]]", `[["b"],[["END","\n"],0.5,2147483654]]`},
 	} {
 		m, s := served(t, c.format, c.model, callsTwice)
-		r, p := newRig(t, loop.Agent{}, m), forcing("b")
+		r, p := newRig(t, loop.Agent{}, m), forcing()
 		p.Stop.OfStringArray, p.TopP, p.Seed = []string{"END", "\n"}, openai.Float(0.5), openai.Int(2147483654)
 		if c.format == wiretest.Anthropic || c.format == wiretest.Responses {
 			_, err := r.complete(true, p)
@@ -66,7 +67,7 @@ func TestControlsReachEachProviderUnderItsOwnNames(t *testing.T) {
 func TestAForcedCallIsMadeOrTheRequestFails(t *testing.T) {
 	bothWays(t, func(t *testing.T, streamed bool) {
 		chatty, _ := served(t, wiretest.Ollama, "test", wiretest.Answer{Text: "I would rather not."})
-		p := forcing("b")
+		p := forcing()
 		p.ToolChoice = openai.ChatCompletionToolChoiceOptionUnionParam{OfAuto: openai.String("required")}
 		_, err := newRig(t, loop.Agent{}, chatty).complete(streamed, p)
 		expectError(t, err, 400, "unsupported_parameter", "made no call")

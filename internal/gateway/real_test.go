@@ -13,7 +13,7 @@ import (
 func TestRealServersTakeTheControls(t *testing.T) {
 	script := puppet.Script{Tool: "b", Arguments: `{}`, Answer: "The note is read.", ContextSize: 2048}
 	for name, url := range map[string]string{"openai-compat": puppet.Llama(t, script), "ollama": puppet.Ollama(t, script)} {
-		r, p := newRig(t, loop.Agent{}, must(provider.New(provider.Config{Provider: name, Model: puppet.Model, BaseURL: url}))), forcing("b")
+		r, p := newRig(t, loop.Agent{}, must(provider.New(provider.Config{Provider: name, Model: puppet.Model, BaseURL: url}))), forcing()
 		p.Stop.OfString, p.TopP, p.Seed = openai.String(" is"), openai.Float(0.5), openai.Int(7)
 		called := must(r.complete(true, p)).Choices[0].Message
 		equal(t, called.ToolCalls[0].Function.Name, "b")

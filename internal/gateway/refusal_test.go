@@ -29,7 +29,7 @@ func TestAConversationGoesOnWithoutSignaturesThatAreRefused(t *testing.T) {
 			}
 			return callsTwice
 		})
-		r, p := newRig(t, loop.Agent{}, must(provider.New(s.Config()))), forcing("b")
+		r, p := newRig(t, loop.Agent{}, must(provider.New(s.Config()))), forcing()
 		p.ToolChoice = params{}.ToolChoice
 		first := must(r.complete(streamed, p)).Choices[0].Message
 		p.Messages = append(p.Messages, first.ToParam(), openai.ToolMessage("x", first.ToolCalls[0].ID), openai.ToolMessage("y", first.ToolCalls[1].ID))
@@ -40,7 +40,7 @@ func TestAConversationGoesOnWithoutSignaturesThatAreRefused(t *testing.T) {
 
 func TestNoToolIsLeftOutUnasked(t *testing.T) {
 	m, s := served(t, wiretest.Anthropic, "test", refuses("tools.1.custom.input_schema: JSON schema is invalid"))
-	r, p := newRig(t, loop.Agent{}, m), forcing("b")
+	r, p := newRig(t, loop.Agent{}, m), forcing()
 	p.ToolChoice = params{}.ToolChoice
 	_, err := r.complete(false, p)
 	expectError(t, err, 400, "unsupported_parameter", "mend the tool b")
