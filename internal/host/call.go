@@ -16,7 +16,7 @@ const statusTool = "run_status"
 
 func (h *Host) addStatusTool() {
 	h.server.AddTool(mcpwire.Tool(tool.Spec{
-		Name: statusTool, ReadOnly: true,
+		Name: statusTool, Idempotent: true, // not read-only, since the run that it carries on may write
 		Description: "Follows an agent's run that was not over when its call returned. Gives its answer, or says what it still waits for. A run that needs a retry goes on from where it stopped.",
 		Input:       json.RawMessage(`{"type":"object","required":["run"],"properties":{"run":{"type":"string","description":"The run's ID."}}}`),
 	}), asTool(h.status))

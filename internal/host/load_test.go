@@ -3,6 +3,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,8 @@ import (
 
 	"github.com/troupe/troupe/internal/journal"
 	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -44,6 +48,45 @@ func TestRunsPastTheCapQueueAndPastTheQueueAreRefused(t *testing.T) {
 			}
 		})
 	}
+}
+
+// unclaimable is a store that takes new runs, and cannot hand them out while it is away.
+type unclaimable struct {
+	store.Store
+	away atomic.Bool
+}
+
+func (s *unclaimable) Claim(ctx context.Context, id string, wake func()) (store.Writer, error) {
+	if s.away.Load() {
+		return nil, errors.New("the store is away")
+	}
+	return s.Store.Claim(ctx, id, wake)
+}
+
+func TestRunsThatAnOutageStrandedLeaveTheirPlacesInTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t).with("a", echo)
+		flaky := &unclaimable{Store: r.store}
+		r.store, r.config.Limits = flaky, Limits{MaxRunning: 1, MaxQueued: 1}
+		c := r.start().connect(r.overStdio(), modern, mcp.ClientOptions{})
+		flaky.away.Store(true)
+		for range 2 {
+			must(r.startHere(t.Context(), runner.Input{Agent: "a"}))
+		}
+		synctest.Wait()
+		flaky.away.Store(false)
+		expect(t, c.call("a", hello), false, "hello")
+	})
+}
+
+func TestADispatchWhoseMemberNeedsARetryIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down := modelFunc{"down", func(*model.Request) (*model.Reply, error) {
+			return nil, &model.Error{Fault: model.Transient, Message: "overloaded"}
+		}}
+		r := newRig(t).define(Agent{Name: "a", Member: true}, loop.Agent{}, down).start()
+		expect(t, r.connect(r.overStdio(), modern, mcp.ClientOptions{}).call("a", hello), true, "overloaded")
+	})
 }
 
 func TestACallerThatLeavesARoundHoldsItsThreadOnlyUntilTheDeadline(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -61,7 +62,10 @@ func (h *Host) start(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRe
 // startHere stores a run and carries it, unless the queue is full.
 func (h *Host) startHere(ctx context.Context, in runner.Input) (string, error) {
 	h.mu.Lock()
-	if len(h.carried)+h.starting >= cap(h.slots)+h.maxQueued {
+	if h.full() { // a fault that nobody has come to hear of must not keep its place
+		maps.DeleteFunc(h.carried, func(_ string, c *carriage) bool { return c.fault != nil })
+	}
+	if h.full() {
 		h.mu.Unlock()
 		return "", refusal{fmt.Errorf("%d runs are queued, which is the limit: try again later", h.maxQueued)}
 	}
@@ -76,6 +80,8 @@ func (h *Host) startHere(ctx context.Context, in runner.Input) (string, error) {
 	}
 	return id, err
 }
+
+func (h *Host) full() bool { return len(h.carried)+h.starting >= cap(h.slots)+h.maxQueued }
 
 // settleOverdue carries on a thread's run whose wait has timed out, and reports whether there was one.
 // Without a worker, nothing else would look at a run that its caller has left.
