@@ -37,7 +37,9 @@ func openErrors(t *testing.T, good string) {
 		"mysql://troupe:" + pgtest.Password + "@" + nowhere + "/x":        "URL is not valid",
 		strings.Replace(good, pgtest.Password, pgtest.Password+"-old", 1): "the login was refused",
 		strings.Replace(good, "/postgres?", "/missing?", 1):               "no such database",
-		good + "&default_transaction_read_only=on":                        "the server is read-only",
+		good + "&schema=public": "one of the settings",
+		strings.Replace(good, "sslmode=disable", "sslmode=require", 1): "has no TLS",
+		good + "&default_transaction_read_only=on":                     "the server is read-only",
 	} {
 		_, err := OpenPostgres(t.Context(), bad)
 		says(t, err, want)

@@ -150,6 +150,10 @@ func (d *postgres) explain(err error, disconnected bool) error {
 		advice = "the server is read-only: point the database URL at the primary"
 	case is("54000"):
 		advice = "a name or key is too long to index: keep it under 2,000 bytes"
+	case is("42704", "22023") && errors.As(err, new(*pgconn.ConnectError)):
+		advice = "the server does not take one of the settings after the ? in the database URL: remove or correct it"
+	case strings.Contains(err.Error(), "server refused TLS"): // pgx has no error value for it
+		advice = "the server has no TLS: turn it on there, or lower sslmode in the database URL"
 	case is("53300"):
 		err, advice = fmt.Errorf("%w: %w", errUnavailable, err), "too many connections: raise max_connections, or lower pool_max_conns in the database URL"
 	case disconnected:
