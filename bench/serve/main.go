@@ -20,6 +20,7 @@ import (
 )
 
 const pack = `version: 1
+name: bench
 models:
   mock: {provider: openai-compat, model: mock, base_url: "%[1]s/v1"}
 servers:

@@ -57,9 +57,6 @@ func (s *session) serve(ctx context.Context, config server.Config, level slog.Le
 	if err != nil {
 		return err
 	}
-	if a.Pack.Unnamed {
-		config.Logger.Warn("the pack has no name, so a deploy to another folder would leave its runs and threads behind: add name: " + a.Pack.Name)
-	}
 	if s.databaseURL != "" && config.Role != server.RoleAPI {
 		if err := errors.Join(a.CheckVolumes(ctx)...); err != nil {
 			return usage("%v", err)
@@ -96,6 +93,9 @@ func (s *session) serve(ctx context.Context, config server.Config, level slog.Le
 	s.say("Serving %s at %s", a.Pack.Name, srv.URL(listener.Addr()))
 	if config.Role != server.RoleWorker {
 		s.say("Console: %s", srv.ConsoleLink(listener.Addr()))
+	}
+	if a.Pack.Unnamed {
+		config.Logger.Warn("the pack has no name, so a deploy to another folder would leave its runs and threads behind: add name: " + a.Pack.Name)
 	}
 	return srv.Serve(ctx, listener)
 }
