@@ -231,7 +231,7 @@ func TestContractsAreTheToolsSchemas(t *testing.T) {
 		listed := must(c.ListTools(t.Context(), nil)).Tools
 		contains(t, string(encode(listed[0])), `"required":["message"]`, `"required":["result"]`, `"destructiveHint":false`)
 		contains(t, string(encode(listed[1].InputSchema)), `"required":["n"]`, `"thread"`)
-		contains(t, string(encode(listed[2])), statusTool, `"readOnlyHint":true`)
+		contains(t, string(encode(listed[2])), statusTool, `"destructiveHint":false,"idempotentHint":true,"readOnlyHint":false`)
 
 		contains(t, string(encode(c.call("object", `{"n":9007199254740993,"thread":"t"}`).StructuredContent)), `{"n":9007199254740993}`)
 		contains(t, string(encode(c.call("list", `{"message":[1,2]}`).StructuredContent)), `{"result":[1,2]}`)
