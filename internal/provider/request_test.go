@@ -111,6 +111,16 @@ func TestEachFamilyGetsAnotherModelsCallsAsItNeedsThem(t *testing.T) {
 	}
 }
 
+func TestGeminisOwnCallThatLostItsSignatureIsStillSendable(t *testing.T) {
+	s, m := service{format: wiretest.Gemini}.serve(t, answer{Calls: []call{{ID: "a", Name: "read"}}})
+	req := ask("Go.")
+	reply := complete(t, m, req)
+	reply.Parts[0].Opaque = nil // as after a proxy, or a Model that wraps this one
+	extend(req, m.Info().Name, reply)
+	complete(t, m, req)
+	equal(t, lastRequest(s).Get("contents.1.parts.0.thoughtSignature").Str, "skip_thought_signature_validator")
+}
+
 func TestSettingsAreSpelledAsEachServiceAndModelTakesThem(t *testing.T) {
 	const thinking = "generationConfig.thinkingConfig"
 	gemini, anthropic := service{format: wiretest.Gemini}, service{format: wiretest.Anthropic}

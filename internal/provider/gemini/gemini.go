@@ -77,13 +77,13 @@ func (Format) Tools(tools []model.Tool) []any {
 }
 
 // WriteMessage implements [wire.Format]. A part's Opaque is its thought signature.
-func (Format) WriteMessage(b *wire.Buffer, m *model.Message) {
+func (f Format) WriteMessage(b *wire.Buffer, m *model.Message) {
 	role := "user"
 	if m.Role == model.Assistant {
 		role = "model"
 	}
 	b.Raw(`{"role":`).Quote(role).Raw(`,"parts":[`)
-	unsigned := m.Source == ""
+	first := true
 	for _, p := range m.Parts {
 		switch p.Type {
 		case model.TextPart:
@@ -94,9 +94,11 @@ func (Format) WriteMessage(b *wire.Buffer, m *model.Message) {
 			b.Raw(`{"inlineData":{"mimeType":`).Quote(p.MIME).Raw(`,"data":`).Base64("", p.Data).Raw("}")
 		case model.CallPart:
 			b.Raw(`{"functionCall":{"id":`).Quote(p.ID).Raw(`,"name":`).Quote(p.Name).Raw(`,"args":`).JSON(p.Arguments).Raw("}")
-			if unsigned { // the first call of a reply must be signed, and another model's is not
-				p.Opaque, unsigned = json.RawMessage(`"skip_thought_signature_validator"`), false
+			// A reply's first call must be signed, unless it is that of a version which signs none.
+			if first && (m.Source == "" || p.Opaque == nil && !f.before3()) {
+				p.Opaque = json.RawMessage(`"skip_thought_signature_validator"`)
 			}
+			first = false
 		}
 		if p.Opaque != nil {
 			b.Raw(`,"thoughtSignature":`).JSON(p.Opaque)
