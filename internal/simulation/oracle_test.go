@@ -204,13 +204,8 @@ func (w *world) judgeRepeat(s sighting, earlier []sighting) {
 
 // judgeLeave checks that whoever had to be asked for a call had said yes.
 func (w *world) judgeLeave(s sighting, earlier []sighting) {
-	granted := func(by string, askedSince time.Time) bool {
-		return slices.ContainsFunc(w.grants[s.N], func(g grant) bool {
-			return (by == "" || g.by == by) && !g.asked.Before(askedSince) && !g.given.After(s.at)
-		})
-	}
-	if s.tool.Destructive && !w.yes && !granted("", time.Time{}) ||
-		s.tool.Name == "pay" && s.Amount > largeAmount && !granted(manager.Name, time.Time{}) {
+	if s.tool.Destructive && !w.yes && !w.granted(s, "", time.Time{}) ||
+		s.tool.Name == "pay" && s.Amount > largeAmount && !w.granted(s, manager.Name, time.Time{}) {
 		w.violate("%s %s ran unapproved", s.tool.Name, s.N)
 	}
 	if s.harmless() || s.leg != "" {
@@ -221,12 +216,28 @@ func (w *world) judgeLeave(s sighting, earlier []sighting) {
 			continue
 		}
 		if !w.delivered[e.N] {
-			if w.met["doubted write"]++; !granted("", e.at.Truncate(time.Microsecond)) {
+			since := e.at.Truncate(time.Microsecond)
+			settles := func(later sighting) bool {
+				return later.tool.Name == s.tool.Name && w.delivered[later.N] && w.under(later.run, s.run) && w.granted(later, "", since)
+			}
+			if w.met["doubted write"]++; !w.granted(s, "", since) && !slices.ContainsFunc(earlier, settles) {
 				w.violate("%s %s ran unasked, though the outcome of %s is unknown", s.tool.Name, s.N, e.N)
 			}
 		}
 		return
 	}
+}
+
+func (w *world) granted(s sighting, by string, askedSince time.Time) bool {
+	return slices.ContainsFunc(w.grants[s.N], func(g grant) bool {
+		return (by == "" || g.by == by) && !g.asked.Before(askedSince) && !g.given.After(s.at)
+	})
+}
+
+// under reports whether a run descends from the conversation of another.
+func (w *world) under(run, other string) bool {
+	parent := w.runs[run].Parent
+	return parent != "" && (w.conversation(parent) == w.conversation(other) || w.under(parent, other))
 }
 
 func (w *world) conversation(run string) string {
