@@ -6,21 +6,21 @@ import (
 	"net/http"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/host"
-	"github.com/troupe/troupe/internal/mcpserve"
+	"github.com/troupe/troupe/internal/front/mcphost"
+	"github.com/troupe/troupe/internal/front/mcpserve"
 )
 
 // Host offers a Runtime's agents as MCP tools, in both protocol eras. An agent whose
 // model has the provider "sampling" borrows its caller's. Serve a Host once.
-type Host struct{ host *host.Host }
+type Host struct{ host *mcphost.Host }
 
 // Host returns an MCP server of all the agents and teams.
 func (rt *Runtime) Host() (*Host, error) {
-	config := host.Config{Runner: rt.runner, Name: rt.runner.Pack, Version: app.Version()}
+	config := mcphost.Config{Runner: rt.runner, Name: rt.runner.Pack, Version: app.Version()}
 	for _, entry := range rt.entries {
 		config.Agents = append(config.Agents, entry.Hosted())
 	}
-	h, err := host.New(config)
+	h, err := mcphost.New(config)
 	if err != nil {
 		return nil, err
 	}

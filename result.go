@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 )
 

@@ -8,10 +8,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/provider"
-	"github.com/troupe/troupe/internal/shelf"
-	"github.com/troupe/troupe/internal/sqlstore"
+	"github.com/troupe/troupe/internal/stores/sqlstore"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -65,23 +65,23 @@ type Server struct {
 // Servers is the tools of some MCP servers, as a [tool.Set].
 type Servers struct {
 	tools tool.Set
-	shelf *shelf.Shelf
+	shelf *mcpclient.Shelf
 }
 
 // Connect returns the tools of MCP servers. They start when first needed, and again if they die.
 func Connect(servers ...Server) *Servers {
-	var all []shelf.Server
+	var all []mcpclient.Server
 	var names []string
 	for _, s := range servers {
 		s.Name = cmp.Or(s.Name, "mcp")
 		names = append(names, s.Name)
 		remember(pack.Pack{Servers: map[string]*pack.Server{"": {URL: s.URL, Headers: s.Headers, Env: s.Env, Args: s.Args}}})
-		all = append(all, shelf.Server{
+		all = append(all, mcpclient.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
 		})
 	}
-	sh := shelf.New(all, shelf.Options{Version: app.Version()})
+	sh := mcpclient.New(all, mcpclient.Options{Version: app.Version()})
 	return &Servers{sh.Only(names...), sh}
 }
 

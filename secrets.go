@@ -3,8 +3,8 @@ package troupe
 import (
 	"sync"
 
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/redact"
 )
 
 // given holds the credentials that NewModel and Connect were given. A Runtime sees only

@@ -7,7 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/teamserve"
+	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
 )
 
 // TeamOptions sets up a Team. Options.Model replaces the model of every member.

@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/memstore"
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe"
-	"github.com/troupe/troupe/internal/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/troupe/troupe/internal/cli"
+	"github.com/troupe/troupe/internal/front/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

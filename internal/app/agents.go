@@ -9,12 +9,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/troupe/troupe/internal/contract"
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )

@@ -14,11 +14,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/redact"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -84,7 +84,7 @@ type App struct {
 	Pack *pack.Pack
 	// Set by Attach.
 	Runner *runner.Runner
-	Shelf  *shelf.Shelf
+	Shelf  *mcpclient.Shelf
 
 	options Options
 	added   []string         // the servers of --mcp-config, all of whose tools every agent gets
@@ -150,7 +150,7 @@ func (a *App) Attach(s store.Store) {
 	for _, warning := range a.Pack.Warnings {
 		a.warn(warning.Error())
 	}
-	a.Shelf = shelf.New(a.servers(s), shelf.Options{
+	a.Shelf = mcpclient.New(a.servers(s), mcpclient.Options{
 		Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version(), Meta: a.options.CallMeta,
 	})
 	a.Runner = runner.New(runner.Config{

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/provider"
-	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 )
 
 const modelProbeTime = 10 * time.Second
@@ -83,7 +83,7 @@ type checker struct {
 	*App
 	report  Report
 	offline bool
-	reached []shelf.Health
+	reached []mcpclient.Health
 }
 
 // Check finds every problem that a run could meet. Unless offline, it starts the servers and asks each model's for its health.
@@ -181,7 +181,7 @@ func (c *checker) checkServers(ctx context.Context) {
 	known := slices.Concat(c.reached, c.Shelf.States())
 	for _, s := range pack.InOrder(c.Pack.Servers) {
 		state := ServerState{Name: s.Name, Transport: s.Transport, Required: s.Required, Status: StateUnchecked}
-		i := slices.IndexFunc(known, func(h shelf.Health) bool { return h.Name == s.Name })
+		i := slices.IndexFunc(known, func(h mcpclient.Health) bool { return h.Name == s.Name })
 		if i >= 0 {
 			state.Transport, state.Target = known[i].Transport, c.options.Redactor.String(known[i].Target)
 		}

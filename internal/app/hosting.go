@@ -3,12 +3,12 @@ package app
 import (
 	"slices"
 
-	"github.com/troupe/troupe/internal/host"
+	"github.com/troupe/troupe/internal/front/mcphost"
 )
 
 // HostConfig returns what offers the named agents and teams, or all of them, as MCP tools.
-func (a *App) HostConfig(names ...string) (host.Config, error) {
-	config := host.Config{Runner: a.Runner, Name: a.Pack.Name, Version: Version()}
+func (a *App) HostConfig(names ...string) (mcphost.Config, error) {
+	config := mcphost.Config{Runner: a.Runner, Name: a.Pack.Name, Version: Version()}
 	for _, name := range names {
 		if _, err := a.Choose(name); err != nil {
 			return config, err
@@ -32,6 +32,6 @@ func (a *App) HostConfig(names ...string) (host.Config, error) {
 }
 
 // Hosted returns the entry as an MCP tool.
-func (e Entry) Hosted() host.Agent {
-	return host.Agent{Name: e.Name, Description: e.Description, Input: e.Input, Output: e.Output}
+func (e Entry) Hosted() mcphost.Agent {
+	return mcphost.Agent{Name: e.Name, Description: e.Description, Input: e.Input, Output: e.Output}
 }

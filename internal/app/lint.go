@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/shelf"
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -59,7 +59,7 @@ func (a *App) fromTeam(agent *pack.Agent, pattern string) bool {
 // warnOfSlips tells a run what check would say of an agent's tools and rules.
 func (a *App) warnOfSlips(agent *pack.Agent, available []tool.Spec) {
 	started := a.serversFor(a.allowed(agent)...)
-	states := slices.DeleteFunc(a.Shelf.States(), func(h shelf.Health) bool { return !slices.Contains(started, h.Name) })
+	states := slices.DeleteFunc(a.Shelf.States(), func(h mcpclient.Health) bool { return !slices.Contains(started, h.Name) })
 	faults, _ := a.idleRules(agent, available, states)
 	for _, problem := range append(a.missingTools(agent, available, states), faults...) {
 		a.warnOnce("%v", problem)
@@ -67,7 +67,7 @@ func (a *App) warnOfSlips(agent *pack.Agent, available []tool.Spec) {
 }
 
 // missingTools returns the entries of an agent's tools that allow nothing, though their servers are up.
-func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (problems pack.Problems) {
+func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []mcpclient.Health) (problems pack.Problems) {
 	for _, pattern := range agent.Tools {
 		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 || a.fromTeam(agent, pattern.Value) {
 			continue
@@ -87,12 +87,12 @@ func noTool(pattern string, names []string) string {
 }
 
 // allReached reports whether every server that a pattern may name has listed its tools.
-func (a *App) allReached(pattern string, states []shelf.Health) bool {
+func (a *App) allReached(pattern string, states []mcpclient.Health) bool {
 	if server, _, _ := strings.Cut(pattern, "__"); a.Pack.Servers[server] != nil && a.Pack.Servers[server].Disabled {
 		return false
 	}
 	return !slices.ContainsFunc(a.serversFor(pattern), func(name string) bool {
-		return !slices.ContainsFunc(states, func(h shelf.Health) bool { return h.Name == name && h.Err == nil })
+		return !slices.ContainsFunc(states, func(h mcpclient.Health) bool { return h.Name == name && h.Err == nil })
 	})
 }
 

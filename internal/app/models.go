@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/provider"
-	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
 )
 

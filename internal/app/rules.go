@@ -8,16 +8,16 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/contract"
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/shelf"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/tool"
 )
 
 // idleRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
 // Those that name no one tool are only doubts, as they may be meant for tools to come.
-func (a *App) idleRules(agent *pack.Agent, available []tool.Spec, states []shelf.Health) (faults, doubts pack.Problems) {
+func (a *App) idleRules(agent *pack.Agent, available []tool.Spec, states []mcpclient.Health) (faults, doubts pack.Problems) {
 	for i, rule := range agent.Approve.Rules {
 		pattern := patternOf(rule)
 		if !a.allReached(pattern, states) || a.fromTeam(agent, pattern) {

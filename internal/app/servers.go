@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/builtin/memory"
-	"github.com/troupe/troupe/internal/builtin/teamfs"
-	"github.com/troupe/troupe/internal/builtin/toolbox"
-	"github.com/troupe/troupe/internal/builtin/webtools"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/shelf"
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/internal/tools/builtin/memory"
+	"github.com/troupe/troupe/internal/tools/builtin/teamfs"
+	"github.com/troupe/troupe/internal/tools/builtin/toolbox"
+	"github.com/troupe/troupe/internal/tools/builtin/webtools"
+	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -42,9 +42,9 @@ func (a *App) addServers() error {
 }
 
 // servers returns those that can be used, and notes why the others cannot.
-func (a *App) servers(records store.Records) []shelf.Server {
+func (a *App) servers(records store.Records) []mcpclient.Server {
 	a.broken = map[string]error{}
-	var servers []shelf.Server
+	var servers []mcpclient.Server
 	for _, s := range pack.InOrder(a.Pack.Servers) {
 		if s.Disabled {
 			continue
@@ -53,7 +53,7 @@ func (a *App) servers(records store.Records) []shelf.Server {
 			a.broken[s.Name] = s.Unset
 			continue
 		}
-		server := shelf.Server{
+		server := mcpclient.Server{
 			Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
 			Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd, URL: s.URL, Headers: s.Headers,
 			Timeout: s.Timeout, StartTimeout: s.StartTimeout, ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
@@ -61,7 +61,7 @@ func (a *App) servers(records store.Records) []shelf.Server {
 			Resources: s.Resources, Prompts: s.Prompts,
 		}
 		if o := s.OAuth; o != nil {
-			server.OAuth = &shelf.OAuth{ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Port: o.Port, Grant: o.Grant}
+			server.OAuth = &mcpclient.OAuth{ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Port: o.Port, Grant: o.Grant}
 		}
 		if s.Builtin != "" {
 			var err error

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/notify"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service/notify"
 )
 
 // Users returns who may use the pack's servers.

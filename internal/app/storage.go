@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/troupe/troupe/internal/builtin/teamfs"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/sqlstore"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/stores/sqlstore"
+	"github.com/troupe/troupe/internal/tools/builtin/teamfs"
 )
 
 // DefaultDataDir returns where runs are kept unless the user says otherwise.

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/builtin/approval"
-	"github.com/troupe/troupe/internal/builtin/teamfs"
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/suggest"
-	"github.com/troupe/troupe/internal/trace"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/internal/tools/builtin/approval"
+	"github.com/troupe/troupe/internal/tools/builtin/teamfs"
 	"github.com/troupe/troupe/tool"
 )
 

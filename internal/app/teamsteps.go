@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/steps"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )

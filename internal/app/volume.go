@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/expr-lang/expr"
 
-	"github.com/troupe/troupe/internal/contract"
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 // Agent is an agent. Once loaded, Instructions, Input and Output hold what their files do.

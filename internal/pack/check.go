@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/redact"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/contract"
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 // namedFile is a file whose name, less its extension, names an agent or a station.

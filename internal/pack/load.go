@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/redact"
 )
 
 const (

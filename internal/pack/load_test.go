@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/provider"
+	"github.com/troupe/troupe/internal/models/provider"
 )
 
 type files map[string]string

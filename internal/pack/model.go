@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/provider/script"
 )
 
 // Model is an alias.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/textfile"
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 type teamPackage struct {

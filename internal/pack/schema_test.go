@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/provider/script"
-	"github.com/troupe/troupe/internal/textfile"
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 const schemaPath = "../../schema/troupe.schema.json"

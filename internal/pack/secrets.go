@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/troupe/troupe/internal/redact"
+	"github.com/troupe/troupe/internal/engine/redact"
 )
 
 // Secrets returns the values that must never be shown: those that the pack, the

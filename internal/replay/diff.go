@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/model"
 )

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/contract"
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/loop"
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
 )
 
 // check returns the expectations that a run which was just recorded does not meet.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/loop"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/steps"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/model"
 )
 

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/contract"
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/runner"
 )
 
 // MaxFileBytes is the size of the largest test. It has room for the largest input, in base64.

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/runner"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )

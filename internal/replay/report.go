@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
 )
 
 // Explain returns what went wrong, as FILE:LINE: MESSAGE over a short diff.

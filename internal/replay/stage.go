@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe/troupe/internal/journal"
-	"github.com/troupe/troupe/internal/loop"
-	"github.com/troupe/troupe/internal/memstore"
-	"github.com/troupe/troupe/internal/runner"
-	"github.com/troupe/troupe/internal/steps"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/steps"
+	"github.com/troupe/troupe/internal/stores/memstore"
 )
 
 // stage is one playing of a test, in a store of its own.

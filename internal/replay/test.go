@@ -12,9 +12,9 @@ import (
 	"cmp"
 	"iter"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/contract"
-	"github.com/troupe/troupe/internal/loop"
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/model"

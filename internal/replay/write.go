@@ -11,10 +11,10 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/troupe/troupe/internal/journal"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/redact"
-	"github.com/troupe/troupe/internal/runner"
 )
 
 // flowWidth is the longest map or list that is written on one line.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 // Decoder reads nodes into Go values, and collects what is wrong.

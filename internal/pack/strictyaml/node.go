@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/textfile"
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 // The limits of one file.

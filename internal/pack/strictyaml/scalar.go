@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/suggest"
+	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 func (d *Decoder) scalar(n *Node, v reflect.Value) {

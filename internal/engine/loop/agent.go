@@ -1,0 +1,47 @@
+package loop
+
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// Agent is the policy that a run follows. It is read afresh whenever a run is picked up.
+type Agent struct {
+	Name         string
+	Digest       string // changes when the definition does
+	Instructions string
+	Models       []model.Info // the first, then its fallbacks
+	Temperature  *float64
+	Limits       journal.Limits
+
+	Allow    []string // globs of the tools it may call
+	ReadOnly bool
+	Approve  []Rule
+	NeverAsk bool // not even for a destructive tool
+
+	Input, Output Contract // nil is any text
+
+	// Member is the agent's ID in its team, and Members those it may hand work to.
+	Member  string
+	Members []Member
+
+	ResultBytes     int // the most of one result that the model is shown; zero is the default
+	SearchToolsOver int // with more tools than this the model searches for them; zero is the default
+	NoCompaction    bool
+}
+
+// Member is an agent offered as a tool. Calling it starts a child run.
+type Member struct {
+	ID    string
+	Agent string
+	Tool  tool.Spec // takes {"message": string}
+}
+
+// Contract is a JSON Schema.
+type Contract interface {
+	Schema() json.RawMessage
+	Check(value json.RawMessage) error
+}

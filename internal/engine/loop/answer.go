@@ -1,0 +1,78 @@
+package loop
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+)
+
+const (
+	maxRepairs          = 2
+	contractInstruction = "Your final answer must be one JSON value that meets this JSON Schema, with no other text:\n"
+)
+
+// judge decides what a reply without calls amounts to.
+func (s *State) judge(w *World) journal.Body {
+	text := model.TextOf(s.answer.Parts)
+	var end *journal.RunEnded
+	switch stop := s.answer.Stop; stop {
+	case model.StopEnd:
+		output, err := Conform(text, w.Agent.Output)
+		switch {
+		case err == nil:
+			return &journal.RunEnded{Status: journal.Completed, Output: output}
+		case s.repairs < maxRepairs:
+			return &journal.AnswerRejected{Problem: err.Error()}
+		}
+		end = failure("contract", fmt.Sprintf("the answer missed its contract %d times: %v", maxRepairs+1, err))
+	case model.StopLength:
+		end = limitReached("output_tokens")
+	case model.StopRefusal:
+		end = failure("refusal", "the model refused to answer")
+	case model.StopFiltered:
+		end = failure("content_filter", "the provider's content filter stopped the reply")
+	default:
+		end = failure("unknown_stop", fmt.Sprintf("the reply ended for a reason that troupe does not know: %q", stop))
+	}
+	end.RawOutput = text
+	return end
+}
+
+func (s *State) rejected(b *journal.AnswerRejected) {
+	s.answer = nil
+	s.repairs++
+	s.conversation.add(userMessage("That answer was not accepted: " + b.Problem + "\nAnswer again, with only the corrected JSON."))
+}
+
+// Conform returns text as JSON: the value that it holds if there is a contract, and
+// otherwise a string. One enclosing code fence is forgiven.
+func Conform(text string, c Contract) (json.RawMessage, error) {
+	if c == nil {
+		return journal.Marshal(text)
+	}
+	value := compactJSON(json.RawMessage(unfence(text)))
+	if value != nil {
+		return value, c.Check(value)
+	}
+	if asString, err := journal.Marshal(text); err == nil && c.Check(asString) == nil {
+		return asString, nil
+	}
+	return nil, errors.New("it is not valid JSON")
+}
+
+func unfence(text string) string {
+	text = strings.TrimSpace(text)
+	inner, opens := strings.CutPrefix(text, "```")
+	inner, closes := strings.CutSuffix(inner, "```")
+	if !opens || !closes {
+		return text
+	}
+	if len(inner) >= 4 && strings.EqualFold(inner[:4], "json") {
+		return inner[4:]
+	}
+	return inner
+}

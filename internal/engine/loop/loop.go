@@ -1,0 +1,109 @@
+// Package loop is the agent loop, as a pure state machine.
+//
+// A [State] is a fold of a journal: [State.Apply] takes the next event. [State.Next]
+// says what to do now. Neither does I/O, reads a clock or starts a goroutine, so the
+// same journal and the same [World] give the same action in any process. Limits,
+// approvals, contracts, retries and stop reasons are decided here and nowhere else.
+package loop
+
+import (
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// World is all that the loop knows beyond the journal.
+type World struct {
+	Now    time.Time
+	Cancel bool // someone asked the run to stop; Agent and Tools may then be nil
+	Agent  *Agent
+	Tools  *Toolset
+	// Down, if set, says why Tools lacks a tool whose server is down.
+	Down func(tool string) error
+	// Budgets are those of the run's ancestors.
+	Budgets []Budget
+}
+
+// Action is one of Record, AskModel, CallTool, Idle and Done.
+type Action interface{ action() }
+
+// Record asks for an event to be journaled and applied.
+type Record struct{ Body journal.Body }
+
+// AskModel asks for one attempt at a reply. Its outcome goes to State.ModelReturned,
+// and Next must not be called meanwhile.
+type AskModel struct {
+	Model   int // index into Agent.Models
+	Request *model.Request
+	Timeout time.Duration // zero is none
+	bytes   int
+}
+
+// CallTool asks for Started to be recorded and on disk, and only then for the call to
+// be made. Its outcome goes to State.ToolReturned. Next may be called meanwhile.
+type CallTool struct {
+	Started *journal.ToolStarted
+	Call    *tool.Call
+	Timeout time.Duration // zero is none
+}
+
+// Idle means that nothing can happen until a call returns or a wait closes.
+type Idle struct{}
+
+// Done means that the run has ended.
+type Done struct{}
+
+func (Record) action()   {}
+func (AskModel) action() {}
+func (CallTool) action() {}
+func (Idle) action()     {}
+func (Done) action()     {}
+
+// maxTakeovers is how many processes may die on a run that gets no further.
+const maxTakeovers = 8
+
+// Next returns what the run should do now.
+func (s *State) Next(w *World) Action {
+	switch {
+	case s.Ended != nil:
+		return Done{}
+	case w.Cancel:
+		return s.windDown(&journal.RunEnded{Status: journal.Cancelled})
+	case s.takeovers >= maxTakeovers:
+		return s.windDown(failure("crash_loop", "the run was taken over again and again with no progress: it may be what kills its worker"))
+	case w.Agent.Digest != s.digest:
+		return Record{&journal.PackChanged{Digest: w.Agent.Digest, Instructions: w.Agent.Instructions}}
+	case w.Tools.offered.Digest != s.toolsDigest:
+		return Record{w.Tools.offered}
+	case s.round != nil:
+		return s.advanceRound(w)
+	case len(s.waits) > 0:
+		return Idle{}
+	case s.answer != nil:
+		return Record{s.judge(w)}
+	default:
+		return s.advanceTurn(w)
+	}
+}
+
+// windDown closes what is open, so that the conversation can go on in a later run, and then ends.
+func (s *State) windDown(end *journal.RunEnded) Action {
+	if len(s.waits) > 0 {
+		return Record{&journal.WaitClosed{ID: s.waits[0].ID, Decision: journal.Withdrawn}}
+	}
+	if s.round == nil {
+		return Record{end}
+	}
+	for _, c := range s.round.calls {
+		if c.phase != running && c.phase != finished {
+			return Record{c.abandon()}
+		}
+	}
+	return Idle{}
+}
+
+func failure(code, message string) *journal.RunEnded {
+	return &journal.RunEnded{Status: journal.Failed, Error: &journal.Error{Code: code, Message: message}}
+}

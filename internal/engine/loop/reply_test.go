@@ -1,0 +1,61 @@
+package loop
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+func TestCallsWithEmptyOrRepeatedIDsEachRunOnce(t *testing.T) {
+	d := newDriver(Agent{}, task, readTool)
+	var req *model.Request
+	for range 2 {
+		reply := calls("read", "read", "read")
+		reply.Parts[0].ID, reply.Parts[1].ID = "call_2", "call_2"
+		req = d.turn(reply, "ok")
+	}
+	expectWholeRounds(t, req)
+	if len(d.conversation.callIDs) != 6 || d.conversation.callIDs[""] || d.ToolCalls != 6 {
+		t.Errorf("%d calls ran, with the IDs %v", d.ToolCalls, d.conversation.callIDs)
+	}
+}
+
+func TestACallWithoutItsServersNameIsToldTheWholeOne(t *testing.T) {
+	d := newDriver(Agent{}, task, tool.Spec{Name: "web__search"})
+	if got := lastText(d.turn(calls("search"), "")); !strings.HasSuffix(got, "Did you mean web__search?") || d.ToolCalls != 0 {
+		t.Errorf("after %d calls the model got %q", d.ToolCalls, got)
+	}
+}
+
+func TestAnEmptyReplyEndsTheRunWithoutANudge(t *testing.T) {
+	d := newDriver(Agent{}, task)
+	if d.turn(&model.Reply{}, "") != nil || d.Ended.Status != journal.Completed {
+		t.Errorf("got %+v", d.Ended)
+	}
+}
+
+func TestAResultWithoutTextIsNeverSentBlank(t *testing.T) {
+	for want, result := range map[string]*tool.Result{"(no output)": tool.Text(" "), `{"n":1}`: {Structured: []byte(`{"n":1}`)}} {
+		if got, _ := contentOf(result); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestOnlyThinkingFromBeforeARefusalOfItIsDisowned(t *testing.T) {
+	d := newDriver(Agent{}, task, readTool)
+	d.turn(calls("read"), "ok")
+	refusal := &model.Error{Fault: model.Transient, Code: journal.ThinkingRefused}
+	d.record(d.ModelReturned(&d.world, d.ask(), nil, refusal, 0))
+	retry := d.Next(&d.world).(Record).Body.(*journal.WaitOpened)
+	d.record(retry, &journal.WaitClosed{ID: retry.ID, Decision: "timeout"})
+	d.turn(calls("read"), "ok")
+	for _, s := range []*State{&d.State, d.fold()} {
+		if m := s.Request(&d.world).Messages; m[1].Source != "" || m[3].Source != "main" {
+			t.Errorf("the replies are from %q and %q", m[1].Source, m[3].Source)
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package loop
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+)
+
+// State is a run so far. To continue a thread, apply the journals of its runs in order.
+// The zero State has seen nothing. Exported fields are for reading.
+type State struct {
+	conversation conversation
+	// doubted holds the tools with a call of unknown outcome that nobody has looked into.
+	// Each such call is a new doubt, which no approval asked for earlier covers.
+	doubted map[string]*call
+
+	run
+}
+
+// run is the part of the state that starts afresh with each run of a thread.
+type run struct {
+	ID        string
+	Seq       int64
+	Created   time.Time
+	Started   *journal.RunStarted
+	Ended     *journal.RunEnded
+	Turns     int
+	ToolCalls int
+	Children  int
+	Usage     model.Usage // finished children included
+	// Active is the time spent on models, tools and children, overlaps counted once.
+	Active    time.Duration
+	busyUntil time.Time
+	// takenOver is what was used by the children whose work this one goes on with.
+	takenOver spending
+
+	instructions string
+	digest       string
+	toolsDigest  string
+	overrides    journal.Limits
+	autoApprove  bool
+	inherited    conversation // from the thread's earlier runs
+
+	waits  []*journal.WaitOpened
+	round  *round                // the calls of the last reply, until all have a result
+	answer *journal.ModelReplied // a last reply without calls, until it is judged
+
+	attempts  attempts
+	repeats   repeats
+	repairs   int
+	takeovers int
+}
+
+// Apply folds in the next event. An error means that the journal is damaged.
+func (s *State) Apply(e journal.Event) error {
+	if started, ok := e.Body.(*journal.RunStarted); ok && e.Seq == 1 {
+		s.start(e, started)
+		return nil
+	}
+	if s.Started == nil || e.Run != s.ID || e.Seq != s.Seq+1 {
+		return fmt.Errorf("event %d of run %s does not follow event %d", e.Seq, e.Run, s.Seq)
+	}
+	s.Seq = e.Seq
+	if err := s.apply(e); err != nil {
+		return fmt.Errorf("event %d (%s): %w", e.Seq, e.Body.Type(), err)
+	}
+	return nil
+}
+
+func (s *State) apply(e journal.Event) error {
+	switch b := e.Body.(type) {
+	case *journal.RunResumed:
+		s.resume(b)
+	case *journal.RunEnded:
+		s.Ended = b
+	case *journal.PackChanged:
+		s.digest, s.instructions = b.Digest, b.Instructions
+	case *journal.ToolsOffered:
+		s.toolsDigest = b.Digest
+	case *journal.ModelReplied:
+		s.spend(e.Time, b.Duration, b.Usage)
+		return s.replied(b)
+	case *journal.ModelFailed:
+		s.spend(e.Time, b.Duration, model.Usage{})
+		s.failed(b)
+	case *journal.ModelSwitched:
+		s.switched(b)
+	case *journal.ModelLent:
+		s.Turns++
+		s.Usage = s.Usage.Add(b.Usage) // its time is part of the call's
+	case *journal.AnswerRejected:
+		s.rejected(b)
+	case *journal.ContextCompacted:
+		s.attempts.last = nil
+		return s.conversation.compact(b)
+	case *journal.WaitOpened:
+		return s.waitOpened(b)
+	case *journal.WaitClosed:
+		return s.waitClosed(e.Time, b)
+	case *journal.ToolStarted:
+		return s.updateCall(b.Call, func(c *call) { s.callStarted(c, b) })
+	case *journal.ToolParked:
+		s.spend(e.Time, b.Duration, model.Usage{})
+		s.takeovers = 0
+		return s.updateCall(b.Call, func(c *call) { c.park(b) })
+	case *journal.ToolInterrupted:
+		s.spend(e.Time, b.Duration, model.Usage{})
+		return s.updateCall(b.Call, func(c *call) { c.interrupt(b.Message); c.failures++ })
+	case *journal.ToolFinished:
+		s.spend(e.Time, b.Duration, model.Usage{})
+		return s.updateCall(b.Call, func(c *call) { s.callFinished(c, b) })
+	default:
+		return errors.New("it is out of place")
+	}
+	return nil
+}
+
+func (s *State) start(e journal.Event, b *journal.RunStarted) {
+	// The run before may have stopped at a limit with calls still owed a result.
+	for s.round != nil && !b.TakesOver {
+		c := s.round.firstUnfinished()
+		s.callFinished(c, c.abandon())
+	}
+	if s.inputOverflowed() && !b.TakesOver {
+		s.undoRun()
+	}
+	s.useFirstModel()
+	before := s.run
+	s.run = run{
+		ID: e.Run, Seq: 1, Created: e.Time, Started: b,
+		instructions: b.Instructions, digest: b.Origin.Digest,
+		overrides: b.Limits, autoApprove: b.AutoApprove, inherited: s.conversation,
+	}
+	for _, name := range b.Ancestry.Doubted {
+		s.addDoubt(name, new(call))
+	}
+	if b.TakesOver {
+		s.takeOver(before)
+	} else {
+		s.conversation.addTask(b.Input)
+	}
+}
+
+func (s *State) resume(b *journal.RunResumed) {
+	s.Ended = nil
+	if s.round != nil {
+		for _, c := range s.round.calls {
+			if c.phase == running {
+				c.interrupt("the process that made the call died")
+			}
+			if b.Requested {
+				c.limit = ""
+			}
+		}
+	}
+	if !b.Requested {
+		s.takeovers++
+		return
+	}
+	s.takeovers = 0
+	s.useFirstModel()
+	s.overrides = b.Limits.Or(s.overrides)
+	s.autoApprove = s.autoApprove || b.AutoApprove
+	if s.answer != nil && s.answer.Stop != model.StopEnd {
+		s.answer = nil // it was cut, so ask again
+	}
+}
+
+// spend counts work that took d and ended at end.
+func (s *State) spend(end time.Time, d journal.Millis, u model.Usage) {
+	s.Usage = s.Usage.Add(u)
+	took := time.Duration(d)
+	if s.round != nil && len(s.round.calls) > 1 && !s.busyUntil.IsZero() {
+		took = max(0, min(took, end.Sub(s.busyUntil)))
+	}
+	s.Active += took
+	if d > 0 {
+		s.busyUntil = end
+	}
+}
+
+// Limits returns the limits in force.
+func (s *State) Limits(a *Agent) journal.Limits {
+	l := s.takenOver.deductFrom(s.overrides.Or(a.Limits))
+	l.Depth = cmp.Or(s.Started.Ancestry.MaxDepth, l.Depth)
+	if left := s.Started.Ancestry.TimeLeft; left > 0 && (l.Time == 0 || left < l.Time) {
+		l.Time = left
+	}
+	return l.Or(defaultLimits)
+}
+
+// BetweenTurns reports whether no call is owed a result. The tools may change only then.
+func (s *State) BetweenTurns() bool { return s.round == nil }

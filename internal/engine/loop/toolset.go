@@ -1,0 +1,133 @@
+package loop
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// defaultSearchToolsOver leaves room for the helpers under 128, the lowest cap of any provider.
+const defaultSearchToolsOver = 100
+
+// Toolset is the tools that an agent may call. A call of any other is refused.
+// It never changes, so all runs of the agent share one.
+type Toolset struct {
+	Specs []tool.Spec
+
+	names    []string
+	byName   map[string]*offer
+	all      toolList
+	searched bool     // too many to show
+	pinned   []string // members, which are shown all the same: a lead would not think to search for them
+	offered  *journal.ToolsOffered
+}
+
+type offer struct {
+	tool.Spec
+	member *Member
+}
+
+// toolList is tools as a model is sent them.
+type toolList struct {
+	tools []model.Tool
+	bytes int
+}
+
+func (l *toolList) add(name, description string, input json.RawMessage) {
+	l.tools = append(l.tools, model.Tool{Name: name, Description: description, Input: input})
+	l.bytes += len(name) + len(description) + len(input) + messageOverhead
+}
+
+// NewToolset picks from the available tools those that the agent allows, and adds its team's members.
+func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
+	ts := &Toolset{byName: map[string]*offer{}, Specs: []tool.Spec{}}
+	for _, spec := range Select(a.Allow, available) {
+		if spec.ReadOnly || !a.ReadOnly {
+			ts.add(spec, nil)
+		}
+	}
+	for i := range a.Members {
+		if m := &a.Members[i]; m.ID == a.Member {
+			ts.byName[m.Tool.Name] = &offer{m.Tool, m} // not shown, but a call of it meets the guard
+		} else {
+			ts.add(m.Tool, m)
+			ts.pinned = append(ts.pinned, m.Tool.Name)
+		}
+	}
+	ts.pinned = ts.pinned[:min(len(ts.pinned), maxPinnedMembers)]
+	over := a.SearchToolsOver
+	if over == 0 {
+		over = defaultSearchToolsOver
+	}
+	ts.searched = len(ts.Specs) > over
+
+	encoded, err := journal.Marshal(ts.Specs)
+	if err != nil {
+		return nil, err
+	}
+	ts.offered = &journal.ToolsOffered{Tools: encoded}
+	if len(ts.Specs) > 0 {
+		sum := sha256.Sum256(encoded)
+		ts.offered.Digest = ID(sum[:])
+	}
+	return ts, nil
+}
+
+func (ts *Toolset) add(spec tool.Spec, member *Member) {
+	if ts.byName[spec.Name] != nil {
+		return
+	}
+	if spec.Input = compactJSON(spec.Input); spec.Input == nil {
+		spec.Input = json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	spec.Output = compactJSON(spec.Output)
+	ts.Specs = append(ts.Specs, spec)
+	ts.names = append(ts.names, spec.Name)
+	ts.byName[spec.Name] = &offer{spec, member}
+	ts.all.add(spec.Name, spec.Description, spec.Input)
+}
+
+// Select returns the tools that any of the patterns allows, in their own order.
+// A bare name allows nothing if several servers have a tool of that name.
+func Select(patterns []string, available []tool.Spec) []tool.Spec {
+	allowed := make([]bool, len(available))
+	for _, pattern := range patterns {
+		var matches []int
+		for i, spec := range available {
+			if Match(pattern, spec.Name) {
+				matches = append(matches, i)
+			}
+		}
+		if len(matches) > 1 && !strings.ContainsAny(pattern, "*?[") {
+			matches = slices.DeleteFunc(matches, func(i int) bool { return available[i].Name != pattern })
+		}
+		for _, i := range matches {
+			allowed[i] = true
+		}
+	}
+	var selected []tool.Spec
+	for i, spec := range available {
+		if allowed[i] {
+			selected = append(selected, spec)
+		}
+	}
+	return selected
+}
+
+// Match reports whether a glob names a tool, by its full name or by its name on its server.
+func Match(pattern, name string) bool {
+	// A slash is an ordinary character in a tool's name.
+	pattern, name = strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00")
+	if ok, _ := path.Match(pattern, name); ok || pattern == name {
+		return true
+	}
+	_, bare, hasServer := strings.Cut(name, "__")
+	ok, _ := path.Match(pattern, bare)
+	return hasServer && ok && !strings.Contains(pattern, "__")
+}

@@ -1,0 +1,202 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/store"
+)
+
+// freshIntent is how old a tool.started may be when its call is made. Fencing stops a
+// process that lost its run from writing, but not from calling, so after a longer pause
+// (a freeze, a suspended laptop) it asks the store first.
+const freshIntent = 2 * time.Second
+
+// batch is what has been applied to the state but is not yet on disk, and what must wait for that.
+type batch struct {
+	store.Change
+	events   []journal.Event
+	calls    []loop.CallTool
+	children []*journal.WaitOpened
+}
+
+// record is the one way into the journal: it redacts an event, applies it, and adds it to the batch.
+func (x *execution) record(bodies ...journal.Body) error {
+	for _, body := range bodies {
+		seq := x.state.Seq + 1
+		if _, first := body.(*journal.RunStarted); first {
+			seq = 1
+		}
+		stored, event, err := x.r.encode(journal.Event{Run: x.row.ID, Seq: seq, Time: now().Add(time.Duration(x.r.ahead.Load())), Body: body})
+		if err != nil {
+			return err
+		}
+		if err := x.state.Apply(event); err != nil {
+			return err
+		}
+		x.batch.Events, x.batch.events = append(x.batch.Events, stored), append(x.batch.events, event)
+		if err := x.index(event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encode returns an event as it is stored, and as it will read back.
+func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
+	data, err := journal.Marshal(e.Body)
+	if err != nil {
+		return store.Event{}, e, fmt.Errorf("encoding %s: %w", e.Body.Type(), err)
+	}
+	data, changed := r.Redactor.JSON(data)
+	stored := store.Event{Seq: e.Seq, Time: e.Time, Type: e.Body.Type(), Data: data}
+	if changed || bytes.Contains(data, []byte(`\ufffd`)) { // which is how broken UTF-8 is encoded
+		e, err = journal.Decode(e.Run, stored)
+	}
+	return stored, e, err
+}
+
+// index keeps what the store knows about the run in step with an event.
+func (x *execution) index(e journal.Event) error {
+	switch b := e.Body.(type) {
+	case *journal.ModelReplied:
+		x.batch.Spent = x.batch.Spent.Add(b.Usage)
+	case *journal.ModelLent:
+		x.batch.Spent = x.batch.Spent.Add(b.Usage)
+	case *journal.ToolFinished:
+		x.stale = x.stale || x.state.BetweenTurns()
+	case *journal.WaitClosed:
+		x.batch.Close = append(x.batch.Close, b.ID)
+	case *journal.WaitOpened:
+		if b.Kind == journal.Child {
+			x.batch.children = append(x.batch.children, b)
+		}
+		data, err := journal.Marshal(x.waitOf(e.Time, b))
+		x.batch.Open = append(x.batch.Open, store.Wait{ID: b.ID, Kind: string(b.Kind), Role: b.Role, Data: data, Opened: e.Time})
+		return err
+	case *journal.RunEnded:
+		if report := x.state.Report(x.world.Agent); report != nil && x.row.Parent != "" {
+			data, err := journal.Marshal(report)
+			x.batch.Answers = append(x.batch.Answers, store.Answer{Wait: report.ID, Data: data})
+			return err
+		}
+	}
+	return nil
+}
+
+// commit stores the batch and leaves the run in the given state. Then it starts what waited for that.
+func (x *execution) commit(ctx context.Context, state store.State) error {
+	began := time.Now()
+	if len(x.batch.Events) > 0 || state != store.Running {
+		change := x.change(state)
+		if err := x.r.patiently(ctx, func() error { return x.writer.Append(ctx, change) }); err != nil {
+			return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
+		}
+	}
+	calls, children := x.batch.calls, x.batch.children
+	x.committed()
+	if x.released = state != store.Running; x.released {
+		return x.release(ctx, state)
+	}
+	// Round(0) compares by the wall clock, which goes on while a machine sleeps.
+	if len(calls)+len(children) > 0 && max(time.Since(began), time.Since(began.Round(0))) > freshIntent {
+		if _, err := x.writer.Inbox(ctx); err != nil {
+			return err
+		}
+	}
+	for _, call := range calls {
+		x.callTool(call)
+	}
+	for _, wait := range children {
+		if x.state.Wait(wait.ID) == nil {
+			continue
+		}
+		if err := x.startChild(ctx, wait); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *execution) release(ctx context.Context, state store.State) error {
+	switch {
+	case state == store.Parked:
+		x.r.parked.put(x.state)
+	case state == store.Ended && x.state.Ended.Status == journal.Failed && x.state.Children > 0:
+		return x.r.Store.Cancel(ctx, x.row.ID) // nobody is left to hear from its children
+	}
+	return nil
+}
+
+func (x *execution) change(state store.State) store.Change {
+	c := x.batch.Change
+	c.State, c.Status = state, string(x.status(state))
+	c.Turns, c.ToolCalls = x.state.Turns, x.state.ToolCalls
+	if state == store.Parked {
+		c.WakeAt = x.nextDeadline()
+	}
+	// The summary changes rarely, and not in an ordinary turn.
+	if state != store.Running || x.state.Seq == 1 || len(x.batch.children) > 0 {
+		c.Summary = x.summary()
+	}
+	if x.r.Notify {
+		c.Records = x.notices()
+	}
+	return c
+}
+
+// status is the run's own. Result adds what its descendants are doing.
+func (x *execution) status(state store.State) journal.Status {
+	switch waits := x.state.Waits(); {
+	case state == store.Ended:
+		return x.state.Ended.Status
+	case state == store.Ready:
+		return journal.Queued
+	case slices.ContainsFunc(waits, func(w *journal.WaitOpened) bool { return w.Kind.Owed() && (w.Held || state == store.Parked) }):
+		return journal.Waiting
+	case slices.ContainsFunc(waits, func(w *journal.WaitOpened) bool { return w.Kind == journal.Retry && !shortRetry(w) }):
+		return journal.RetryRequired
+	}
+	return journal.Running
+}
+
+// committed tells those who may hear of an event only once it is on disk.
+func (x *execution) committed() {
+	for _, e := range x.batch.events {
+		x.r.observers.event(x.row.Root, e)
+		if closed, ok := e.Body.(*journal.WaitClosed); ok {
+			for _, call := range x.calls {
+				call.deliver(closed)
+			}
+		}
+	}
+	x.batch = batch{}
+}
+
+// patiently retries a store that is briefly away, since giving the run up would turn
+// the calls in flight into unknown outcomes.
+func (r *Runner) patiently(ctx context.Context, try func() error) error {
+	began := time.Now()
+	for {
+		err := try()
+		if err == nil || errors.Is(err, store.ErrLost) || time.Since(began) >= r.Patience || !sleep(ctx, time.Second/2) {
+			return err
+		}
+	}
+}
+
+// sleep reports whether d passed before ctx was done.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

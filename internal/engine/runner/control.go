@@ -1,0 +1,174 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/store"
+)
+
+// Resumption changes a run as it is resumed.
+type Resumption struct {
+	Limits      journal.Limits
+	AutoApprove bool
+}
+
+// Resume queues whatever has stalled in a run's tree, for a worker or Drive to take, and
+// returns the ID of the tree's top-level run. It fails with store.ErrOwned if that is
+// being worked on, and with ErrFinished if it has ended for good.
+func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string, error) {
+	row, err := r.Get(ctx, id)
+	if err == nil && row.Parent != "" {
+		if with.Limits != (journal.Limits{}) {
+			return row.Root, explain(ErrInvalid, "run %s is a child, whose own limits come from the pack: to change its team's, resume run %s", id, row.Root)
+		}
+		row, err = r.Get(ctx, row.Root)
+	}
+	if err != nil {
+		return "", err
+	}
+	if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
+		return row.ID, explain(ErrFinished, "run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
+	}
+	agent, err := r.agent(row.Agent)
+	if err == nil {
+		err = agent.CheckCostLimit(with.Limits.Cost)
+	}
+	if err != nil {
+		return row.ID, err
+	}
+	tree, err := r.subtree(ctx, row)
+	if err != nil {
+		return row.ID, err
+	}
+	for _, run := range tree {
+		request := &journal.RunResumed{Requested: true, AutoApprove: with.AutoApprove}
+		if run.ID == row.ID {
+			request.Limits = with.Limits
+		}
+		if err := r.requeue(ctx, run, request); err != nil && (run.ID == row.ID || !errors.Is(err, store.ErrOwned)) {
+			return row.ID, err
+		}
+	}
+	return row.ID, nil
+}
+
+func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.RunResumed) error {
+	stalled := run.State == store.Running || run.Status == string(journal.RetryRequired) || run.State == store.Ended && run.Parent == ""
+	changes := run.State != store.Ended && (request.AutoApprove || request.Limits != journal.Limits{})
+	if !stalled && !changes {
+		return nil
+	}
+	x, err := r.claim(ctx, run.ID, request)
+	switch {
+	case errors.Is(err, store.ErrOwned):
+		return explain(err, "run %s is being worked on by another process", run.ID)
+	case errors.Is(err, store.ErrThread):
+		return explain(err, "run %s cannot be resumed, because its thread %q has gone on without it", run.ID, run.Thread)
+	case err != nil || x.released:
+		return err
+	}
+	defer x.writer.Abandon()
+	return x.handBack(ctx)
+}
+
+// Cancel stops a run and its descendants, and returns once they have stopped.
+// It needs no agent, and does nothing to a run that has ended, unless that needs a retry.
+func (r *Runner) Cancel(ctx context.Context, id string) (*Result, error) {
+	if err := r.askToStop(ctx, id); err != nil {
+		return nil, err
+	}
+	return r.follow(ctx, id, nil, helping)
+}
+
+// askToStop is Store.Cancel that also reaches the runs which need a retry. The store passes
+// over what has ended, so those are held meanwhile, and then left for anyone to wind down.
+func (r *Runner) askToStop(ctx context.Context, id string) error {
+	row, err := r.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	tree, err := r.subtree(ctx, row)
+	if err != nil {
+		return err
+	}
+	for _, run := range tree {
+		if !awaitsRetry(run) {
+			continue
+		}
+		if writer, err := r.Store.Claim(ctx, run.ID, func() {}); err == nil {
+			defer writer.Abandon()
+		} else if !beatenToIt(err) {
+			return err
+		}
+	}
+	return r.Store.Cancel(ctx, id)
+}
+
+// awaitsRetry reports whether a run has ended in a way that leaves it unfinished.
+func awaitsRetry(run store.Run) bool {
+	return run.State == store.Ended && run.Status == string(journal.RetryRequired)
+}
+
+// Prunable returns the top-level runs that finished before the given time, in the order
+// in which to delete them. A thread goes whole or not at all, since each of its runs
+// reads those before it. A fork that stays keeps its original, whose thread and children it reads.
+func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
+	var prunable []store.Run
+	kept, forked := map[[3]string]bool{}, map[string]bool{}
+	filter := store.Filter{Pack: r.Pack, TopLevel: true, Limit: 1000}
+	for {
+		page, err := r.Store.List(ctx, filter)
+		if err != nil || len(page) == 0 {
+			return slices.DeleteFunc(prunable, func(run store.Run) bool { return kept[threadOf(run)] }), err
+		}
+		for _, run := range page {
+			// A run that needs a retry is unfinished, unless its thread has gone on without it.
+			_, followed := kept[threadOf(run)]
+			finished := run.State == store.Ended && (followed || !awaitsRetry(run))
+			old := finished && run.Updated.Before(before) && !forked[run.ID]
+			if id := summaryOf(run).Original; id != "" && !old { // a fork is listed before its original
+				original, err := r.Store.Get(ctx, id)
+				if ignore(err, store.ErrNotFound) != nil {
+					return nil, err
+				}
+				forked[original.Root] = true
+			}
+			if run.Thread != "" {
+				kept[threadOf(run)] = kept[threadOf(run)] || !old
+			}
+			if run.Summary = nil; old {
+				prunable = append(prunable, run)
+			}
+		}
+		filter.Before = page[len(page)-1].ID
+	}
+}
+
+func threadOf(run store.Run) [3]string { return [3]string{run.Pack, run.Owner, run.Thread} }
+
+// ScopeOf returns the tool.Call.Scope of a top-level run.
+func ScopeOf(run store.Run) string {
+	if run.Thread == "" {
+		return run.ID
+	}
+	return HashID(run.Pack, run.Owner, run.Thread)
+}
+
+// Delete removes a run that Prunable returned. It fails with store.ErrOwned if the run
+// has been resumed since, or its thread has gone on.
+func (r *Runner) Delete(ctx context.Context, run store.Run) error {
+	if run.Thread != "" {
+		latest, err := r.Store.List(ctx, store.Filter{Pack: run.Pack, Owner: &run.Owner, Thread: run.Thread, Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(latest) > 0 && latest[0].ID != run.ID {
+			return store.ErrOwned
+		}
+	}
+	return r.Store.Delete(ctx, run.ID)
+}

@@ -1,0 +1,198 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+var (
+	errTimeLimit = errors.New("the run reached its time limit")
+	errCancelled = errors.New("the run was cancelled")
+	errRunOver   = errors.New("the run has moved on")
+	errDisowned  = errors.New("a run above it has ended for good")
+)
+
+// launch runs an effect on the goroutine of an earlier one, if that is free: growing a new
+// stack for each takes 7% of a turn's CPU.
+func (x *execution) launch(effect func()) {
+	select {
+	case x.reuse <- effect:
+	default:
+		go func() {
+			for {
+				effect()
+				select {
+				case effect = <-x.reuse:
+				case <-x.over:
+					return
+				}
+			}
+		}()
+	}
+}
+
+// post has the execution's goroutine call handle, and reports whether it will.
+func (x *execution) post(handle func() error) bool {
+	select {
+	case x.outcomes <- handle:
+		return true
+	case <-x.over:
+		return false
+	}
+}
+
+type runKey struct{}
+
+// RunOf returns the ID of the run that has called a model or a tool with ctx.
+func RunOf(ctx context.Context) string {
+	id, _ := ctx.Value(runKey{}).(string)
+	return id
+}
+
+// took returns the time that counts for an effect which has just returned.
+func (x *execution) took(call string, measured journal.Millis) journal.Millis {
+	if x.r.Took == nil {
+		return measured
+	}
+	given := x.r.Took(x.row.ID, call)
+	x.r.ahead.Add(int64(given))
+	return given
+}
+
+// guarded keeps a fault in a model or tool from taking the process with it.
+func guarded[T any](call func() (*T, error)) (result *T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			result, err = nil, fmt.Errorf("panic: %v", p)
+		}
+	}()
+	if result, err = call(); result == nil && err == nil {
+		err = errors.New("it returned neither a result nor an error")
+	}
+	return result, err
+}
+
+// look reads what may have changed between turns: the tools, and the ancestors' budgets.
+func (x *execution) look() {
+	x.busy, x.stale = true, false
+	ancestors := x.state.Started.Ancestry.Runs
+	x.launch(func() {
+		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
+		budgets, err := x.r.budgets(x.effects, ancestors)
+		x.post(func() error {
+			x.busy, x.world.Tools, x.world.Budgets = false, tools, budgets
+			switch {
+			case x.world.Cancel:
+				return nil
+			case errors.Is(err, errDisowned):
+				if err := x.r.Store.Cancel(x.effects, x.row.ID); err != nil {
+					return err
+				}
+				return x.collect(x.effects)
+			case toolsErr != nil:
+				return x.stall(x.effects, "tools_unavailable", toolsErr)
+			}
+			return err
+		})
+	})
+}
+
+func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, error) {
+	var budgets []loop.Budget
+	for _, id := range runs {
+		row, err := r.Store.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		// A crash, or a parent that had lost its lease, can leave a child behind.
+		if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
+			return nil, errDisowned
+		}
+		budgets = append(budgets, loop.Budget{Limits: summaryOf(row).Limits, Used: row.Usage})
+	}
+	return budgets, nil
+}
+
+func (x *execution) askModel(ask loop.AskModel) {
+	x.busy = true
+	if x.scratch[ask.Model] == nil {
+		x.scratch[ask.Model] = new(any)
+	}
+	ask.Request.Scratch = x.scratch[ask.Model]
+	after := x.state.Seq
+	relay := x.relay(after)
+	ask.Request.OnDelta = relay.Write
+	x.launch(func() {
+		began := time.Now()
+		ctx := x.effects
+		if ask.Timeout > 0 {
+			var stop context.CancelFunc
+			ctx, stop = context.WithTimeoutCause(ctx, ask.Timeout, errTimeLimit)
+			defer stop()
+		}
+		reply, err := guarded(func() (*model.Reply, error) { return x.agent.models[ask.Model].Complete(ctx, ask.Request) })
+		took := journal.Since(began)
+		relay.Flush()
+		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		x.post(func() error {
+			x.busy = false
+			if err != nil && x.world.Cancel {
+				return nil
+			}
+			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took)))
+		})
+	})
+}
+
+func (x *execution) callTool(action loop.CallTool) {
+	ctx, stop := context.WithCancelCause(x.effects)
+	call := &openCall{x: x, id: action.Started.Call, after: x.state.Seq}
+	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
+	x.calls[call.id], action.Call.Host = call, call
+	x.launch(func() {
+		defer stop(nil)
+		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
+		took := call.clock.stop()
+		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
+			err = context.Cause(ctx)
+		}
+		x.post(func() error {
+			delete(x.calls, call.id)
+			call.hangUp()
+			return x.record(x.state.ToolReturned(&x.world, call.id, result, err, x.took(call.id, took))...)
+		})
+	})
+}
+
+// farewellTime bounds telling a server that its task is no longer wanted.
+const farewellTime = 10 * time.Second
+
+// cancelEffects stops what is in flight, and does its best to stop the remote tasks of parked calls.
+func (x *execution) cancelEffects(ctx context.Context) {
+	if x.abort != nil {
+		x.abort(errCancelled)
+	}
+	calls := x.state.Cancellations()
+	if len(calls) == 0 || x.agent == nil {
+		return
+	}
+	ctx, stop := context.WithTimeout(ctx, farewellTime)
+	defer stop()
+	if _, err := x.r.Toolset(ctx, x.agent); err != nil {
+		return
+	}
+	for _, call := range calls {
+		_, _ = guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, call) }) // the run ends either way
+	}
+}

@@ -1,0 +1,294 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// execution is one process's turn at a run, from its claim until it parks or ends.
+// One goroutine owns it. Effects run on others, and hand back what to do with their outcome.
+type execution struct {
+	r      *Runner
+	row    store.Run
+	writer store.Writer
+	state  *loop.State
+	agent  *Agent
+	world  loop.World
+	batch  batch
+
+	wake     chan struct{}
+	outcomes chan func() error
+	reuse    chan func() // read by the goroutines whose effect has returned
+	over     chan struct{}
+	spawned  func() // told of each child run that it creates
+
+	effects  context.Context
+	abort    context.CancelCauseFunc
+	calls    map[string]*openCall // in flight, by ID
+	busy     bool                 // an effect is in flight during which the loop must not be asked
+	stale    bool                 // the tools and budgets are to be read again
+	released bool
+	scratch  map[int]*any // by model
+}
+
+func (r *Runner) newExecution() *execution {
+	return &execution{
+		r: r, stale: true, spawned: func() {},
+		wake: make(chan struct{}, 1), outcomes: make(chan func() error), reuse: make(chan func()), over: make(chan struct{}),
+		calls: map[string]*openCall{}, scratch: map[int]*any{},
+	}
+}
+
+func (x *execution) notify() { signal(x.wake) }
+
+func (x *execution) use(agent *Agent) {
+	x.agent, x.world.Agent, x.world.Down = agent, agent.policy(), agent.Down
+}
+
+// claim takes a run and brings it to where the loop can go on. The execution that it
+// returns has already released the run if that could go no further.
+func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResumed) (x *execution, err error) {
+	x = r.newExecution()
+	if x.writer, err = r.Store.Claim(ctx, id, x.notify); err != nil {
+		return nil, err
+	}
+	x.row = x.writer.Run()
+	if err = x.restore(ctx, request); err != nil {
+		if errors.Is(err, journal.ErrUnknownType) {
+			sleep(ctx, time.Second) // or a worker would spin on it until a newer one takes it
+		}
+		x.writer.Abandon()
+		return nil, err
+	}
+	return x, nil
+}
+
+func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (err error) {
+	var damage *damageError
+	x.state, err = x.r.load(ctx, x.row)
+	if errors.As(err, &damage) || errors.Is(err, journal.ErrUnknownType) && x.row.Cancel {
+		return x.failDamaged(ctx, err)
+	} else if err != nil {
+		return err
+	}
+
+	switch end := x.state.Ended; {
+	case end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel):
+		return x.commit(ctx, store.Ended)
+	case request != nil:
+		err = x.record(request)
+	case x.row.Orphaned || end != nil:
+		err = x.record(&journal.RunResumed{Requested: end != nil}) // one that has ended is here to be cancelled
+	}
+	if err != nil {
+		return err
+	}
+
+	agent, err := x.r.agent(x.row.Agent)
+	if err == nil {
+		x.use(agent)
+	} else if !x.row.Cancel {
+		return x.stall(ctx, "agent_unavailable", err)
+	}
+	for _, wait := range x.state.Waits() {
+		switch {
+		case wait.Kind == journal.Retry && request != nil:
+			if err := x.record(&journal.WaitClosed{ID: wait.ID, Decision: journal.Withdrawn}); err != nil {
+				return err
+			}
+		case wait.Kind == journal.Child && (x.row.Orphaned || request != nil) && !x.row.Cancel:
+			x.batch.children = append(x.batch.children, wait) // it may have died before creating them
+		}
+	}
+	return x.collect(ctx)
+}
+
+func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }
+
+// stall ends a run that lacks something which a person can supply, so that it can be resumed.
+func (x *execution) stall(ctx context.Context, code string, cause error) error {
+	end := &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: code, Message: cause.Error()}}
+	if x.state.Turns == 0 && x.agent != nil {
+		end.Status = journal.Failed // there is no work to save
+	}
+	if err := x.record(end); err != nil {
+		return err
+	}
+	return x.commit(ctx, store.Ended)
+}
+
+// carry works on the run until it parks, ends or is handed back. After an error the run
+// is as a crash would leave it.
+func (x *execution) carry(ctx context.Context) (err error) {
+	x.effects, x.abort = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID))
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("run %s: internal error: %v", x.row.ID, p)
+		}
+		x.abort(tool.ErrLeaving)
+		close(x.over)
+		x.writer.Abandon()
+	}()
+	for err == nil && !x.released {
+		if !x.busy {
+			err = x.advance(ctx)
+		}
+		if err == nil && !x.released {
+			err = x.await(ctx)
+		}
+	}
+	return err
+}
+
+// advance does what the loop says, until it must wait for something.
+func (x *execution) advance(ctx context.Context) error {
+	for {
+		if x.stale && !x.world.Cancel && x.state.Ended == nil {
+			return x.unlessDraining(ctx, x.look)
+		}
+		x.world.Now = now()
+		switch action := x.state.Next(&x.world).(type) {
+		case loop.Record:
+			if err := x.record(action.Body); err != nil {
+				return err
+			}
+		case loop.CallTool:
+			if x.r.isDraining() {
+				return x.handBack(ctx)
+			}
+			x.batch.calls = append(x.batch.calls, action)
+			if err := x.record(action.Started); err != nil {
+				return err
+			}
+		case loop.AskModel:
+			return x.unlessDraining(ctx, func() { x.askModel(action) })
+		case loop.Idle:
+			return x.rest(ctx)
+		case loop.Done:
+			return x.commit(ctx, store.Ended)
+		}
+	}
+}
+
+func (x *execution) unlessDraining(ctx context.Context, effect func()) error {
+	if x.r.isDraining() {
+		return x.handBack(ctx)
+	}
+	err := x.commit(ctx, store.Running)
+	if err == nil {
+		effect()
+	}
+	return err
+}
+
+// handBack leaves the run for another process, once its calls have returned.
+func (x *execution) handBack(ctx context.Context) error {
+	if err := x.commit(ctx, store.Running); err != nil || len(x.calls) > 0 {
+		return err
+	}
+	return x.commit(ctx, store.Ready)
+}
+
+// rest parks the run, unless a call is open or a retry is moments away.
+func (x *execution) rest(ctx context.Context) error {
+	holding := len(x.calls) > 0 || len(x.batch.calls) > 0 ||
+		!x.r.isDraining() && slices.ContainsFunc(x.state.Waits(), shortRetry)
+	if holding || len(x.batch.children) > 0 {
+		if err := x.commit(ctx, store.Running); err != nil || holding {
+			return err
+		}
+	}
+	return x.commit(ctx, store.Parked)
+}
+
+func shortRetry(w *journal.WaitOpened) bool {
+	return w.Kind == journal.Retry && time.Until(w.Deadline) <= loop.ShortRetry
+}
+
+// await blocks until there is news.
+func (x *execution) await(ctx context.Context) error {
+	var due <-chan time.Time
+	if deadline := x.nextDeadline(); !deadline.IsZero() {
+		due = time.After(time.Until(deadline))
+	}
+	var draining <-chan struct{}
+	if !x.busy && len(x.calls) == 0 {
+		draining = x.r.draining
+	}
+	select {
+	case handle := <-x.outcomes:
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return handle()
+	case <-x.wake:
+		return x.collect(ctx)
+	case <-due:
+		return x.collect(ctx)
+	case <-draining:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (x *execution) nextDeadline() (next time.Time) {
+	for _, w := range x.state.Waits() {
+		if !w.Deadline.IsZero() && (next.IsZero() || w.Deadline.Before(next)) {
+			next = w.Deadline
+		}
+	}
+	return next
+}
+
+// collect journals what has come for the run: deadlines, answers and a request to stop.
+func (x *execution) collect(ctx context.Context) error {
+	for _, w := range x.state.Waits() {
+		if w.Deadline.IsZero() || time.Now().Before(w.Deadline) {
+			continue
+		}
+		var err error
+		if expired := (&journal.WaitClosed{ID: w.ID, Decision: journal.Expired}); answerable(w.Kind) {
+			// Through the store, so that an answer given just in time stands.
+			err = ignore(x.r.answer(ctx, expired), store.ErrAnswered)
+		} else {
+			err = x.record(expired)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	var inbox store.Inbox
+	err := x.r.patiently(ctx, func() (err error) { inbox, err = x.writer.Inbox(ctx); return err })
+	if err != nil {
+		return err
+	}
+	for _, a := range inbox.Answers {
+		answer := &journal.WaitClosed{}
+		if json.Unmarshal(a.Data, answer) != nil {
+			answer = &journal.WaitClosed{Decision: journal.Deny, Note: "the stored answer is damaged"}
+		}
+		answer.ID = a.Wait
+		if err := x.record(x.state.Answered(&x.world, answer)...); err != nil {
+			return err
+		}
+	}
+	if inbox.Cancel && !x.world.Cancel {
+		x.world.Cancel = true
+		x.cancelEffects(ctx)
+	}
+	return nil
+}
+
+// answerable reports whether anything but the clock closes a wait.
+func answerable(k journal.WaitKind) bool { return k != journal.Retry && k != journal.Task }

@@ -1,0 +1,177 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// Forking says where a fork leaves its original, and what it changes.
+type Forking struct {
+	ID    string       // of the fork
+	At    int64        // the Seq of the last event that it keeps
+	Input []model.Part // if set, replaces the original's, but for its attachments
+	Ask   []string     // tools to ask about, beside those that Fork finds
+	// OtherModel says that the point of the fork is to hear another model.
+	OtherModel bool
+	Resumption
+}
+
+// Fork stores a new top-level run, on no thread, that has the history of another up to
+// an event, for a worker or Drive to take. It returns the tools that the fork asks about
+// whatever its rules say: those that the original wrote with from there on.
+//
+// A call that had no result by then starts again, from before its approval. The history
+// counts towards the fork's limits, but not towards its usage, which was paid once.
+func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, err error) {
+	var events []journal.Event
+	if err := r.Events(ctx, id, 0, func(e journal.Event) error { events = append(events, e); return nil }); err != nil {
+		return nil, err
+	}
+	if f.At < 1 || f.At > int64(len(events)) {
+		return nil, explain(ErrInvalid, "run %s has events 1 to %d, and no event %d", id, len(events), f.At)
+	}
+	started, err := r.Started(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if started.TakesOver {
+		return nil, explain(ErrInvalid, "run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
+	}
+	if last := answerOf(events); (f.Input != nil || f.OtherModel) && last > 0 && f.At >= last {
+		return nil, explain(ErrInvalid, "event %d is the answer of run %s, so a fork at %d would only repeat it: fork at %d for another answer, or at 1 to start over", last, id, f.At, last-1)
+	}
+	kept, left := split(events[1:], f.At)
+	if ask, err = r.wrote(ctx, kept, left); err != nil {
+		return nil, err
+	}
+	// What the original was warned of happened too.
+	ask = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ask, f.Ask, started.Fork.Ask))))
+
+	started.Fork = journal.Fork{Run: id, Seq: f.At, Ask: ask}
+	started.Scope, started.Thread, started.AutoApprove, started.HasCaller = f.ID, "", false, false
+	started.Ancestry.Runs, started.Ancestry.TimeLeft, started.Traceparent = nil, 0, ""
+	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
+	if f.Input != nil {
+		typed := func(p model.Part) bool { return p.Type == model.TextPart && p.Name == "" }
+		started.Input = slices.Concat(f.Input, slices.DeleteFunc(started.Input, typed))
+	}
+	resumed := &journal.RunResumed{Requested: true, Limits: f.Limits, AutoApprove: f.AutoApprove}
+	return ask, r.createFork(ctx, f, started, append(kept, resumed))
+}
+
+func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.RunStarted, history []journal.Body) error {
+	agent, err := r.agent(started.Agent)
+	if err != nil {
+		return err
+	}
+	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits}); err != nil {
+		return err
+	}
+	x := r.newExecution()
+	x.row, x.state = store.Run{ID: f.ID, Root: f.ID, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner}, new(loop.State)
+	x.use(agent)
+	if err := r.foldThread(ctx, x.state, started.Previous); err != nil {
+		return err
+	}
+	if err := x.record(append([]journal.Body{started}, history...)...); err != nil {
+		return err
+	}
+	// The history's waits, children and spending remain the original's.
+	x.batch = batch{Change: store.Change{Events: x.batch.Events}}
+	change := x.change(store.Ready)
+	change.Summary = x.summary()
+	_, err = r.Store.Create(ctx, x.row, change, x.notify)
+	return err
+}
+
+// answerOf returns the Seq of the reply that a run completed with, or zero.
+func answerOf(events []journal.Event) int64 {
+	if end, ok := events[len(events)-1].Body.(*journal.RunEnded); ok && end.Status == journal.Completed {
+		for _, e := range slices.Backward(events) {
+			if _, ok := e.Body.(*journal.ModelReplied); ok {
+				return e.Seq
+			}
+		}
+	}
+	return 0
+}
+
+// split parts a journal into what a fork keeps, which leaves nothing in progress, and the rest.
+func split(events []journal.Event, at int64) (kept, left []journal.Body) {
+	over := map[string]bool{} // calls and waits, by ID
+	for _, e := range events {
+		switch b := e.Body.(type) {
+		case *journal.ToolFinished:
+			over[b.Call] = e.Seq <= at
+		case *journal.WaitClosed:
+			over[b.ID] = e.Seq <= at
+		}
+	}
+	for _, e := range events {
+		keep := e.Seq <= at
+		switch b := e.Body.(type) {
+		case *journal.RunEnded:
+			keep = false
+		case *journal.RunResumed:
+			b.AutoApprove = false
+		case *journal.ToolStarted:
+			keep = over[b.Call]
+		case *journal.ToolParked:
+			keep = over[b.Call]
+		case *journal.ToolInterrupted:
+			keep = over[b.Call]
+		case *journal.ModelLent:
+			keep = over[b.Call]
+		case *journal.WaitOpened:
+			keep = over[b.ID] && (b.Call == "" || over[b.Call])
+			over[b.ID] = keep
+		case *journal.WaitClosed:
+			keep = over[b.ID]
+		}
+		if keep {
+			kept = append(kept, e.Body)
+		} else {
+			left = append(left, e.Body)
+		}
+	}
+	return kept, left
+}
+
+// wrote returns the tools that may have written in what a fork leaves, or in the children
+// that it started. Idempotent ones count, since they may deduplicate by the call's key.
+func (r *Runner) wrote(ctx context.Context, kept, left []journal.Body) ([]string, error) {
+	var called []string
+	harmless := map[string]bool{}
+	bodies := slices.Concat(kept, left)
+	for i := 0; i < len(bodies); i++ {
+		var err error
+		switch b := bodies[i].(type) {
+		case *journal.ToolsOffered:
+			var specs []tool.Spec
+			err = json.Unmarshal(b.Tools, &specs)
+			for _, spec := range specs {
+				harmless[spec.Name] = spec.ReadOnly || harmless[spec.Name]
+			}
+		case *journal.ToolStarted:
+			if i >= len(kept) {
+				called = append(called, b.Tool)
+			}
+		case *journal.WaitOpened:
+			if i >= len(kept) && b.Kind == journal.Child {
+				harmless[b.Tool] = true
+				err = r.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
+			}
+		}
+		if ignore(err, store.ErrNotFound) != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(called, func(name string) bool { return harmless[name] }), nil
+}

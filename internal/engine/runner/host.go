@@ -1,0 +1,175 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+// openCall is a tool call in flight, and the tool.Host through which it reaches its run.
+type openCall struct {
+	x     *execution
+	id    string
+	after int64 // the Seq of the latest event when it began
+	clock stopwatch
+	// askers holds who is blocked in Ask, by wait. Only the execution's goroutine touches it.
+	askers map[string]chan tool.Answer
+}
+
+// inRun calls do on the execution's goroutine, unless the call has returned meanwhile.
+func (c *openCall) inRun(do func() error) error {
+	done := make(chan error, 1)
+	posted := c.x.post(func() error {
+		if c.x.calls[c.id] != c {
+			done <- errRunOver
+			return nil
+		}
+		err := do()
+		done <- err
+		return err
+	})
+	if !posted {
+		return errRunOver
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-c.x.over: // an execution that is halted drops what it was handed
+		return errRunOver
+	}
+}
+
+// Ask implements tool.Host.
+func (c *openCall) Ask(ctx context.Context, q tool.Question) (tool.Answer, error) {
+	defer c.clock.pause()()
+	var id string
+	answers := make(chan tool.Answer, 1)
+	err := c.inRun(func() error {
+		opened := c.x.state.Ask(c.id, q)
+		if id = opened.ID; c.askers == nil {
+			c.askers = map[string]chan tool.Answer{}
+		}
+		c.askers[id] = answers
+		return c.x.record(opened)
+	})
+	if err != nil {
+		return tool.Answer{}, err
+	}
+	select {
+	case answer := <-answers:
+		return answer, nil
+	case <-c.x.over:
+		return tool.Answer{}, errRunOver
+	case <-ctx.Done():
+		return tool.Answer{}, errors.Join(ctx.Err(), c.inRun(func() error {
+			return c.x.record(c.x.state.Answered(&c.x.world, &journal.WaitClosed{ID: id, Decision: journal.Withdrawn})...)
+		}))
+	}
+}
+
+func (c *openCall) deliver(closed *journal.WaitClosed) {
+	if asker, ok := c.askers[closed.ID]; ok {
+		asker <- loop.AnswerOf(closed)
+		delete(c.askers, closed.ID)
+	}
+}
+
+// hangUp frees those still asking when the call returns.
+func (c *openCall) hangUp() {
+	for id := range c.askers {
+		c.deliver(&journal.WaitClosed{ID: id, Decision: journal.Withdrawn})
+	}
+}
+
+// Complete implements tool.Host.
+func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	x := c.x
+	var lent model.Model
+	var limit string
+	err := c.inRun(func() error {
+		lent, limit = x.agent.models[x.state.CurrentModel(x.world.Agent)], x.state.Exhausted(&x.world)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if limit != "" {
+		return nil, fmt.Errorf("the run has reached its limit on %s", limit)
+	}
+
+	clean := *req
+	clean.Instructions = x.r.Redactor.String(req.Instructions)
+	if clean.Messages, err = redacted(x.r.Redactor, req.Messages); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	reply, err := guarded(func() (*model.Reply, error) { return lent.Complete(ctx, &clean) })
+	if err != nil {
+		return nil, errors.New(x.r.Redactor.String(err.Error()))
+	}
+	info := lent.Info()
+	event := &journal.ModelLent{Call: c.id, Model: info.Name, Reply: loop.Tidy(*reply, info.Price), Duration: journal.Since(began)}
+	if n := len(clean.Messages); n > 0 {
+		event.Prompt = model.TextOf(clean.Messages[n-1].Parts)
+	}
+	return &event.Reply, c.inRun(func() error { return x.record(event) })
+}
+
+// Progress implements tool.Host.
+func (c *openCall) Progress(message string) {
+	c.x.r.observers.delta(c.x.row.Root, Delta{Run: c.x.row.ID, Call: c.id, Text: c.x.r.Redactor.String(message), After: c.after})
+}
+
+// stopwatch times a call, leaving out the time that it waits for a person.
+type stopwatch struct {
+	mu     sync.Mutex
+	since  time.Time
+	total  time.Duration
+	pauses int
+	limit  time.Duration
+	alarm  *time.Timer
+}
+
+func (s *stopwatch) start(limit time.Duration, ring func()) {
+	s.since, s.limit = time.Now(), limit
+	if limit > 0 {
+		s.alarm = time.AfterFunc(limit, ring)
+	}
+}
+
+func (s *stopwatch) pause() (resume func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pauses++; s.pauses == 1 {
+		s.total += time.Since(s.since)
+		if s.alarm != nil {
+			s.alarm.Stop()
+		}
+	}
+	return s.resume
+}
+
+func (s *stopwatch) resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pauses--; s.pauses == 0 {
+		s.since = time.Now()
+		if s.alarm != nil {
+			s.alarm.Reset(s.limit - s.total)
+		}
+	}
+}
+
+func (s *stopwatch) stop() journal.Millis {
+	s.pause()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return journal.Millis(s.total.Truncate(time.Microsecond))
+}

@@ -1,0 +1,48 @@
+package runner
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/store"
+)
+
+// Notice says that a run waits for a person or needs a retry, or that a top-level run has ended.
+// It is stored with the event that it tells of, so no crash can lose it.
+type Notice struct {
+	ID    string    `json:"id"`
+	Type  string    `json:"type"` // "run.waiting" or "run.ended"
+	Time  time.Time `json:"time"`
+	Run   string    `json:"run"` // the top-level run
+	Agent string    `json:"agent"`
+
+	*journal.RunEnded
+	Status  journal.Status `json:"status"`
+	Waiting []Wait         `json:"waiting,omitempty"`
+}
+
+// NoticeScope is the scope of the records that hold a pack's unsent notices.
+func NoticeScope(pack string) string { return "notices/" + pack }
+
+func (x *execution) notices() []store.Record {
+	var records []store.Record
+	for _, e := range x.batch.events {
+		n := Notice{ID: fmt.Sprintf("%s-%d", e.Run, e.Seq), Time: e.Time, Run: x.row.Root, Agent: x.row.Agent}
+		switch b := e.Body.(type) {
+		case *journal.WaitOpened:
+			if (b.Kind == journal.Approval || b.Kind == journal.Input) && x.state.Wait(b.ID) != nil {
+				n.Type, n.Status, n.Waiting = "run.waiting", journal.Waiting, []Wait{x.waitOf(e.Time, b)}
+			}
+		case *journal.RunEnded:
+			if x.row.Parent == "" || b.Status == journal.RetryRequired { // which a child tells no parent
+				n.Type, n.Status, n.RunEnded = "run.ended", b.Status, b
+			}
+		}
+		if n.Type != "" {
+			value, _ := journal.Marshal(n) // all of it has been encoded before, in events
+			records = append(records, store.Record{Scope: NoticeScope(x.r.Pack), Key: n.ID, Value: value})
+		}
+	}
+	return records
+}

@@ -1,0 +1,235 @@
+// Package runner carries out the loop's actions through the three seams.
+//
+// Every front end starts, follows, answers and stops runs through a [Runner]. While a
+// process works on a run it has an execution: the run's one writer. A run that waits has
+// none, and whichever process claims it next folds its journal and goes on.
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+// Errors that front ends map to exit codes and statuses, beside those of package store.
+var (
+	ErrInvalid   = errors.New("invalid request") // the caller can fix it
+	ErrForbidden = errors.New("forbidden")
+	ErrBusy      = errors.New("busy") // nothing was started, and the caller may try again
+	ErrFinished  = fmt.Errorf("%w: the run has ended for good", ErrInvalid)
+)
+
+// Invalid returns an ErrInvalid with a message of its own.
+func Invalid(format string, args ...any) error { return explain(ErrInvalid, format, args...) }
+
+// explained gives a sentinel error a message of its own.
+type explained struct {
+	kind    error
+	message string
+}
+
+func (e explained) Error() string { return e.message }
+func (e explained) Unwrap() error { return e.kind }
+
+func explain(kind error, format string, args ...any) error {
+	return explained{kind, fmt.Sprintf(format, args...)}
+}
+
+// Config sets up a Runner. Only Store is required, though a runner without Agents can
+// only read, answer and cancel.
+type Config struct {
+	Store store.Store
+	// Pack scopes the runs that the runner starts, shows and takes. Empty shows all.
+	Pack string
+	// Agents finds an agent by name. It should return the same *Agent each time.
+	Agents func(name string) (*Agent, error)
+	// Origin is recorded in each run.
+	Origin journal.Origin
+	// Redactor is applied to all that enters the journal, and so to all that is derived from it.
+	Redactor *redact.Redactor
+	// Notify leaves a Notice in the store whenever a run waits for a person or ends.
+	Notify bool
+	// Patience is how long a failing write is retried before the run is abandoned.
+	Patience time.Duration
+	// Took, if set, says how long a call took, or a reply if call is empty, in place of the
+	// clock. With it a replay meets time limits as its recording did, without sleeping.
+	Took func(run, call string) journal.Millis
+}
+
+// Runner runs agents on one store. It is safe for concurrent use.
+type Runner struct {
+	Config
+	observers observers
+	parked    stateCache
+	ahead     atomic.Int64 // of the clock, by the durations that Took has given
+
+	mu         sync.Mutex
+	executions sync.WaitGroup
+	draining   chan struct{}
+	drained    context.Context
+	endDrain   context.CancelFunc
+	alive      context.Context // until Drain runs out of time
+	halt       context.CancelFunc
+}
+
+// New returns a Runner. It starts no goroutine.
+func New(c Config) *Runner {
+	r := &Runner{Config: c, draining: make(chan struct{})}
+	r.drained, r.endDrain = context.WithCancel(context.Background())
+	r.alive, r.halt = context.WithCancel(context.Background())
+	return r
+}
+
+// Agent is an agent's policy, with the models and tools that it runs on.
+type Agent struct {
+	loop.Agent
+	models []model.Model
+	Tools  tool.Set                // all that its servers have; see Runner.Toolset
+	Down   func(tool string) error // see loop.World
+	listed atomic.Pointer[listing]
+}
+
+type listing struct {
+	available []tool.Spec
+	toolset   *loop.Toolset
+}
+
+// NewAgent joins a policy to its tools, which may be nil, and to its model and fallbacks.
+func NewAgent(policy loop.Agent, tools tool.Set, models ...model.Model) (*Agent, error) {
+	if len(models) == 0 {
+		return nil, explain(ErrInvalid, "agent %s has no model", policy.Name)
+	}
+	a := &Agent{Agent: policy, Tools: tools}
+	a.Models = nil
+	seen := map[string]bool{}
+	for _, m := range models {
+		info := m.Info()
+		if seen[info.Name] {
+			continue
+		}
+		seen[info.Name] = true
+		a.models, a.Models = append(a.models, m), append(a.Models, info)
+	}
+	if a.Digest == "" {
+		a.Digest = HashID(a.Instructions)
+	}
+	return a, a.CheckCostLimit(a.Limits.Cost)
+}
+
+// With returns the same policy on other tools and, if one is given, another model.
+func (a *Agent) With(tools tool.Set, m model.Model) *Agent {
+	other := &Agent{Agent: a.Agent, models: a.models, Tools: tools}
+	if m != nil {
+		other.models, other.Models = []model.Model{m}, []model.Info{m.Info()}
+	}
+	return other
+}
+
+// policy returns the agent's policy, with any context window that a server has named since it was built.
+func (a *Agent) policy() *loop.Agent {
+	policy := &a.Agent
+	for i, m := range a.models {
+		if window := m.Info().ContextWindow; window != a.Models[i].ContextWindow {
+			policy = new(*policy)
+			policy.Models = slices.Clone(policy.Models)
+			policy.Models[i].ContextWindow = window
+		}
+	}
+	return policy
+}
+
+// Model returns the agent's first model.
+func (a *Agent) Model() model.Model { return a.models[0] }
+
+// CheckCostLimit refuses a cost limit that could not be enforced.
+func (a *Agent) CheckCostLimit(limit float64) error {
+	for _, m := range a.Models {
+		if limit > 0 && m.Price == nil {
+			return explain(ErrInvalid, "agent %s has a cost limit, but the price of model %s is not known: set the model's price, or drop the limit", a.Name, m.Name)
+		}
+	}
+	return nil
+}
+
+// Toolset returns the tools that an agent may call now, starting its servers if need be.
+func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
+	var available []tool.Spec
+	if a.Tools != nil {
+		var err error
+		if available, err = a.Tools.List(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if last := a.listed.Load(); last != nil && sameSlice(last.available, available) {
+		return last.toolset, nil
+	}
+	// A server may echo a secret in a description, which would reach the model.
+	clean, err := redacted(r.Redactor, available)
+	if err != nil {
+		return nil, fmt.Errorf("a tool's schema is not JSON: %w", err)
+	}
+	toolset, err := loop.NewToolset(&a.Agent, clean)
+	if err == nil {
+		a.listed.Store(&listing{available, toolset})
+	}
+	return toolset, err
+}
+
+func sameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
+func redacted[T any](r *redact.Redactor, v T) (T, error) {
+	data, err := journal.Marshal(v)
+	if err != nil {
+		return v, err
+	}
+	data, changed := r.JSON(data)
+	if !changed {
+		return v, nil
+	}
+	var clean T
+	return clean, json.Unmarshal(data, &clean)
+}
+
+func (r *Runner) agent(name string) (*Agent, error) {
+	if r.Agents == nil {
+		return nil, explain(ErrInvalid, "no pack is loaded that has the agent %s", name)
+	}
+	return r.Agents(name)
+}
+
+// NewID returns an ID for a run.
+func NewID() string {
+	var random [13]byte
+	rand.Read(random[:])
+	return loop.ID(random[:])
+}
+
+// HashID returns the same run ID for the same parts, as an idempotency key needs.
+func HashID(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return loop.ID(sum[:])
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
+// signal leaves a token in a channel of capacity one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,87 @@
+package runner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/store"
+)
+
+// freeThread returns the thread's latest run, if it has one, once that has ended.
+func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.Run, error) {
+	for {
+		rows, err := r.Store.List(ctx, store.Filter{Pack: r.Pack, Owner: &in.Owner, Thread: in.Thread, Limit: 1})
+		if err != nil || len(rows) == 0 {
+			return store.Run{}, err
+		}
+		if rows[0].State == store.Ended {
+			return r.leaveBehind(ctx, rows[0])
+		}
+		id := rows[0].ID
+		latest, err := r.result(ctx, rows[0])
+		if err != nil {
+			return store.Run{}, err
+		}
+		stalled := latest.Status == journal.Interrupted || latest.Status == journal.RetryRequired
+		switch {
+		case driving && stalled:
+			_, err = r.Cancel(ctx, id)
+		case latest.Settled() && !latest.Overdue || !in.WaitForThread || r.isDraining():
+			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it", in.Thread, id, latest.Status)
+		case driving:
+			_, err = r.follow(ctx, id, nil, helping)
+		default:
+			_, err = r.Await(ctx, id)
+		}
+		if err != nil {
+			return store.Run{}, err
+		}
+	}
+}
+
+// leaveBehind cancels a run that stalled with a person or a child still to hear from.
+// Once its thread has gone on, nothing could act on their answers.
+func (r *Runner) leaveBehind(ctx context.Context, run store.Run) (store.Run, error) {
+	if !awaitsRetry(run) {
+		return run, nil
+	}
+	waits, err := r.Store.Waits(ctx, store.WaitFilter{Root: run.ID})
+	if err != nil || !slices.ContainsFunc(waits, func(w store.Wait) bool { return !w.Closed }) {
+		return run, err
+	}
+	if _, err := r.Cancel(ctx, run.ID); err != nil {
+		return run, err
+	}
+	return r.Get(ctx, run.ID)
+}
+
+// unreportedDoubts names the tools whose writes were cut off under a cancelled run. Such a run
+// does not wait for its children's reports, so its own journal does not know of them.
+func (r *Runner) unreportedDoubts(ctx context.Context, run store.Run) (tools []string, err error) {
+	if run.Status != string(journal.Cancelled) || summaryOf(run).Children == 0 {
+		return nil, nil
+	}
+	if _, err := r.follow(ctx, run.ID, nil, helping); err != nil { // they may still be stopping
+		return nil, err
+	}
+	children, err := r.Store.List(ctx, store.Filter{Root: run.ID, Statuses: []string{string(journal.Cancelled)}})
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range children {
+		if child.ID == run.ID {
+			continue
+		}
+		state := new(loop.State)
+		if err := r.foldThread(ctx, state, child.ID); err != nil {
+			return nil, err
+		}
+		if end := state.Ended; end != nil && end.Status == journal.Cancelled {
+			tools = append(tools, state.Report(new(loop.Agent)).Doubted...)
+		}
+	}
+	slices.Sort(tools)
+	return slices.Compact(tools), nil
+}

@@ -1,0 +1,245 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// Wait is an open wait, as those who may answer it see it. Agent is the one that waits.
+type Wait struct {
+	journal.WaitOpened
+	Run    string    `json:"run"`
+	Root   string    `json:"root"`
+	Owner  string    `json:"owner,omitempty"`
+	Opened time.Time `json:"opened"`
+}
+
+func (x *execution) waitOf(at time.Time, b *journal.WaitOpened) Wait {
+	w := Wait{WaitOpened: *b, Run: x.row.ID, Root: x.row.Root, Owner: x.row.Owner, Opened: at}
+	w.Agent = x.row.Agent
+	return w
+}
+
+func (w *Wait) expired() bool { return !w.Deadline.IsZero() && !time.Now().Before(w.Deadline) }
+
+func decodeWait(stored store.Wait) Wait {
+	var w Wait
+	if err := json.Unmarshal(stored.Data, &w); err != nil {
+		w.Message = "this wait is damaged: " + err.Error()
+	}
+	w.ID, w.Kind, w.Role, w.Run, w.Root = stored.ID, journal.WaitKind(stored.Kind), stored.Role, stored.Run, stored.Root
+	return w
+}
+
+// Waits returns what people can still answer, the latest first. f.Kinds may name other kinds.
+func (r *Runner) Waits(ctx context.Context, f store.WaitFilter) ([]Wait, error) {
+	f.Pack, f.Pending = cmp.Or(r.Pack, f.Pack), true
+	if f.Kinds == nil {
+		f.Kinds = []string{string(journal.Approval), string(journal.Input)}
+	}
+	waits := []Wait{}
+	for {
+		page, err := r.Store.Waits(ctx, f)
+		for _, stored := range page {
+			if w := decodeWait(stored); !w.expired() && (f.Limit == 0 || len(waits) < f.Limit) {
+				waits = append(waits, w)
+			}
+		}
+		if err != nil || f.Limit == 0 || len(page) < f.Limit || len(waits) == f.Limit {
+			return waits, err
+		}
+		f.Before = page[len(page)-1].ID
+	}
+}
+
+// FindWait returns the question or approval with the given ID or unique prefix, open or not.
+// "last" is the latest that is unanswered, even if it has just timed out: whoever meant that
+// one must not decide an older one in its place.
+func (r *Runner) FindWait(ctx context.Context, ref string) (Wait, error) {
+	f := store.WaitFilter{Pack: r.Pack, IDPrefix: ref, Kinds: []string{string(journal.Approval), string(journal.Input)}, Limit: 2}
+	if ref == "last" {
+		f.IDPrefix, f.Pending, f.Limit = "", true, 1
+	}
+	found, err := r.Store.Waits(ctx, f)
+	switch {
+	case err != nil:
+		return Wait{}, err
+	case len(found) == 0 || ref == "":
+		return Wait{}, explain(store.ErrNotFound, "no approval or question matches %q", ref)
+	case len(found) > 1:
+		return Wait{}, explain(ErrInvalid, "%q matches more than one approval: give more of the ID", ref)
+	}
+	return decodeWait(found[0]), nil
+}
+
+// User is someone who acts on runs.
+type User struct {
+	Name  string
+	Roles []string
+	// Admin sees and decides everything, as does whoever can write the store.
+	Admin bool
+}
+
+// Decision is a person's answer.
+type Decision struct {
+	Approve bool
+	Note    string
+	// Content meets the question's schema, or is one of its options as a JSON string (by default the first).
+	Content json.RawMessage
+}
+
+const maxDecisionBytes = 1 << 20
+
+// Decide records a person's answer, and queues the run. It fails with ErrForbidden if it
+// is not theirs to give, and with store.ErrAnswered if it comes second or too late.
+func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) (Wait, error) {
+	w, err := r.FindWait(ctx, ref)
+	switch {
+	case err != nil:
+		return w, err
+	case user.Admin:
+	case w.Role != "" && !slices.Contains(user.Roles, w.Role):
+		return Wait{}, explain(ErrForbidden, "deciding %s needs the role %s", w.ID, w.Role)
+	case w.Role == "" && w.Owner != user.Name:
+		return Wait{}, explain(store.ErrNotFound, "no approval or question matches %q", ref)
+	}
+	if w.expired() {
+		return w, r.tooLate(ctx, w)
+	}
+	if len(d.Note)+len(d.Content) > maxDecisionBytes {
+		return w, explain(ErrInvalid, "an answer and its note may be up to %d bytes", maxDecisionBytes)
+	}
+	answer := &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, By: user.Name, Note: d.Note}
+	if d.Approve {
+		answer.Decision = journal.Approve
+		if answer.Content, err = w.Accept(d.Content); err != nil {
+			return w, explain(ErrInvalid, "the answer does not fit %s: %v", w.ID, err)
+		}
+	}
+	if err = r.answer(ctx, answer); errors.Is(err, store.ErrAnswered) {
+		err = r.tooLate(ctx, w)
+	}
+	return w, err
+}
+
+// tooLate says what became of a wait that can no longer be decided.
+func (r *Runner) tooLate(ctx context.Context, w Wait) error {
+	var first *journal.WaitClosed
+	if found, _ := r.Store.Waits(ctx, store.WaitFilter{IDPrefix: w.ID, Limit: 1}); len(found) > 0 {
+		first, _ = r.AnswerTo(ctx, found[0]) // a fault costs only the detail
+	}
+	switch {
+	case first != nil && first.Decision == journal.Approve:
+		return explain(store.ErrAnswered, "%s has already been approved by %s", w.ID, cmp.Or(first.By, "someone else"))
+	case first != nil && first.Decision == journal.Deny:
+		return explain(store.ErrAnswered, "%s has already been denied by %s", w.ID, cmp.Or(first.By, "someone else"))
+	case w.expired():
+		return explain(store.ErrAnswered, "%s timed out at %s", w.ID, w.Deadline.Format(time.RFC3339))
+	}
+	return explain(store.ErrAnswered, "%s has been withdrawn: run %s no longer waits for it", w.ID, w.Root)
+}
+
+// AnswerTo finds a wait's answer in its run's inbox or, once the run has read it, in its journal.
+// It returns nil if there is none.
+func (r *Runner) AnswerTo(ctx context.Context, wait store.Wait) (answer *journal.WaitClosed, err error) {
+	switch {
+	case wait.Closed:
+		err = r.Events(ctx, wait.Run, 0, func(e journal.Event) error {
+			if closed, ok := e.Body.(*journal.WaitClosed); ok && closed.ID == wait.ID {
+				answer = closed
+			}
+			return nil
+		})
+	case wait.Answer != nil:
+		err = json.Unmarshal(wait.Answer, &answer)
+	}
+	return answer, err
+}
+
+// Accept checks the content of an answer, and supplies the default.
+func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
+	if string(content) == "null" || len(content) == 0 {
+		content = nil
+	} else if !json.Valid(content) {
+		return nil, errors.New("it is not valid JSON")
+	}
+	switch {
+	case len(w.Options) > 0:
+		choice := w.Options[0]
+		if content != nil && (json.Unmarshal(content, &choice) != nil || !slices.Contains(w.Options, choice)) {
+			return nil, fmt.Errorf("decision %s is not in the option set: %s", content, strings.Join(w.Options, ", "))
+		}
+		return journal.Marshal(choice)
+	case w.Schema != nil:
+		if content == nil {
+			content = json.RawMessage("{}")
+		}
+		schema, err := contract.Compile(w.Schema)
+		if err != nil {
+			return nil, fmt.Errorf("the server's schema cannot be used, so the question can only be denied: %w", err)
+		}
+		return content, schema.Check(content)
+	case content != nil && w.Kind == journal.Approval:
+		return nil, errors.New("an approval covers the call's exact arguments and takes no content")
+	}
+	return content, nil
+}
+
+func (r *Runner) answer(ctx context.Context, answer *journal.WaitClosed) error {
+	answer.Decided = now()
+	data, err := journal.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	data, _ = r.Redactor.JSON(data)
+	return r.Store.Answer(ctx, answer.ID, data)
+}
+
+// OwedRequest derives the request that a Completion wait is for.
+func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error) {
+	row, err := r.Get(ctx, w.Run)
+	if err != nil {
+		return nil, err
+	}
+	agent, err := r.agent(row.Agent)
+	if err != nil {
+		return nil, err
+	}
+	tools, err := r.Toolset(ctx, agent)
+	if err != nil {
+		return nil, err
+	}
+	state, err := r.load(ctx, row)
+	if err != nil {
+		return nil, err
+	}
+	defer r.parked.put(state)
+	if state.Wait(w.ID) == nil {
+		return nil, store.ErrAnswered
+	}
+	return state.Request(&loop.World{Agent: &agent.Agent, Tools: tools}), nil
+}
+
+// Supply closes a Completion wait with the caller's reply, or with why there is none.
+func (r *Runner) Supply(ctx context.Context, w Wait, reply *model.Reply, failure error) error {
+	if failure != nil {
+		return r.answer(ctx, &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, Note: failure.Error()})
+	}
+	content, err := journal.Marshal(loop.Tidy(*reply, nil))
+	if err != nil {
+		return err
+	}
+	return r.answer(ctx, &journal.WaitClosed{ID: w.ID, Decision: journal.Approve, Content: content})
+}

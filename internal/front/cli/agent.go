@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/model"
+)
+
+//go:embed scaffold
+var scaffold embed.FS
+
+const (
+	agentPackageFile = "agent.package.json"
+	localEndpoint    = "http://localhost:11434/v1"
+	localModel       = "llama3.2"
+)
+
+func (s *session) agentCommand() *cobra.Command {
+	return parent("agent", "Create and try PMCP agent packages", s.agentNew(), s.agentDev())
+}
+
+func (s *session) agentNew() *cobra.Command {
+	var parentDir string
+	var force bool
+	cmd := &cobra.Command{
+		Use: "new NAME", Short: "Write an agent package, with a small Go program that runs it", Args: takes("a NAME"),
+		RunE: s.action(func(_ context.Context, args []string) error {
+			name := args[0]
+			if !regexp.MustCompile(`^[A-Za-z_-][A-Za-z0-9_-]{0,63}$`).MatchString(name) {
+				return usage("%q cannot name an agent: use up to 64 letters, digits, - and _, and no digit first", name)
+			}
+			dir := filepath.Join(parentDir, name)
+			if err := checkFresh(dir, force); err != nil {
+				return err
+			}
+			templates, err := readTree(scaffold, "scaffold")
+			if err != nil {
+				return err
+			}
+			version, _, _ := strings.Cut(app.Version(), "+")
+			fill := strings.NewReplacer("$NAME", name, "$MODULE", cmp.Or(strings.Trim(name, "-"), "agent"), "$VERSION", version)
+			files := map[string]string{}
+			for file, text := range templates {
+				files[strings.TrimSuffix(file, ".tmpl")] = fill.Replace(text)
+			}
+			if err := writeTree(dir, files); err != nil {
+				return err
+			}
+			if strings.HasPrefix(dir, "-") {
+				dir = "./" + dir
+			}
+			return s.reportFiles(dir, files, fmt.Sprintf(`✓ Agent package created successfully!
+
+Next steps:
+  cd %s
+  troupe agent dev --source fixed
+  go mod tidy
+  go test
+  PRIMARY_LLM=fixed go run . Hello
+
+With Ollama running, leave out --source and PRIMARY_LLM to use %s.`, shellQuote(dir), localModel))
+		}),
+	}
+	cmd.Flags().StringVar(&parentDir, "path", ".", "the `FOLDER` in which to make the package's own")
+	cmd.Flags().BoolVar(&force, "force", false, "write into a folder that is not empty")
+	return cmd
+}
+
+func checkFresh(dir string, force bool) error {
+	info, err := os.Lstat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode()&fs.ModeSymlink != 0:
+		return usage("%s is a symlink: pick another name or --path", dir)
+	case !info.IsDir():
+		return usage("%s is a file: pick another name or --path", dir)
+	}
+	entries, err := os.ReadDir(dir)
+	if len(entries) > 0 && !force {
+		return usage("%s is not empty: pick another name, or add --force to write into it", dir)
+	}
+	return err
+}
+
+func (s *session) agentDev() *cobra.Command {
+	var source, path, endpoint, modelID, keyVariable string
+	cmd := &cobra.Command{
+		Use: "dev [MESSAGE]", Short: "Run an agent package once, or host it for a caller's model", Args: takes("[MESSAGE]"),
+		Long: "Run an agent package once, with its real tools. With --source sampling, serve it on stdio and borrow\n" +
+			"the caller's model. Without a package here or in --package, it runs a demo agent.",
+		Example: "  troupe agent dev --source fixed\n  troupe agent dev --model qwen3 \"What is 6 times 7?\"",
+		RunE: s.action(func(ctx context.Context, args []string) (err error) {
+			options := s.options
+			switch source {
+			case "openai-compat":
+				options.Model, options.Endpoint, options.KeyVariable = source+"/"+modelID, endpoint, keyVariable
+			case "fixed", "sampling":
+				options.Model = source
+			default:
+				return usage("--source is openai-compat, sampling or fixed, not %q", source)
+			}
+			if options.Path, err = s.packageOrDemo(cmp.Or(path, options.Path)); err != nil {
+				return err
+			}
+			a, err := s.open(ctx, options)
+			if err != nil {
+				return err
+			}
+			name, err := a.Choose("")
+			if err != nil {
+				return err
+			}
+			if source == "sampling" {
+				config, err := a.HostConfig(name)
+				if err != nil {
+					return err
+				}
+				config.Name, config.Agents[0].PMCP = name, true
+				return s.host(ctx, a, config, transport{kind: "stdio"})
+			}
+			message := cmp.Or(strings.Join(args, ""), "Say hello, and say what you can do.")
+			in := runner.Input{Agent: name, Parts: []model.Part{model.Text(message)}}
+			err = s.carry(ctx, a, display{}, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Run(ctx, in) })
+			if err != nil || s.json {
+				return err
+			}
+			return s.print(fmt.Sprintf("✓ agent run (%s) finished: Completed", source))
+		}),
+	}
+	f := cmd.Flags()
+	f.StringVar(&source, "source", "openai-compat", "where replies come from: openai-compat, sampling or fixed")
+	f.StringVar(&path, "package", "", "the package's `FILE` (default ./"+agentPackageFile+")")
+	f.StringVar(&endpoint, "endpoint", localEndpoint, "the model server's base `URL`")
+	f.StringVar(&modelID, "model", localModel, "the model's `NAME` on that server")
+	f.StringVar(&keyVariable, "api-key-env", "", "the `VARIABLE` that holds the server's key")
+	f.BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	return cmd
+}
+
+const demoPack = `version: 1
+name: demo-agent
+servers:
+  toolbox: {builtin: toolbox}
+agents:
+  demo-agent:
+    description: You are a helpful assistant.
+    instructions: You are a helpful assistant. Answer briefly.
+    model: fixed
+    tools: [toolbox__*]
+    limits: {turns: 5}
+`
+
+// packageOrDemo returns the package to run. The demo is a file too, so that its runs can be resumed.
+func (s *session) packageOrDemo(path string) (string, error) {
+	if _, err := os.Stat(agentPackageFile); path != "" || err == nil {
+		return cmp.Or(path, agentPackageFile), nil
+	}
+	dir := cmp.Or(s.options.DataDir, app.DefaultDataDir())
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, "demo-agent.yaml"), writeTree(dir, map[string]string{"demo-agent.yaml": demoPack})
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/cli/trace"
+	"github.com/troupe/troupe/store"
+)
+
+func (s *session) approvalsCommand() *cobra.Command {
+	cmd := parent("approvals", "List and decide what runs are waiting for",
+		s.approvalsList(),
+		s.decideCommand(true, takes("an ID", "[OPTION]"), &cobra.Command{
+			Use: "approve ID [OPTION]", Short: "Approve a call, or pick an option (by default the first)",
+			Example: "  troupe approvals approve appr-k3x9 --resume",
+		}),
+		s.decideCommand(false, takes("an ID"), &cobra.Command{
+			Use: "deny ID", Short: "Deny a call, or decline a question",
+			Example: `  troupe approvals deny appr-k3x9 --note "Offer a voucher instead."`,
+		}),
+		s.decideCommand(true, takes("an ID", "the answer as JSON"), &cobra.Command{
+			Use: "answer ID JSON", Short: "Answer a question",
+			Example: `  troupe approvals answer ask-k3x9 '{"confirm": true}' --resume`,
+		}))
+	cmd.Long = "A decision is recorded under your login name, and the first one stands. The run goes on\n" +
+		"under troupe serve, or here with --resume. An ID may be a unique prefix, or last."
+	return cmd
+}
+
+func (s *session) approvalsList() *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List open approvals and questions, the latest first", Args: takes(),
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			r, err := s.reader(ctx)
+			if err != nil {
+				return err
+			}
+			waits, err := r.Waits(ctx, store.WaitFilter{})
+			switch {
+			case err != nil:
+				return err
+			case s.json:
+				return s.printJSON(waits)
+			case len(waits) == 0:
+				s.say("Nothing is waiting.")
+				return nil
+			}
+			var rows [][]string
+			for _, w := range waits {
+				asks := cmp.Or(w.Message, string(w.Arguments))
+				if len(w.Options) > 0 {
+					asks += " [" + strings.Join(w.Options, ", ") + "]"
+				}
+				rows = append(rows, []string{w.ID, w.Root, w.Role, w.Opened.Local().Format(time.DateTime), w.Tool, asks})
+			}
+			s.stdout.Table([]string{"ID", "RUN", "ROLE", "SINCE", "TOOL", "ASKS"}, rows)
+			s.say("%s open. troupe runs show RUN prints one in full.", trace.Count(len(waits), "wait"))
+			return nil
+		}),
+	}
+}
+
+func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *cobra.Command) *cobra.Command {
+	decision := runner.Decision{Approve: approve}
+	var resume bool
+	var show display
+	cmd.Args = args
+	cmd.RunE = s.action(func(ctx context.Context, args []string) error {
+		r, err := s.reader(ctx)
+		if err != nil {
+			return err
+		}
+		w, err := r.FindWait(ctx, args[0])
+		if err != nil {
+			return fmt.Errorf("%w (see %s)", err, s.command("approvals list"))
+		}
+		if len(args) > 1 {
+			decision.Content = contentFor(w, args[1])
+		}
+		run, err := r.Get(ctx, w.Root)
+		if err != nil {
+			return err
+		}
+		// The pack knows the secrets to keep out of the journal, but deciding works without it.
+		a, packErr := s.reopen(ctx, r, run)
+		if packErr == nil {
+			r = a.Runner
+		}
+		if _, err := r.Decide(ctx, w.ID, operator(), decision); err != nil {
+			return err
+		}
+		if !resume || w.Held {
+			return s.reportDecision(ctx, r, w, approve)
+		}
+		if packErr == nil {
+			_, packErr = a.Agent(run.Agent)
+		}
+		if packErr != nil {
+			s.say("The decision is recorded, but the run cannot go on here.")
+			return packErr
+		}
+		return s.carryOn(ctx, a, show, w.Root)
+	})
+	cmd.Flags().StringVar(&decision.Note, "note", "", "`TEXT` for the agent and the journal")
+	cmd.Flags().BoolVar(&resume, "resume", false, "also carry the run on here")
+	show.addTo(cmd)
+	return cmd
+}
+
+// contentFor lets an option be typed without JSON's quotes.
+func contentFor(w runner.Wait, typed string) json.RawMessage {
+	if len(w.Options) > 0 && !strings.HasPrefix(typed, `"`) {
+		quoted, _ := json.Marshal(typed) // a string always encodes
+		return quoted
+	}
+	return json.RawMessage(typed)
+}
+
+func (s *session) reportDecision(ctx context.Context, r *runner.Runner, w runner.Wait, approved bool) error {
+	if s.json {
+		result, err := r.Result(ctx, w.Root)
+		if err != nil {
+			return err
+		}
+		return s.printJSON(result)
+	}
+	if !w.Held {
+		defer s.say("troupe serve carries the run on by itself. Without it:\n  %s", s.command("runs resume "+w.Root))
+	}
+	switch {
+	case !approved:
+		return s.print("denied " + w.ID)
+	case w.Kind == journal.Input:
+		return s.print("answered " + w.ID)
+	}
+	return s.print("approved " + w.ID)
+}

@@ -1,0 +1,253 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/cli/lineedit"
+	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+func (s *session) chatCommand() *cobra.Command {
+	c := &chat{driver: driver{session: s, traced: true}, input: runner.Input{WaitForThread: true}}
+	var limits limitsFlag
+	cmd := &cobra.Command{
+		Use: "chat", Short: "Talk with an agent or a team", Args: takes(),
+		Long: "Talk with an agent or a team. Each message is a run on one thread, and --limit applies to each.\n\n" + chatHelp + `
+
+In a pipe, each line is a message. The first run that does not complete ends the chat, with the
+exit code that run would have.`,
+		Example: "  troupe chat\n  troupe chat -a support --thread alice\n  troupe chat --model ollama/llama3.2 --mcp-config .mcp.json",
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			c.input.Limits = limits.value()
+			if err := c.prepare(ctx); err != nil {
+				return err
+			}
+			return c.converse(ctx)
+		}),
+	}
+	s.addAgentFlag(cmd, &c.input.Agent)
+	s.addModelFlags(cmd)
+	limits.addTo(cmd)
+	cmd.Flags().StringVar(&c.input.Thread, "thread", "", "go on with the conversation of this `NAME`")
+	addYesFlag(cmd, &c.input.AutoApprove)
+	return cmd
+}
+
+// chat is a conversation: a run for each message, all on one thread.
+type chat struct {
+	driver
+	app   *app.App
+	input runner.Input // what all its runs share
+	read  func(ctx context.Context, prompt string) (string, error)
+}
+
+func (c *chat) attended() bool { return c.asker != nil }
+
+func newThread() string { return "chat-" + runner.NewID()[:8] }
+
+func (c *chat) prepare(ctx context.Context) (err error) {
+	if c.app, err = c.open(ctx, c.options); err != nil {
+		return err
+	}
+	if c.input.Agent, err = c.app.Choose(c.input.Agent); err != nil {
+		return err
+	}
+	c.input.Thread = cmp.Or(c.input.Thread, newThread())
+	c.runner, c.drained = c.app.Runner, c.drainOnTerminate(c.app.Runner)
+	c.trace.HideText = true
+	switch {
+	case !terminal.Is(os.Stdin) || !terminal.Is(os.Stderr):
+		c.read = newLineReader(os.Stdin, io.Discard).read
+	case !c.stderr.Live:
+		c.read = newLineReader(os.Stdin, c.stderr).read
+		c.asker = &asker{c.session, c.read}
+	default:
+		c.useEditor()
+	}
+	_, err = c.app.Agent(c.input.Agent)
+	return err
+}
+
+func (c *chat) useEditor() {
+	path := filepath.Join(cmp.Or(c.options.DataDir, app.DefaultDataDir()), "chat_history")
+	history := lineedit.LoadHistory(path, c.redactor.String, func(err error) { c.warn("what you type is not being saved: " + err.Error()) })
+	editor := lineedit.New(os.Stdin, c.stderr, history)
+	c.read = editor.Read
+	c.asker = &asker{c.session, func(ctx context.Context, prompt string) (string, error) {
+		answer, err := editor.Ask(ctx, prompt)
+		if errors.Is(err, lineedit.ErrInterrupted) { // a raw terminal sends no signal
+			c.interrupt()
+		}
+		return answer, err
+	}}
+}
+
+func (c *chat) converse(ctx context.Context) error {
+	c.greet()
+	defer c.sayGoodbye(context.WithoutCancel(ctx))
+	for line := ""; ; {
+		err := c.handle(ctx, line)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil && (!c.attended() || ctx.Err() != nil) {
+			return err
+		}
+		if err != nil && !errors.As(err, new(exitCode)) && !errors.Is(err, context.Canceled) {
+			fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Red, "error:"), c.clean(err.Error()))
+		}
+		if line, err = c.nextLine(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// nextLine returns what the person enters. The end of their input is /quit.
+func (c *chat) nextLine(ctx context.Context) (string, error) {
+	ctx, cancel := c.untilDrained(ctx)
+	defer cancel()
+	for ctx.Err() == nil {
+		if c.attended() {
+			fmt.Fprintln(c.stderr)
+		}
+		line, err := c.read(ctx, c.stderr.Paint(terminal.Bold.With(terminal.Green), "> "))
+		switch {
+		case errors.Is(err, lineedit.ErrInterrupted):
+			c.hint("Ctrl-D leaves.")
+		case errors.Is(err, io.EOF):
+			return cmp.Or(line, "/quit"), nil
+		case ctx.Err() == nil:
+			return strings.TrimPrefix(line, "\uFEFF"), err
+		}
+	}
+	return "", context.Cause(ctx)
+}
+
+// handle acts on one line. A run that was left waiting comes first, since a thread has one run at a time.
+func (c *chat) handle(ctx context.Context, line string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer c.divertInterrupt(cancel)()
+	if name, argument, ok := slashCommand(line); ok {
+		return c.obey(ctx, name, argument)
+	}
+	if err := c.takeUp(ctx); err != nil || line == "" {
+		if err != nil && line != "" {
+			c.hint("Your message was not sent.")
+		}
+		return err
+	}
+	in := c.input
+	in.ID, in.Parts = runner.NewID(), []model.Part{model.Text(line)}
+	return c.turn(ctx, in.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Run(ctx, in) })
+}
+
+// runs returns the thread's runs, the latest first. A limit of zero is none.
+func (c *chat) runs(ctx context.Context, limit int) ([]*runner.Result, error) {
+	return c.runner.List(ctx, store.Filter{Owner: &c.input.Owner, Thread: c.input.Thread, Limit: limit}, "")
+}
+
+// takeUp carries on the thread's last run, if that waits or has been answered from elsewhere.
+func (c *chat) takeUp(ctx context.Context) error {
+	runs, err := c.runs(ctx, 1)
+	if err != nil || len(runs) == 0 || runs[0].Status != journal.Waiting && runs[0].Status != journal.Queued {
+		return err
+	}
+	return c.goOn(ctx, runs[0])
+}
+
+// retry resumes the thread's last run, which a new message would leave behind.
+func (c *chat) retry(ctx context.Context) error {
+	runs, err := c.runs(ctx, 1)
+	if err != nil {
+		return err
+	}
+	if len(runs) == 0 || runs[0].Status != journal.RetryRequired && runs[0].Status != journal.Interrupted {
+		return usage("there is nothing to retry: no outage or crash stopped the last reply")
+	}
+	if _, err := c.runner.Resume(ctx, runs[0].ID, runner.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
+		return err
+	}
+	return c.goOn(ctx, runs[0])
+}
+
+func (c *chat) goOn(ctx context.Context, run *runner.Result) error {
+	c.trace.Continue(run)
+	return c.turn(ctx, run.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Drive(ctx, run.ID) })
+}
+
+// turn sees one run through, and returns its exit code.
+func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) (*runner.Result, error)) error {
+	agent, err := c.app.Agent(c.input.Agent)
+	if err != nil {
+		return err
+	}
+	reply := &replyView{session: c.session, run: id}
+	if c.stdout.Live && !c.json && agent.Output == nil {
+		defer c.runner.Observe("", reply.observer())()
+	}
+	result, err := c.drive(ctx, begin)
+	if err != nil {
+		return err
+	}
+	defer c.app.SendNotices(ctx)
+	if err := reply.finish(result); err != nil {
+		return err
+	}
+	c.trace.Close(result)
+	switch {
+	case result.Status == journal.Waiting && c.attended():
+		c.hint("Press Enter to be asked again, or type /new for another conversation.")
+	case result.Status == journal.RetryRequired && c.attended():
+		c.sayWhy(result)
+		c.hint("Nothing is lost. Type /retry to go on from there, after /model if you like. A new message leaves it behind.")
+	default:
+		c.advise(result)
+	}
+	return exitCodeOf(result.Status)
+}
+
+func (c *chat) hint(text string) {
+	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Dim, text))
+}
+
+func (c *chat) greet() {
+	if !c.attended() {
+		return
+	}
+	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Cyan, "●"), c.stderr.Paint(terminal.Bold, c.clean(c.input.Agent)),
+		c.stderr.Paint(terminal.Dim, c.clean("on "+c.modelName()+" · /help for commands · Ctrl-D leaves")))
+	c.noteModel(c.app, c.input.Agent)
+}
+
+// sayGoodbye tells how to come back to the thread, if anything was said on it.
+func (c *chat) sayGoodbye(ctx context.Context) {
+	if runs, err := c.runs(ctx, 1); err != nil || len(runs) == 0 {
+		return
+	}
+	args := "chat"
+	o := c.app.Options()
+	for _, flag := range [][2]string{
+		{"-f", o.Path}, {"--station", o.Station}, {"-a", c.input.Agent}, {"--thread", c.input.Thread},
+		{"--model", o.Model}, {"--endpoint", o.Endpoint}, {"--mcp-config", o.MCPConfig},
+	} {
+		if flag[1] != "" {
+			args += " " + flag[0] + " " + shellQuote(flag[1])
+		}
+	}
+	c.say("To come back to this conversation:\n  %s", c.command(args))
+}

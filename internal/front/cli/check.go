@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/front/cli/trace"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/text/terminal"
+)
+
+func (s *session) checkCommand() *cobra.Command {
+	var offline bool
+	cmd := &cobra.Command{
+		Use: "check", Short: "Validate the pack, reach its servers and models, and print the wiring", Args: takes(),
+		Long:    "Validate the pack, reach its servers and models, and print the wiring. It spends no tokens.\nThe exit code is 2 on any error.",
+		Example: "  troupe check\n  troupe check --station production --offline\n  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			report, err := s.check(ctx, offline)
+			if problems := (pack.Problems{}); errors.As(err, &problems) && s.json {
+				report, err = app.NewReport(strings.Split(problems.Error(), "\n")...), nil
+			}
+			if err != nil {
+				return err
+			}
+			if s.json {
+				err = s.printJSON(report)
+			} else {
+				s.printWiring(report)
+			}
+			s.printProblems(report)
+			if err == nil && !report.OK {
+				err = exitUsage
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&offline, "offline", false, "start no server, and reach no model or database")
+	s.addModelFlags(cmd)
+	return cmd
+}
+
+func (s *session) check(ctx context.Context, offline bool) (*app.Report, error) {
+	options := s.options
+	options.Warn = nil // the report has them
+	if offline {
+		s.store = memstore.New()
+	}
+	a, err := s.open(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	report := a.Check(ctx, offline)
+	if s.databaseURL != "" && !offline {
+		for _, problem := range a.CheckVolumes(ctx) {
+			report.OK, report.Errors = false, append(report.Errors, problem.Error())
+		}
+	}
+	return report, ctx.Err()
+}
+
+func (s *session) printWiring(r *app.Report) {
+	var agents, models, servers, attached [][]string
+	for _, a := range r.Agents {
+		agents = append(agents, []string{a.Name, strings.Join(append([]string{a.Model}, a.Fallback...), " > "), a.Contract, a.Status, listTools(a.Tools)})
+		for _, server := range a.Attached {
+			attached = append(attached, []string{a.Name, server.Server, server.Why})
+		}
+	}
+	for _, m := range r.Models {
+		models = append(models, []string{m.Name, m.Provider, m.Model, m.Status})
+	}
+	for _, v := range r.Servers {
+		servers = append(servers, []string{v.Name, v.Transport, v.Protocol, strconv.Itoa(v.Tools), v.Status, terminal.Line(v.Target, 70)})
+	}
+	title := "pack " + r.Pack
+	if r.Station != "" {
+		title += ", station " + r.Station
+	}
+	fmt.Fprintln(s.stdout, s.stdout.Paint(terminal.Bold, s.clean(title)))
+	table := func(rows [][]string, header ...string) {
+		if len(rows) > 0 {
+			fmt.Fprintln(s.stdout)
+			s.stdout.Table(header, rows)
+		}
+	}
+	table(agents, "AGENT", "ALIAS", "CONTRACT", "STATUS", "TOOLS")
+	table(attached, "TEAM", "ATTACHED", "BECAUSE")
+	table(models, "ALIAS", "PROVIDER", "MODEL", "STATUS")
+	table(servers, "SERVER", "TRANSPORT", "PROTOCOL", "TOOLS", "STATUS", "TARGET")
+	fmt.Fprintln(s.stdout)
+}
+
+func listTools(names []string) string {
+	const most = 6
+	switch {
+	case len(names) == 0:
+		return "none"
+	case len(names) > most:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s *session) printProblems(r *app.Report) {
+	for _, warning := range r.Warnings {
+		s.warn(warning)
+	}
+	for _, problem := range r.Errors {
+		s.say("%s", problem)
+	}
+	if r.OK {
+		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Green, "✓ The pack is ready."))
+	} else {
+		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Red, "✗ The pack has "+trace.Count(len(r.Errors), "error")+"."))
+	}
+}

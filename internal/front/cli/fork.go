@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// forkFlags are those of troupe runs fork.
+type forkFlags struct {
+	runner.Forking
+	input, answer string
+	decision      runner.Decision
+	approve, deny bool
+	limits        limitsFlag
+	show          display
+}
+
+func (s *session) runsFork() *cobra.Command {
+	var flags forkFlags
+	cmd := s.onRun(&cobra.Command{
+		Use: "fork ID --at SEQ", Short: "Go on from any point of a run, as a new run",
+		Long: `Start a new run that has another's history up to event SEQ (see runs show ID --events).
+The original is untouched. From there on the model and the tools are real, and approvals are
+asked afresh. So is any tool that the original wrote with after that point.`,
+		Example: `  troupe runs fork last --at 7 --model local
+  troupe runs fork k3x9 --at 1 --input "The same, for order 1002"
+  troupe runs fork k3x9 --at 9 --deny --note "Offer a voucher"`,
+	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
+		return s.fork(ctx, r, run, &flags)
+	})
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("input") && strings.TrimSpace(flags.input) == "" {
+			return usage("--input is empty: give a text, or leave it out to keep the original's")
+		}
+		flags.OtherModel = cmd.Flags().Changed("model")
+		return nil
+	}
+	f := cmd.Flags()
+	f.Int64Var(&flags.At, "at", 0, "the `SEQ` of the last event to keep")
+	f.StringVar(&flags.input, "input", "", "replace the run's input with this `TEXT`; attachments stay")
+	f.BoolVar(&flags.approve, "approve", false, "approve what the run waited for at that event")
+	f.BoolVar(&flags.deny, "deny", false, "deny it")
+	f.StringVar(&flags.answer, "answer", "", "answer it with this `JSON`, or option")
+	f.StringVar(&flags.decision.Note, "note", "", "add this `TEXT` to the decision")
+	_ = cmd.MarkFlagRequired("at") // fails only for a flag that does not exist
+	cmd.MarkFlagsMutuallyExclusive("approve", "deny", "answer")
+	s.addModelFlags(cmd)
+	flags.limits.addTo(cmd)
+	flags.show.addTo(cmd)
+	addYesFlag(cmd, &flags.AutoApprove)
+	return cmd
+}
+
+func (s *session) fork(ctx context.Context, r *runner.Runner, run store.Run, flags *forkFlags) error {
+	decided, err := flags.decided(ctx, r, run.ID)
+	if err != nil {
+		return err
+	}
+	a, err := s.reopen(ctx, r, run)
+	if err != nil {
+		return err
+	}
+	if flags.ID, flags.Limits = runner.NewID(), flags.limits.value(); flags.input != "" {
+		flags.Input = []model.Part{model.Text(flags.input)}
+	}
+	ask, err := a.Fork(ctx, run.ID, flags.Forking)
+	if err != nil {
+		return err
+	}
+	if !flags.show.quiet {
+		s.say("Run %s goes on from event %d of run %s.", flags.ID, flags.At, run.ID)
+		if len(ask) > 0 && !flags.AutoApprove {
+			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(ask, ", "))
+		}
+	}
+	if decided != nil {
+		defer s.redecide(ctx, a.Runner, decided, flags)()
+	}
+	return s.carryOn(ctx, a, flags.show, flags.ID)
+}
+
+// decided returns the wait that the flags decide, if they decide one.
+func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (found *journal.WaitOpened, err error) {
+	switch deciding := f.approve || f.deny || f.answer != ""; {
+	case !deciding && f.decision.Note != "":
+		return nil, usage("--note goes with --approve, --deny or --answer")
+	case !deciding:
+		return nil, nil
+	}
+	waits := map[string]*journal.WaitOpened{}
+	var points []int64
+	err = r.Events(ctx, id, 0, func(e journal.Event) error {
+		var w *journal.WaitOpened
+		if opened, ok := e.Body.(*journal.WaitOpened); ok && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
+			w, waits[opened.ID], points = opened, opened, append(points, e.Seq)
+		} else if closed, ok := e.Body.(*journal.WaitClosed); ok {
+			w = waits[closed.ID]
+		}
+		if e.Seq == f.At {
+			found = w
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case points == nil:
+		return nil, usage("run %s asked nobody, so there is nothing to decide; if one of its children asked, fork that child", id)
+	case found == nil:
+		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
+	case found.Reason != "" && f.AutoApprove:
+		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
+	case found.Reason != "":
+		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
+	}
+	wait := runner.Wait{WaitOpened: *found}
+	if f.answer != "" {
+		f.decision.Content = contentFor(wait, f.answer)
+	}
+	if f.decision.Approve = !f.deny; f.decision.Approve {
+		if _, err := wait.Accept(f.decision.Content); err != nil {
+			return nil, usage("the answer does not fit event %d: %v", f.At, err)
+		}
+	}
+	return found, nil
+}
+
+// redecide decides the wait that a fork's original had as soon as the fork opens it, which
+// may be in the middle of a call.
+func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
+	var used atomic.Bool
+	// Of every run, so that it hears before the observer that would ask at the terminal.
+	unobserve := r.Observe("", runner.Observer{Event: func(e journal.Event) {
+		w, ok := e.Body.(*journal.WaitOpened)
+		if !ok || e.Run != flags.ID || !sameQuestion(w, was) || used.Swap(true) {
+			return
+		}
+		if _, err := r.Decide(ctx, w.ID, operator(), flags.decision); err != nil {
+			s.warn("the decision was not used: " + err.Error())
+		}
+	}})
+	return func() {
+		if unobserve(); !used.Load() {
+			s.warn("the decision was not used, because the fork stopped before it came to that question; if it stopped for the call's approval, fork again with --yes")
+		}
+	}
+}
+
+// sameQuestion takes any approval of a call for the same, since a fork may ask for another reason.
+func sameQuestion(a, b *journal.WaitOpened) bool {
+	return a.Kind == b.Kind && a.Call == b.Call && (a.Reason == "") == (b.Reason == "") && a.Key == b.Key && (a.Reason != "" || a.Message == b.Message)
+}

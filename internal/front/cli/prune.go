@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/cli/trace"
+	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/store"
+)
+
+func (s *session) runsPrune() *cobra.Command {
+	var olderThan string
+	var yes, dryRun bool
+	cmd := &cobra.Command{
+		Use: "prune", Short: "Delete old, finished runs", Args: takes(),
+		Long: "List the finished runs past a certain age, and delete them, with their children and\n" +
+			"workspaces, once you confirm. Unfinished runs stay, a thread goes whole or not at all, and\n" +
+			"a fork that stays keeps its original.",
+		Example: "  troupe runs prune --older-than 7d\n  troupe runs prune --older-than 0 --yes",
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			age, ok := strictyaml.ParseDuration(olderThan)
+			if !ok || age < 0 {
+				return usage("--older-than takes an age such as 12h or 30d, not %q", olderThan)
+			}
+			r, err := s.reader(ctx)
+			if err != nil {
+				return err
+			}
+			runs, err := r.Prunable(ctx, time.Now().Add(-age))
+			if err != nil {
+				return err
+			}
+			if err := s.printPrunable(ctx, r, runs); err != nil {
+				return err
+			}
+			switch count := trace.Count(len(runs), "run"); {
+			case len(runs) == 0:
+				s.say("Nothing to delete: no run finished more than %s ago.", olderThan)
+			case dryRun || !yes && !s.confirm(ctx, "Delete "+count+"? [y/N] "):
+				s.say("Nothing was deleted. To delete %s, add --yes.", count)
+			default:
+				return s.deleteRuns(ctx, r, runs)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&olderThan, "older-than", "30d", "only runs that finished more than this `AGE` ago")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "delete without asking")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only list")
+	return cmd
+}
+
+func (s *session) printPrunable(ctx context.Context, r *runner.Runner, runs []store.Run) error {
+	results := []*runner.Result{}
+	for _, run := range runs {
+		result, err := r.Result(ctx, run.ID)
+		if err != nil {
+			return err
+		}
+		result.Output, result.RawOutput = nil, "" // there may be very many
+		results = append(results, result)
+	}
+	if s.json {
+		return s.printJSON(results)
+	}
+	if len(results) > 0 {
+		s.printRuns(results)
+	}
+	return nil
+}
+
+func (s *session) confirm(ctx context.Context, question string) bool {
+	if !terminal.Is(os.Stdin) {
+		return false
+	}
+	typed, err := newLineReader(os.Stdin, s.stderr).read(ctx, question)
+	return err == nil && (strings.EqualFold(typed, "y") || strings.EqualFold(typed, "yes"))
+}
+
+func (s *session) deleteRuns(ctx context.Context, r *runner.Runner, runs []store.Run) error {
+	deleted := 0
+	revived := map[string]bool{}
+	for _, run := range runs {
+		scope := runner.ScopeOf(run)
+		if revived[scope] {
+			continue
+		}
+		err := r.Delete(ctx, run)
+		if errors.Is(err, store.ErrOwned) {
+			revived[scope] = true
+			s.warn("kept run " + run.ID + ", which is in use again")
+			continue
+		}
+		if err == nil && run.Previous == "" {
+			err = app.RemoveWorkspace(s.options.DataDir, scope)
+		}
+		if err != nil {
+			return err
+		}
+		deleted++
+	}
+	s.say("Deleted %s.", trace.Count(deleted, "run"))
+	return nil
+}

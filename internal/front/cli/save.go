@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/replay"
+	"github.com/troupe/troupe/store"
+)
+
+func (s *session) runsSave() *cobra.Command {
+	var force bool
+	cmd := s.onRun(&cobra.Command{
+		Use: "save ID FILE", Short: "Save a run as a test", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
+		Long:    "Write a run, its children and its thread's earlier runs as a test for troupe test.\nKnown secrets are left out. All else that was said is in the file, so read it before you share it.",
+		Example: "  troupe runs save last tests/refund.yaml",
+	}, func(ctx context.Context, r *runner.Runner, run store.Run, args []string) error {
+		path := args[0]
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return usage("%s is not a file: give the test a name, such as tests/refund.yaml", path)
+		} else if err == nil && !force {
+			return usage("%s exists: pick another name, or add --force to replace it", path)
+		}
+		test, err := replay.Record(ctx, r, run.ID)
+		if err != nil {
+			return err
+		}
+		if err := s.saveTest(ctx, r, run, test, path); err != nil {
+			return err
+		}
+		if s.json {
+			return s.printJSON(map[string]string{"id": run.ID, "file": path})
+		}
+		return s.print("saved run " + run.ID + " as " + path)
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	return cmd
+}
+
+// saveTest writes a test and, if the run's pack is at hand, tries it.
+func (s *session) saveTest(ctx context.Context, r *runner.Runner, run store.Run, test *replay.Test, path string) error {
+	started, err := r.Started(ctx, run.Root)
+	if err != nil {
+		return err
+	}
+	options := s.options.Continuing(started.Origin)
+	suite, err := replay.Open(replay.Options{App: options})
+	if err != nil {
+		s.warn("the test was not tried, because its pack cannot be read: " + err.Error())
+		return test.Write(path, s.redactor)
+	}
+	defer suite.Close()
+	if err := suite.Save(test, path); err != nil {
+		return err
+	}
+	switch result := suite.Run(ctx, path); {
+	case !result.Passed:
+		s.say("The test does not pass under today's pack:\n%s", result.Explain())
+	case options.MCPConfig != "":
+		s.say("The run had more servers than its pack. To replay it:\n  troupe test %s --mcp-config %s", shellQuote(path), shellQuote(options.MCPConfig))
+	case options.NoPack:
+		s.say("The run had no pack. To replay it, use one with an agent named %s.", test.Agent)
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/stores/sqlstore"
+)
+
+func (s *session) storeCommand() *cobra.Command {
+	return parent("store", "Move a store", &cobra.Command{
+		Use: "copy", Short: "Copy the SQLite store into Postgres", Args: takes(),
+		Long: "Copy every run, wait, memory and token from the SQLite store in --data-dir into the Postgres at\n" +
+			"--database-url. Stop whatever uses the SQLite store first. It is left as it is, and copying twice is safe.",
+		Example: "  troupe store copy --database-url postgres://troupe@localhost/troupe",
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			if s.databaseURL == "" {
+				return usage("say where to copy to, with --database-url or TROUPE_DATABASE_URL")
+			}
+			dir := cmp.Or(s.options.DataDir, app.DefaultDataDir())
+			if files, _ := filepath.Glob(filepath.Join(dir, "*.db")); len(files) == 0 {
+				return usage("%s holds no store: name the right folder with --data-dir", dir)
+			}
+			from, err := app.OpenStore(ctx, s.options.DataDir, "")
+			if err != nil {
+				return err
+			}
+			defer from.Close()
+			to, err := app.OpenStore(ctx, "", s.databaseURL)
+			if err != nil {
+				return err
+			}
+			defer to.Close()
+			if err := sqlstore.Copy(ctx, from, to); err != nil {
+				return err
+			}
+			return s.print("Copied. Set TROUPE_DATABASE_URL wherever troupe runs.")
+		}),
+	})
+}

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service/telemetry"
+	"github.com/troupe/troupe/tool"
+)
+
+// startTracing exports spans until the session closes, if the OTEL_* variables ask for that.
+// They are often set for a whole machine, so one that troupe cannot follow stops no command.
+func (s *session) startTracing() {
+	config, err := telemetry.ReadConfig(os.Getenv, app.Version())
+	if err != nil {
+		s.warn("tracing is off: " + err.Error())
+	}
+	if config != nil {
+		s.tracer = telemetry.NewTracer(config, s.store, s.warn)
+		s.closers = append(s.closers, s.tracer.Close)
+	}
+}
+
+func (s *session) traceRuns(r *runner.Runner, servers map[string]*pack.Server) {
+	if s.tracer != nil {
+		s.tracer.Watch(r, func(name string) bool {
+			prefix, _, _ := strings.Cut(name, "__")
+			return servers[prefix] != nil && servers[prefix].Builtin == ""
+		})
+	}
+}
+
+// measure gives a server its metrics, and has the gateway's calls counted and traced.
+func (s *session) measure(config *httpapi.Config) {
+	metrics := telemetry.NewMetrics(config.Runner)
+	config.Metrics, config.Called = metrics, func(c telemetry.Call) {
+		if metrics.Count(c); s.tracer != nil {
+			s.tracer.Trace(c)
+		}
+	}
+}
+
+func (s *session) traceContext(ctx context.Context, call *tool.Call) map[string]any {
+	if s.tracer == nil {
+		return nil
+	}
+	return s.tracer.CallMeta(ctx, call)
+}

@@ -1,0 +1,235 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+func (s *session) toolsCommand() *cobra.Command {
+	return parent("tools", "List and call tools, or serve a built-in server", s.toolsList(), s.toolsCall(), s.toolsServe())
+}
+
+// shelf returns an agent's tools or, given none, those of the servers that pattern may name.
+func (s *session) shelf(ctx context.Context, agentName, pattern string) (tool.Set, []tool.Spec, error) {
+	a, err := s.open(ctx, withoutModels(s.options))
+	if err != nil {
+		return nil, nil, err
+	}
+	if a.Pack.Path == "" && s.options.MCPConfig == "" {
+		return nil, nil, usage("there is no pack here: name one with --pack, give --mcp-config FILE, or run troupe init")
+	}
+	if agentName == "" {
+		set, err := a.Tools(pattern)
+		if err != nil {
+			return nil, nil, err
+		}
+		specs, err := set.List(ctx)
+		for _, server := range a.Shelf.States() {
+			if err == nil && server.Err != nil && strings.HasPrefix(pattern, server.Name+"__") {
+				err = fmt.Errorf("%s cannot be called while server %s is down", pattern, server.Name)
+			}
+		}
+		return set, specs, err
+	}
+	agent, err := a.Agent(agentName)
+	if err != nil {
+		return nil, nil, err
+	}
+	toolset, err := a.Runner.Toolset(ctx, agent)
+	if err != nil {
+		return nil, nil, err
+	}
+	return agent.Tools, toolset.Specs, nil
+}
+
+// withoutModels lets a command look at agents whose models have no key.
+func withoutModels(o app.Options) app.Options {
+	o.Model = "fixed"
+	return o
+}
+
+func (s *session) toolsList() *cobra.Command {
+	var agent string
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the tools of every server, or those that an agent may call", Args: takes(),
+		Example: "  troupe tools list\n  troupe tools list -a support --json\n  troupe tools list --mcp-config .mcp.json",
+		RunE: s.action(func(ctx context.Context, _ []string) error {
+			_, specs, err := s.shelf(ctx, agent, "*")
+			if err != nil {
+				return err
+			}
+			return s.printTools(specs)
+		}),
+	}
+	s.addAgentFlag(cmd, &agent)
+	s.addServerFlag(cmd)
+	return cmd
+}
+
+func (s *session) printTools(specs []tool.Spec) error {
+	switch {
+	case s.json:
+		return s.printJSON(append([]tool.Spec{}, specs...))
+	case len(specs) == 0:
+		s.say("No tools. A pack lists its servers under servers, and an agent its tools under tools.")
+		return nil
+	}
+	room := 80
+	if s.stdout.Live {
+		longest := slices.MaxFunc(specs, func(a, b tool.Spec) int { return len(a.Name) - len(b.Name) })
+		room = max(s.stdout.Width()-len(longest.Name+"  destructive  "), 20)
+	}
+	var rows [][]string
+	for _, spec := range specs {
+		rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(s.redactor.String(spec.Description), room)})
+	}
+	s.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
+	return nil
+}
+
+func effect(spec tool.Spec) string {
+	switch {
+	case spec.ReadOnly:
+		return "read-only"
+	case spec.Destructive:
+		return "destructive"
+	case spec.Idempotent:
+		return "idempotent"
+	case spec.Unmarked:
+		return "unmarked"
+	}
+	return "writes"
+}
+
+func (s *session) toolsCall() *cobra.Command {
+	var agent string
+	cmd := &cobra.Command{
+		Use: "call NAME [JSON]", Short: "Call a tool yourself, with no model and no approval", Args: takes("a tool's name", "[JSON]"),
+		Example: `  troupe tools call toolbox__calculate '{"expression": "6 * 7"}'`,
+		RunE: s.action(func(ctx context.Context, args []string) error {
+			name, arguments := args[0], cmp.Or(strings.Join(args[1:], ""), "{}")
+			if err := json.Unmarshal([]byte(arguments), new(map[string]json.RawMessage)); err != nil {
+				return usage(`the arguments must be a JSON object, such as '{"path": "notes.txt"}': %v`, err)
+			}
+			set, specs, err := s.shelf(ctx, agent, name)
+			if err != nil {
+				return err
+			}
+			if name, err = pickTool(name, specs); err != nil {
+				return err
+			}
+			call := &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Key: runner.NewID()}
+			result, err := set.Call(ctx, call)
+			for err == nil && result.Pending != nil {
+				if len(result.Pending.Questions) > 0 {
+					return fmt.Errorf("%s asks a question, which only a run can wait for: %s", name, result.Pending.Questions[0].Message)
+				}
+				call.Resume = &tool.Resume{State: result.Pending.State}
+				result, err = set.Call(ctx, call)
+			}
+			if err != nil {
+				return err
+			}
+			return s.printToolResult(result)
+		}),
+	}
+	s.addAgentFlag(cmd, &agent)
+	s.addServerFlag(cmd)
+	return cmd
+}
+
+func pickTool(name string, specs []tool.Spec) (string, error) {
+	var names, matches []string
+	for _, spec := range specs {
+		if names = append(names, spec.Name); loop.Match(name, spec.Name) {
+			matches = append(matches, spec.Name)
+		}
+	}
+	switch {
+	case slices.Contains(names, name):
+		return name, nil
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(matches) > 1:
+		return "", usage("%q may mean %s", name, strings.Join(matches, " or "))
+	}
+	return "", usage("there is no tool %q%s (see troupe tools list)", name, suggest.Hint(name, names))
+}
+
+func (s *session) printToolResult(result *tool.Result) (err error) {
+	if s.json {
+		err = s.printJSON(result)
+	} else {
+		err = s.print(cmp.Or(model.TextOf(result.Content), string(result.Structured)))
+		for _, p := range result.Content {
+			if p.Type == model.MediaPart {
+				s.say("The result also has %d bytes of %s, which --json prints.", len(p.Data), p.MIME)
+			}
+		}
+	}
+	if err == nil && result.IsError {
+		return exitFailed
+	}
+	return err
+}
+
+func (s *session) loginCommand() *cobra.Command {
+	var noBrowser bool
+	cmd := &cobra.Command{
+		Use: "login SERVER", Short: "Sign in to a remote MCP server with OAuth", Args: takes("a server's name"),
+		Long: "Sign in to one of the pack's remote MCP servers. The tokens are kept in the store, for this pack alone.",
+		RunE: s.action(func(ctx context.Context, args []string) error {
+			a, err := s.open(ctx, s.options)
+			if err != nil {
+				return err
+			}
+			if err := a.CheckServer(args[0]); err != nil {
+				return err
+			}
+			err = a.Shelf.Login(ctx, args[0], func(url string) {
+				s.say("To sign in, open:\n  %s", url)
+				if !noBrowser && s.stderr.Live {
+					openBrowser(url)
+				}
+			})
+			if err != nil {
+				return err
+			}
+			return s.print("signed in to " + args[0])
+		}),
+	}
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the link")
+	s.addServerFlag(cmd)
+	return cmd
+}
+
+// openBrowser does its best: the link is on the screen anyway.
+func openBrowser(url string) {
+	if !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
+		return
+	}
+	cmd := exec.Command("xdg-open", url)
+	switch runtime.GOOS {
+	case "darwin":
+		cmd = exec.Command("open", url)
+	case "windows":
+		cmd = exec.Command("rundll32", "url.dll,FileProtocolHandler", url)
+	}
+	go cmd.Run() //nolint:errcheck // see above
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/text/suggest"
+)
+
+// transport is how a command serves MCP.
+type transport struct {
+	kind, addr string
+	ready      func(url string) // if set, hears where a hosted server listens
+}
+
+func (t *transport) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&t.kind, "transport", envOr("TROUPE_TRANSPORT", "stdio"), "stdio or http (TROUPE_TRANSPORT)")
+	cmd.Flags().StringVar(&t.addr, "addr", envOr("TROUPE_ADDR", "127.0.0.1:8080"), "where to listen, for http (TROUPE_ADDR)")
+}
+
+func (t *transport) check() error {
+	if t.kind != "stdio" && t.kind != "http" {
+		return usage("the transport is stdio or http, not %q", t.kind)
+	}
+	return nil
+}
+
+func (s *session) toolsServe() *cobra.Command {
+	names := []string{"toolbox", "tools", teamserve.Files, teamserve.Memory, teamserve.Approvals, teamserve.Members}
+	var over transport
+	var teamName string
+	cmd := &cobra.Command{
+		Use: "serve NAME", Short: "Serve one built-in server to any MCP client", Args: takes("a server's name"), ValidArgs: names,
+		Long: "Serve one built-in server to any MCP client: toolbox, tools, team-fs, mem-mcp, approval-mcp or team-mcp.\n" +
+			"The last two take their roles and members from the pack's team.",
+		Example: "  troupe tools serve toolbox\n  troupe tools serve team-mcp -a desk --transport http --addr 127.0.0.1:8081",
+		RunE: s.action(func(ctx context.Context, args []string) error {
+			if name := args[0]; !slices.Contains(names, name) {
+				return usage("there is no built-in server %q%s", name, suggest.Hint(name, names))
+			}
+			if err := over.check(); err != nil {
+				return err
+			}
+			return s.serveBuiltin(ctx, args[0], teamName, over)
+		}),
+	}
+	over.addTo(cmd)
+	s.addAgentFlag(cmd, &teamName)
+	s.addModelFlags(cmd)
+	return cmd
+}
+
+func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over transport) error {
+	options, needsTeam := s.options, name == teamserve.Approvals || name == teamserve.Members
+	if _, err := pack.Load(options.Path, pack.Options{}); options.Path == "" && errors.Is(err, pack.ErrNoPack) {
+		if needsTeam {
+			return usage("%s serves a team, and there is no pack here: name a pack or a PMCP team package with --pack", name)
+		}
+		options.NoPack = true
+	}
+	if !needsTeam && name != teamserve.Memory {
+		s.store = memstore.New() // it keeps nothing there
+	}
+	a, err := s.open(ctx, options)
+	if err != nil {
+		return err
+	}
+	var team *pack.Team
+	if needsTeam || teamName != "" || name == teamserve.Files && len(a.Pack.Teams) == 1 {
+		if team, err = a.Team(teamName); err != nil {
+			return err
+		}
+	}
+	served, err := teamserve.New(a, team, name, s.log)
+	switch {
+	case err != nil:
+		return err
+	case needsTeam:
+		return s.hostServer(ctx, a, name, served, over)
+	}
+	return serveMCP(ctx, a, served, over, func(url, _ string) { s.say("Serving %s at %s", name, url) })
+}
+
+func (s *session) log(message string) { s.say("%s", message) }

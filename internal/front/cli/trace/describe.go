@@ -1,0 +1,161 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/model"
+)
+
+func warning(text string) line { return line{style: terminal.Yellow, mark: "!", detail: text} }
+func aside(text string) line   { return line{style: terminal.Dim, mark: "·", detail: text} }
+
+// describe returns the lines for an event, which may be none.
+func (t *Trace) describe(e journal.Event, at place) []line {
+	switch b := e.Body.(type) {
+	case *journal.RunStarted:
+		l := line{style: terminal.Cyan, mark: "●", title: b.Agent, detail: model.TextOf(b.Input), note: "run " + e.Run}
+		if at.depth > 0 {
+			l.title = ""
+		} else if t.HideText {
+			return nil
+		}
+		return []line{l}
+	case *journal.RunResumed:
+		if !b.Requested {
+			return []line{aside("taken over from a process that died")}
+		}
+	case *journal.PackChanged:
+		return []line{aside("the pack has changed since the run last went on")}
+	case *journal.RunEnded:
+		if at.depth > 0 {
+			l := outcome(b.Status, b.Limit)
+			if b.Error != nil {
+				l.detail = b.Error.Message
+			}
+			return []line{l}
+		}
+	case *journal.ModelReplied:
+		return t.describeReply(b)
+	case *journal.ModelFailed:
+		t.failed[e.Run] = b
+	case *journal.ModelSwitched:
+		return []line{warning(fmt.Sprintf("falling back from %s to %s", b.From, b.To))}
+	case *journal.ModelLent:
+		return []line{{style: terminal.Cyan, mark: "↔", title: "sampling", detail: b.Prompt + " ⇒ " + model.TextOf(b.Parts), note: Duration(b.Duration)}}
+	case *journal.AnswerRejected:
+		return []line{warning("the answer missed its contract: " + b.Problem)}
+	case *journal.ContextCompacted:
+		if b.HideTools {
+			return []line{aside("compacted the context, putting a search in place of the tools")}
+		}
+		return []line{aside(fmt.Sprintf("compacted the context, setting %s aside", Count(b.Dropped, "message")))}
+	case *journal.ToolStarted:
+		return []line{{style: terminal.Cyan, mark: "→", title: b.Tool, detail: string(b.Arguments)}}
+	case *journal.ToolInterrupted:
+		return []line{warning(b.Tool + " was cut off: " + b.Message)}
+	case *journal.ToolFinished:
+		return []line{describeResult(b)}
+	case *journal.WaitOpened:
+		t.waits[b.ID] = b
+		return describeWait(e.Time, b)
+	case *journal.WaitClosed:
+		opened := t.waits[b.ID]
+		delete(t.waits, b.ID)
+		if b.By != "" || opened != nil && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
+			return []line{describeDecision(b)}
+		}
+	}
+	return nil
+}
+
+// describeFailure returns the line for a failed attempt just before e, unless e ends the run with that error.
+func (t *Trace) describeFailure(e journal.Event) []line {
+	failed := t.failed[e.Run]
+	delete(t.failed, e.Run)
+	end, _ := e.Body.(*journal.RunEnded)
+	if failed == nil || end != nil && end.Error != nil && strings.Contains(end.Error.Message, failed.Message) {
+		return nil
+	}
+	return []line{warning(failed.Model + ": " + failed.Message)}
+}
+
+func (t *Trace) describeReply(b *journal.ModelReplied) (lines []line) {
+	for _, text := range b.Warnings {
+		lines = append(lines, warning(b.Model+": "+text))
+	}
+	text := strings.TrimSpace(model.TextOf(b.Parts))
+	switch calls := slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == model.CallPart }); {
+	case calls && text != "" && !t.HideText:
+		lines = append(lines, aside(text))
+	case !calls && text == "" && b.Stop == model.StopEnd:
+		lines = append(lines, warning(b.Model+" ended its turn with an empty reply"))
+	}
+	return lines
+}
+
+func describeResult(b *journal.ToolFinished) line {
+	l := line{style: terminal.Green, mark: "←", title: b.Tool, detail: cmp.Or(model.TextOf(b.Content), string(b.Structured))}
+	for _, p := range b.Content {
+		if p.Type == model.MediaPart {
+			l.detail = fmt.Sprintf("[%s, %d bytes] %s", p.MIME, len(p.Data), l.detail)
+		}
+	}
+	if b.IsError {
+		l.style, l.mark = terminal.Red, "✗"
+	}
+	if b.Duration > 0 {
+		l.note = Duration(b.Duration)
+	}
+	return l
+}
+
+func describeWait(at time.Time, b *journal.WaitOpened) []line {
+	switch b.Kind {
+	case journal.Approval, journal.Input:
+		detail := b.Message
+		if b.Reason != "" {
+			detail = "needs an approval: " + b.Reason
+		}
+		return []line{{style: terminal.Yellow, mark: "?", title: b.Tool, detail: detail, note: b.ID}}
+	case journal.Retry:
+		return []line{aside("trying again in " + Duration(journal.Millis(b.Deadline.Sub(at))))}
+	case journal.Task:
+		return []line{aside(b.Tool + " is running as a task")}
+	}
+	return nil
+}
+
+func describeDecision(b *journal.WaitClosed) line {
+	l := line{style: terminal.Red, mark: "✗", title: string(b.Decision), note: b.ID}
+	switch b.Decision {
+	case journal.Approve:
+		l.style, l.mark, l.title = terminal.Green, "✓", "approved"
+	case journal.Deny:
+		l.title = "denied"
+	case journal.Expired:
+		l.title = "timed out"
+	}
+	if b.By != "" {
+		l.detail = "by " + b.By
+	}
+	l.detail += " " + string(b.Content) + " " + b.Note
+	return l
+}
+
+func outcome(status journal.Status, limit string) line {
+	switch status {
+	case journal.Completed:
+		return line{style: terminal.Green, mark: "✓", title: string(status)}
+	case journal.Failed:
+		return line{style: terminal.Red, mark: "✗", title: string(status)}
+	case journal.LimitReached:
+		return line{style: terminal.Yellow, mark: "■", title: fmt.Sprintf("%s (%s)", status, limit)}
+	}
+	return line{style: terminal.Yellow, mark: "■", title: string(status)}
+}

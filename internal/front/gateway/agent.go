@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/model"
+)
+
+const cancelTimeout = 5 * time.Second
+
+// runAgent answers with a run. A client that hangs up cancels it, as a chat's stop button means to.
+func (g *Gateway) runAgent(ctx context.Context, name, user string, q *question, out *response) error {
+	agent, err := g.Runner.Agents(name)
+	if err != nil {
+		return err
+	}
+	in := runner.Input{ID: runner.NewID(), Agent: name, Owner: user, Traceparent: q.traceparent}
+	if in.Parts, err = inputOf(&q.Request, agent.Input == nil); err != nil {
+		return err
+	}
+	feed := g.Replies.Feed(in.ID)
+	defer feed.Close()
+	if _, err := g.Start(ctx, in); err != nil {
+		return err
+	}
+	out.head.ID = "chatcmpl-" + in.ID
+	out.w.Header().Set("Location", "/v1/runs/"+in.ID)
+	// OpenAI's clients would send a failed request again, and a second run would repeat the first one's writes.
+	out.w.Header().Set("X-Should-Retry", "false")
+
+	// An answer under a contract may yet be rejected, so it is sent only once it stands.
+	n := &narrator{out: out, silent: !out.streaming || agent.Output != nil}
+	result, err := g.follow(ctx, in.ID, feed, n)
+	if ctx.Err() != nil && !g.Draining() {
+		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+		defer stop()
+		return g.Runner.Store.Cancel(ctx, in.ID)
+	}
+	if err != nil {
+		return err
+	}
+	text, err := outcome(result)
+	if err != nil {
+		return err
+	}
+	return out.finish(ending{text: n.remainder(text), reason: "stop", usage: result.Usage, run: result})
+}
+
+// follow narrates a run until it has ended or waits.
+func (g *Gateway) follow(ctx context.Context, id string, feed *web.Feed, n *narrator) (*runner.Result, error) {
+	if n.out.streaming {
+		_ = n.out.send(utterance{}, nil, nil) // starts the heartbeat; the last write reports a failure
+	}
+	if n.silent {
+		return g.Await(ctx, id)
+	}
+	live, stop := context.WithCancel(ctx)
+	var playing sync.WaitGroup
+	playing.Go(func() { _ = feed.Play(live, 0, n.event, n.delta) }) // what it misses is read below
+	result, err := g.Await(ctx, id)
+	stop()
+	playing.Wait()
+	if err != nil {
+		return nil, err
+	}
+	return result, g.Runner.Events(ctx, id, n.seq, n.event)
+}
+
+// inputOf makes a run's input of a chat's last message and, if wanted, of what came before.
+// A client's system messages are context too: they do not replace the agent's instructions.
+func inputOf(chat *model.Request, withContext bool) ([]model.Part, error) {
+	earlier, last := chat.Messages[:len(chat.Messages)-1], chat.Messages[len(chat.Messages)-1]
+	if last.Role != model.User {
+		return nil, web.Invalid("the last message to an agent must be from the user")
+	}
+	if !withContext || len(earlier) == 0 && chat.Instructions == "" {
+		return last.Parts, nil
+	}
+	var text strings.Builder
+	var media []model.Part
+	text.WriteString("The conversation so far:\n\n")
+	if chat.Instructions != "" {
+		fmt.Fprintf(&text, "[system]\n%s\n\n", chat.Instructions)
+	}
+	for _, m := range earlier {
+		fmt.Fprintf(&text, "[%s]\n%s\n\n", m.Role, model.TextOf(m.Parts))
+		for _, p := range m.Parts {
+			if p.Type == model.MediaPart {
+				media = append(media, p)
+			}
+		}
+	}
+	text.WriteString("The user's new message:")
+	return append(append(media, model.Text(text.String())), last.Parts...), nil
+}
+
+// outcome returns what to tell a chat of a run.
+func outcome(r *runner.Result) (string, error) {
+	switch {
+	case r.Status == journal.Completed:
+		return r.Text(), nil
+	case r.Status == journal.Waiting:
+		var text strings.Builder
+		fmt.Fprintf(&text, "Run %s is waiting, and goes on once this is answered in the troupe console or with `troupe approvals`:\n", r.ID)
+		for _, w := range r.Waiting {
+			fmt.Fprintf(&text, "\n- %s %s, from %s: %s", w.Kind, w.ID, cmp.Or(w.Role, "you"), cmp.Or(w.Message, w.Tool))
+		}
+		return text.String(), nil
+	case !r.Settled():
+		return "", web.Errorf(http.StatusServiceUnavailable, "draining", "this server is shutting down: run %s goes on, and GET /v1/runs/%[1]s has its result", r.ID)
+	}
+	why := ""
+	if r.Error != nil {
+		why = ": " + r.Error.Message
+	} else if r.Limit != "" {
+		why = ": " + r.Limit
+	}
+	if !r.RetryAt.IsZero() {
+		why += "; it goes on by itself at " + r.RetryAt.UTC().Format(time.RFC3339) + " unless it is cancelled, so do not send the request again"
+	} else if r.Status == journal.RetryRequired {
+		why += "; POST /v1/runs/" + r.ID + "/resume goes on from there, while a new request would repeat its calls"
+	}
+	return "", web.Errorf(http.StatusBadGateway, "run_"+string(r.Status), "run %s stopped as %s%s", r.ID, r.Status, why)
+}

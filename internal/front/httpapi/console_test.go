@@ -1,0 +1,86 @@
+package httpapi
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/stores/sqlstore"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+func TestOnlyItsOwnerForksOrSavesARun(t *testing.T) {
+	r := newRig(t, Config{Users: staff})
+	waiting := "/v1/runs/" + r.run("owner", "refund").ID
+	r.do("other", "POST "+waiting+"/fork", `{"at":1}`).expect(404)
+	r.do("boss", "POST "+waiting+"/fork", `{"at":1}`).expect(403)
+	r.do("boss", "GET "+waiting+"/test", "").expect(403)
+	r.do("owner", "POST "+waiting+"/fork", `{"at":99}`).expect(400, "no event 99")
+
+	fork := decode[runner.Result](r.do("owner", "POST /v1/runs/"+r.run("owner", "echo").ID+"/fork", `{"at":1,"input":"again"}`).expect(202))
+	r.do("owner", "GET /v1/runs/"+fork.ID+"/events", "").expect(200, "you said again")
+}
+
+func TestSpendingCountsOnlyTheCallersRuns(t *testing.T) {
+	r := newRig(t, Config{Users: staff})
+	r.run("owner", "echo")
+	r.run("other", "loop")
+	r.do("owner", "GET /v1/spending", "").expect(200, `"agent":"echo"`).lacks("loop")
+	r.do("root", "GET /v1/spending", "").expect(200, `"agent":"echo"`, `"agent":"loop"`)
+	r.do("root", "GET /v1/spending?since=yesterday", "").expect(400, "since must be")
+}
+
+var newYear = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func spend(t testing.TB, s store.Store, id int, at time.Time) {
+	first := store.Change{
+		Events: []store.Event{{Time: at, Type: "run.started", Data: []byte("{}")}},
+		State:  store.Ended, Spent: model.Usage{OutputTokens: 2},
+	}
+	if _, err := s.Create(t.Context(), store.Run{ID: fmt.Sprint(id), Agent: "a"}, first, nil); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestSpendingFollowsTheCallersDaysAndStopsAtItsLimit(t *testing.T) {
+	s := memstore.New()
+	defer s.Close()
+	for minute := range 3000 {
+		spend(t, s, minute, newYear.Add(time.Duration(minute)*time.Minute))
+	}
+	since := must(time.Parse(time.RFC3339, "2026-01-02T00:00:00+02:00"))
+	for most, want := range map[int]string{
+		1680: "2026-01-02:1440:2880 2026-01-03:240:480 false",
+		1100: "2026-01-02:860:1720 2026-01-03:240:480 true",
+	} {
+		report, got := must(sumSpending(t.Context(), s, store.Filter{}, since, most)), ""
+		for _, d := range report.Days {
+			got += fmt.Sprintf("%s:%d:%d ", d.Day, d.Runs, d.Usage.OutputTokens)
+		}
+		if got += fmt.Sprint(report.Truncated); got != want {
+			t.Errorf("counting up to %d: got %s, want %s", most, got, want)
+		}
+	}
+}
+
+func BenchmarkSpendingOver100000Runs(b *testing.B) {
+	s := must(sqlstore.OpenSQLite(b.Context(), b.TempDir()))
+	defer s.Close()
+	const writers = 200 // whose commits are merged
+	var filling sync.WaitGroup
+	for w := range writers {
+		filling.Go(func() {
+			for id := w; id < maxSpendingRuns; id += writers {
+				spend(b, s, id, newYear)
+			}
+		})
+	}
+	filling.Wait()
+	for b.Loop() {
+		must(sumSpending(b.Context(), s, store.Filter{TopLevel: true}, newYear, maxSpendingRuns))
+	}
+}

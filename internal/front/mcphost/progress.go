@@ -1,0 +1,65 @@
+package mcphost
+
+import (
+	"context"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+)
+
+// progressBacklog is how many reports wait for a slow caller. Later ones are dropped, so
+// that it holds up no run.
+const progressBacklog = 64
+
+// reportProgress tells a caller that asked for it how a run is going, until stop is called.
+func (h *Host) reportProgress(ctx context.Context, p *peer, id string) (stop func()) {
+	token := p.meta["progressToken"]
+	if token == nil {
+		return func() {}
+	}
+	const end = "" // no report is empty
+	reports := make(chan string, progressBacklog)
+	unobserve := h.runner.Observe(id, runner.Observer{
+		Event: func(e journal.Event) {
+			if report := reportOf(e); report != "" {
+				offerTo(reports, report)
+			}
+		},
+		Delta: func(d runner.Delta) {
+			if d.Call != "" {
+				offerTo(reports, d.Text)
+			}
+		},
+	})
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		count := 0.0
+		for report := <-reports; report != end; report = <-reports {
+			count++
+			// A caller that cannot be reached shows in the call itself.
+			_ = p.session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: report})
+		}
+	})
+	return func() {
+		unobserve()
+		reports <- end
+		sender.Wait()
+	}
+}
+
+func reportOf(e journal.Event) string {
+	switch b := e.Body.(type) {
+	case *journal.RunStarted:
+		return b.Agent + " started run " + e.Run
+	case *journal.ModelReplied:
+		return b.Model + " replied"
+	case *journal.ToolStarted:
+		return "calling " + b.Tool
+	case *journal.ToolFinished:
+		return b.Tool + " finished"
+	}
+	return ""
+}

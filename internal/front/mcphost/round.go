@@ -1,0 +1,119 @@
+package mcphost
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/store"
+)
+
+const (
+	stateLifetime = 24 * time.Hour
+	keyRecord     = "request-state-key"
+)
+
+// roundState is what a caller of the newer era carries from one round of a call to the next.
+// It only points at the run, whose journal says what has been answered.
+type roundState struct {
+	Run     string            `json:"run"`
+	Asked   map[string]string `json:"asked"` // the wait behind each input request
+	Expires int64             `json:"expires"`
+}
+
+// round takes a caller's responses, and returns the run's next requests or its result.
+func (h *Host) round(ctx context.Context, p *peer, o *offer, last roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+	responses := mcp.InputResponseMap{}
+	for key, wait := range last.Asked {
+		responses[wait] = params.InputResponses[key]
+	}
+	if err := h.step(ctx, p, last.Run, responses); err != nil {
+		return nil, err
+	}
+	next := roundState{Run: last.Run, Asked: map[string]string{}}
+	result := &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{}}
+	for len(next.Asked) == 0 {
+		run, err := h.until(ctx, last.Run, settled)
+		if err != nil {
+			return nil, err
+		}
+		waits := p.owes(run)
+		if len(waits) == 0 {
+			return o.result(run, false), nil
+		}
+		requests, err := h.requests(ctx, p, waits)
+		if err != nil {
+			return nil, err
+		}
+		for _, w := range waits {
+			key := w.Key // a server's question goes on under its own key, if that is free
+			if key == "" || next.Asked[key] != "" {
+				key = w.ID
+			}
+			if request := requests[w.ID]; request != nil {
+				result.InputRequests[key], next.Asked[key] = request, w.ID
+			}
+		}
+	}
+	next.Expires = time.Now().Add(stateLifetime).Unix()
+	payload := base64.RawURLEncoding.EncodeToString(encode(next))
+	signature, err := h.sign(ctx, p, params.Name, payload)
+	result.RequestState = payload + "." + signature
+	return result, err
+}
+
+// readState checks the state that a call brings back. A first round has none.
+func (h *Host) readState(ctx context.Context, p *peer, params *mcp.CallToolParamsRaw) (state roundState, err error) {
+	if params.RequestState == "" {
+		return state, nil
+	}
+	payload, signature, _ := strings.Cut(params.RequestState, ".")
+	want, err := h.sign(ctx, p, params.Name, payload)
+	if err != nil {
+		return state, err
+	}
+	data, err := base64.RawURLEncoding.DecodeString(payload)
+	if err != nil || !hmac.Equal([]byte(signature), []byte(want)) || json.Unmarshal(data, &state) != nil {
+		return state, refusal{errors.New("the requestState was not given to this caller for this tool: send it back unchanged")}
+	}
+	if time.Now().Unix() > state.Expires {
+		return state, refusal{fmt.Errorf("the requestState has expired: follow run %s with %s", state.Run, statusTool)}
+	}
+	return state, nil
+}
+
+// sign binds a payload to the caller and the tool.
+func (h *Host) sign(ctx context.Context, p *peer, tool, payload string) (string, error) {
+	key, err := h.signingKey(ctx)
+	if err != nil {
+		return "", fmt.Errorf("reading the key that signs a call's state: %w", err)
+	}
+	mac := hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%q", []string{p.name, tool, payload})
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)), nil
+}
+
+// signingKey is kept in the store, so that any process on it can take the next round.
+func (h *Host) signingKey(ctx context.Context) ([]byte, error) {
+	if key := h.key.Load(); key != nil {
+		return *key, nil
+	}
+	records, scope := h.runner.Store, "host/"+h.runner.Pack
+	record, err := records.PutRecord(ctx, store.Record{Scope: scope, Key: keyRecord, Value: []byte(rand.Text())})
+	if errors.Is(err, store.ErrExists) {
+		record, err = records.Record(ctx, scope, keyRecord)
+	}
+	if err == nil {
+		h.key.Store(&record.Value)
+	}
+	return record.Value, err
+}

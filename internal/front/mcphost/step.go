@@ -1,0 +1,182 @@
+//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+package mcphost
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/store"
+)
+
+// The form has a field to set, so that a client that accepts empty forms unseen approves nothing.
+const approvalForm = `{"type":"object","required":["approve"],"properties":{` +
+	`"approve":{"type":"boolean","title":"Approve this call"},` +
+	`"note":{"type":"string","title":"Note to the agent"}}}`
+
+func isApproval(w runner.Wait) bool { return w.Kind == journal.Approval && len(w.Options) == 0 }
+
+// owes returns those of a run's waits that this caller can answer, and may.
+func (p *peer) owes(run *runner.Result) []runner.Wait {
+	return slices.DeleteFunc(slices.Clone(run.Waiting), func(w runner.Wait) bool { return !p.answers(w) })
+}
+
+func (p *peer) samples() bool { return p.can.Sampling != nil }
+
+func (p *peer) answers(w runner.Wait) bool {
+	switch forms := p.can.Elicitation; {
+	case w.Kind == journal.Completion:
+		return p.samples()
+	case forms == nil || w.Role != "" || p.name == anonymous:
+		return false
+	case w.URL != "":
+		return forms.URL != nil
+	default:
+		return forms.Form != nil || forms.URL == nil
+	}
+}
+
+// requests turns waits into input requests, by wait ID. It leaves out any answered meanwhile.
+func (h *Host) requests(ctx context.Context, p *peer, waits []runner.Wait) (mcp.InputRequestMap, error) {
+	requests := mcp.InputRequestMap{}
+	for _, w := range waits {
+		if w.Kind != journal.Completion {
+			requests[w.ID] = question(p, w)
+			continue
+		}
+		req, err := h.runner.OwedRequest(ctx, w)
+		switch {
+		case errors.Is(err, store.ErrAnswered):
+		case err != nil:
+			return nil, err
+		case p.can.Sampling.Tools == nil:
+			requests[w.ID] = mcpwire.SamplingParams(toolsAsText(req))
+		default:
+			requests[w.ID] = mcpwire.SamplingParams(req)
+		}
+	}
+	return requests, nil
+}
+
+func question(p *peer, w runner.Wait) *mcp.ElicitParams {
+	q := &mcp.ElicitParams{Mode: "form", Message: fmt.Sprintf("%s, called by agent %s, asks:\n%s", w.Tool, w.Agent, w.Message)}
+	switch {
+	case isApproval(w):
+		q.Message = fmt.Sprintf("Agent %s wants to call %s with these arguments:\n%s", w.Agent, w.Tool, visible(w.Arguments))
+		q.RequestedSchema = json.RawMessage(approvalForm)
+	case len(w.Options) > 0:
+		choice, _ := asObject(encode(map[string]any{"type": "string", "enum": w.Options}), "choice")
+		q.RequestedSchema = encode(choice)
+	case w.URL != "":
+		if q.Mode, q.URL = "url", w.URL; !p.modern {
+			q.ElicitationID = w.ID
+		}
+	case w.Schema != nil:
+		q.RequestedSchema = w.Schema
+	default:
+		q.RequestedSchema = json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	return q
+}
+
+// visible returns the same compact JSON, with each character that could hide or reorder text escaped.
+func visible(value json.RawMessage) string {
+	var text strings.Builder
+	for _, r := range string(value) {
+		if unicode.IsPrint(r) {
+			text.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	return text.String()
+}
+
+// step gives a run the responses to what it waits for, by wait ID. Any other is ignored,
+// and so one that is sent twice does nothing.
+func (h *Host) step(ctx context.Context, p *peer, id string, responses mcp.InputResponseMap) error {
+	run, err := h.runner.Result(ctx, id)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, w := range p.owes(run) {
+		if response := responses[w.ID]; response != nil {
+			faults = append(faults, h.answer(ctx, p, w, response))
+		}
+	}
+	_, err = h.look(ctx, id)
+	return errors.Join(append(faults, err)...)
+}
+
+func (h *Host) answer(ctx context.Context, p *peer, w runner.Wait, response mcp.InputResponse) error {
+	reply, sampled := response.(*mcp.CreateMessageWithToolsResult)
+	form, elicited := response.(*mcp.ElicitResult)
+	var err error
+	switch {
+	case sampled && w.Kind == journal.Completion:
+		err = h.supply(ctx, p, w, reply)
+	case elicited && w.Kind != journal.Completion:
+		err = h.decide(ctx, p, w, form)
+	default:
+		return refusal{fmt.Errorf("the response to %s is not of the kind that was asked for", w.ID)}
+	}
+	if errors.Is(err, runner.ErrInvalid) {
+		return refusal{err}
+	}
+	return unlessLate(err)
+}
+
+func unlessLate(err error) error {
+	if errors.Is(err, store.ErrAnswered) {
+		return nil
+	}
+	return err
+}
+
+func (h *Host) supply(ctx context.Context, p *peer, w runner.Wait, result *mcp.CreateMessageWithToolsResult) error {
+	reply := mcpwire.Reply(result)
+	if p.can.Sampling.Tools == nil {
+		req, err := h.runner.OwedRequest(ctx, w)
+		if err != nil {
+			return err
+		}
+		if len(req.Tools) > 0 {
+			reply.Parts = callsFromText(reply.Parts)
+		}
+	}
+	return h.runner.Supply(ctx, w, reply, nil)
+}
+
+func (h *Host) decide(ctx context.Context, p *peer, w runner.Wait, form *mcp.ElicitResult) error {
+	var d runner.Decision
+	switch {
+	case form.Action == "decline":
+	case form.Action == "cancel":
+		d.Note = "the user dismissed the question"
+	case form.Action != "accept":
+		return refusal{fmt.Errorf("the action is %.40q: use accept, decline or cancel", form.Action)}
+	case isApproval(w):
+		d.Approve = form.Content["approve"] == true
+		d.Note, _ = form.Content["note"].(string)
+	case len(w.Options) > 0:
+		choice, _ := form.Content["choice"].(string)
+		d.Approve, d.Content = true, encode(choice)
+	default:
+		d.Approve, d.Content = true, encode(form.Content)
+	}
+	_, err := h.runner.Decide(ctx, w.ID, runner.User{Name: p.name}, d)
+	return err
+}

@@ -1,0 +1,81 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+)
+
+// heartbeat is short enough that proxies keep a quiet stream open.
+const heartbeat = 15 * time.Second
+
+// Stream writes server-sent events. After a write has failed, all do.
+type Stream struct {
+	w http.ResponseWriter
+
+	mu   sync.Mutex
+	beat *time.Timer
+	err  error
+}
+
+// NewStream sends the headers of an event stream. Close it before the handler returns.
+func NewStream(w http.ResponseWriter) *Stream {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	w.WriteHeader(http.StatusOK)
+	s := &Stream{w: w}
+	s.mu.Lock()
+	s.beat = time.AfterFunc(heartbeat, func() { _ = s.write([]byte(": alive\n\n")) })
+	s.mu.Unlock()
+	_ = s.write(nil) // the next write reports it
+	return s
+}
+
+// Send writes v as the data of an event. A zero id or an empty name is left out.
+func (s *Stream) Send(id int64, name string, v any) error {
+	data, err := journal.Marshal(v)
+	if err != nil {
+		return err
+	}
+	var frame []byte
+	if id != 0 {
+		frame = fmt.Appendf(frame, "id: %d\n", id)
+	}
+	if name != "" {
+		frame = fmt.Appendf(frame, "event: %s\n", name)
+	}
+	return s.write(fmt.Appendf(frame, "data: %s\n\n", data))
+}
+
+// Done writes the mark with which OpenAI ends a stream.
+func (s *Stream) Done() error { return s.write([]byte("data: [DONE]\n\n")) }
+
+func (s *Stream) write(frame []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return s.err
+	}
+	control := http.NewResponseController(s.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if _, s.err = s.w.Write(frame); s.err == nil {
+		s.err = control.Flush()
+	}
+	if s.err == nil {
+		_ = control.SetWriteDeadline(time.Time{}) // under HTTP/2 it would end an idle stream
+		s.beat.Reset(heartbeat)
+	}
+	return s.err
+}
+
+// Close stops the heartbeat.
+func (s *Stream) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beat.Stop()
+	s.err = http.ErrAbortHandler
+}

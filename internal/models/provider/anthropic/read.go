@@ -1,0 +1,137 @@
+package anthropic
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/models/provider/wire"
+	"github.com/troupe/troupe/model"
+)
+
+// Reader implements [wire.Format].
+func (Format) Reader(d *wire.Draft) func(gjson.Result) error {
+	return (&reader{Draft: d, open: map[int64]*block{}}).event
+}
+
+type reader struct {
+	*wire.Draft
+	open     map[int64]*block // by index; text needs no entry
+	uncached int
+}
+
+// block is a content block other than text.
+type block struct {
+	*wire.Block
+	start gjson.Result
+	late  wire.Block // the signature or input that has come in deltas
+}
+
+func (r *reader) event(event gjson.Result) error {
+	switch event.Get("type").Str {
+	case "message_start":
+		r.usage(event.Get("message.usage"))
+	case "content_block_start":
+		r.start(event.Get("index").Int(), event.Get("content_block"))
+	case "content_block_delta":
+		r.delta(event.Get("index").Int(), event.Get("delta"))
+	case "content_block_stop":
+		r.stop(event.Get("index").Int())
+	case "message_delta":
+		r.usage(event.Get("usage"))
+		r.finish(event.Get("delta.stop_reason").Str)
+	case "message_stop":
+		r.Done = true
+	case "message":
+		for _, content := range wire.Items(event.Get("content")) {
+			r.start(0, content)
+		}
+		r.usage(event.Get("usage"))
+		r.finish(cmp.Or(event.Get("stop_reason").Str, "end_turn"))
+	}
+	return nil
+}
+
+func (r *reader) start(index int64, content gjson.Result) {
+	r.stop(index)
+	switch content.Get("type").Str {
+	case "text":
+		r.Text(content.Get("text").Str)
+	case "tool_use":
+		r.open[index] = &block{Block: r.Open(model.CallPart), start: content}
+	case "":
+	default:
+		r.open[index] = &block{Block: r.Open(model.ThinkingPart), start: content}
+		r.Think(content.Get("thinking").Str)
+	}
+}
+
+func (r *reader) delta(index int64, delta gjson.Result) {
+	switch b, kind := r.open[index], delta.Get("type").Str; {
+	case kind == "text_delta":
+		r.Text(delta.Get("text").Str)
+	case kind == "thinking_delta":
+		r.Think(delta.Get("thinking").Str)
+	case b != nil:
+		r.Append(&b.late, delta.Get("partial_json").Str+delta.Get("signature").Str)
+	}
+}
+
+func (r *reader) stop(index int64) {
+	b := r.open[index]
+	if b == nil {
+		return
+	}
+	delete(r.open, index)
+	b.Closed = true
+	switch late := string(b.late.Content); b.start.Get("type").Str {
+	case "tool_use":
+		b.ID, b.Name, b.Content = b.start.Get("id").Str, b.start.Get("name").Str, b.late.Content
+		if input := wire.Arguments(b.start.Get("input")); late == "" && input != "{}" {
+			r.Append(b.Block, input)
+		}
+	case "thinking":
+		if signature := cmp.Or(late, b.start.Get("signature").Str); signature != "" {
+			b.Opaque = wire.Marshal(signature)
+		}
+	default: // redacted thinking, or the provider's own use of a tool
+		b.Opaque = json.RawMessage(b.start.Raw)
+		var fields map[string]json.RawMessage
+		if b.late.Whole() && json.Unmarshal(b.Opaque, &fields) == nil {
+			fields["input"] = b.late.Content
+			b.Opaque = wire.Marshal(fields)
+		}
+	}
+}
+
+func (r *reader) finish(reason string) {
+	if reason == "" {
+		return
+	}
+	for index := range r.open {
+		r.stop(index)
+	}
+	switch reason {
+	case "end_turn", "tool_use", "stop_sequence":
+		r.Stop = model.StopEnd
+	case "max_tokens":
+		r.Stop = model.StopLength
+	case "model_context_window_exceeded":
+		r.Stop = model.StopWindow
+	case "pause_turn":
+		r.Stop = model.StopPaused
+	default:
+		r.Stop = model.Stop(reason) // "refusal" is spelled alike
+	}
+}
+
+// usage takes running totals, of which an event may give only some.
+func (r *reader) usage(usage gjson.Result) {
+	u := &r.Usage
+	r.uncached = cmp.Or(wire.Count(usage, "input_tokens"), r.uncached)
+	u.CachedInputTokens = cmp.Or(wire.Count(usage, "cache_read_input_tokens"), u.CachedInputTokens)
+	u.CacheWriteTokens = cmp.Or(wire.Count(usage, "cache_creation_input_tokens"), u.CacheWriteTokens)
+	u.OutputTokens = cmp.Or(wire.Count(usage, "output_tokens"), u.OutputTokens)
+	u.InputTokens = r.uncached + u.CachedInputTokens + u.CacheWriteTokens
+}

@@ -1,0 +1,89 @@
+// Package openai spells OpenAI's chat and Responses formats, which many other servers speak too.
+package openai
+
+import (
+	"strings"
+
+	"github.com/troupe/troupe/internal/models/provider/wire"
+	"github.com/troupe/troupe/model"
+)
+
+// Settings are what both formats need to know.
+type Settings struct {
+	Model           string
+	Dialect         Dialect
+	ReasoningEffort string
+	MaxTokensField  string
+}
+
+// Dialect says whose server it is.
+type Dialect int
+
+// The dialects.
+const (
+	Compatible Dialect = iota // any other server
+	Official                  // OpenAI, and Azure's versionless API
+	DatedAzure                // Azure with an API version
+	OpenRouter
+)
+
+func (s Settings) official() bool { return s.Dialect == Official || s.Dialect == DatedAzure }
+
+// reasons reports whether the model is one of OpenAI's reasoning models.
+func (s Settings) reasons() bool { return s.official() && !s.modelIs("gpt-3", "gpt-4") }
+
+func (s Settings) rules(history string) wire.Rules {
+	r := wire.Rules{History: history, Media: []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP}}
+	if s.Dialect != Compatible {
+		r.Media = append(r.Media, wire.PDF)
+	}
+	if s.official() {
+		r.MaxTools = 128
+	}
+	if s.Dialect == DatedAzure {
+		r.MaxDescription = 1024
+	}
+	return r
+}
+
+// outputFormat returns the turn's contract, or nil. Other servers enforce one by a
+// grammar, which leaves the model no way to call a tool.
+func (s Settings) outputFormat(t wire.Turn) wire.Object {
+	if t.Output == nil || t.HasTools && !s.official() {
+		return nil
+	}
+	return wire.Object{"name": "output", "schema": t.Output, "strict": wire.Strict(t.Output)}
+}
+
+// function describes a tool.
+func function(t model.Tool) wire.Object {
+	return wire.Object{"name": t.Name, "description": t.Description, "parameters": t.Input}
+}
+
+// Functions returns tools as the chat format lists them.
+func Functions(tools []model.Tool) (items []any) {
+	for _, t := range tools {
+		items = append(items, wire.Object{"type": "function", "function": function(t)})
+	}
+	return items
+}
+
+func writeDataURL(b *wire.Buffer, p model.Part) *wire.Buffer {
+	return b.Base64("data:"+p.MIME+";base64,", p.Data)
+}
+
+func fileName(p model.Part) string {
+	if p.Name == "" {
+		return "document.pdf"
+	}
+	return p.Name
+}
+
+func (s Settings) modelIs(families ...string) bool {
+	for _, family := range families {
+		if strings.Contains(strings.ToLower(s.Model), family) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,144 @@
+package provider
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/models/provider/anthropic"
+	"github.com/troupe/troupe/internal/models/provider/ollama"
+	"github.com/troupe/troupe/internal/models/provider/script"
+	"github.com/troupe/troupe/internal/models/provider/wire"
+	"github.com/troupe/troupe/model"
+)
+
+// FixedText is all that the fixed model says.
+const FixedText = "This is the fixed model. It answers at once, offline, and calls no tools."
+
+// Names lists the providers.
+func Names() []string {
+	return []string{"openai", "azure", "anthropic", "gemini", "ollama", "openrouter", "openai-compat", "script", "fixed", "sampling"}
+}
+
+// KeyVariable returns the environment variable that usually holds a provider's key, or "" if it needs none.
+func KeyVariable(provider string) string { return services[provider].keyVariable }
+
+// New returns the model that c describes. It makes no request.
+func New(c Config) (model.Model, error) {
+	c.Name = cmp.Or(c.Name, strings.TrimSuffix(c.Provider+"/"+c.Model, "/"))
+	free := model.Info{
+		Name: c.Name, Provider: c.Provider, ID: cmp.Or(c.Model, c.Provider),
+		ContextWindow: c.ContextWindow, Price: cmp.Or(c.Price, &model.Price{}),
+	}
+	switch c.Provider {
+	case "script":
+		return script.New(free, c.Replies)
+	case "fixed":
+		return script.New(free, []script.Reply{{Text: FixedText}})
+	case "sampling":
+		return caller{free, loop.AskCallerWithin(c.IdleTimeout)}, nil
+	}
+	s, ok := services[c.Provider]
+	if !ok {
+		return nil, fmt.Errorf("there is no provider %q: use one of %s", c.Provider, strings.Join(Names(), ", "))
+	}
+	return newClient(c, s)
+}
+
+// caller stands for the MCP caller's model.
+type caller struct {
+	info model.Info
+	ask  loop.AskCallerWithin
+}
+
+func (c caller) Info() model.Info { return c.info }
+
+func (c caller) Complete(context.Context, *model.Request) (*model.Reply, error) {
+	return nil, c.ask
+}
+
+func newClient(c Config, s service) (model.Model, error) {
+	if err := c.validate(s); err != nil {
+		return nil, err
+	}
+	if c.Provider == "ollama" {
+		c.ContextWindow = cmp.Or(c.ContextWindow, ollama.DefaultContextWindow)
+	}
+	if c.Provider == "anthropic" {
+		c.MaxTokens = cmp.Or(c.MaxTokens, anthropic.DefaultMaxTokens(c.Model, c.ContextWindow))
+	}
+	base, err := baseURL(c, s)
+	if err != nil {
+		return nil, err
+	}
+	options := wire.Options{
+		Name: c.Name, Info: sync.OnceValue(c.info),
+		Temperature: c.Temperature, MaxTokens: c.MaxTokens, MaxInFlight: c.MaxInFlight, IdleTimeout: c.IdleTimeout,
+		// Ollama answers to other providers' formats too, and no hosted service takes plain HTTP.
+		MayCut: !hosted(c.Provider) || base.Scheme == "http",
+	}
+	if options.Header, err = headers(c, s, base); err != nil {
+		return nil, err
+	}
+	var format wire.Format
+	format, options.URL, options.ListURL = s.route(c, base)
+	if options.Extra, err = extraBody(c.ExtraBody, format.Rules().History); err != nil {
+		return nil, err
+	}
+	return wire.NewClient(format, options), nil
+}
+
+func (c Config) validate(s service) error {
+	switch t := c.Temperature; {
+	case c.Model == "":
+		return fmt.Errorf("%s needs the name of a model: set model, or write %[1]s/MODEL", c.Provider)
+	case c.API != "" && !s.choosesAPI:
+		return fmt.Errorf("api is for openai, azure and openai-compat; remove it for %s", c.Provider)
+	case !slices.Contains([]string{"", "chat", "responses"}, c.API):
+		return fmt.Errorf("api is %q: use chat or responses", c.API)
+	case min(c.ContextWindow, c.MaxTokens, c.MaxInFlight) < 0 || c.IdleTimeout < 0 || t != nil && *t < 0:
+		return errors.New("context_window, max_tokens, max_in_flight, idle_timeout and temperature cannot be negative")
+	}
+	return nil
+}
+
+func extraBody(raw json.RawMessage, history string) (extra wire.Object, err error) {
+	if len(raw) == 0 {
+		return nil, nil
+	}
+	d := json.NewDecoder(bytes.NewReader(raw))
+	d.UseNumber()
+	if d.Decode(&extra) != nil {
+		return nil, errors.New("extra_body must be an object of fields and values")
+	}
+	if _, ok := extra[history]; ok {
+		return nil, fmt.Errorf("extra_body cannot set %s, which holds the conversation", history)
+	}
+	return extra, nil
+}
+
+// Check reports whether a model's server answers and takes its key. It spends no tokens.
+// A model with no server is always well. An [UnlistedError] is only a doubt.
+func Check(ctx context.Context, m model.Model) error {
+	client, ok := m.(*wire.Client)
+	if !ok {
+		return nil
+	}
+	list, err := client.List(ctx)
+	if err != nil {
+		return err
+	}
+	if info := client.Info(); info.Provider != "ollama" {
+		return checkListed(list, info)
+	} else if !ollama.Lists(list, info.ID) {
+		return wire.Fail(model.Permanent, "Ollama has no model %s: run `ollama pull %[1]s`", info.ID)
+	}
+	return nil
+}

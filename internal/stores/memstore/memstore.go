@@ -1,0 +1,330 @@
+// Package memstore keeps runs in memory. It starts no goroutine, and the same calls in the
+// same order give the same results, so it also serves simulations.
+package memstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/stores/storekit"
+	"github.com/troupe/troupe/store"
+)
+
+// Store is a store.Store that lasts as long as the process.
+type Store struct {
+	watchers storekit.Watchers
+
+	mu       sync.Mutex
+	runs     map[string]*run
+	runList  []*run // oldest first
+	threads  map[thread][]*run
+	waits    map[string]*store.Wait
+	waitList []*store.Wait // oldest first
+	scopes   map[string]*scope
+	due      chan struct{} // closed when a run may have come due; nil while Next is not waiting
+	calls    []func()      // callbacks owed once mu is released
+}
+
+type run struct {
+	store.Run
+	events   []store.Event
+	open     []*store.Wait
+	children []*run
+	writer   *writer
+	offered  time.Time // when Next last returned it
+}
+
+type thread struct{ pack, owner, name string }
+
+func threadOf(r *store.Run) thread { return thread{r.Pack, r.Owner, r.Thread} }
+
+var _ store.Store = (*Store)(nil)
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{
+		runs:    map[string]*run{},
+		threads: map[thread][]*run{},
+		waits:   map[string]*store.Wait{},
+		scopes:  map[string]*scope{},
+	}
+}
+
+// unlock releases the store before it runs callbacks, which may take locks of their own.
+func (s *Store) unlock() {
+	calls := s.calls
+	s.calls = nil
+	s.mu.Unlock()
+	for _, call := range calls {
+		call()
+	}
+}
+
+// changed tells a run's watchers, and Next unless the run is held or over.
+func (s *Store) changed(r *run) {
+	s.calls = append(s.calls, func() { s.watchers.Call(r.Root) })
+	if s.due != nil && (r.State == store.Ready || r.State == store.Parked || r.Orphaned) {
+		close(s.due)
+		s.due = nil
+	}
+}
+
+func (s *Store) find(id string) (*run, error) {
+	r := s.runs[id]
+	if r == nil {
+		return nil, fmt.Errorf("run %q: %w", id, store.ErrNotFound)
+	}
+	return r, nil
+}
+
+// latest returns the last run of r's thread, or nil.
+func (s *Store) latest(r *store.Run) *run {
+	runs := s.threads[threadOf(r)]
+	if len(runs) == 0 {
+		return nil
+	}
+	return runs[len(runs)-1]
+}
+
+// Create implements store.Store.
+func (s *Store) Create(_ context.Context, given store.Run, first store.Change, wake func()) (store.Writer, error) {
+	s.mu.Lock()
+	defer s.unlock()
+	r := &run{Run: storekit.NewRun(given, first)}
+	if err := s.admit(r); err != nil {
+		return nil, err
+	}
+	if err := s.apply(r, first); err != nil {
+		return nil, err
+	}
+	s.runs[r.ID] = r
+	s.runList = append(s.runList, r)
+	if r.Parent != "" {
+		parent := s.runs[r.Parent]
+		parent.children = append(parent.children, r)
+	}
+	if r.Thread != "" {
+		key := threadOf(&r.Run)
+		s.threads[key] = append(s.threads[key], r)
+	}
+	if r.State != store.Running {
+		return nil, nil
+	}
+	r.writer = &writer{store: s, run: r, row: r.row(), wake: wake}
+	return r.writer, nil
+}
+
+// admit checks a new run's place in its thread and its tree.
+func (s *Store) admit(r *run) error {
+	if s.runs[r.ID] != nil {
+		return fmt.Errorf("run %q: %w", r.ID, store.ErrExists)
+	}
+	if r.Thread != "" {
+		last := s.latest(&r.Run)
+		if last == nil && r.Previous != "" || last != nil && (last.ID != r.Previous || last.State != store.Ended) {
+			return store.ErrThread
+		}
+	}
+	if r.Parent != "" {
+		parent, err := s.find(r.Parent)
+		if err != nil {
+			return err
+		}
+		r.Root, r.Cancel = parent.Root, parent.Cancel
+	}
+	return nil
+}
+
+// Claim implements store.Store.
+func (s *Store) Claim(_ context.Context, id string, wake func()) (store.Writer, error) {
+	s.mu.Lock()
+	defer s.unlock()
+	r, err := s.find(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.State == store.Running && !r.Orphaned:
+		return nil, store.ErrOwned
+	case r.Thread != "" && s.latest(&r.Run) != r:
+		return nil, store.ErrThread
+	}
+	if r.writer != nil {
+		s.rouse(r) // so that the old owner learns of its loss
+	}
+	r.writer = &writer{store: s, run: r, row: r.row(), wake: wake}
+	r.State, r.Orphaned, r.WakeAt, r.offered = store.Running, false, time.Time{}, time.Time{}
+	s.changed(r)
+	return r.writer, nil
+}
+
+// Expire makes a held run Orphaned, as when its lease runs out. Its Writer goes on
+// working until someone else claims the run.
+func (s *Store) Expire(id string) {
+	s.mu.Lock()
+	defer s.unlock()
+	if r := s.runs[id]; r != nil && r.State == store.Running {
+		r.Orphaned = true
+		s.changed(r)
+	}
+}
+
+// Next implements store.Store. Of the runs that are due, it returns the oldest.
+func (s *Store) Next(ctx context.Context, pack string) (string, error) {
+	for ctx.Err() == nil {
+		id, soonest, due := s.offer(pack)
+		if id != "" {
+			return id, nil
+		}
+		var alarm <-chan time.Time
+		if !soonest.IsZero() {
+			alarm = time.After(time.Until(soonest))
+		}
+		select {
+		case <-ctx.Done():
+		case <-due:
+		case <-alarm:
+		}
+	}
+	return "", ctx.Err()
+}
+
+// offer returns a due run, or else when and on what signal to look again.
+func (s *Store) offer(pack string) (id string, soonest time.Time, due <-chan struct{}) {
+	s.mu.Lock()
+	defer s.unlock()
+	now := time.Now()
+	for _, r := range s.runList {
+		if r.Pack != pack || r.State != store.Ready && !r.Orphaned && r.WakeAt.IsZero() {
+			continue
+		}
+		at := r.offered.Add(time.Second)
+		if r.WakeAt.After(at) {
+			at = r.WakeAt
+		}
+		if !at.After(now) {
+			r.offered = now
+			return r.ID, time.Time{}, nil
+		}
+		if soonest.IsZero() || at.Before(soonest) {
+			soonest = at
+		}
+	}
+	if s.due == nil {
+		s.due = make(chan struct{})
+	}
+	return "", soonest, s.due
+}
+
+// Watch implements store.Store.
+func (s *Store) Watch(root string, changed func()) (stop func()) {
+	return s.watchers.Add(root, changed)
+}
+
+// Answer implements store.Store.
+func (s *Store) Answer(_ context.Context, waitID string, answer []byte) error {
+	if err := storekit.Fits(len(answer)); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	return s.answer(waitID, answer)
+}
+
+func (s *Store) answer(waitID string, answer []byte) error {
+	w := s.waits[waitID]
+	if w == nil {
+		return fmt.Errorf("wait %q: %w", waitID, store.ErrNotFound)
+	}
+	if w.Closed || w.Answer != nil {
+		return store.ErrAnswered
+	}
+	w.Answer = append([]byte{}, answer...)
+	if r := s.runs[w.Run]; r != nil {
+		s.rouse(r)
+		s.changed(r)
+	}
+	return nil
+}
+
+// rouse gets someone to look at a run's inbox.
+func (s *Store) rouse(r *run) {
+	if r.State == store.Parked {
+		r.State, r.WakeAt = store.Ready, time.Time{}
+	}
+	if r.writer != nil && r.writer.wake != nil {
+		s.calls = append(s.calls, r.writer.wake)
+	}
+}
+
+// Cancel implements store.Store.
+func (s *Store) Cancel(_ context.Context, id string) error {
+	s.mu.Lock()
+	defer s.unlock()
+	top, err := s.find(id)
+	if err != nil {
+		return err
+	}
+	for _, r := range top.subtree() {
+		if r.State != store.Ended {
+			r.Cancel = true
+			s.rouse(r)
+			s.changed(r)
+		}
+	}
+	return nil
+}
+
+func (r *run) subtree() []*run {
+	runs := []*run{r}
+	for i := 0; i < len(runs); i++ {
+		runs = append(runs, runs[i].children...)
+	}
+	return runs
+}
+
+// Delete implements store.Store.
+func (s *Store) Delete(_ context.Context, root string) error {
+	s.mu.Lock()
+	defer s.unlock()
+	top := s.runs[root]
+	if top == nil || top.Parent != "" {
+		return fmt.Errorf("top-level run %q: %w", root, store.ErrNotFound)
+	}
+	tree := top.subtree()
+	if slices.ContainsFunc(tree, func(r *run) bool { return r.State != store.Ended }) {
+		return store.ErrOwned
+	}
+	inTree := func(r *run) bool { return r.Root == root }
+	for _, r := range tree {
+		delete(s.runs, r.ID)
+		if r.Thread != "" {
+			key := threadOf(&r.Run)
+			s.threads[key] = slices.DeleteFunc(s.threads[key], inTree)
+		}
+	}
+	s.runList = slices.DeleteFunc(s.runList, inTree)
+	s.waitList = slices.DeleteFunc(s.waitList, func(w *store.Wait) bool {
+		if w.Root == root {
+			delete(s.waits, w.ID)
+		}
+		return w.Root == root
+	})
+	s.changed(top)
+	return nil
+}
+
+// Close abandons the runs that are held. The store stays usable, as its file would for
+// the next process.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.unlock()
+	for _, r := range s.runList {
+		if r.writer != nil {
+			s.abandon(r)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package memstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/stores/storekit"
+	"github.com/troupe/troupe/store"
+)
+
+// writer owns its run for as long as run.writer points back at it.
+type writer struct {
+	store *Store
+	run   *run
+	row   store.Run
+	wake  func()
+}
+
+func (w *writer) Run() store.Run { return w.row }
+
+func (w *writer) Append(_ context.Context, c store.Change) error {
+	w.store.mu.Lock()
+	defer w.store.unlock()
+	if w.run.writer != w {
+		return store.ErrLost
+	}
+	return w.store.apply(w.run, c)
+}
+
+func (w *writer) Inbox(context.Context) (store.Inbox, error) {
+	w.store.mu.Lock()
+	defer w.store.unlock()
+	if w.run.writer != w {
+		return store.Inbox{}, store.ErrLost
+	}
+	return w.run.inbox(), nil
+}
+
+func (w *writer) Abandon() {
+	w.store.mu.Lock()
+	defer w.store.unlock()
+	if w.run.writer == w {
+		w.store.abandon(w.run)
+	}
+}
+
+func (s *Store) abandon(r *run) {
+	r.writer, r.Orphaned = nil, true
+	s.changed(r)
+}
+
+func (r *run) inbox() store.Inbox {
+	in := store.Inbox{Cancel: r.Cancel}
+	for _, w := range r.open {
+		if w.Answer != nil {
+			in.Answers = append(in.Answers, store.Answer{Wait: w.ID, Data: bytes.Clone(w.Answer)})
+		}
+	}
+	return in
+}
+
+// apply makes a change, all or nothing.
+func (s *Store) apply(r *run, c store.Change) error {
+	if err := s.check(r, c); err != nil {
+		return err
+	}
+	for _, e := range c.Events {
+		r.Seq++
+		r.Updated = storekit.Stamp(e.Time)
+		r.events = append(r.events, store.Event{Seq: r.Seq, Time: r.Updated, Type: e.Type, Data: bytes.Clone(e.Data)})
+	}
+	for up := r; up != nil; up = s.runs[up.Parent] {
+		up.Usage = up.Usage.Add(c.Spent)
+	}
+	for _, w := range c.Open {
+		s.openWait(r, w)
+	}
+	r.closeWaits(c.Close)
+	for _, a := range c.Answers {
+		_ = s.answer(a.Wait, a.Data) // a late answer is dropped
+	}
+	for _, record := range c.Records {
+		s.put(record)
+	}
+	r.settle(c)
+	s.changed(r)
+	return nil
+}
+
+func (s *Store) check(r *run, c store.Change) error {
+	for i, w := range c.Open {
+		if s.waits[w.ID] != nil || slices.ContainsFunc(c.Open[:i], func(o store.Wait) bool { return o.ID == w.ID }) {
+			return fmt.Errorf("wait %q: %w", w.ID, store.ErrExists)
+		}
+	}
+	for i, rec := range c.Records {
+		same := func(o store.Record) bool { return o.Scope == rec.Scope && o.Key == rec.Key }
+		if s.record(rec.Scope, rec.Key) != nil || slices.ContainsFunc(c.Records[:i], same) {
+			return fmt.Errorf("record %q: %w", rec.Key, store.ErrExists)
+		}
+	}
+	return storekit.Check(c, r.Seq)
+}
+
+func (s *Store) openWait(r *run, given store.Wait) {
+	w := &store.Wait{
+		ID: given.ID, Run: r.ID, Root: r.Root, Pack: r.Pack, Owner: r.Owner,
+		Kind: given.Kind, Role: given.Role, Data: bytes.Clone(given.Data), Opened: storekit.Stamp(given.Opened),
+	}
+	s.waits[w.ID] = w
+	s.waitList = append(s.waitList, w)
+	r.open = append(r.open, w)
+}
+
+func (r *run) closeWaits(ids []string) {
+	r.open = slices.DeleteFunc(r.open, func(w *store.Wait) bool {
+		if slices.Contains(ids, w.ID) {
+			w.Closed, w.Answer = true, nil
+		}
+		return w.Closed
+	})
+}
+
+// settle brings the index row to where a change leaves it.
+func (r *run) settle(c store.Change) {
+	r.State, r.Status, r.Turns, r.ToolCalls, r.WakeAt = c.State, c.Status, c.Turns, c.ToolCalls, time.Time{}
+	if c.Summary != nil {
+		r.Summary = bytes.Clone(c.Summary)
+	}
+	if c.State == store.Running {
+		return
+	}
+	r.writer, r.Orphaned = nil, false
+	if c.State == store.Ended {
+		r.Cancel = false
+	}
+	if c.State == store.Parked {
+		if in := r.inbox(); in.Cancel || len(in.Answers) > 0 {
+			r.State = store.Ready
+		} else {
+			r.WakeAt = storekit.Stamp(c.WakeAt)
+		}
+	}
+}

@@ -1,0 +1,187 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/troupe/troupe/internal/stores/storekit"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// writer owns its run while the row has its epoch and a holder.
+type writer struct {
+	store     *Store
+	row       store.Run
+	n         int64
+	epoch     int64
+	ancestors []int64 // parent first
+	unwatch   func()
+	gone      bool
+
+	// The row as of the last commit.
+	seq     int64
+	status  string
+	updated time.Time
+}
+
+func (w *writer) begin(c conn, r runRow) {
+	w.row, w.n, w.seq, w.status, w.updated, w.ancestors = r.Run, r.n, r.Seq, r.Status, r.Updated, nil
+	var n int64
+	for id := r.Parent; id != "" && c.query(`SELECT n, parent FROM runs WHERE id = $1`, id).first(&n, &id); {
+		w.ancestors = append(w.ancestors, n)
+	}
+}
+
+func (w *writer) advance(c store.Change) {
+	w.seq, w.status, w.updated = w.seq+int64(len(c.Events)), c.Status, w.updatedBy(c)
+}
+
+func (w *writer) updatedBy(c store.Change) time.Time {
+	if len(c.Events) == 0 {
+		return w.updated
+	}
+	return storekit.Stamp(c.Events[len(c.Events)-1].Time)
+}
+
+func (w *writer) leave() {
+	w.gone = true
+	w.unwatch()
+}
+
+func (w *writer) lost() bool { return w.gone || w.store.closed() }
+
+func (w *writer) Run() store.Run { return w.row }
+
+func (w *writer) Append(ctx context.Context, c store.Change) error {
+	if w.lost() {
+		return store.ErrLost
+	}
+	if err := storekit.Check(c, w.seq); err != nil {
+		return err
+	}
+	if err := w.store.write(ctx, appendPatience, func(t *tx) error { return w.apply(t, c) }); err != nil {
+		return err
+	}
+	w.advance(c)
+	if c.State != store.Running {
+		w.leave()
+	}
+	return nil
+}
+
+const addUsage = `input_tokens = input_tokens + $2, cached_input_tokens = cached_input_tokens + $3,
+	cache_write_tokens = cache_write_tokens + $4, output_tokens = output_tokens + $5, cost_usd = cost_usd + $6`
+
+func (w *writer) apply(t *tx, c store.Change) error {
+	u := c.Spent
+	if t.exec(`UPDATE runs SET `+addUsage+`, seq = $7, turns = $8, tool_calls = $9, updated = $10, summary = coalesce($11, summary)
+		WHERE n = $1 AND epoch = $12 AND seq = $13 AND holder <> ''`,
+		w.n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD,
+		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq) == 0 {
+		return store.ErrLost
+	}
+	t.roots = append(t.roots, w.row.Root)
+	insertEvents(t, w.n, w.seq, c.Events)
+	if u != (model.Usage{}) {
+		for _, n := range w.ancestors {
+			t.send(`UPDATE runs SET `+addUsage+` WHERE n = $1`,
+				n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD)
+		}
+	}
+	if err := w.applyWaits(t, c); err != nil {
+		return err
+	}
+	for _, r := range c.Records {
+		r.Version = 0
+		if _, err := putRecord(t, r); err != nil {
+			return err
+		}
+	}
+	w.settle(t, c)
+	return nil
+}
+
+func (w *writer) applyWaits(t *tx, c store.Change) error {
+	for _, wait := range c.Open {
+		wait.Run, wait.Root, wait.Pack, wait.Owner = w.row.ID, w.row.Root, w.row.Pack, w.row.Owner
+		wait.Answer, wait.Closed = nil, false
+		if !insertWait(t, wait) {
+			return fmt.Errorf("wait %q: %w", wait.ID, store.ErrExists)
+		}
+	}
+	for _, id := range c.Close {
+		t.send(`UPDATE waits SET state = 'closed', answer = NULL WHERE id = $1 AND run = $2`, id, w.row.ID)
+	}
+	for _, a := range c.Answers {
+		_ = t.answer(a.Wait, a.Data) // a late answer is dropped
+	}
+	return nil
+}
+
+// settle writes the indexed columns, and only if the change moves them.
+func (w *writer) settle(t *tx, c store.Change) {
+	if c.State == store.Running {
+		if c.Status != w.status {
+			t.send(`UPDATE runs SET status = $2 WHERE n = $1`, w.n, c.Status)
+		}
+		return
+	}
+	var due int64
+	switch {
+	case c.State == store.Ready, c.State == store.Parked && w.hasMail(t):
+		c.State, due = store.Ready, t.queue(w.row.Pack, w.row.ID)
+	case c.State == store.Parked && !c.WakeAt.IsZero():
+		due, t.due = max(c.WakeAt.UnixMicro(), 1), true
+	}
+	t.send(`UPDATE runs SET state = $2, status = $3, due = $4, cancel = cancel AND $5, holder = '' WHERE n = $1`,
+		w.n, string(c.State), c.Status, due, c.State != store.Ended)
+}
+
+func (w *writer) hasMail(c conn) (mail bool) {
+	c.query(`SELECT cancel OR EXISTS (SELECT 1 FROM waits WHERE run = runs.id AND state = 'answered') FROM runs WHERE n = $1`, w.n).first(&mail)
+	return mail
+}
+
+func (w *writer) Inbox(ctx context.Context) (in store.Inbox, err error) {
+	if w.lost() {
+		return in, store.ErrLost
+	}
+	err = w.store.db.read(ctx, appendPatience, func(c conn) error {
+		in = store.Inbox{}
+		if !c.query(`SELECT cancel FROM runs WHERE n = $1 AND epoch = $2 AND holder <> ''`, w.n, w.epoch).first(&in.Cancel) {
+			return store.ErrLost
+		}
+		for scan := range c.query(`SELECT id, answer FROM waits WHERE run = $1 AND state = 'answered' ORDER BY n`, w.row.ID) {
+			var a store.Answer
+			scan(&a.Wait, &a.Data)
+			in.Answers = append(in.Answers, a)
+		}
+		return nil
+	})
+	return in, err
+}
+
+// Abandon keeps trying in the background if it cannot write, since nobody else may take
+// a run from a process that is alive.
+func (w *writer) Abandon() {
+	if w.lost() {
+		return
+	}
+	w.leave()
+	s := w.store
+	release := func() error {
+		return s.write(s.life, 0, func(t *tx) error {
+			t.orphan(`n = $1 AND epoch = $2`, w.n, w.epoch)
+			return nil
+		})
+	}
+	if release() != nil {
+		s.spawn(func() {
+			for again := true; again; {
+				again = s.pause(time.Second) && release() != nil
+			}
+		})
+	}
+}

@@ -1,0 +1,169 @@
+// Package memory is the built-in mem-mcp server: notes that outlive a run, with ranked search.
+package memory
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/troupe/troupe/internal/tools/builtin/kit"
+	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
+)
+
+const (
+	maxMemories  = 10_000
+	maxText      = 100_000 // bytes, with the tags
+	maxQuery     = 10_000
+	maxResults   = 1000
+	defaultLimit = 10
+)
+
+// The input schemas are those of PMCP's contract.
+const (
+	limitProperty = `"limit":{"type":"integer","minimum":0,"description":"10 by default"}`
+	idInput       = `{"type":"object","properties":{"id":{"type":"string"}},"required":["id"]}`
+	addInput      = `{"type":"object","properties":{"text":{"type":"string"},"tags":{"type":"array","items":{"type":"string"}}},"required":["text"]}`
+	searchInput   = `{"type":"object","properties":{"query":{"type":"string","description":"plain words"},` + limitProperty + `},"required":["query"]}`
+	recentInput   = `{"type":"object","properties":{` + limitProperty + `}}`
+)
+
+// New returns the server's tools. It must have the scope of records to itself.
+func New(records store.Records, scope string) tool.Set {
+	b := bank{records, scope}
+	return tool.Join(
+		tool.Func(tool.Spec{Name: "mem__add", Description: "Save something for the team to remember.", Input: []byte(addInput), Idempotent: true}, b.add),
+		tool.Func(tool.Spec{Name: "mem__get", Description: "Get one memory by its id.", Input: []byte(idInput), ReadOnly: true}, b.get),
+		tool.Func(tool.Spec{Name: "mem__search", Description: "Find memories by their words, best first.", Input: []byte(searchInput), ReadOnly: true}, b.search),
+		tool.Func(tool.Spec{Name: "mem__list_recent", Description: "List memories, newest first.", Input: []byte(recentInput), ReadOnly: true}, b.recent),
+		tool.Func(tool.Spec{Name: "mem__delete", Description: "Forget one memory.", Input: []byte(idInput), Idempotent: true}, b.forget),
+		kit.CompleteTask("mem__complete_task"),
+	)
+}
+
+type bank struct {
+	records store.Records
+	scope   string
+}
+
+// note is what is stored of a memory.
+type note struct {
+	Text string   `json:"text"`
+	Tags []string `json:"tags,omitempty"`
+}
+
+type memory struct {
+	ID string `json:"id"`
+	note
+	Ordinal int64 `json:"createdOrdinal"`
+}
+
+type reference struct {
+	ID string `json:"id"`
+}
+
+func decode(r store.Record) (memory, error) {
+	m := memory{ID: r.Key, Ordinal: r.Ordinal}
+	if err := json.Unmarshal(r.Value, &m.note); err != nil {
+		return m, fmt.Errorf("memory %s is damaged: %w", r.Key, err)
+	}
+	return m, nil
+}
+
+func (n note) check() error {
+	size := len(n.Text)
+	for _, tag := range n.Tags {
+		size += len(tag) + 1
+	}
+	if size > maxText {
+		return fmt.Errorf("limit exceeded: a memory and its tags hold at most %d bytes", maxText)
+	}
+	if strings.TrimSpace(n.Text) == "" {
+		return errors.New("invalid arguments: text must be non-empty")
+	}
+	return nil
+}
+
+func (b bank) add(ctx context.Context, n note) (memory, error) {
+	if err := n.check(); err != nil {
+		return memory{}, err
+	}
+	id := kit.ID(ctx, "mem-")
+	if earlier, err := b.records.Record(ctx, b.scope, id); err == nil {
+		return decode(earlier)
+	}
+	count, err := b.records.CountRecords(ctx, b.scope)
+	if err != nil {
+		return memory{}, err
+	}
+	if count >= maxMemories {
+		return memory{}, fmt.Errorf("limit exceeded: there are %d memories: delete some with mem__delete", maxMemories)
+	}
+	value, err := json.Marshal(n)
+	if err != nil {
+		return memory{}, err
+	}
+	record, err := b.records.PutRecord(ctx, store.Record{Scope: b.scope, Key: id, Value: value, Terms: textTerms(n.Text)})
+	if errors.Is(err, store.ErrExists) {
+		return b.get(ctx, reference{id})
+	}
+	return memory{id, n, record.Ordinal}, err
+}
+
+func (b bank) get(ctx context.Context, in reference) (memory, error) {
+	record, err := b.records.Record(ctx, b.scope, in.ID)
+	if errors.Is(err, store.ErrNotFound) {
+		return memory{}, fmt.Errorf("memory not found: %.80s", in.ID)
+	} else if err != nil {
+		return memory{}, err
+	}
+	return decode(record)
+}
+
+func (b bank) forget(ctx context.Context, in reference) (map[string]any, error) {
+	err := b.records.DeleteRecord(ctx, b.scope, in.ID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	return map[string]any{"ok": true, "id": in.ID, "deleted": err == nil}, nil
+}
+
+type query struct {
+	Text  string `json:"query"`
+	Limit *int   `json:"limit"`
+}
+
+type found struct {
+	Memories []memory `json:"memories"`
+}
+
+func (b bank) search(ctx context.Context, q query) (found, error) {
+	if len(q.Text) > maxQuery {
+		return found{}, fmt.Errorf("limit exceeded: a query holds at most %d bytes", maxQuery)
+	}
+	terms := queryTerms(q.Text)
+	if len(terms) == 0 { // which the store would take as "everything"
+		return found{[]memory{}}, nil
+	}
+	return b.find(ctx, terms, q.Limit)
+}
+
+func (b bank) recent(ctx context.Context, q query) (found, error) { return b.find(ctx, nil, q.Limit) }
+
+func (b bank) find(ctx context.Context, terms []string, limit *int) (found, error) {
+	q := store.RecordQuery{Scope: b.scope, Terms: terms, Limit: defaultLimit}
+	if limit != nil {
+		q.Limit = min(*limit, maxResults)
+	}
+	if q.Limit == 0 { // which the store would take as "no limit"
+		return found{[]memory{}}, nil
+	}
+	records, err := b.records.FindRecords(ctx, q)
+	memories := make([]memory, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		memories[i], err = decode(records[i])
+	}
+	return found{memories}, err
+}

@@ -1,0 +1,264 @@
+package mcpclient
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
+
+	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
+)
+
+const (
+	maxRounds    = 1000 // of sampling in one call, between two waits
+	maxFaults    = 12   // in a row, while carrying a parked call on
+	maxPutOffs   = 100  // by a server that neither answers nor asks
+	maxParkDelay = 5 * time.Minute
+)
+
+// parked is what any process needs to carry a call on. It is the State of a [tool.Pending].
+type parked struct {
+	Modern       bool                       `json:"modern,omitempty"`
+	Task         string                     `json:"task,omitempty"`
+	RequestState *string                    `json:"request_state,omitempty"`
+	Asked        map[string]json.RawMessage `json:"asked,omitempty"`     // the schema of each open question
+	Responses    map[string]json.RawMessage `json:"responses,omitempty"` // not yet delivered
+	Delivered    []string                   `json:"delivered,omitempty"` // keys that the task may still list
+	Waits        int                        `json:"waits,omitempty"`     // on the clock, since the last news
+	Faults       int                        `json:"faults,omitempty"`
+}
+
+func (p *parked) pending(after time.Duration, questions []tool.Question) *tool.Result {
+	state, _ := json.Marshal(p) // strings, numbers and JSON that was read before
+	return &tool.Result{Pending: &tool.Pending{Questions: questions, After: after, State: state, Repeatable: p.Task != ""}}
+}
+
+// wait parks the call for longer each time.
+func (p *parked) wait(atLeast time.Duration) *tool.Result {
+	p.Waits++
+	return p.pending(max(atLeast, backoff(time.Second, p.Waits-1, maxParkDelay)), nil)
+}
+
+// call runs one of the server's tools, named as the server names it.
+func (s *server) call(ctx context.Context, tc *tool.Call) (*tool.Result, error) {
+	p := new(parked)
+	if tc.Resume != nil {
+		if err := json.Unmarshal(tc.Resume.State, p); err != nil {
+			return nil, fmt.Errorf("server %q: reading the state of a parked call: %w", s.Name, err)
+		}
+		p.take(tc.Resume.Answers)
+	}
+	result, session, err := s.attempt(ctx, tc, p)
+	if errors.As(err, new(unsentError)) && session != nil && session.retired.Load() {
+		result, _, err = s.attempt(ctx, tc, p) // the server had ended the session
+	}
+	if err == nil {
+		return result, nil
+	}
+	if refused, ok := errors.AsType[*refusedError](err); ok {
+		return p.refused(refused), nil
+	}
+	unsent := errors.As(err, new(unsentError))
+	underWay := tc.Resume != nil || p.RequestState != nil || p.Responses != nil
+	switch {
+	case unsent && !underWay:
+		return nil, fmt.Errorf("%w: server %q: %w", tool.ErrNotStarted, s.Name, err)
+	case (unsent || p.Task != "") && ctx.Err() == nil && p.Faults < maxFaults:
+		p.Faults++ // neither a task nor a person's answer is lost to a passing fault
+		return p.wait(0), nil
+	}
+	return nil, fmt.Errorf("server %q: %w", s.Name, err)
+}
+
+func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.Result, *session, error) {
+	if p.Task == "" { // a task's questions name it
+		release, err := s.takeTurn(ctx)
+		if err != nil {
+			return nil, nil, unsentError{err}
+		}
+		defer release()
+	}
+	st, err := s.live(ctx)
+	if err != nil {
+		return nil, nil, unsentError{err}
+	}
+	c := st.session.open(ctx, tc, s.Timeout)
+	defer c.close()
+	c.stamp()
+
+	var result *tool.Result
+	how, known := st.catalog.how[tc.Name]
+	switch {
+	case tc.Resume != nil && p.Modern && !st.session.modern():
+		err = unsentError{errors.New("it no longer speaks the protocol that the call began in")}
+	case tc.Resume != nil && tc.Resume.Cancel:
+		c.cancelTask(p.Task)
+		result = tool.Error("The task was cancelled.")
+	case p.Task != "":
+		if result, err = c.follow(p); ctx.Err() != nil && result == nil && !errors.Is(context.Cause(ctx), tool.ErrLeaving) {
+			c.cancelTask(p.Task)
+		}
+	case !known:
+		err = unsentError{fmt.Errorf("it has no tool named %q", tc.Name)}
+	case !p.Modern && p.declined():
+		result = tool.Error("The server needs a person to visit its page first, and they declined.")
+	default:
+		p.Modern = st.session.modern()
+		result, err = c.start(how, p)
+	}
+	return result, st.session, err
+}
+
+// stamp makes the _meta of the call's requests.
+func (c *call) stamp() {
+	c.meta = mcp.Meta{}
+	if extra := c.session.server.shelf.opts.Meta; extra != nil {
+		maps.Copy(c.meta, extra(c.ctx, c.Call))
+	}
+	c.meta["progressToken"] = c.id
+	if c.Key != "" {
+		c.meta[mcpwire.CallIDKey] = c.Key
+	}
+}
+
+func (c *call) start(how calling, p *parked) (*tool.Result, error) {
+	if how.method != methodCallTool {
+		return c.browse(how.method, p)
+	}
+	request := &params{Name: c.Name, Arguments: c.Arguments}
+	if len(c.Arguments) == 0 {
+		request.Arguments = emptyObject
+	}
+	if how.asTask {
+		request.Task = new(struct{})
+	}
+	return c.rounds(methodCallTool, request, p)
+}
+
+// rounds repeats a request until the server has all the input it wants, or a person must give it.
+func (c *call) rounds(method string, request *params, p *parked) (*tool.Result, error) {
+	for range maxRounds {
+		if p.Modern {
+			request.RequestState, request.InputResponses = p.RequestState, p.Responses
+		}
+		raw, err := c.send(method, request)
+		if err != nil {
+			return nil, err
+		}
+		out := decodeOutcome(raw)
+		*p = parked{Modern: p.Modern, RequestState: out.RequestState, Task: out.taskID(), Waits: p.Waits}
+		switch {
+		case p.Task != "":
+			return p.pending(firstPoll, nil), nil // the task's ID goes into the journal first
+		case out.ResultType != "input_required":
+			return out.result(), nil
+		case len(out.InputRequests) == 0 && p.Waits >= maxPutOffs:
+			return tool.Error(fmt.Sprintf("The server put the call off %d times.", maxPutOffs)), nil
+		case len(out.InputRequests) == 0:
+			return p.wait(0), nil
+		}
+		if stop, err := c.gather(out.InputRequests, p); stop != nil || err != nil {
+			return stop, err
+		}
+	}
+	return tool.Error(fmt.Sprintf("The server still wanted input after %d rounds.", maxRounds)), nil
+}
+
+// outcome is any result that a call can get.
+type outcome struct {
+	ResultType string
+
+	Content           blocks
+	StructuredContent json.RawMessage
+	IsError           bool
+
+	Contents []json.RawMessage // of a resource
+	Messages []struct {        // of a prompt
+		Role    string
+		Content blocks
+	}
+
+	InputRequests map[string]inputRequest
+	RequestState  *string
+
+	TaskID string                   // in the newer era
+	Task   *struct{ TaskID string } // in the older
+
+	whole json.RawMessage
+}
+
+// blocks also reads a lone block, or a string, in place of a list.
+type blocks []model.Part
+
+func (b *blocks) UnmarshalJSON(data []byte) error {
+	*b = mcpwire.DecodeParts(data)
+	return nil
+}
+
+func decodeOutcome(raw json.RawMessage) *outcome {
+	out := new(outcome)
+	if fastjson.Unmarshal(raw, out) != nil {
+		*out = outcome{}
+		_ = json.Unmarshal(raw, out) // it is slower, but goes on past a field of the wrong type
+	}
+	out.whole = raw
+	return out
+}
+
+// garbled reports whether a result that has no content holds something in a shape of its own.
+func (out *outcome) garbled() bool {
+	var fields map[string]any
+	if json.Unmarshal(out.whole, &fields) != nil {
+		return len(out.whole) > 0
+	}
+	for _, known := range [...]string{"content", "structuredContent", "isError", "resultType", "_meta"} {
+		delete(fields, known)
+	}
+	return len(fields) > 0
+}
+
+func saysSomething(p model.Part) bool {
+	return p.Type != model.TextPart || strings.TrimSpace(p.Text) != ""
+}
+
+func (out *outcome) taskID() string {
+	switch {
+	case out.ResultType == "task":
+		return out.TaskID
+	case out.Task != nil && len(out.Content) == 0:
+		return out.Task.TaskID
+	}
+	return ""
+}
+
+func (out *outcome) result() *tool.Result {
+	r := &tool.Result{Content: out.Content, IsError: out.IsError}
+	if string(out.StructuredContent) != "null" {
+		r.Structured = out.StructuredContent
+	}
+	for _, resource := range out.Contents {
+		r.Content = append(r.Content, mcpwire.DecodeParts(fmt.Appendf(nil, `{"type":"resource","resource":%s}`, resource))...)
+	}
+	for _, m := range out.Messages {
+		r.Content = append(append(r.Content, model.Text("["+m.Role+"]")), m.Content...)
+	}
+	switch {
+	case slices.ContainsFunc(r.Content, saysSomething):
+	case len(r.Structured) > 0:
+		r.Content = []model.Part{model.Text(string(r.Structured))}
+	case out.garbled():
+		r.Content = []model.Part{model.Text(string(out.whole))}
+	default:
+		r.Content = []model.Part{model.Text("(no output)")}
+	}
+	return r
+}

@@ -1,0 +1,174 @@
+package mcpclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/tools/mcpclient/child"
+)
+
+// errProbe marks a process that ignored the newer era's probe, or did not survive it.
+var errProbe = errors.New("no answer to server/discover")
+
+// connect opens a session, by an older protocol or transport if the newer one fails.
+func (s *server) connect(ctx context.Context, auth authorizer) (*session, error) {
+	if versions := mcp.SupportedProtocolVersions(); s.Protocol != "" && !slices.Contains(versions, s.Protocol) {
+		return nil, fmt.Errorf("protocol %q is not one of %s", s.Protocol, strings.Join(versions, ", "))
+	}
+	if s.Transport == viaStdio {
+		select {
+		case s.shelf.starts <- struct{}{}:
+			defer func() { <-s.shelf.starts }()
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, s.StartTimeout, fmt.Errorf("it did not start within %v", s.StartTimeout))
+	defer cancel()
+
+	session, err := s.open(ctx, s.Transport, s.Protocol, auth)
+	var status *statusError
+	switch {
+	case ctx.Err() != nil:
+	case errors.Is(err, errProbe):
+		session, err = s.open(ctx, s.Transport, mcpwire.Classic, auth)
+	case s.Transport == viaHTTP && errors.As(err, &status) && status.suggestsSSE():
+		legacy, legacyErr := s.open(ctx, viaSSE, s.Protocol, auth)
+		if legacyErr == nil || errors.Is(legacyErr, ErrLogin) {
+			session, err = legacy, legacyErr
+		}
+	}
+	return session, err
+}
+
+// open makes one attempt at a session.
+func (s *server) open(ctx context.Context, transport, protocol string, auth authorizer) (*session, error) {
+	session := newSession(s, transport)
+	link, err := session.dial(auth)
+	if err != nil {
+		session.end(err)
+		return nil, err
+	}
+	if transport == viaSSE {
+		protocol = min(cmp.Or(protocol, mcpwire.Classic), mcpwire.Classic)
+	}
+	stop := context.AfterFunc(ctx, func() { session.end(context.Cause(ctx)) })
+	session.sdk, err = session.client().Connect(ctx, link, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
+	stop()
+	if err == nil && !s.shelf.spawn(session.watch) {
+		session.end(errClosed)
+		session.watch()
+		return nil, errClosed
+	}
+	if err != nil {
+		if errors.Is(session.probeErr, ErrLogin) {
+			err = session.probeErr // it says more than the older era's refusal
+		}
+		err = session.explain(cmp.Or(context.Cause(ctx), err))
+		session.end(err)
+		session.hangUp()
+		if session.process != nil && session.probeErr != nil && ctx.Err() == nil {
+			return nil, errProbe
+		}
+		return nil, err
+	}
+	return session, nil
+}
+
+// dial returns the session's transport, after starting its process if it has one.
+func (s *session) dial(auth authorizer) (mcp.Transport, error) {
+	config := s.server
+	switch s.transport {
+	case viaStdio:
+		process, err := child.Start(config.Command, config.Args, config.Env, config.Dir)
+		if err != nil {
+			return nil, err
+		}
+		s.process, s.lines = process, newLines(s, process.Stdout, process.Stdin, process.Stop)
+		return s.lines, nil
+	case viaInProcess:
+		return s.dialInProcess()
+	case viaHTTP, viaSSE:
+		web, err := newWeb(s, auth)
+		if err != nil {
+			return nil, err
+		}
+		client := &http.Client{Transport: web}
+		if s.transport == viaSSE {
+			return &legacySSE{session: s, transport: &mcp.SSEClientTransport{Endpoint: config.URL, HTTPClient: client, MaxEventSize: 2 * maxMessage}}, nil
+		}
+		return &mcp.StreamableClientTransport{Endpoint: config.URL, HTTPClient: client, MaxEventSize: 2 * maxMessage}, nil
+	}
+	return nil, fmt.Errorf("transport %q is not stdio, http or sse", s.transport)
+}
+
+func (s *session) dialInProcess() (mcp.Transport, error) {
+	fromServer, serverOut := io.Pipe()
+	serverIn, toServer := io.Pipe()
+	_, err := s.server.InProcess.Connect(s.ctx, &mcp.IOTransport{Reader: serverIn, Writer: serverOut, MaxLineLength: maxMessage}, nil)
+	if err != nil {
+		return nil, err
+	}
+	s.lines = newLines(s, fromServer, toServer, func() {
+		toServer.Close()
+		fromServer.Close()
+	})
+	return s.lines, nil
+}
+
+// probe bounds server/discover, which an older server may never answer. The clock runs only
+// once a process has read the request, so a slow start is not taken for an old server.
+func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Result, error)) (mcp.Result, error) {
+	const ticks = 20
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		for silent := 0; silent < ticks; silent++ {
+			if sleep(ctx, s.server.shelf.pace.probe/ticks) != nil {
+				return
+			}
+			if s.process != nil && !s.process.HasReadInput() {
+				silent = -1
+			}
+		}
+		cancel()
+	}()
+	probeCtx, ex := withExchange(ctx, &exchange{method: methodDiscover})
+	result, err := send(probeCtx)
+	if s.probeErr = err; s.process != nil && ex.reply.Load() == nil {
+		// It may be wedged as well as silent, so the older era gets a new process.
+		s.probeErr = errProbe
+		s.end(errProbe)
+	}
+	s.forget(ex)
+	return result, err
+}
+
+// listen keeps the newer era's stream of changes open, which the SDK opens only once.
+func (s *session) listen(ctx context.Context, send func(context.Context) (mcp.Result, error)) (mcp.Result, error) {
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		streamCtx, ex := withExchange(ctx, &exchange{method: methodListen})
+		result, err := send(streamCtx)
+		s.forget(ex)
+		if s.listening.Swap(false) {
+			s.changed()
+		}
+		if time.Since(began) > shortLife {
+			failures = 0
+		}
+		if ex.refusal() != nil || sleep(s.ctx, backoff(s.server.shelf.pace.retry/10, failures, maxRetryDelay)) != nil {
+			return result, err
+		}
+	}
+}

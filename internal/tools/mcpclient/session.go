@@ -1,0 +1,183 @@
+package mcpclient
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/tools/mcpclient/child"
+)
+
+var errHungUp = errors.New("the connection was closed")
+
+// session is one connection to a server, shared by all calls.
+type session struct {
+	server    *server
+	transport string
+	began     time.Time
+	sdk       *mcp.ClientSession
+	process   *child.Process // on stdio
+	lines     *lines         // on stdio and in process
+
+	takesTasks bool          // it declared the older era's tasks for tools
+	listLife   time.Duration // how long its last list of tools may be trusted
+	stocked    sync.Map      // by a list's method, whether its first page had entries
+	probeErr   error         // why the newer era was not used
+	listening  atomic.Bool   // it has a stream on which to announce changes
+	retired    atomic.Bool   // it takes no new call, and ends with its last
+
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	mu      sync.Mutex
+	lastID  int64
+	calls   map[int64]*call          // the open ones, by progress token
+	waiting map[jsonrpc.ID]*exchange // where all answers share one stream
+	asked   map[jsonrpc.ID]question  // on their way from sift to their handler
+	gone    map[string]time.Time     // when each run last gave up on a call
+}
+
+func newSession(s *server, transport string) *session {
+	session := &session{
+		server: s, transport: transport, began: time.Now(),
+		calls: map[int64]*call{}, waiting: map[jsonrpc.ID]*exchange{}, asked: map[jsonrpc.ID]question{}, gone: map[string]time.Time{},
+	}
+	session.ctx, session.end = context.WithCancelCause(s.shelf.ctx)
+	return session
+}
+
+func (s *session) modern() bool { return s.sdk.InitializeResult().ProtocolVersion >= mcpwire.Modern }
+
+func (s *session) client() *mcp.Client {
+	capabilities := &mcp.ClientCapabilities{
+		Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{}},
+	}
+	capabilities.AddExtension(mcpwire.TasksExtension, nil)
+	if s.server.Sampling {
+		capabilities.Sampling = &mcp.SamplingCapabilities{Tools: &mcp.SamplingToolsCapabilities{}} //nolint:staticcheck // deprecated, and still in use
+	}
+	client := mcp.NewClient(&mcp.Implementation{Name: "troupe", Version: cmp.Or(s.server.shelf.opts.Version, "dev")}, &mcp.ClientOptions{
+		Capabilities:   capabilities,
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
+		// Having a handler makes the SDK subscribe. By the time it runs, sift has acted.
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
+	})
+	for _, method := range [...]string{methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel} {
+		_ = mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, method) // fails only for a method of the SDK's
+	}
+	client.AddSendingMiddleware(s.sending)
+	client.AddReceivingMiddleware(s.receiving)
+	return client
+}
+
+// watch closes the session once either side has ended it.
+func (s *session) watch() {
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		err := s.sdk.Wait()
+		s.retired.Store(true)
+		s.end(cmp.Or(err, errHungUp))
+	}()
+	<-s.ctx.Done()
+	s.retired.Store(true)
+	s.changed()
+	s.mu.Lock()
+	for _, c := range s.calls {
+		c.cancel(context.Cause(s.ctx))
+	}
+	s.mu.Unlock()
+	s.hangUp()
+	_ = s.sdk.Close() // the server may be gone already
+	<-hungUp
+}
+
+// hangUp stops the session's process, if it has one, and waits for that.
+func (s *session) hangUp() {
+	if s.lines != nil {
+		s.lines.stop()
+	}
+}
+
+// changed outdates the server's list of tools, unless another session has replaced this one.
+func (s *session) changed() {
+	if s.ctx.Err() == nil || s.server.state.Load().session == s {
+		s.server.changed()
+	}
+}
+
+// retire sends new calls to another session, and ends this one once its open calls are over.
+func (s *session) retire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired.Store(true)
+	if len(s.calls) == 0 {
+		s.end(errHungUp)
+	}
+}
+
+// explain strips the SDK's wrapping from an error, and adds what a process said before it ended.
+func (s *session) explain(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err // without the URL, which may hold a key
+	}
+	if s.process == nil {
+		return err
+	}
+	if s.lines.ended.Load() {
+		s.process.Stop()
+		err = fmt.Errorf("%s ended (%s)", s.server.Command, s.process.Status())
+	}
+	if tail := s.process.Tail(); tail != "" {
+		return fmt.Errorf("%w; its last output: %s", err, tail)
+	}
+	return err
+}
+
+// sending gives every request an exchange, and puts a call's own params in place of the SDK's.
+func (s *session) sending(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if ex := exchangeOf(ctx); ex != nil && ex.method == method {
+			ex.reply.Store(nil) // the SDK sends a call again after a header mismatch
+			ex.params.Meta = req.GetParams().GetMeta()
+			return next(ctx, method, &mcp.ClientRequest[*params]{Session: s.sdk, Params: ex.params})
+		}
+		send := func(ctx context.Context) (mcp.Result, error) { return next(ctx, method, req) }
+		switch method {
+		case methodDiscover:
+			return s.probe(ctx, send)
+		case methodListen:
+			return s.listen(ctx, send)
+		case "notifications/initialized":
+			return send(ctx)
+		}
+		ctx, ex := withExchange(ctx, &exchange{method: method})
+		defer s.forget(ex)
+		result, err := send(ctx)
+		if err == nil && method == "initialize" {
+			s.takesTasks = declaresTasks(ex.reply.Load().Result)
+		}
+		return result, err
+	}
+}
+
+func declaresTasks(initialized json.RawMessage) bool {
+	var result struct {
+		Capabilities struct {
+			Tasks struct {
+				Requests struct{ Tools struct{ Call *struct{} } }
+			}
+		}
+	}
+	return json.Unmarshal(initialized, &result) == nil && result.Capabilities.Tasks.Requests.Tools.Call != nil
+}
