@@ -48,6 +48,16 @@ func NodeProgram(t testing.TB, name string) string {
 	return filepath.Join(NodeModules(t), ".bin", name)
 }
 
+// Python returns the interpreter that has the packages of .ci/requirements.txt.
+func Python(t testing.TB) string {
+	t.Helper()
+	path, err := exec.LookPath(os.Getenv("TROUPE_TEST_PYTHON"))
+	if err != nil {
+		Missing(t, "Python with the test packages", "pip install -r .ci/requirements.txt and set TROUPE_TEST_PYTHON")
+	}
+	return path
+}
+
 // FreeAddr returns a loopback address that nothing is listening on.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
