@@ -65,7 +65,7 @@ type Server struct {
 // Servers is the tools of some MCP servers, as a [tool.Set].
 type Servers struct {
 	tools tool.Set
-	shelf *mcpclient.Shelf
+	pool  *mcpclient.Pool
 }
 
 // Connect returns the tools of MCP servers. They start when first needed, and again if they die.
@@ -95,7 +95,7 @@ func (s *Servers) Call(ctx context.Context, call *tool.Call) (*tool.Result, erro
 
 // Close ends the connections, and the processes that Connect started.
 func (s *Servers) Close() error {
-	s.shelf.Close()
+	s.pool.Close()
 	return nil
 }
 

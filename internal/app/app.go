@@ -84,7 +84,7 @@ type App struct {
 	Pack *pack.Pack
 	// Set by Attach.
 	Runner *runner.Runner
-	Shelf  *mcpclient.Shelf
+	Pool   *mcpclient.Pool
 
 	options Options
 	added   []string         // the servers of --mcp-config, all of whose tools every agent gets
@@ -150,7 +150,7 @@ func (a *App) Attach(s store.Store) {
 	for _, warning := range a.Pack.Warnings {
 		a.warn(warning.Error())
 	}
-	a.Shelf = mcpclient.New(a.servers(s), mcpclient.Options{
+	a.Pool = mcpclient.New(a.servers(s), mcpclient.Options{
 		Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version(), Meta: a.options.CallMeta,
 	})
 	a.Runner = runner.New(runner.Config{
@@ -164,8 +164,8 @@ func (a *App) Options() Options { return a.options }
 
 // Close stops the servers.
 func (a *App) Close() {
-	if a.Shelf != nil {
-		a.Shelf.Close()
+	if a.Pool != nil {
+		a.Pool.Close()
 	}
 }
 

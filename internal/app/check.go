@@ -176,9 +176,9 @@ func (c *checker) checkServers(ctx context.Context) {
 		}
 	}
 	if len(reach) > 0 {
-		c.reached = c.Shelf.Health(ctx, reach...)
+		c.reached = c.Pool.Health(ctx, reach...)
 	}
-	known := slices.Concat(c.reached, c.Shelf.States())
+	known := slices.Concat(c.reached, c.Pool.States())
 	for _, s := range pack.InOrder(c.Pack.Servers) {
 		state := ServerState{Name: s.Name, Transport: s.Transport, Required: s.Required, Status: StateUnchecked}
 		i := slices.IndexFunc(known, func(h mcpclient.Health) bool { return h.Name == s.Name })

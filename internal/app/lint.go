@@ -18,7 +18,7 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(e
 	var available []tool.Spec
 	for _, h := range c.reached {
 		if h.Err == nil {
-			specs, _ := c.Shelf.Only(h.Name).List(ctx) // it has just answered
+			specs, _ := c.Pool.Only(h.Name).List(ctx) // it has just answered
 			available = append(available, specs...)
 		}
 	}
@@ -59,7 +59,7 @@ func (a *App) fromTeam(agent *pack.Agent, pattern string) bool {
 // warnOfSlips tells a run what check would say of an agent's tools and rules.
 func (a *App) warnOfSlips(agent *pack.Agent, available []tool.Spec) {
 	started := a.serversFor(a.allowed(agent)...)
-	states := slices.DeleteFunc(a.Shelf.States(), func(h mcpclient.Health) bool { return !slices.Contains(started, h.Name) })
+	states := slices.DeleteFunc(a.Pool.States(), func(h mcpclient.Health) bool { return !slices.Contains(started, h.Name) })
 	faults, _ := a.idleRules(agent, available, states)
 	for _, problem := range append(a.missingTools(agent, available, states), faults...) {
 		a.warnOnce("%v", problem)

@@ -131,12 +131,12 @@ func (a *App) Tools(patterns ...string) (tool.Set, error) {
 	if len(names) == 0 {
 		return tool.Join(), nil
 	}
-	return a.Shelf.Only(names...), nil
+	return a.Pool.Only(names...), nil
 }
 
 // down returns the fault of a tool's server, if that has been found down.
 func (a *App) down(name string) error {
-	for _, server := range a.Shelf.States() {
+	for _, server := range a.Pool.States() {
 		if server.Err != nil && strings.HasPrefix(name, server.Name+"__") {
 			return fmt.Errorf("the call of %s is kept until server %q is up: %w", name, server.Name, server.Err)
 		}

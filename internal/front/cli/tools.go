@@ -25,8 +25,8 @@ func (s *session) toolsCommand() *cobra.Command {
 	return parent("tools", "List and call tools, or serve a built-in server", s.toolsList(), s.toolsCall(), s.toolsServe())
 }
 
-// shelf returns an agent's tools or, given none, those of the servers that pattern may name.
-func (s *session) shelf(ctx context.Context, agentName, pattern string) (tool.Set, []tool.Spec, error) {
+// toolsOf returns an agent's tools or, given none, those of the servers that pattern may name.
+func (s *session) toolsOf(ctx context.Context, agentName, pattern string) (tool.Set, []tool.Spec, error) {
 	a, err := s.open(ctx, withoutModels(s.options))
 	if err != nil {
 		return nil, nil, err
@@ -40,7 +40,7 @@ func (s *session) shelf(ctx context.Context, agentName, pattern string) (tool.Se
 			return nil, nil, err
 		}
 		specs, err := set.List(ctx)
-		for _, server := range a.Shelf.States() {
+		for _, server := range a.Pool.States() {
 			if err == nil && server.Err != nil && strings.HasPrefix(pattern, server.Name+"__") {
 				err = fmt.Errorf("%s cannot be called while server %s is down", pattern, server.Name)
 			}
@@ -70,7 +70,7 @@ func (s *session) toolsList() *cobra.Command {
 		Use: "list", Short: "List the tools of every server, or those that an agent may call", Args: takes(),
 		Example: "  troupe tools list\n  troupe tools list -a support --json\n  troupe tools list --mcp-config .mcp.json",
 		RunE: s.action(func(ctx context.Context, _ []string) error {
-			_, specs, err := s.shelf(ctx, agent, "*")
+			_, specs, err := s.toolsOf(ctx, agent, "*")
 			if err != nil {
 				return err
 			}
@@ -127,7 +127,7 @@ func (s *session) toolsCall() *cobra.Command {
 			if err := json.Unmarshal([]byte(arguments), new(map[string]json.RawMessage)); err != nil {
 				return usage(`the arguments must be a JSON object, such as '{"path": "notes.txt"}': %v`, err)
 			}
-			set, specs, err := s.shelf(ctx, agent, name)
+			set, specs, err := s.toolsOf(ctx, agent, name)
 			if err != nil {
 				return err
 			}
@@ -202,7 +202,7 @@ func (s *session) loginCommand() *cobra.Command {
 			if err := a.CheckServer(args[0]); err != nil {
 				return err
 			}
-			err = a.Shelf.Login(ctx, args[0], func(url string) {
+			err = a.Pool.Login(ctx, args[0], func(url string) {
 				s.say("To sign in, open:\n  %s", url)
 				if !noBrowser && s.stderr.Live {
 					openBrowser(url)

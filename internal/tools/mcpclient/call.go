@@ -73,7 +73,7 @@ func (s *server) call(ctx context.Context, tc *tool.Call) (*tool.Result, error) 
 	case unsent && !underWay:
 		return nil, fmt.Errorf("%w: server %q: %w", tool.ErrNotStarted, s.Name, err)
 	case (unsent || p.Task != "") && ctx.Err() == nil && p.Faults < maxFaults:
-		p.Faults++ // neither a task nor a person's answer is lost to a passing fault
+		p.Faults++ // neither a task nor a person's answer is lost to a transient error
 		return p.wait(0), nil
 	}
 	return nil, fmt.Errorf("server %q: %w", s.Name, err)
@@ -121,7 +121,7 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 // stamp makes the _meta of the call's requests.
 func (c *call) stamp() {
 	c.meta = mcp.Meta{}
-	if extra := c.session.server.shelf.opts.Meta; extra != nil {
+	if extra := c.session.server.pool.opts.Meta; extra != nil {
 		maps.Copy(c.meta, extra(c.ctx, c.Call))
 	}
 	c.meta["progressToken"] = c.id

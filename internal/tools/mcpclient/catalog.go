@@ -114,11 +114,11 @@ func (s *session) listTools(ctx context.Context, timeout time.Duration) (*catalo
 		cat.notes = append(cat.notes, note)
 	}
 	cat.addLibrary(
-		offers.Resources != nil && s.lends(ctx, s.server.Resources, methodListResources, methodListTemplates),
-		offers.Prompts != nil && s.lends(ctx, s.server.Prompts, methodListPrompts))
+		offers.Resources != nil && s.offers(ctx, s.server.Resources, methodListResources, methodListTemplates),
+		offers.Prompts != nil && s.offers(ctx, s.server.Prompts, methodListPrompts))
 	slices.SortFunc(cat.specs, func(a, b tool.Spec) int { return strings.Compare(a.Name, b.Name) })
 
-	s.listLife = max(ttl, s.server.shelf.pace.relist)
+	s.listLife = max(ttl, s.server.pool.pace.relist)
 	hasStream := s.listening.Load() || s.transport != viaHTTP && !s.modern()
 	if offers.Tools != nil && offers.Tools.ListChanged && hasStream {
 		s.listLife = maxListLife

@@ -27,8 +27,8 @@ func (s *server) connect(ctx context.Context, auth authorizer) (*session, error)
 	}
 	if s.Transport == viaStdio {
 		select {
-		case s.shelf.starts <- struct{}{}:
-			defer func() { <-s.shelf.starts }()
+		case s.pool.starts <- struct{}{}:
+			defer func() { <-s.pool.starts }()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -65,7 +65,7 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 	stop := context.AfterFunc(ctx, func() { session.end(context.Cause(ctx)) })
 	session.sdk, err = session.client().Connect(ctx, link, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
 	stop()
-	if err == nil && !s.shelf.spawn(session.watch) {
+	if err == nil && !s.pool.spawn(session.watch) {
 		session.end(errClosed)
 		session.watch()
 		return nil, errClosed
@@ -134,7 +134,7 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 	defer cancel()
 	go func() {
 		for silent := 0; silent < ticks; silent++ {
-			if sleep(ctx, s.server.shelf.pace.probe/ticks) != nil {
+			if sleep(ctx, s.server.pool.pace.probe/ticks) != nil {
 				return
 			}
 			if s.process != nil && !s.process.HasReadInput() {
@@ -167,7 +167,7 @@ func (s *session) listen(ctx context.Context, send func(context.Context) (mcp.Re
 		if time.Since(began) > shortLife {
 			failures = 0
 		}
-		if ex.refusal() != nil || sleep(s.ctx, backoff(s.server.shelf.pace.retry/10, failures, maxRetryDelay)) != nil {
+		if ex.refusal() != nil || sleep(s.ctx, backoff(s.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
 			return result, err
 		}
 	}

@@ -22,7 +22,7 @@ func isEventStream(resp *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// events is a stream of server-sent events with every message sifted. It yields whole events only.
+// events is a stream of server-sent events with every message intercepted. It yields whole events only.
 type events struct {
 	session *session
 	via     *exchange // nil unless the stream answers one request
@@ -78,9 +78,9 @@ func (e *events) next() {
 	}
 	switch {
 	case tooLarge:
-		data = e.sift(failureOf(data, errTooLarge))
+		data = e.intercept(failureOf(data, errTooLarge))
 	case isMessage:
-		data = e.sift(e.decode(data))
+		data = e.intercept(e.decode(data))
 	}
 	if len(data) == 0 && (e.err != nil || len(fields) == 0) {
 		return // a comment, or an event that was cut off
@@ -115,9 +115,9 @@ func (e *events) decode(data []byte) jsonrpc.Message {
 	return msg
 }
 
-// sift returns the data that the SDK should see of a message, if any.
-func (e *events) sift(msg jsonrpc.Message) []byte {
-	if msg = e.session.sift(msg, e.via); msg == nil {
+// intercept returns the data that the SDK should see of a message, if any.
+func (e *events) intercept(msg jsonrpc.Message) []byte {
+	if msg = e.session.intercept(msg, e.via); msg == nil {
 		return nil
 	}
 	if _, answered := msg.(*jsonrpc.Response); answered && e.via != nil {
@@ -147,7 +147,7 @@ func (w *web) standalone(req *http.Request) *http.Response {
 			if time.Since(began) > shortLife {
 				failures = 0
 			}
-			if sleep(ctx, backoff(w.session.server.shelf.pace.retry/10, failures, maxRetryDelay)) != nil {
+			if sleep(ctx, backoff(w.session.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
 				return
 			}
 		}
@@ -166,7 +166,7 @@ func (w *web) relay(req *http.Request, to io.Writer, reopened bool) (again bool)
 		w.session.changed() // nobody was listening, and the server may have restarted
 	}
 	if resp.StatusCode != http.StatusOK || !isEventStream(resp) {
-		return isPassing(resp.StatusCode) || reopened && resp.StatusCode == http.StatusConflict
+		return isTransient(resp.StatusCode) || reopened && resp.StatusCode == http.StatusConflict
 	}
 	w.session.listening.Store(true)
 	_, _ = io.Copy(to, newEvents(w.session, resp.Body, nil)) // however it ends, it is opened again

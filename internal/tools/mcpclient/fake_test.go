@@ -356,6 +356,6 @@ func (w way) start(t *testing.T, quirk string) (r *rig, s *site) {
 		}
 	}
 	r = newRig(t, config)
-	r.pace.probe, r.pace.patience = time.Minute, time.Minute // a busy machine must change no outcome
+	r.pace.probe, r.pace.listTimeout = time.Minute, time.Minute // a busy machine must change no outcome
 	return r, s
 }

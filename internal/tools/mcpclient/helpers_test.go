@@ -19,9 +19,9 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// rig is a shelf of servers, seen whole, that keeps its warnings.
+// rig is a pool of servers, seen whole, that keeps its warnings.
 type rig struct {
-	*Shelf
+	*Pool
 	tool.Set
 	t        testing.TB
 	warnings notes
@@ -32,7 +32,7 @@ func newRig(t testing.TB, servers ...Server) *rig { return newRigWith(t, Options
 func newRigWith(t testing.TB, opts Options, servers ...Server) *rig {
 	r := &rig{t: t}
 	opts.Warn = r.warnings.add
-	r.Shelf = New(servers, opts)
+	r.Pool = New(servers, opts)
 	r.pace.retry = 20 * time.Millisecond
 	var names []string
 	for _, s := range servers {

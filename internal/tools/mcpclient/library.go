@@ -12,9 +12,9 @@ import (
 
 const glanceTimeout = 3 * time.Second
 
-// lends reports whether resources or prompts are to be offered. Unless the pack says, they are
+// offers reports whether resources or prompts are to be offered. Unless the pack says, they are
 // if the server lists any: many declare both and have neither.
-func (s *session) lends(ctx context.Context, chosen *bool, methods ...string) bool {
+func (s *session) offers(ctx context.Context, chosen *bool, methods ...string) bool {
 	if chosen != nil {
 		return *chosen
 	}

@@ -92,7 +92,7 @@ func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
 			msg = l.decode(line)
 		}
 		if msg != nil {
-			if msg = l.session.sift(msg, nil); msg != nil {
+			if msg = l.session.intercept(msg, nil); msg != nil {
 				return msg, nil
 			}
 		}

@@ -36,7 +36,7 @@ func newGuarded(t *testing.T, w way, client *OAuth) *guarded {
 
 var plainJSON = framings[1]
 
-// process returns another shelf on the same store.
+// process returns another pool on the same store.
 func (g *guarded) process() *rig { return newRigWith(g.t, g.opts, g.config) }
 
 func (g *guarded) login() {

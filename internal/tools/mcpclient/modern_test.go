@@ -15,7 +15,7 @@ func modernOnStdio(t *testing.T) Server {
 	return Server{Name: "ts", Command: "node", Args: testenv.TypeScript(t, "testdata/modern.ts"), Sampling: true, Required: true}
 }
 
-func TestTheNewerEraWorksBesideTheOlderOnOneShelf(t *testing.T) {
+func TestTheNewerEraWorksBesideTheOlderOnOnePool(t *testing.T) {
 	for _, transport := range []string{viaStdio, viaHTTP} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()

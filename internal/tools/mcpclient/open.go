@@ -34,7 +34,7 @@ type call struct {
 
 // open registers a call and starts its clock. It must be closed.
 func (s *session) open(ctx context.Context, tc *tool.Call, timeout time.Duration) *call {
-	c := &call{Call: tc, session: s, timeout: timeout, deadline: time.Now().Add(max(timeout, s.server.shelf.pace.callCap))}
+	c := &call{Call: tc, session: s, timeout: timeout, deadline: time.Now().Add(max(timeout, s.server.pool.pace.callCap))}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.timer = time.AfterFunc(timeout, c.expire)
 	s.mu.Lock()
@@ -65,7 +65,7 @@ func (c *call) expire() {
 	if time.Now().Before(c.deadline) {
 		c.cancel(fmt.Errorf("timed out after %v with no answer or progress (the server's `timeout` sets this)", c.timeout))
 	} else {
-		c.cancel(fmt.Errorf("timed out after %v, the limit for any call", max(c.timeout, c.session.server.shelf.pace.callCap)))
+		c.cancel(fmt.Errorf("timed out after %v, the limit for any call", max(c.timeout, c.session.server.pool.pace.callCap)))
 	}
 }
 

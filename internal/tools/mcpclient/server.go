@@ -35,7 +35,7 @@ const (
 // and the next reader starts an update; so a reader of a settled server takes no lock.
 type server struct {
 	Server
-	shelf       *Shelf
+	pool        *Pool
 	prefix      string
 	credentials *oauth.Credentials
 
@@ -68,8 +68,8 @@ type update struct {
 	done  chan struct{}
 }
 
-func newServer(sh *Shelf, config Server) *server {
-	s := &server{Server: config, shelf: sh, prefix: config.Name + "__", turn: make(chan struct{}, 1)}
+func newServer(p *Pool, config Server) *server {
+	s := &server{Server: config, pool: p, prefix: config.Name + "__", turn: make(chan struct{}, 1)}
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
 	s.StartTimeout = cmp.Or(s.StartTimeout, defaultStartTimeout)
 	switch {
@@ -83,7 +83,7 @@ func newServer(sh *Shelf, config Server) *server {
 		s.Transport = viaHTTP
 	}
 	if (s.Transport == viaHTTP || s.Transport == viaSSE) && !s.hasAuthorization() {
-		s.credentials = oauth.New(s.Name, s.URL, s.OAuth, sh.opts.Records, sh.opts.Scope, sh.pool)
+		s.credentials = oauth.New(s.Name, s.URL, s.OAuth, p.opts.Records, p.opts.Scope, p.http)
 	}
 	s.state.Store(&state{catalog: noTools})
 	s.changed()
@@ -112,7 +112,7 @@ func (s *server) refresh() *update {
 		return s.running
 	}
 	u := &update{began: time.Now(), done: make(chan struct{})}
-	if s.shelf.spawn(func() { s.update(u) }) {
+	if s.pool.spawn(func() { s.update(u) }) {
 		s.running = u
 	}
 	return s.running
@@ -132,18 +132,18 @@ func (s *server) current(ctx context.Context, insist bool) (*state, error) {
 		}
 		u := s.refresh()
 		if u == nil {
-			if s.shelf.ctx.Err() != nil {
+			if s.pool.ctx.Err() != nil {
 				return nil, errClosed
 			}
 			continue
 		}
-		var impatience <-chan time.Time
+		var giveUp <-chan time.Time
 		if !insist && st.seen > 0 && (st.err == nil || !s.Required) {
-			impatience = time.After(time.Until(u.began.Add(s.shelf.pace.patience)))
+			giveUp = time.After(time.Until(u.began.Add(s.pool.pace.listTimeout)))
 		}
 		select {
 		case <-u.done:
-		case <-impatience:
+		case <-giveUp:
 			return st, nil
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -178,7 +178,7 @@ func (s *server) update(u *update) {
 	}
 	if next.err != nil {
 		next.seen = s.changes.Load() // only the alarm ends the backoff
-		s.alarm = time.AfterFunc(backoff(s.shelf.pace.retry, s.failures, maxRetryDelay), s.changed)
+		s.alarm = time.AfterFunc(backoff(s.pool.pace.retry, s.failures, maxRetryDelay), s.changed)
 		s.failures++
 	} else {
 		s.failures = 0
@@ -194,7 +194,7 @@ func (s *server) update(u *update) {
 
 // reach lists the server's tools, on the old session if that still works.
 func (s *server) reach(old *session) (*session, *catalog, error) {
-	ctx := s.shelf.ctx
+	ctx := s.pool.ctx
 	if old != nil {
 		if !old.retired.Load() {
 			if c, err := old.listTools(ctx, s.Timeout); err == nil {
@@ -206,7 +206,7 @@ func (s *server) reach(old *session) (*session, *catalog, error) {
 			s.crashes = 0
 		}
 		if s.crashes > 1 {
-			_ = sleep(ctx, backoff(10*time.Millisecond, s.crashes, s.shelf.pace.patience)) // connect notices the end of ctx
+			_ = sleep(ctx, backoff(10*time.Millisecond, s.crashes, s.pool.pace.listTimeout)) // connect notices the end of ctx
 		}
 	}
 	var auth authorizer
@@ -227,15 +227,15 @@ func (s *server) reach(old *session) (*session, *catalog, error) {
 
 // report warns of what is new in next, and keeps the old catalog if the new one is the same.
 func (s *server) report(old, next *state) {
-	if next.err != nil && old.err == nil && !s.Required && s.shelf.ctx.Err() == nil {
-		s.shelf.opts.Warn(fmt.Sprintf("server %q is down, and its tools are left out: %v", s.Name, next.err))
+	if next.err != nil && old.err == nil && !s.Required && s.pool.ctx.Err() == nil {
+		s.pool.opts.Warn(fmt.Sprintf("server %q is down, and its tools are left out: %v", s.Name, next.err))
 	}
 	if reflect.DeepEqual(old.catalog, next.catalog) {
 		next.catalog = old.catalog
 	}
 	for _, note := range next.catalog.notes {
 		if !slices.Contains(old.catalog.notes, note) {
-			s.shelf.opts.Warn(fmt.Sprintf("server %q: %s", s.Name, note))
+			s.pool.opts.Warn(fmt.Sprintf("server %q: %s", s.Name, note))
 		}
 	}
 }
@@ -268,7 +268,7 @@ func (s *server) takeTurn(ctx context.Context) (release func(), err error) {
 	select {
 	case s.turn <- struct{}{}:
 		return func() { <-s.turn }, nil
-	case <-time.After(s.shelf.pace.callCap):
+	case <-time.After(s.pool.pace.callCap):
 		return nil, errors.New("it takes one call at a time, and an earlier one is still open")
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)

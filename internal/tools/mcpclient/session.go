@@ -43,7 +43,7 @@ type session struct {
 	lastID  int64
 	calls   map[int64]*call          // the open ones, by progress token
 	waiting map[jsonrpc.ID]*exchange // where all answers share one stream
-	asked   map[jsonrpc.ID]question  // on their way from sift to their handler
+	asked   map[jsonrpc.ID]question  // on their way from intercept to their handler
 	gone    map[string]time.Time     // when each run last gave up on a call
 }
 
@@ -52,7 +52,7 @@ func newSession(s *server, transport string) *session {
 		server: s, transport: transport, began: time.Now(),
 		calls: map[int64]*call{}, waiting: map[jsonrpc.ID]*exchange{}, asked: map[jsonrpc.ID]question{}, gone: map[string]time.Time{},
 	}
-	session.ctx, session.end = context.WithCancelCause(s.shelf.ctx)
+	session.ctx, session.end = context.WithCancelCause(s.pool.ctx)
 	return session
 }
 
@@ -66,10 +66,10 @@ func (s *session) client() *mcp.Client {
 	if s.server.Sampling {
 		capabilities.Sampling = &mcp.SamplingCapabilities{Tools: &mcp.SamplingToolsCapabilities{}} //nolint:staticcheck // deprecated, and still in use
 	}
-	client := mcp.NewClient(&mcp.Implementation{Name: "troupe", Version: cmp.Or(s.server.shelf.opts.Version, "dev")}, &mcp.ClientOptions{
+	client := mcp.NewClient(&mcp.Implementation{Name: "troupe", Version: cmp.Or(s.server.pool.opts.Version, "dev")}, &mcp.ClientOptions{
 		Capabilities:   capabilities,
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
-		// Having a handler makes the SDK subscribe. By the time it runs, sift has acted.
+		// Having a handler makes the SDK subscribe. By the time it runs, intercept has acted.
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 	})
 	for _, method := range [...]string{methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel} {

@@ -42,7 +42,7 @@ func (c *call) follow(p *parked) (*tool.Result, error) {
 	c.task = p.Task
 	c.session.mu.Unlock()
 
-	until, said := time.Now().Add(c.session.server.shelf.pace.polling), ""
+	until, said := time.Now().Add(c.session.server.pool.pace.polling), ""
 	for polls := 0; ; polls++ {
 		if len(p.Responses) > 0 {
 			polls = 0

@@ -12,19 +12,19 @@ import (
 )
 
 // Only returns the tools of the named servers, each as SERVER__TOOL. The first List starts them.
-func (sh *Shelf) Only(names ...string) tool.Set {
+func (p *Pool) Only(names ...string) tool.Set {
 	key := strings.Join(names, "\x00")
-	if v, ok := sh.views.Load(key); ok {
+	if v, ok := p.views.Load(key); ok {
 		return v.(*view)
 	}
 	v := new(view)
 	for _, name := range names {
-		s, err := sh.find(name)
+		s, err := p.find(name)
 		if v.err = errors.Join(v.err, err); err == nil && !slices.Contains(v.servers, s) {
 			v.servers = append(v.servers, s)
 		}
 	}
-	stored, _ := sh.views.LoadOrStore(key, v)
+	stored, _ := p.views.LoadOrStore(key, v)
 	return stored.(*view)
 }
 
@@ -79,7 +79,7 @@ func (v *view) join(from []*catalog) *listing {
 		for _, spec := range c.specs {
 			spec.Name = s.prefix + spec.Name
 			if owner := v.route(spec.Name); owner != s {
-				s.shelf.opts.Warn(fmt.Sprintf("tool %s of server %q is left out, since the name belongs to server %q", spec.Name, s.Name, owner.Name))
+				s.pool.opts.Warn(fmt.Sprintf("tool %s of server %q is left out, since the name belongs to server %q", spec.Name, s.Name, owner.Name))
 				continue
 			}
 			l.specs = append(l.specs, spec)

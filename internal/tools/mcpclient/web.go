@@ -22,7 +22,7 @@ import (
 const (
 	sessionHeader = "Mcp-Session-Id"
 	maxErrorBody  = 64 << 10
-	maxResends    = 2 // of a request that is not a tool's call, after a passing fault
+	maxResends    = 2 // of a request that is not a tool's call, after a transient error
 )
 
 // authorizer supplies bearer tokens.
@@ -33,7 +33,7 @@ type authorizer interface {
 	Renew(ctx context.Context, refused string, resp *http.Response) error
 }
 
-// web carries a session's HTTP requests. It sifts what comes back, and turns each failure into
+// web carries a session's HTTP requests. It intercepts what comes back, and turns each failure into
 // an error for its one request, where the SDK would end the session and every call on it.
 type web struct {
 	session     *session
@@ -101,7 +101,7 @@ func (w *web) exchange(req *http.Request, ex *exchange) (*http.Response, error) 
 	case isEventStream(resp):
 		resp.Body = newEvents(w.session, resp.Body, ex)
 	case ex != nil && w.session.transport == viaHTTP:
-		if err := w.siftBody(resp, ex); err != nil {
+		if err := w.interceptBody(resp, ex); err != nil {
 			return nil, err
 		}
 	}
@@ -121,7 +121,7 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 			if err = w.auth.Renew(ctx, token, resp); errors.Is(err, ErrLogin) && resp.StatusCode == http.StatusUnauthorized {
 				w.dropSession(req) // it may be the session that is no longer known
 			}
-		case isPassing(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool || req.Method == http.MethodGet):
+		case isTransient(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool || req.Method == http.MethodGet):
 			resends++
 			err = sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
 		default:
@@ -137,7 +137,7 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 	}
 }
 
-func isPassing(status int) bool {
+func isTransient(status int) bool {
 	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
@@ -157,11 +157,11 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 			return nil, "", err
 		}
 		if token != "" {
-			w.session.server.shelf.opts.Redactor.Add(token)
+			w.session.server.pool.opts.Redactor.Add(token)
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
 	}
-	resp, err = w.session.server.shelf.pool.RoundTrip(req)
+	resp, err = w.session.server.pool.http.RoundTrip(req)
 	if ex != nil && req.Method == http.MethodPost && mayHaveActed(resp, err) {
 		ex.sent.Store(true)
 	}
@@ -188,10 +188,10 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 	resp.Body.Close()
 	msg, _ := jsonrpc.DecodeMessage(body)
 	reply, _ := msg.(*jsonrpc.Response)
-	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized && !isPassing(resp.StatusCode)
+	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized && !isTransient(resp.StatusCode)
 
 	dropped := w.sessionIsStale(resp.StatusCode, body, answered) && w.dropSession(req)
-	if ex != nil && ex.method == methodCallTool && w.namesSession(req) && !isPassing(resp.StatusCode) {
+	if ex != nil && ex.method == methodCallTool && w.namesSession(req) && !isTransient(resp.StatusCode) {
 		w.session.changed() // whatever the status, the next listing shows whether the session still works
 	}
 	if answered && !dropped {
@@ -233,8 +233,8 @@ func (w *web) sessionIsStale(status int, body []byte, answered bool) bool {
 	return false
 }
 
-// siftBody reads a response that is one message, and leaves what the SDK should see of it.
-func (w *web) siftBody(resp *http.Response, ex *exchange) error {
+// interceptBody reads a response that is one message, and leaves what the SDK should see of it.
+func (w *web) interceptBody(resp *http.Response, ex *exchange) error {
 	defer resp.Body.Close()
 	body, err := readBody(resp)
 	if err != nil {

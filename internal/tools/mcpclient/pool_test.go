@@ -118,7 +118,7 @@ func TestAHungRelistingDelaysOneTurnAndKeepsTheTools(t *testing.T) {
 		hung.Store(true)
 		time.Sleep(maxListLife + time.Second)
 		began := time.Now()
-		if turns := slices.Concat(r.names(), r.names()); len(turns) != 2 || time.Since(began) != r.pace.patience {
+		if turns := slices.Concat(r.names(), r.names()); len(turns) != 2 || time.Since(began) != r.pace.listTimeout {
 			t.Errorf("two turns waited %v", time.Since(began))
 		}
 	})
@@ -167,7 +167,7 @@ func TestResourcesAndPromptsAreOfferedIfThereAreAnyUnlessThePackSays(t *testing.
 // BenchmarkCall compares an echo of 1 KB over HTTP with the same on the bare SDK. Both include the server.
 func BenchmarkCall(b *testing.B) {
 	arguments := json.RawMessage(`{"text":"` + strings.Repeat("x", 1000) + `"}`)
-	b.Run("shelf", func(b *testing.B) {
+	b.Run("pool", func(b *testing.B) {
 		r := webRig(b, new(site))
 		for b.Loop() {
 			if _, err := r.Call(b.Context(), &tool.Call{Name: "s__echo", Arguments: arguments, Key: "key"}); err != nil {

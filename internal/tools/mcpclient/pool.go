@@ -2,7 +2,7 @@
 //
 // A view names the servers that an agent needs. Each server keeps one session and its list
 // of tools, and replaces either when it must. The SDK does the handshake and the framing of a
-// session; what a server sends passes through [session.sift] first, since the SDK's types
+// session; what a server sends passes through [session.intercept] first, since the SDK's types
 // drop tasks and digits, and fail a whole answer for one bad part.
 package mcpclient
 
@@ -59,12 +59,12 @@ type Server struct {
 // OAuth says how troupe identifies itself to a remote server.
 type OAuth = oauth.Config
 
-// ErrLogin is wrapped by the error of a server that wants a [Shelf.Login].
+// ErrLogin is wrapped by the error of a server that wants a [Pool.Login].
 var ErrLogin = oauth.ErrLogin
 
 var errClosed = errors.New("troupe is shutting down")
 
-// Options are shared by the servers of a shelf. All may be empty.
+// Options are shared by the servers of a pool. All may be empty.
 type Options struct {
 	Warn    func(string)
 	Records store.Records // keeps OAuth tokens
@@ -86,42 +86,42 @@ const (
 
 // pace holds the waits that nobody configures, so that tests can shorten them.
 type pace struct {
-	probe    time.Duration // for a started server to answer the newer era's probe
-	patience time.Duration // for List to wait on a server that it has heard from before
-	retry    time.Duration // before a down server is first tried again
-	relist   time.Duration // at least, between listings of a server that announces no changes
-	callCap  time.Duration // for a call, whatever its progress
-	polling  time.Duration // for a resumed task before it is parked again
+	probe       time.Duration // for a started server to answer the newer era's probe
+	listTimeout time.Duration // for List to wait on a server that it has heard from before
+	retry       time.Duration // before a down server is first tried again
+	relist      time.Duration // at least, between listings of a server that announces no changes
+	callCap     time.Duration // for a call, whatever its progress
+	polling     time.Duration // for a resumed task before it is parked again
 }
 
-// Shelf owns the sessions and processes of its servers.
-type Shelf struct {
+// Pool owns the sessions and processes of its servers.
+type Pool struct {
 	opts    Options
 	pace    pace
 	servers []*server
 	views   sync.Map      // of *view, by its servers' names
 	starts  chan struct{} // holds a token for each process that is starting
-	pool    *http.Transport
+	http    *http.Transport
 
-	ctx    context.Context // ends with the shelf
+	ctx    context.Context // ends with the pool
 	cancel context.CancelCauseFunc
 	mu     sync.Mutex // orders spawn and Close
 	work   sync.WaitGroup
 }
 
-// New returns a shelf that has started nothing yet.
-func New(servers []Server, opts Options) *Shelf {
+// New returns a pool that has started nothing yet.
+func New(servers []Server, opts Options) *Pool {
 	if opts.Warn == nil {
 		opts.Warn = func(string) {}
 	}
-	sh := &Shelf{
+	p := &Pool{
 		opts:   opts,
 		starts: make(chan struct{}, parallelStarts),
 		pace: pace{
-			probe: 5 * time.Second, patience: 5 * time.Second, retry: time.Second,
+			probe: 5 * time.Second, listTimeout: 5 * time.Second, retry: time.Second,
 			relist: 30 * time.Second, callCap: time.Hour, polling: 10 * time.Second,
 		},
-		pool: &http.Transport{
+		http: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			ForceAttemptHTTP2:   true,
 			MaxIdleConnsPerHost: maxIdleConnections,
@@ -129,39 +129,39 @@ func New(servers []Server, opts Options) *Shelf {
 			TLSHandshakeTimeout: 10 * time.Second,
 		},
 	}
-	sh.ctx, sh.cancel = context.WithCancelCause(context.Background())
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	for _, config := range servers {
-		sh.servers = append(sh.servers, newServer(sh, config))
+		p.servers = append(p.servers, newServer(p, config))
 	}
-	return sh
+	return p
 }
 
 // Close ends every call, session and process, and returns when they are gone.
-func (sh *Shelf) Close() {
-	sh.mu.Lock()
-	sh.cancel(errClosed)
-	sh.mu.Unlock()
-	sh.work.Wait()
-	sh.pool.CloseIdleConnections()
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.cancel(errClosed)
+	p.mu.Unlock()
+	p.work.Wait()
+	p.http.CloseIdleConnections()
 }
 
 // spawn runs f in a goroutine that Close waits for, and reports false once it is too late.
-func (sh *Shelf) spawn(f func()) bool {
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	if sh.ctx.Err() != nil {
+func (p *Pool) spawn(f func()) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
 		return false
 	}
-	sh.work.Go(f)
+	p.work.Go(f)
 	return true
 }
 
-func (sh *Shelf) find(name string) (*server, error) {
-	i := slices.IndexFunc(sh.servers, func(s *server) bool { return s.Name == name })
+func (p *Pool) find(name string) (*server, error) {
+	i := slices.IndexFunc(p.servers, func(s *server) bool { return s.Name == name })
 	if i < 0 {
 		return nil, fmt.Errorf("there is no server named %q", name)
 	}
-	return sh.servers[i], nil
+	return p.servers[i], nil
 }
 
 // Health is the state of one server. Protocol is empty for a built-in, and for a server that
@@ -173,16 +173,16 @@ type Health struct {
 }
 
 // Health reaches the named servers now, or all of them if none is named.
-func (sh *Shelf) Health(ctx context.Context, names ...string) []Health {
+func (p *Pool) Health(ctx context.Context, names ...string) []Health {
 	if len(names) == 0 {
-		for _, s := range sh.servers {
+		for _, s := range p.servers {
 			names = append(names, s.Name)
 		}
 	}
 	report := make([]Health, len(names))
 	var wg sync.WaitGroup
 	for i, name := range names {
-		s, err := sh.find(name)
+		s, err := p.find(name)
 		if err != nil {
 			report[i] = Health{Name: name, Err: err}
 			continue
@@ -199,9 +199,9 @@ func (sh *Shelf) Health(ctx context.Context, names ...string) []Health {
 }
 
 // States returns what is known of every server, and connects to none.
-func (sh *Shelf) States() []Health {
-	report := make([]Health, len(sh.servers))
-	for i, s := range sh.servers {
+func (p *Pool) States() []Health {
+	report := make([]Health, len(p.servers))
+	for i, s := range p.servers {
 		report[i] = s.health()
 	}
 	return report
@@ -231,8 +231,8 @@ func (s *server) target() string {
 
 // Login has a person authorize troupe at a remote server, and stores the tokens. It calls
 // open with the page to visit, and returns once the browser has come back from it.
-func (sh *Shelf) Login(ctx context.Context, name string, open func(url string)) error {
-	s, err := sh.find(name)
+func (p *Pool) Login(ctx context.Context, name string, open func(url string)) error {
+	s, err := p.find(name)
 	if err != nil {
 		return err
 	}

@@ -20,9 +20,9 @@ const afterlife = 30 * time.Second
 
 var emptyObject = json.RawMessage("{}")
 
-// sift sees each message from the server before the SDK does, and returns what the SDK should
+// intercept sees each message from the server before the SDK does, and returns what the SDK should
 // see of it, if anything. via is the exchange on whose HTTP response it came.
-func (s *session) sift(msg jsonrpc.Message, via *exchange) jsonrpc.Message {
+func (s *session) intercept(msg jsonrpc.Message, via *exchange) jsonrpc.Message {
 	switch msg := msg.(type) {
 	case *jsonrpc.Response:
 		return s.capture(msg, via)
@@ -106,7 +106,7 @@ func (s *session) route(req *jsonrpc.Request, via *exchange) {
 	_ = json.Unmarshal(req.Params, &p) // other keys of _meta have other shapes
 	task := p.Meta[mcpwire.RelatedTaskKey].TaskID
 
-	q, doubt := question{params: req.Params}, false
+	q, ambiguous := question{params: req.Params}, false
 	s.mu.Lock()
 	switch {
 	case via != nil && via.call != nil:
@@ -118,19 +118,19 @@ func (s *session) route(req *jsonrpc.Request, via *exchange) {
 			}
 		}
 	default:
-		q.asker, doubt = s.soleRun()
+		q.asker, ambiguous = s.soleRun()
 	}
 	s.asked[req.ID] = q
 	s.mu.Unlock()
 
-	if doubt && !s.server.oneAtATime.Swap(true) {
-		s.server.shelf.opts.Warn(fmt.Sprintf("server %q asked a question while several runs were calling it, and troupe "+
+	if ambiguous && !s.server.oneAtATime.Swap(true) {
+		s.server.pool.opts.Warn(fmt.Sprintf("server %q asked a question while several runs were calling it, and troupe "+
 			"could not tell which one it meant: it was declined, and the server now gets one call at a time", s.server.Name))
 	}
 }
 
 // soleRun returns the latest open call if all that the server may be working on are one run's.
-func (s *session) soleRun() (asker *call, doubt bool) {
+func (s *session) soleRun() (asker *call, ambiguous bool) {
 	for _, c := range s.calls {
 		if c.Call == nil {
 			continue // a listing
