@@ -111,7 +111,7 @@ func TestEachPackageImportsOnlyWhatItsGroupMay(t *testing.T) {
 
 func TestLoopCanReachNothingOutside(t *testing.T) {
 	all := imports(t)
-	for _, pure := range []string{"engine/loop"} {
+	for _, pure := range []string{"engine/loop", "engine/window"} {
 		if len(all[pure]) == 0 {
 			t.Errorf("%s was not found", pure)
 		}

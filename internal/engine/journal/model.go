@@ -26,6 +26,8 @@ type ModelFailed struct {
 	RetryAfter   Millis      `json:"retry_after_ms,omitempty"`
 	Duration     Millis      `json:"duration_ms"`
 	RequestBytes int         `json:"request_bytes,omitempty"`
+	// CutTo is how many tokens a server kept of a request that it cut in place of refusing it.
+	CutTo int `json:"cut_to_tokens,omitempty"`
 }
 
 // ModelSwitched moves the rest of the run to a fallback.

@@ -45,7 +45,7 @@ func (s *State) judge(w *World) journal.Body {
 func (s *State) rejected(b *journal.AnswerRejected) {
 	s.answer = nil
 	s.repairs++
-	s.conversation.add(userMessage("That answer was not accepted: " + b.Problem + "\nAnswer again, with only the corrected JSON."))
+	s.window.AddNote("That answer was not accepted: " + b.Problem + "\nAnswer again, with only the corrected JSON.")
 }
 
 // Conform returns text as JSON: the value that it holds if there is a contract, and

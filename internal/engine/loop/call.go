@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -130,9 +131,9 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 		return
 	}
 	for _, c := range s.round.calls {
-		text, media := contentOf(&c.result.Result)
+		text, media := window.ContentOf(&c.result.Result)
 		s.repeats.observe(c, text, media)
-		s.conversation.addResult(c, text, media)
+		s.window.AddResult(c.wireID, c.result, text, media)
 	}
 	s.round = nil
 }
@@ -169,8 +170,12 @@ func (s *State) finish(w *World, callID, name string, result *tool.Result, took 
 		p.Text = validText(p.Text)
 		b.Content = append(b.Content, p)
 	}
-	if text, _ := contentOf(&b.Result); w.Agent != nil && len(text) > s.resultBytes(w.Agent) {
-		b.Shown = s.resultBytes(w.Agent)
+	if w.Agent == nil { // the run is being cancelled, and its agent is gone
+		return b
+	}
+	text, _ := window.ContentOf(&b.Result)
+	if shown := s.window.ResultBytes(s.frame(w)); len(text) > shown {
+		b.Shown = shown
 	}
 	return b
 }

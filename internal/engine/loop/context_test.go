@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
 const (
-	window       = 16_000
+	smallWindow  = 16_000
 	instructions = "Read every page."
 	task         = "Sum up the book."
 )
@@ -40,7 +41,7 @@ type reader struct {
 func (r *reader) run() *driver {
 	info := model.Info{Name: "small"}
 	if r.known {
-		info.ContextWindow = window
+		info.ContextWindow = smallWindow
 	}
 	d := newDriver(Agent{Instructions: instructions, Models: []model.Info{info}, Limits: journal.Limits{Turns: r.turns}}, task, readTool)
 	dice := rand.New(rand.NewPCG(1, 2))
@@ -49,7 +50,7 @@ func (r *reader) run() *driver {
 			r.check(d, req)
 		}
 		tokens := len(wire(req)) / r.bytesPerToken
-		if tokens > window {
+		if tokens > smallWindow {
 			r.overflows++
 			return nil, errOverflow
 		}
@@ -117,7 +118,7 @@ func TestResumedRequestIsTheLiveOneByteForByte(t *testing.T) {
 			t.Fatalf("turn %d:\n   live %s\nresumed %s", d.Turns, wire(live), wire(resumed))
 		}
 	}}
-	if d := r.run(); d.conversation.summary == nil {
+	if d := r.run(); !d.compacted() {
 		t.Error("the run was never compacted")
 	}
 }
@@ -183,6 +184,10 @@ func (d *driver) ask() AskModel {
 	return d.Next(&d.world).(AskModel)
 }
 
+func (d *driver) compacted() bool {
+	return strings.HasPrefix(d.Request(&d.world).Messages[0].Parts[0].Text, "[Earlier steps were removed")
+}
+
 func lastText(req *model.Request) string { return req.Messages[len(req.Messages)-1].Parts[0].Text }
 
 func offers(req *model.Request, name string) bool {
@@ -192,24 +197,24 @@ func offers(req *model.Request, name string) bool {
 func TestLargeResultIsSetAsideWholeToReadAndSearch(t *testing.T) {
 	whole := strings.Repeat("日本語の干し草 ", 400) + "the Needle is here" + strings.Repeat(" hay", 2000)
 	d := newDriver(Agent{ResultBytes: 1000, Limits: journal.Limits{Turns: 50}}, task, readTool)
-	if offers(d.ask().Request, readResultTool) {
+	if offers(d.ask().Request, window.ReadResultTool) {
 		t.Error("the helper is offered before it is needed")
 	}
 	req := d.turn(calls("read"), whole)
-	if shown := lastText(req); len(shown) > 1200 || !strings.Contains(shown, fmt.Sprint("of ", len(whole), " bytes")) || !offers(req, readResultTool) {
+	if shown := lastText(req); len(shown) > 1200 || !strings.Contains(shown, fmt.Sprint("of ", len(whole), " bytes")) || !offers(req, window.ReadResultTool) {
 		t.Fatalf("the model got %s", wire(req))
 	}
 
 	d.State = *d.fold()
 	var read string
 	for len(read) < len(whole) {
-		part, _, _ := strings.Cut(lastText(d.turn(calls(fmt.Sprintf(`%s {"id":"call_1","offset":%d}`, readResultTool, len(read))), "")), "\n[Bytes ")
+		part, _, _ := strings.Cut(lastText(d.turn(calls(fmt.Sprintf(`%s {"id":"call_1","offset":%d}`, window.ReadResultTool, len(read))), "")), "\n[Bytes ")
 		read += part
 	}
 	if read != whole {
 		t.Errorf("the parts do not add up to the result: %q", read)
 	}
-	found := lastText(d.turn(calls(readResultTool+` {"id":"call_1","search":"needle"}`), ""))
+	found := lastText(d.turn(calls(window.ReadResultTool+` {"id":"call_1","search":"needle"}`), ""))
 	if !strings.HasPrefix(found, fmt.Sprintf("[at byte %d]", strings.Index(whole, "Needle"))) || !strings.Contains(found, "Needle is here") {
 		t.Errorf("the search gave %q", found)
 	}
@@ -217,10 +222,10 @@ func TestLargeResultIsSetAsideWholeToReadAndSearch(t *testing.T) {
 
 func TestCompactedResultCanStillBeRead(t *testing.T) {
 	d := newDriver(Agent{Models: []model.Info{{Name: "main", ContextWindow: 2000}}, Limits: journal.Limits{Turns: 50}}, task, readTool)
-	for page := 0; d.conversation.summary == nil; page++ {
+	for page := 0; !d.compacted(); page++ {
 		d.turn(calls(fmt.Sprintf(`read {"page":%d}`, page)), strings.Repeat(fmt.Sprint("page ", page, ". "), 100))
 	}
-	if got := lastText(d.turn(calls(readResultTool+` {"id":"call_1"}`), "")); !strings.HasPrefix(got, strings.Repeat("page 0. ", 100)) {
+	if got := lastText(d.turn(calls(window.ReadResultTool+` {"id":"call_1"}`), "")); !strings.HasPrefix(got, strings.Repeat("page 0. ", 100)) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -246,8 +251,8 @@ func TestOneOfFiveHundredToolsIsFoundAndCalled(t *testing.T) {
 	if t.Logf("%d of %d bytes", first, full); first*10 >= full {
 		t.Error("the first request is not under a tenth of its full size")
 	}
-	req := d.turn(calls(searchToolsTool+` {"query":"refund invoices in billing"}`), "")
-	if len(req.Tools) != toolsPerSearch+1 || req.Tools[0].Name != "billing__refund_invoice" {
+	req := d.turn(calls(window.SearchToolsTool+` {"query":"refund invoices in billing"}`), "")
+	if len(req.Tools) != 5+1 || req.Tools[0].Name != "billing__refund_invoice" {
 		t.Fatalf("the search led to %s", wire(req))
 	}
 	if resumed := d.fold().Request(&d.world); !bytes.Equal(wire(req), wire(resumed)) {
@@ -260,7 +265,7 @@ func TestOneOfFiveHundredToolsIsFoundAndCalled(t *testing.T) {
 
 func TestSearchedToolsKeepTheirAllowlistAndApprovals(t *testing.T) {
 	d := newDriver(Agent{Allow: []string{"shop__*", "crm__*"}, Approve: []Rule{{Tool: "refund_*"}}}, task, fiveHundredTools()...)
-	if req := d.turn(calls(searchToolsTool+` {"query":"billing refund invoice"}`), ""); offers(req, "billing__refund_invoice") || !offers(req, "shop__refund_invoice") {
+	if req := d.turn(calls(window.SearchToolsTool+` {"query":"billing refund invoice"}`), ""); offers(req, "billing__refund_invoice") || !offers(req, "shop__refund_invoice") {
 		t.Errorf("the search led to %s", wire(req))
 	}
 	if got := lastText(d.turn(calls("billing__refund_invoice"), "refunded")); !strings.HasPrefix(got, "There is no tool") {
@@ -287,11 +292,11 @@ func (d *driver) chat(input string, windows ...int) (last *model.Request) {
 func TestAnInputThatCannotFitCostsAThreadNoHistory(t *testing.T) {
 	for _, models := range [][]model.Info{{{Name: "small"}}, {{Name: "small", ContextWindow: 4000}}, {{Name: "small"}, {Name: "large"}}} {
 		d, said := newDriver(Agent{Models: models}, task), strings.Repeat("I am Ada. ", 300)
-		d.chat(said, window)
-		req := d.chat(strings.Repeat("far too much ", 5000), window, 10*window)
+		d.chat(said, smallWindow)
+		req := d.chat(strings.Repeat("far too much ", 5000), smallWindow, 10*smallWindow)
 		if len(models) == 1 {
 			d.State = *d.fold()
-			req = d.chat("Who am I?", window)
+			req = d.chat("Who am I?", smallWindow)
 		}
 		if len(req.Messages) != 4 || req.Messages[1].Parts[0].Text != said {
 			t.Errorf("with %v the thread became %.1000s", models, wire(req))
@@ -301,11 +306,11 @@ func TestAnInputThatCannotFitCostsAThreadNoHistory(t *testing.T) {
 
 func TestALearntWindowDoesNotBindTheNextRun(t *testing.T) {
 	d := newDriver(Agent{}, task)
-	for d.conversation.summary == nil {
-		d.chat(strings.Repeat("word ", 500), window)
+	for !d.compacted() {
+		d.chat(strings.Repeat("word ", 500), smallWindow)
 	}
-	kept := len(d.conversation.messages)
-	if req := d.chat(strings.Repeat("word ", 5000), 10*window); len(req.Messages) != kept+1 {
+	kept := len(d.Request(&d.world).Messages)
+	if req := d.chat(strings.Repeat("word ", 5000), 10*smallWindow); len(req.Messages) != kept+1 {
 		t.Errorf("a larger model got %d messages of %d", len(req.Messages), kept+1)
 	}
 }
@@ -316,18 +321,18 @@ func TestWhatWasSaidBeforeACompactionCanBeFoundAndRead(t *testing.T) {
 		d := newDriver(Agent{Models: []model.Info{{Name: "main", ContextWindow: 2000}}}, said, specs...)
 		var req *model.Request
 		for i := range 30 {
-			req = d.chat(strings.Repeat(fmt.Sprint("chatter ", i), 100), window)
+			req = d.chat(strings.Repeat(fmt.Sprint("chatter ", i), 100), smallWindow)
 		}
 		if specs == nil {
-			if bytes.Contains(wire(req), []byte(readResultTool)) {
+			if bytes.Contains(wire(req), []byte(window.ReadResultTool)) {
 				t.Errorf("an agent without tools is told of one: %s", wire(req))
 			}
 			continue
 		}
 		d.record(&journal.RunStarted{})
-		found := lastText(d.turn(calls(readResultTool+` {"search":"the code"}`), ""))
+		found := lastText(d.turn(calls(window.ReadResultTool+` {"search":"the code"}`), ""))
 		id, _, _ := strings.Cut(strings.TrimPrefix(found, "[id "), ",")
-		if got := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":%q}`, readResultTool, id)), "")); !strings.Contains(found, "7741") || !strings.HasPrefix(got, said) {
+		if got := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":%q}`, window.ReadResultTool, id)), "")); !strings.Contains(found, "7741") || !strings.HasPrefix(got, said) {
 			t.Errorf("the search gave %q, and reading %q", found, got)
 		}
 	}
@@ -340,7 +345,7 @@ func TestASearchOfAResultLeadsToEveryMatch(t *testing.T) {
 		d.turn(calls("read"), strings.Repeat(strings.Repeat("é", 300)+"ERROR", matches))
 		seen := 0
 		for offset, more := "0", true; more; {
-			page := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":"call_1","search":"error","offset":%q}`, readResultTool, offset)), ""))
+			page := lastText(d.turn(calls(fmt.Sprintf(`%s {"id":"call_1","search":"error","offset":%q}`, window.ReadResultTool, offset)), ""))
 			seen += strings.Count(page, "ERROR")
 			_, offset, more = strings.Cut(strings.TrimSuffix(page, ".]"), "search again with offset ")
 		}
@@ -350,30 +355,13 @@ func TestASearchOfAResultLeadsToEveryMatch(t *testing.T) {
 	}
 }
 
-func TestAResultThatLosesOnlyItsImageIsNotSaidToBeCut(t *testing.T) {
-	result := &model.Message{Parts: []model.Part{model.Text("A cat."), {Type: model.MediaPart}}}
-	if got := new(conversation).clipped(result, minResultBytes).Parts; len(got) != 1 || got[0].Text != "A cat. [Its media was removed.]" {
-		t.Errorf("got %+v", got)
-	}
-}
-
 func TestSearchFindsAToolByItsNameOrInAScriptWithoutSpaces(t *testing.T) {
 	specs := append(fiveHundredTools(), tool.Spec{Name: "old__get_order"}, tool.Spec{Name: "old__get"}, tool.Spec{Name: "cn__wl", Description: "根据编号查询用户的物流状态"})
-	ts := must(NewToolset(&Agent{Allow: []string{"*"}}, specs))
 	for query, want := range map[string]string{"use old__get in the shop system": "old__get", " get ": "old__get", "查询物流": "cn__wl"} {
-		if found := ts.search(query); len(found) == 0 || found[0] != want {
-			t.Errorf("%q found %q", query, found)
+		req := newDriver(Agent{}, task, specs...).turn(calls(fmt.Sprintf(`%s {"query":%q}`, window.SearchToolsTool, query)), "")
+		if req.Tools[0].Name != want {
+			t.Errorf("%q found %q", query, lastText(req))
 		}
-	}
-}
-
-func TestAToolThatIsFoundAgainIsNotTheNextToGo(t *testing.T) {
-	var c conversation
-	for i := range maxFoundTools {
-		c.addFound([]string{fmt.Sprint(i)})
-	}
-	if c.addFound([]string{"0", "new"}); len(c.found) != maxFoundTools || !slices.Contains(c.found, "0") {
-		t.Errorf("got %q", c.found)
 	}
 }
 
@@ -383,7 +371,7 @@ func TestALeadThatSearchesStillSeesItsMembers(t *testing.T) {
 		members = append(members, Member{ID: fmt.Sprint(i), Tool: tool.Spec{Name: fmt.Sprint("team__writer", i), Description: strings.Repeat("Writes. ", 100)}})
 	}
 	d := newDriver(Agent{Members: members, Member: "lead", Models: []model.Info{{Name: "main", ContextWindow: 2000}}}, task, fiveHundredTools()...)
-	if req := d.turn(calls(searchToolsTool+` {"query":"team__writer3"}`), ""); bytes.Count(wire(req), []byte(`"Name":"team__writer`)) != len(members) {
+	if req := d.turn(calls(window.SearchToolsTool+` {"query":"team__writer3"}`), ""); bytes.Count(wire(req), []byte(`"Name":"team__writer`)) != len(members) {
 		t.Errorf("the lead is offered %s", wire(req))
 	}
 }

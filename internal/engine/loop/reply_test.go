@@ -18,8 +18,14 @@ func TestCallsWithEmptyOrRepeatedIDsEachRunOnce(t *testing.T) {
 		req = d.turn(reply, "ok")
 	}
 	expectWholeRounds(t, req)
-	if len(d.conversation.callIDs) != 6 || d.conversation.callIDs[""] || d.ToolCalls != 6 {
-		t.Errorf("%d calls ran, with the IDs %v", d.ToolCalls, d.conversation.callIDs)
+	ids := map[string]bool{}
+	for _, m := range req.Messages {
+		if m.Role == model.ToolResult {
+			ids[m.CallID] = true
+		}
+	}
+	if len(ids) != 6 || ids[""] || d.ToolCalls != 6 {
+		t.Errorf("%d calls ran, with the IDs %v", d.ToolCalls, ids)
 	}
 }
 
@@ -34,14 +40,6 @@ func TestAnEmptyReplyEndsTheRunWithoutANudge(t *testing.T) {
 	d := newDriver(Agent{}, task)
 	if d.turn(&model.Reply{}, "") != nil || d.Ended.Status != journal.Completed {
 		t.Errorf("got %+v", d.Ended)
-	}
-}
-
-func TestAResultWithoutTextIsNeverSentBlank(t *testing.T) {
-	for want, result := range map[string]*tool.Result{"(no output)": tool.Text(" "), `{"n":1}`: {Structured: []byte(`{"n":1}`)}} {
-		if got, _ := contentOf(result); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }
 

@@ -28,22 +28,23 @@ type attempts struct {
 func (s *State) failed(b *journal.ModelFailed) {
 	s.attempts.last = b
 	if b.Code == journal.ThinkingRefused {
-		s.conversation.messages = disowned(s.conversation.messages, b.Model)
+		s.window.Disown(b.Model)
 	}
 	switch b.Fault {
 	case model.Transient:
 		s.attempts.count++
 		s.attempts.passing = b
 	case model.Overflow:
-		s.conversation.gauge.overflowed(b.RequestBytes)
+		s.window.Overflowed(b)
 	}
 }
 
 // useFirstModel starts over with the first model. It may not be the one that was in use, or
 // may have a larger window by now, so what was learnt of the window goes.
 func (s *State) useFirstModel() {
-	if s.conversation.gauge.tooBig = 0; s.attempts.model != "" {
-		s.conversation.gauge = gauge{}
+	s.window.ForgetOverflows()
+	if s.attempts.model != "" {
+		s.window.ForgetModel()
 	}
 	s.attempts = attempts{}
 }
@@ -51,10 +52,10 @@ func (s *State) useFirstModel() {
 func (s *State) switched(b *journal.ModelSwitched) {
 	if s.inputOverflowed() {
 		s.undoRun()
-		s.conversation.addTask(s.Started.Input)
+		s.window.AddTask(s.Started.Input)
 	}
 	s.attempts = attempts{model: b.To, passing: s.attempts.passing}
-	s.conversation.gauge = gauge{}
+	s.window.ForgetModel()
 }
 
 // recover chooses the remedy for a failed attempt: shrink, wait, fall back or give up.
@@ -64,7 +65,7 @@ func (s *State) recover(w *World) journal.Body {
 
 	switch last.Fault {
 	case model.Overflow:
-		if compacted := s.compactTo(w, s.fixedBytes(w)+s.conversation.bytes); compacted != nil {
+		if compacted := s.compactAfterOverflow(w); compacted != nil {
 			return compacted
 		}
 	case model.Transient:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/tool"
 )
@@ -84,8 +85,8 @@ func (s *State) advanceCall(w *World, c *call, t *offer, mayStart bool) Action {
 	switch {
 	case len(c.waits) > 0 || !mayStart:
 		return nil
-	case isHelper(c.Name) && t == nil:
-		return Record{s.runHelper(w, c)}
+	case window.IsHelper(c.Name) && t == nil:
+		return Record{s.window.RunHelper(s.frame(w), c.id, c.Name, c.Arguments)}
 	case t == nil:
 		return Record{c.withoutTool(w)}
 	}
@@ -108,7 +109,7 @@ func (c *call) withoutTool(w *World) journal.Body {
 
 func (c *call) unknown(ts *Toolset) *journal.ToolFinished {
 	message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
-	if near := suggest.Near(c.Name, ts.names, 3); len(near) > 0 {
+	if near := suggest.Near(c.Name, ts.shown.Names(), 3); len(near) > 0 {
 		message += " Did you mean " + strings.Join(near, " or ") + "?"
 	}
 	return c.refuse(journal.NotStarted, message)
@@ -127,7 +128,7 @@ func (s *State) admit(w *World, c *call, t *offer) journal.Body {
 		return c.refuse(journal.NotStarted, "The call was not made: its arguments are not a complete JSON object. You wrote: "+clip(c.Text, 200))
 	case c.verdict != nil && c.verdict.Decision != journal.Approve:
 		return c.refuse(journal.Denied, denial(c.verdict))
-	case t == nil && (isHelper(c.Name) || c.verdict != nil):
+	case t == nil && (window.IsHelper(c.Name) || c.verdict != nil):
 		return nil
 	case t == nil:
 		return c.unknown(w.Tools)

@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 )
 
 // State is a run so far. To continue a thread, apply the journals of its runs in order.
 // The zero State has seen nothing. Exported fields are for reading.
 type State struct {
-	conversation conversation
+	window window.Window
 	// doubted holds the tools with a call of unknown outcome that nobody has looked into.
 	// Each such call is a new doubt, which no approval asked for earlier covers.
 	doubted map[string]*call
@@ -43,7 +44,7 @@ type run struct {
 	toolsDigest  string
 	overrides    journal.Limits
 	autoApprove  bool
-	inherited    conversation // from the thread's earlier runs
+	inherited    window.Window // from the thread's earlier runs
 
 	waits  []*journal.WaitOpened
 	round  *round                // the calls of the last reply, until all have a result
@@ -96,7 +97,7 @@ func (s *State) apply(e journal.Event) error {
 		s.rejected(b)
 	case *journal.ContextCompacted:
 		s.attempts.last = nil
-		return s.conversation.compact(b)
+		return s.window.Compact(b)
 	case *journal.WaitOpened:
 		return s.waitOpened(b)
 	case *journal.WaitClosed:
@@ -133,7 +134,7 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	s.run = run{
 		ID: e.Run, Seq: 1, Created: e.Time, Started: b,
 		instructions: b.Instructions, digest: b.Origin.Digest,
-		overrides: b.Limits, autoApprove: b.AutoApprove, inherited: s.conversation,
+		overrides: b.Limits, autoApprove: b.AutoApprove, inherited: s.window,
 	}
 	for _, name := range b.Ancestry.Doubted {
 		s.addDoubt(name, new(call))
@@ -141,7 +142,7 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	if b.TakesOver {
 		s.takeOver(before)
 	} else {
-		s.conversation.addTask(b.Input)
+		s.window.AddTask(b.Input)
 	}
 }
 

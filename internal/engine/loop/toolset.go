@@ -8,40 +8,23 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/tool"
 )
-
-// defaultSearchToolsOver leaves room for the helpers under 128, the lowest cap of any provider.
-const defaultSearchToolsOver = 100
 
 // Toolset is the tools that an agent may call. A call of any other is refused.
 // It never changes, so all runs of the agent share one.
 type Toolset struct {
 	Specs []tool.Spec
 
-	names    []string
-	byName   map[string]*offer
-	all      toolList
-	searched bool     // too many to show
-	pinned   []string // members, which are shown all the same: a lead would not think to search for them
-	offered  *journal.ToolsOffered
+	byName  map[string]*offer
+	shown   *window.Tools
+	offered *journal.ToolsOffered
 }
 
 type offer struct {
 	tool.Spec
 	member *Member
-}
-
-// toolList is tools as a model is sent them.
-type toolList struct {
-	tools []model.Tool
-	bytes int
-}
-
-func (l *toolList) add(name, description string, input json.RawMessage) {
-	l.tools = append(l.tools, model.Tool{Name: name, Description: description, Input: input})
-	l.bytes += len(name) + len(description) + len(input) + messageOverhead
 }
 
 // NewToolset picks from the available tools those that the agent allows, and adds its team's members.
@@ -52,20 +35,16 @@ func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
 			ts.add(spec, nil)
 		}
 	}
+	var members []string // always shown, since a lead would not think to search for them
 	for i := range a.Members {
 		if m := &a.Members[i]; m.ID == a.Member {
 			ts.byName[m.Tool.Name] = &offer{m.Tool, m} // not shown, but a call of it meets the guard
 		} else {
 			ts.add(m.Tool, m)
-			ts.pinned = append(ts.pinned, m.Tool.Name)
+			members = append(members, m.Tool.Name)
 		}
 	}
-	ts.pinned = ts.pinned[:min(len(ts.pinned), maxPinnedMembers)]
-	over := a.SearchToolsOver
-	if over == 0 {
-		over = defaultSearchToolsOver
-	}
-	ts.searched = len(ts.Specs) > over
+	ts.shown = window.NewTools(ts.Specs, members, a.SearchToolsOver)
 
 	encoded, err := journal.Marshal(ts.Specs)
 	if err != nil {
@@ -88,9 +67,7 @@ func (ts *Toolset) add(spec tool.Spec, member *Member) {
 	}
 	spec.Output = compactJSON(spec.Output)
 	ts.Specs = append(ts.Specs, spec)
-	ts.names = append(ts.names, spec.Name)
 	ts.byName[spec.Name] = &offer{spec, member}
-	ts.all.add(spec.Name, spec.Description, spec.Input)
 }
 
 // Select returns the tools that any of the patterns allows, in their own order.

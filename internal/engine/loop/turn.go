@@ -30,7 +30,7 @@ func (s *State) advanceTurn(w *World) Action {
 		Model:   s.CurrentModel(w.Agent),
 		Request: s.Request(w),
 		Timeout: s.timeLeft(w.Agent),
-		bytes:   s.fixedBytes(w) + s.conversation.bytes,
+		bytes:   s.window.Bytes(s.frame(w)),
 	}
 }
 
@@ -43,8 +43,8 @@ func (s *State) CurrentModel(a *Agent) int {
 func (s *State) Request(w *World) *model.Request {
 	req := &model.Request{
 		Instructions: s.instructions,
-		Messages:     s.conversation.messagesFor(w.Agent.Models[s.CurrentModel(w.Agent)]),
-		Tools:        s.conversation.shownTools(w.Tools).tools,
+		Messages:     s.window.Messages(w.Agent.Models[s.CurrentModel(w.Agent)]),
+		Tools:        s.window.Tools(w.Tools.shown),
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
 	}
@@ -68,8 +68,11 @@ func (AskCallerWithin) Unwrap() error { return model.ErrAskCaller }
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
 	info := w.Agent.Models[ask.Model]
 	if err == nil {
+		if overflow := s.promptCut(w, ask, reply.Usage, took); overflow != nil {
+			return overflow
+		}
 		return &journal.ModelReplied{
-			Model: info.Name, Target: s.conversation.newTarget(info),
+			Model: info.Name, Target: s.window.NewTarget(info),
 			Reply: Tidy(*reply, info.Price), Duration: took, RequestBytes: ask.bytes,
 		}
 	}
@@ -157,17 +160,16 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	s.Turns++
 	s.takeovers = 0
 	s.attempts = attempts{model: s.attempts.model}
-	s.conversation.retarget(b)
-	s.conversation.gauge.calibrate(b)
+	s.window.Observe(b)
 
 	hasCalls := slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == model.CallPart })
 	switch {
 	case hasCalls && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
-		s.round = newRound(s.Turns, b, s.conversation.addReply(b))
+		s.round = newRound(s.Turns, b, s.window.AddReply(b))
 	case b.Stop == model.StopPaused:
-		s.conversation.addReply(b)
+		s.window.AddReply(b)
 	case b.Stop == model.StopEnd:
-		s.conversation.addReply(b)
+		s.window.AddReply(b)
 		s.answer = b
 	case b.Stop == model.StopWindow:
 		s.failed(&journal.ModelFailed{

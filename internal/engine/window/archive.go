@@ -1,4 +1,4 @@
-package loop
+package window
 
 import (
 	"cmp"
@@ -19,7 +19,7 @@ type archive struct {
 	texts map[string]string
 }
 
-// keep sets a text aside unless its ID already is, and returns the whole text of that ID.
+// keep archives a text unless its ID is already there, and returns the whole text of that ID.
 func (a *archive) keep(id, text string) string {
 	if whole, ok := a.texts[id]; ok {
 		return whole
@@ -27,16 +27,17 @@ func (a *archive) keep(id, text string) string {
 	if a.texts == nil {
 		a.texts = map[string]string{}
 	}
-	a.ids, a.texts[id] = append(a.ids, id), text
+	a.ids = append(a.ids, id)
+	a.texts[id] = text
 	return text
 }
 
-// shorten sets a result aside, and returns its first bytes with a note on the rest.
-func (a *archive) shorten(callID, text string, bytes int) string {
+// truncate archives a result, and returns its first bytes with a note on the rest.
+func (a *archive) truncate(callID, text string, bytes int) string {
 	whole := a.keep(callID, text)
 	head := clip(whole, bytes)
 	return fmt.Sprintf("%s\n[Cut: this is the first %d of %d bytes. For the rest call %s with id %q and an offset or a search.]",
-		head, len(head), len(whole), readResultTool, callID)
+		head, len(head), len(whole), ReadResultTool, callID)
 }
 
 // read answers the model's helper tool, in about size bytes.
@@ -61,7 +62,7 @@ func (a *archive) read(id, search string, offset, size int) *tool.Result {
 }
 
 func literal(text string) *regexp.Regexp {
-	return regexp.MustCompile("(?i)" + regexp.QuoteMeta(validText(clip(text, 500))))
+	return regexp.MustCompile("(?i)" + regexp.QuoteMeta(strings.ToValidUTF8(clip(text, 500), "\uFFFD")))
 }
 
 // searchFrom lists the matches from an offset on, and says where those that it leaves out begin.

@@ -1,4 +1,4 @@
-package loop
+package window
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-func describeFound(ts *Toolset, found []string) *tool.Result {
+func describeFound(ts *Tools, found []string) *tool.Result {
 	if len(found) == 0 {
 		return tool.Text("No tool matches. Try other words.")
 	}
@@ -23,12 +23,12 @@ func describeFound(ts *Toolset, found []string) *tool.Result {
 
 // search ranks tools by the words that they share with query. Rare words count for more,
 // and so do words in the name. A tool that is asked for by name comes first.
-func (ts *Toolset) search(query string) []string {
+func (ts *Tools) search(query string) []string {
 	query = strings.TrimSpace(clip(query, 500))
 	words := wordsOf(strings.ToLower(query))
-	weights := make([][]float64, len(ts.Specs))
+	weights := make([][]float64, len(ts.specs))
 	holders := make([]float64, len(words))
-	for i, spec := range ts.Specs {
+	for i, spec := range ts.specs {
 		name, description := strings.ToLower(spec.Name), strings.ToLower(spec.Description)
 		for j, word := range words {
 			weight := 2*presence(name, word) + presence(description, word)

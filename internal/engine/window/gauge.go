@@ -1,0 +1,144 @@
+package window
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/model"
+)
+
+const (
+	defaultResultBytes = 50_000
+	minResultBytes     = 400
+
+	// minGaugedBytes is the size below which a request's chat template outweighs its text.
+	minGaugedBytes = 2000
+	// A count that implies twice the bytes of prose to a token leaves something out.
+	proseBytesPerToken = 4
+	maxBytesPerToken   = 2 * proseBytesPerToken
+	// minWindowTokens is the smallest window that a server is likely to have.
+	minWindowTokens = 500
+)
+
+// gauge learns how much text fits the current model, since troupe has no tokenizer for it.
+type gauge struct {
+	tokensPerByte float64
+	tooBig        int // bytes of the smallest request that overflowed
+	cutTo         int // tokens that a server cut a request down to
+
+	// What the server has counted, by which a cut is told from a cache.
+	lastBytes  int
+	lastTokens int
+	mostTokens int // among the counts that fitted their request's size
+}
+
+func (g *gauge) calibrate(b *journal.ModelReplied) {
+	tokens := b.Usage.InputTokens
+	g.lastBytes, g.lastTokens = b.RequestBytes, tokens
+	if b.RequestBytes < minGaugedBytes || tokens == 0 {
+		return
+	}
+	// The floor keeps a server that leaves out cached tokens from making requests look small.
+	g.tokensPerByte = min(max(float64(tokens)/float64(b.RequestBytes), 0.2), 2)
+	if tokens*maxBytesPerToken >= b.RequestBytes && tokens <= b.RequestBytes {
+		g.mostTokens = max(g.mostTokens, tokens)
+	}
+}
+
+// Overflowed learns from a request that did not fit.
+func (w *Window) Overflowed(b *journal.ModelFailed) {
+	g := &w.gauge
+	if b.RequestBytes > 0 && (g.tooBig == 0 || b.RequestBytes < g.tooBig) {
+		g.tooBig = b.RequestBytes
+	}
+	g.cutTo = cmp.Or(b.CutTo, g.cutTo)
+}
+
+// ForgetOverflows drops what was learnt of the window's size, which may have grown since.
+func (w *Window) ForgetOverflows() { w.gauge.tooBig, w.gauge.cutTo = 0, 0 }
+
+// ForgetModel drops all that was learnt of the model, because another takes its place.
+func (w *Window) ForgetModel() { w.gauge = gauge{} }
+
+// room is the size of request, in bytes, past which the conversation is compacted.
+func (w *Window) room(f Frame) int {
+	room := math.MaxInt
+	if tokens := cmp.Or(w.gauge.cutTo, f.Model.ContextWindow); tokens > 0 {
+		reply := min(cmp.Or(f.ReplyTokens, f.Model.MaxTokens, tokens/8), tokens/2)
+		room = int(0.9 * float64(tokens-reply) / cmp.Or(w.gauge.tokensPerByte, 0.3))
+	}
+	if w.gauge.tooBig > 0 {
+		room = min(room, w.gauge.tooBig*3/4)
+	}
+	return room
+}
+
+// ResultBytes is the most of one result that the model is shown.
+func (w *Window) ResultBytes(f Frame) int {
+	if f.ResultBytes > 0 {
+		return f.ResultBytes
+	}
+	return max(min(defaultResultBytes, w.room(f)/3), minResultBytes)
+}
+
+// WasCut reports whether a server has plainly cut the request that it counted as usage.
+//
+// Far too few tokens for the text is not proof, since some servers leave out what they had cached,
+// and some make a count up. A cut also leaves the count where the window ends: at a size that
+// windows have, or at a level that it no longer rises above.
+func (w *Window) WasCut(f Frame, usage model.Usage) bool {
+	g, tokens, bytes := w.gauge, usage.InputTokens, w.Bytes(f)
+	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens {
+		return false
+	}
+	if tokens == f.Model.ContextWindow {
+		return true
+	}
+	atWindowSize := nearPowerOfTwo(tokens) || near(tokens, f.Model.ContextWindow)
+	if atWindowSize && tokens == g.lastTokens && bytes > g.lastBytes && bytes > tokens*proseBytesPerToken {
+		return true // the request grew, and the count stood still
+	}
+	if plausible := tokens * maxBytesPerToken; plausible >= bytes || plausible >= bytes-w.optionalBytes() {
+		return false
+	}
+	added := bytes - g.lastBytes
+	if g.lastBytes > 0 && tokens <= added && tokens*maxBytesPerToken >= added {
+		return false // it is what the newest messages would count for, were the rest cached
+	}
+	levelledOff := tokens >= g.mostTokens*3/4 && tokens <= g.mostTokens*5/4
+	return atWindowSize || levelledOff
+}
+
+// WasCut is Window.WasCut for a request that belongs to no run.
+func WasCut(req *model.Request, m model.Info, usage model.Usage) bool {
+	var w Window
+	for _, message := range req.Messages {
+		w.add(message)
+	}
+	return w.WasCut(Frame{Model: m, Tools: &Tools{}, FixedBytes: len(req.Instructions)}, usage)
+}
+
+// optionalBytes is the part of the conversation's size that a provider may count as next to nothing.
+func (w *Window) optionalBytes() (bytes int) {
+	for _, m := range w.messages {
+		for _, p := range m.Parts {
+			switch p.Type {
+			case model.MediaPart:
+				bytes += mediaBytes
+			case model.ThinkingPart:
+				bytes += len(p.Text)
+			}
+		}
+	}
+	return bytes
+}
+
+func nearPowerOfTwo(n int) bool {
+	above := 1 << bits.Len(uint(n))
+	return near(n, above) || near(n, above/2)
+}
+
+// near allows for the few tokens that a server keeps back, or adds, when it cuts a prompt.
+func near(tokens, size int) bool { return tokens >= size-8 && tokens <= size+8 }
