@@ -10,6 +10,7 @@ type Error struct {
 	Fault      Fault
 	Message    string        // the cause and, where there is one, the fix
 	RetryAfter time.Duration // the wait that the provider asked for, if any
+	Status     int           // the HTTP status of the provider's refusal, if any
 	// Code names the cause. A run that a Permanent failure ends has this error code
 	// in place of model_error, and Message as it stands.
 	Code string

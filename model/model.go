@@ -38,6 +38,7 @@ type Request struct {
 	Output       json.RawMessage // JSON Schema of the final answer; the runner validates it too
 	Temperature  *float64        // nil leaves it to the model
 	MaxTokens    int             // cap on this reply; zero leaves it to the model
+	Controls     *Controls       // nil in a run
 
 	// OnDelta, if set, receives text and thinking as they arrive, on the caller's goroutine.
 	OnDelta func(Delta)
@@ -51,6 +52,7 @@ type Tool struct {
 	Name        string
 	Description string
 	Input       json.RawMessage // JSON Schema
+	Strict      bool            `json:",omitempty"` // a call must meet Input exactly; only beside [Controls]
 }
 
 // Delta is a piece of a reply in progress.

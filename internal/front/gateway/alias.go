@@ -14,7 +14,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/internal/models/provider/wire"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/model"
 )
@@ -95,7 +94,8 @@ func (g *Gateway) ask(ctx context.Context, m model.Model, q question, out *respo
 // complete makes one attempt for the completion with an ID, and tells of it.
 func (g *Gateway) complete(ctx context.Context, m model.Model, q *question, id string) (*model.Reply, error) {
 	began := time.Now()
-	raw, err := q.complete(ctx, m, &q.Request)
+	q.Request.Controls = &q.controls.Controls
+	raw, err := m.Complete(ctx, &q.Request)
 	call := telemetry.Call{ID: id, Traceparent: q.traceparent, Model: m.Info(), Took: journal.Since(began)}
 	if err == nil {
 		call.Reply, err = g.clean(raw, call.Model.Price)
@@ -169,7 +169,7 @@ func modelError(failures []error) *web.Error {
 			out.Status, out.Code, out.RetryAfter = http.StatusServiceUnavailable, "model_unavailable", known.RetryAfter
 		case known.Fault == model.Overflow:
 			out.Status, out.Code = http.StatusBadRequest, "context_length_exceeded"
-		case known.Code == wire.Unsupported:
+		case known.Code == model.Unsupported:
 			out.Status, out.Code = http.StatusBadRequest, known.Code
 		}
 	}

@@ -1,13 +1,11 @@
 package gateway
 
 import (
-	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/internal/models/provider/wire"
 	"github.com/troupe/troupe/model"
 )
 
@@ -19,14 +17,12 @@ const (
 // controls are what a client asks of a reply beyond a [model.Request]. They go to the provider,
 // and the gateway holds the reply to those that can be seen in it, since some servers have no such setting.
 type controls struct {
-	wire.Controls
-	oneCall bool
+	model.Controls
 }
 
 func (r *Request) controls(mustCall bool) (controls, error) {
 	c := controls{
-		Controls: wire.Controls{MustCall: mustCall, TopP: r.TopP, Seed: r.Seed},
-		oneCall:  r.ParallelToolCalls != nil && !*r.ParallelToolCalls,
+		Controls: model.Controls{MustCall: mustCall, TopP: r.TopP, Seed: r.Seed, OneCall: r.ParallelToolCalls != nil && !*r.ParallelToolCalls && len(r.Tools) > 0},
 	}
 	if r.TopP != nil && (*r.TopP < 0 || *r.TopP > 1) {
 		return c, web.Invalid("top_p must be from 0 to 1")
@@ -44,14 +40,6 @@ func (r *Request) controls(mustCall bool) (controls, error) {
 	return c, nil
 }
 
-// complete makes one attempt. A model with no server does not sample, so it has no use for the controls.
-func (c controls) complete(ctx context.Context, m model.Model, req *model.Request) (*model.Reply, error) {
-	if client, ok := m.(*wire.Client); ok {
-		return client.CompleteWith(ctx, req, c.Controls)
-	}
-	return m.Complete(ctx, req)
-}
-
 // enforce ends a reply at the first stop text or before a call too many, and refuses one that lacks a call it owes.
 func (c controls) enforce(reply *model.Reply) error {
 	cut, called := stopper{stops: c.Stop}, false
@@ -61,14 +49,14 @@ func (c controls) enforce(reply *model.Reply) error {
 				reply.Parts, reply.Stop = reply.Parts[:i+1], model.StopEnd
 				break
 			}
-		} else if p.Type == model.CallPart && called && c.oneCall {
+		} else if p.Type == model.CallPart && called && c.OneCall {
 			reply.Parts = reply.Parts[:i]
 			break
 		}
 		called = called || p.Type == model.CallPart
 	}
 	if c.MustCall && !called && reply.Stop == model.StopEnd {
-		return &model.Error{Fault: model.Permanent, Code: wire.Unsupported,
+		return &model.Error{Fault: model.Permanent, Code: model.Unsupported,
 			Message: "it made no call, and its server cannot force one: set tool_choice to auto, or use another model"}
 	}
 	return nil

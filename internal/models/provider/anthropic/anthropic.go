@@ -43,7 +43,6 @@ func (Format) Rules() wire.Rules {
 		Ending:  "}]}", MarkedEnding: `,"cache_control":{"type":"ephemeral"}}]}`,
 		Media:         []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP, wire.PDF},
 		MaxImageBytes: (5 << 20) / 4 * 3,
-		NoSeed:        true,
 	}
 }
 
@@ -55,9 +54,9 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	if t.Instructions != "" {
 		fields["system"] = []any{wire.Object{"type": "text", "text": t.Instructions, "cache_control": cacheMark()}}
 	}
-	switch effort := f.ReasoningEffort; {
+	switch effort := t.Effort(f.ReasoningEffort); {
 	case effort == "" || effort == "none":
-	case t.Controls.ForcesCall(): // refused beside thinking
+	case t.Controls != nil && t.Controls.MustCall: // refused beside thinking
 	case !f.thinksOnBudget():
 		if effort == "minimal" { // other providers' lowest level
 			effort = "low"
@@ -72,25 +71,11 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	if t.Output != nil && wire.Strict(t.Output) {
 		output["format"] = wire.Object{"type": "json_schema", "schema": t.Output}
 	}
+	putControls(fields, output, t.Controls)
 	if len(output) > 0 {
 		fields["output_config"] = output
 	}
-	if t.Controls != nil {
-		putControls(fields, *t.Controls)
-	}
 	return t.Sampling(fields, "max_tokens")
-}
-
-// putControls leaves out a blank stop text and a top_p that changes nothing, which the API may refuse.
-func putControls(fields wire.Object, c wire.Controls) {
-	if c.MustCall {
-		fields["tool_choice"] = wire.Object{"type": "any"}
-	}
-	if c.TopP != nil && *c.TopP == 1 {
-		c.TopP = nil
-	}
-	c.Stop = slices.DeleteFunc(slices.Clone(c.Stop), func(s string) bool { return strings.TrimSpace(s) == "" })
-	c.Put(fields, "stop_sequences", "top_p", "")
 }
 
 // thinksOnBudget reports whether the model is from before adaptive thinking.
@@ -111,6 +96,9 @@ func budget(effort string, maxTokens int) int {
 func (Format) Tools(tools []model.Tool) (items []any) {
 	for i, t := range tools {
 		item := wire.Object{"name": t.Name, "description": t.Description, "input_schema": t.Input}
+		if t.Strict {
+			item["strict"] = true
+		}
 		if i == len(tools)-1 {
 			item["cache_control"] = cacheMark()
 		}

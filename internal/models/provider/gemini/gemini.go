@@ -4,7 +4,6 @@ package gemini
 import (
 	"cmp"
 	"encoding/json"
-	"math"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -26,10 +25,8 @@ func (Format) Rules() wire.Rules {
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
-	config := t.Sampling(t.Controls.Put(wire.Object{}, "stopSequences", "topP", "seed"), "maxOutputTokens")
-	if seed, ok := config["seed"].(int64); ok {
-		config["seed"] = seed % math.MaxInt32 // the field has 32 bits
-	}
+	config := t.Sampling(wire.Object{}, "maxOutputTokens")
+	f.ReasoningEffort = t.Effort(f.ReasoningEffort)
 	if f.ReasoningEffort != "" {
 		config["thinkingConfig"] = f.thinking()
 	}
@@ -37,9 +34,7 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 		config["responseMimeType"], config["responseJsonSchema"] = "application/json", t.Output
 	}
 	fields := wire.Object{"generationConfig": config}
-	if t.Controls.ForcesCall() {
-		fields["toolConfig"] = wire.Object{"functionCallingConfig": wire.Object{"mode": "ANY"}}
-	}
+	putControls(fields, config, t)
 	if t.Instructions != "" {
 		fields["systemInstruction"] = wire.Object{"role": "user", "parts": []any{wire.Object{"text": t.Instructions}}}
 	}

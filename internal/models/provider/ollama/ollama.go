@@ -31,12 +31,13 @@ func (Format) Rules() wire.Rules {
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
+	options := t.Sampling(wire.Object{"num_ctx": f.ContextWindow}, "num_predict")
 	fields := wire.Object{
 		"model": f.Model, "stream": true,
-		"options":  t.Sampling(t.Controls.Put(wire.Object{"num_ctx": f.ContextWindow}, "stop", "top_p", "seed"), "num_predict"),
+		"options":  options,
 		"truncate": false, // an overflow is an error, so that the run compacts
 	}
-	if effort := f.ReasoningEffort; effort == "none" {
+	if effort := t.Effort(f.ReasoningEffort); effort == "none" {
 		fields["think"] = false
 	} else if effort != "" {
 		fields["think"] = effort
@@ -44,6 +45,7 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	if t.Output != nil && !t.HasTools { // its grammar leaves the model no way to call a tool
 		fields["format"] = t.Output
 	}
+	putControls(fields, options, t.Controls)
 	return fields
 }
 

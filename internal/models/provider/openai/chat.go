@@ -41,7 +41,7 @@ func (c *chat) Fields(t wire.Turn) wire.Object {
 	if c.official() {
 		capField = "max_completion_tokens"
 	}
-	if effort := c.ReasoningEffort; effort != "" && c.Dialect == OpenRouter {
+	if effort := t.Effort(c.ReasoningEffort); effort != "" && c.Dialect == OpenRouter {
 		fields["reasoning"] = wire.Object{"effort": effort}
 	} else if effort != "" {
 		fields["reasoning_effort"] = effort
@@ -52,12 +52,7 @@ func (c *chat) Fields(t wire.Turn) wire.Object {
 	if format := c.outputFormat(t); format != nil {
 		fields["response_format"] = wire.Object{"type": "json_schema", "json_schema": format}
 	}
-	if t.Controls.ForcesCall() {
-		fields["tool_choice"] = "required"
-	}
-	if t.Controls.Put(fields, "stop", "top_p", "seed"); fields["stop"] != nil && c.reasons() {
-		delete(fields, "stop") // they refuse it
-	}
+	c.putControls(fields, t.Controls)
 	return t.Sampling(fields, cmp.Or(c.MaxTokensField, capField))
 }
 

@@ -57,7 +57,11 @@ func (s Settings) outputFormat(t wire.Turn) wire.Object {
 
 // function describes a tool.
 func function(t model.Tool) wire.Object {
-	return wire.Object{"name": t.Name, "description": t.Description, "parameters": t.Input}
+	f := wire.Object{"name": t.Name, "description": t.Description, "parameters": t.Input}
+	if t.Strict {
+		f["strict"] = true
+	}
+	return f
 }
 
 // Functions returns tools as the chat format lists them.

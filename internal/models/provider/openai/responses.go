@@ -17,21 +17,18 @@ func Responses(s Settings) wire.Format { return &responses{s} }
 
 type responses struct{ Settings }
 
-func (r *responses) Rules() wire.Rules {
-	rules := r.rules("input")
-	rules.NoSeed = true
-	return rules
-}
+func (r *responses) Rules() wire.Rules { return r.rules("input") }
 
 func (r *responses) Fields(t wire.Turn) wire.Object {
 	fields := wire.Object{"model": r.Model, "stream": true, "store": false}
 	if t.Instructions != "" {
 		fields["instructions"] = t.Instructions
 	}
-	if r.ReasoningEffort != "" {
-		fields["reasoning"] = wire.Object{"effort": r.ReasoningEffort}
+	effort := t.Effort(r.ReasoningEffort)
+	if effort != "" {
+		fields["reasoning"] = wire.Object{"effort": effort}
 	}
-	if r.ReasoningEffort != "" || r.reasons() {
+	if effort != "" || r.reasons() {
 		fields["include"] = []string{"reasoning.encrypted_content"}
 	}
 	if format := r.outputFormat(t); format != nil {
@@ -42,16 +39,14 @@ func (r *responses) Fields(t wire.Turn) wire.Object {
 		const leastCap = 16
 		t.MaxTokens = max(t.MaxTokens, leastCap)
 	}
-	if t.Controls.ForcesCall() {
-		fields["tool_choice"] = "required"
-	}
-	return t.Sampling(t.Controls.Put(fields, "", "top_p", ""), "max_output_tokens")
+	r.putControls(fields, t.Controls)
+	return t.Sampling(fields, "max_output_tokens")
 }
 
 func (*responses) Tools(tools []model.Tool) (items []any) {
 	for _, t := range tools {
 		item := function(t)
-		item["type"], item["strict"] = "function", false // strict would make every argument required
+		item["type"], item["strict"] = "function", t.Strict // this API's default is strict
 		items = append(items, item)
 	}
 	return items

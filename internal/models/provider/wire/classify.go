@@ -91,6 +91,7 @@ func statusOfName(name string) int {
 
 func classify(status int, header http.Header, body string) *refusal {
 	r := &refusal{status: status, body: body, said: messageIn(body)}
+	r.Status = status
 	r.Message, r.RetryAfter = excerpt(r.said), retryAfter(header, body)
 	lower, limited := strings.ToLower(body), status == http.StatusTooManyRequests
 	switch hint := header.Get("X-Should-Retry"); {

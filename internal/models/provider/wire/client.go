@@ -75,10 +75,12 @@ func (c *Client) Info() model.Info {
 
 // Complete makes one attempt.
 func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
-	return c.complete(ctx, c.encodingOf(req), req)
-}
-
-func (c *Client) complete(ctx context.Context, e *encoding, req *model.Request) (*model.Reply, error) {
+	if req.Controls != nil {
+		if err := c.checkControls(req); err != nil {
+			return nil, err
+		}
+	}
+	e := c.encodingOf(req)
 	if err := c.pacer.enter(ctx); err != nil {
 		return nil, c.explain(ctx, c.options.URL, err)
 	}
@@ -188,15 +190,15 @@ func (c *Client) learn(r *refusal, e *encoding, req *model.Request) {
 		}
 	case r.status == http.StatusTooManyRequests && r.Fault == model.Transient:
 		c.pacer.pause(cmp.Or(r.RetryAfter, defaultPause))
-	case e.controls.caused(r):
-		r.Code = Unsupported
-	case req.Scratch == nil && e.controls == nil || !r.aboutContent():
+	case namesControl(r, req.Controls):
+		r.Code = model.Unsupported
+	case req.Scratch == nil && req.Controls == nil || !r.aboutContent():
 	case refusesThinking(r.body) && slices.ContainsFunc(req.Messages, c.wrote):
 		r.Fault, r.Code = model.Transient, journal.ThinkingRefused
 		r.Message += "; the next attempt leaves earlier thinking out"
-	case e.controls != nil: // the gateway leaves out nothing that its client wrote
+	case req.Controls != nil: // the gateway leaves out nothing that its client wrote
 		if i, ok := refusedTool(r.body); ok && r.Fault == model.Permanent && i < len(e.tools.sent) {
-			r.Code, r.Message = Unsupported, r.Message+"; mend the tool "+e.tools.sent[i]+", or leave it out"
+			r.Code, r.Message = model.Unsupported, r.Message+"; mend the tool "+e.tools.sent[i]+", or leave it out"
 		}
 	default:
 		if instead := e.concede(r.said); instead != "" {

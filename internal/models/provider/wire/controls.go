@@ -1,58 +1,123 @@
 package wire
 
 import (
-	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/model"
 )
 
-// Unsupported is the code of a failure that one of the [Controls] caused, or a tool that came with them.
-const Unsupported = "unsupported_parameter"
+// The controls that are one field each, by their names in OpenAI's chat format.
+const (
+	Stop             = "stop"
+	TopP             = "top_p"
+	TopK             = "top_k"
+	Seed             = "seed"
+	FrequencyPenalty = "frequency_penalty"
+	PresencePenalty  = "presence_penalty"
+	LogitBias        = "logit_bias"
+	Verbosity        = "verbosity"
+)
 
-// Controls are what a client of the gateway may ask for, and no run does. Not every server
-// can force a call or stop at a text, so whoever asks for those must check the reply.
-type Controls struct {
-	MustCall bool // the reply is to call one of the tools
-	Stop     []string
-	TopP     *float64
-	Seed     *int64
-}
+// ControlNames gives a format's name for each one-field control that it takes.
+type ControlNames map[string]string
 
-// CompleteWith makes one attempt under controls.
-func (c *Client) CompleteWith(ctx context.Context, req *model.Request, controls Controls) (*model.Reply, error) {
-	if controls.Seed != nil && c.rules.NoSeed {
-		return nil, &model.Error{Fault: model.Permanent, Code: Unsupported, Message: "its API takes no seed: leave seed out"}
+// SameNames returns the names of a format that spells these controls as the chat format does.
+func SameNames(controls ...string) ControlNames {
+	names := ControlNames{}
+	for _, control := range controls {
+		names[control] = control
 	}
-	return c.complete(ctx, &encoding{client: c, controls: &controls}, req)
+	return names
 }
 
-// Put sets the controls in fields under a format's names for them. It leaves out one whose name is empty.
-func (c *Controls) Put(fields Object, stop, topP, seed string) Object {
+// Put sets each control that has a name in fields.
+func (names ControlNames) Put(fields Object, c *model.Controls) {
+	for _, s := range settings(c) {
+		if name := names[s.control]; name != "" {
+			fields[name] = s.value
+		}
+	}
+}
+
+// Check refuses a control that is set and has no name. Stop needs none, as the caller also cuts the reply.
+func (names ControlNames) Check(c *model.Controls) error {
+	for _, s := range settings(c) {
+		if names[s.control] == "" && s.control != Stop {
+			return Unsupported("its API takes no %s: leave %[1]s out", s.control)
+		}
+	}
+	return nil
+}
+
+type setting struct {
+	control string
+	value   any
+}
+
+// settings lists the one-field controls that are set.
+func settings(c *model.Controls) (list []setting) {
 	if c == nil {
-		return fields
+		return nil
 	}
-	if len(c.Stop) > 0 && stop != "" {
-		fields[stop] = c.Stop
+	add := func(isSet bool, control string, value any) {
+		if isSet {
+			list = append(list, setting{control, value})
+		}
 	}
-	if c.TopP != nil && topP != "" {
-		fields[topP] = *c.TopP
-	}
-	if c.Seed != nil && seed != "" {
-		fields[seed] = *c.Seed
-	}
-	return fields
+	add(len(c.Stop) > 0, Stop, c.Stop)
+	add(c.TopP != nil, TopP, c.TopP)
+	add(c.TopK != nil, TopK, c.TopK)
+	add(c.Seed != nil, Seed, c.Seed)
+	add(c.FrequencyPenalty != 0, FrequencyPenalty, c.FrequencyPenalty)
+	add(c.PresencePenalty != 0, PresencePenalty, c.PresencePenalty)
+	add(len(c.LogitBias) > 0, LogitBias, c.LogitBias)
+	add(c.Verbosity != "", Verbosity, c.Verbosity)
+	return list
 }
 
-// ForcesCall reports whether the reply is to call one of the tools.
-func (c *Controls) ForcesCall() bool { return c != nil && c.MustCall }
+// checkControls refuses a request with controls that could be sent only by leaving something out.
+func (c *Client) checkControls(req *model.Request) error {
+	if limit := c.rules.MaxTools; limit > 0 && len(req.Tools) > limit {
+		return Unsupported("it takes at most %d tools, and tools has %d", limit, len(req.Tools))
+	}
+	for _, t := range req.Tools {
+		if _, err := RepairSchema(t.Input); err != nil {
+			return Unsupported("the parameters of the tool %.100q cannot be sent: %v", t.Name, err)
+		}
+	}
+	return c.format.CheckControls(req)
+}
 
-// caused reports whether a refusal names a control that was sent.
-func (c *Controls) caused(r *refusal) bool {
+// Unsupported returns the error for a control that a format cannot send. The message must name it.
+func Unsupported(format string, args ...any) error {
+	err := Fail(model.Permanent, format, args...)
+	err.Code = model.Unsupported
+	return err
+}
+
+// Effort returns the reasoning effort that the turn's controls ask for, or else the model's own.
+func (t Turn) Effort(own string) string {
+	if t.Controls != nil && t.Controls.ReasoningEffort != "" {
+		return t.Controls.ReasoningEffort
+	}
+	return own
+}
+
+// HasStrictTool reports whether any of the tools is strict.
+func HasStrictTool(tools []model.Tool) bool {
+	return slices.ContainsFunc(tools, func(t model.Tool) bool { return t.Strict })
+}
+
+// namesControl reports whether a refusal names a control that was sent.
+func namesControl(r *refusal, c *model.Controls) bool {
+	if c == nil || r.status != http.StatusBadRequest {
+		return false
+	}
 	said := strings.ToLower(r.said)
-	return c != nil && r.status == http.StatusBadRequest && (c.MustCall && strings.Contains(said, "tool_choice") ||
-		len(c.Stop) > 0 && strings.Contains(said, "stop") ||
-		c.TopP != nil && strings.Contains(said, "top_p") ||
-		c.Seed != nil && strings.Contains(said, "seed"))
+	if c.MustCall && strings.Contains(said, "tool_choice") {
+		return true
+	}
+	return slices.ContainsFunc(settings(c), func(s setting) bool { return strings.Contains(said, s.control) })
 }

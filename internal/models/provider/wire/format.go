@@ -19,6 +19,8 @@ type Format interface {
 	Rules() Rules
 	// Fields returns everything in a request but the tools and the conversation.
 	Fields(Turn) Object
+	// CheckControls returns an [Unsupported] error if Fields cannot send all of a request's controls, which are not nil.
+	CheckControls(*model.Request) error
 	// Tools returns the items of the request's tool list.
 	Tools([]model.Tool) []any
 	// WriteMessage writes a user or assistant message as list items, each followed by a comma.
@@ -44,7 +46,6 @@ type Rules struct {
 	MaxImageBytes  int      // zero is maxMediaBytes
 	MaxTools       int      // zero is no limit
 	MaxDescription int      // bytes of a tool's description; zero is no limit
-	NoSeed         bool     // it has no way to repeat a sample
 }
 
 // Turn is the part of a request that seldom changes within a run.
@@ -54,7 +55,8 @@ type Turn struct {
 	Output       json.RawMessage // a schema of an object, or nil
 	Temperature  *float64
 	MaxTokens    int
-	Controls     *Controls // nil in a run
+	Controls     *model.Controls // nil in a run
+	StrictTools  bool            // one of the tools is strict
 }
 
 // Object is a JSON object for what is encoded too seldom to be worth writing by hand.

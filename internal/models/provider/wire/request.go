@@ -14,10 +14,9 @@ import (
 
 // encoding is what one run has encoded so far. It lives in Request.Scratch.
 type encoding struct {
-	client   *Client
-	controls *Controls
-	tools    *toolList
-	warned   *toolList // the list whose warnings the run has had
+	client *Client
+	tools  *toolList
+	warned *toolList // the list whose warnings the run has had
 
 	withdrawn []withdrawal // tools whose definitions the server has refused in this run
 
@@ -77,7 +76,8 @@ func (e *encoding) updateHead(req *model.Request) {
 		HasTools:     len(req.Tools) > 0,
 		Temperature:  cmp.Or(req.Temperature, c.options.Temperature),
 		MaxTokens:    cmp.Or(req.MaxTokens, c.options.MaxTokens),
-		Controls:     e.controls,
+		Controls:     req.Controls,
+		StrictTools:  req.Controls != nil && HasStrictTool(req.Tools),
 	}
 	if strings.TrimSpace(t.Instructions) == "" {
 		t.Instructions = ""
@@ -109,7 +109,7 @@ func (e *encoding) updateHead(req *model.Request) {
 
 func (t Turn) equal(u Turn) bool {
 	return t.Instructions == u.Instructions && t.HasTools == u.HasTools && t.MaxTokens == u.MaxTokens &&
-		bytes.Equal(t.Output, u.Output) &&
+		bytes.Equal(t.Output, u.Output) && t.Controls == u.Controls && t.StrictTools == u.StrictTools &&
 		(t.Temperature == u.Temperature || t.Temperature != nil && u.Temperature != nil && *t.Temperature == *u.Temperature)
 }
 

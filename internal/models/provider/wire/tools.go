@@ -33,7 +33,7 @@ func (l *toolList) is(tools []model.Tool) bool {
 		return true
 	}
 	return slices.EqualFunc(tools, l.source, func(a, b model.Tool) bool {
-		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Input, b.Input)
+		return a.Name == b.Name && a.Description == b.Description && a.Strict == b.Strict && bytes.Equal(a.Input, b.Input)
 	})
 }
 
@@ -69,6 +69,9 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 			l.warnings = append(l.warnings, notOffered(t.Name, err.Error()))
 			continue
 		}
+		if t.Strict {
+			schema = t.Input // a repaired schema may allow more
+		}
 		if limit := c.rules.MaxDescription; limit > 0 && len(t.Description) > limit {
 			t.Description = strings.ToValidUTF8(t.Description[:limit], "")
 			l.warnings = append(l.warnings, fmt.Sprintf("the description of tool %s is cut to %d bytes", t.Name, limit))
@@ -78,7 +81,7 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 			l.original[name] = t.Name
 		}
 		l.sent = append(l.sent, t.Name)
-		sendable = append(sendable, model.Tool{Name: name, Description: t.Description, Input: schema})
+		sendable = append(sendable, model.Tool{Name: name, Description: t.Description, Input: schema, Strict: t.Strict})
 	}
 	var items []any
 	if len(sendable) > 0 {
