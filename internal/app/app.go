@@ -83,6 +83,7 @@ func (o Options) Continuing(origin journal.Origin) Options {
 type App struct {
 	Pack *pack.Pack
 	// Set by Attach.
+	Store  store.Store
 	Runner *runner.Runner
 	Pool   *mcpclient.Pool
 
@@ -147,6 +148,7 @@ func fromPack(p *pack.Pack, o Options) (*App, error) {
 
 // Attach gives the App its store, which the caller still closes, after the App.
 func (a *App) Attach(s store.Store) {
+	a.Store = s
 	for _, warning := range a.Pack.Warnings {
 		a.warn(warning.Error())
 	}
@@ -188,6 +190,9 @@ func (a *App) origin() journal.Origin {
 	}
 	return origin
 }
+
+// Warn tells of something that is wrong but stops nothing.
+func (a *App) Warn(message string) { a.warn(message) }
 
 func (a *App) warn(message string) {
 	if a.options.Warn != nil {

@@ -40,6 +40,9 @@ func workspaces(dataDir string) string {
 // RemoveWorkspace deletes the team files of one top-level run or thread.
 func RemoveWorkspace(dataDir, scope string) error { return teamfs.Remove(workspaces(dataDir), scope) }
 
+// CopyWorkspace gives one scope a copy of another's team files.
+func CopyWorkspace(dataDir, from, to string) error { return teamfs.Copy(workspaces(dataDir), from, to) }
+
 // Fork is Runner.Fork, and gives the fork a copy of its original's team files as they are now.
 func (a *App) Fork(ctx context.Context, id string, f runner.Forking) (ask []string, err error) {
 	original, err := a.Runner.Started(ctx, id)

@@ -11,7 +11,8 @@ import (
 // DefaultDepth is how many levels of child runs a tree may have.
 const DefaultDepth = 3
 
-var defaultLimits = journal.Limits{Turns: 10, Repeats: 5, Depth: DefaultDepth}
+// DefaultLimits stand in for those that an agent leaves out.
+var DefaultLimits = journal.Limits{Turns: 10, Repeats: 5, Depth: DefaultDepth}
 
 // Budget is an ancestor's limits, and what its whole tree has used.
 type Budget struct {

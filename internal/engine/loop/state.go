@@ -191,7 +191,7 @@ func (s *State) Limits(a *Agent) journal.Limits {
 	if left := s.Started.Ancestry.TimeLeft; left > 0 && (l.Time == 0 || left < l.Time) {
 		l.Time = left
 	}
-	return l.Or(defaultLimits)
+	return l.Or(DefaultLimits)
 }
 
 // BetweenTurns reports whether no call is owed a result. The tools may change only then.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -39,14 +40,18 @@ type Result struct {
 	Created time.Time `json:"created"`
 	Updated time.Time `json:"updated"`
 
-	Ended   bool `json:"-"`
-	Overdue bool `json:"-"` // a deadline has passed that no process has acted on yet
+	Root    string `json:"-"` // its own ID for a top-level run
+	Ended   bool   `json:"-"`
+	Overdue bool   `json:"-"` // a deadline has passed that no process has acted on yet
 }
 
 // Settled reports whether the run has ended, or cannot get on by itself for now.
 func (r *Result) Settled() bool {
 	return r.Status != journal.Queued && r.Status != journal.Running && r.Status != journal.Interrupted
 }
+
+// AtRest reports whether the run is settled, and no deadline has passed that would move it on.
+func (r *Result) AtRest() bool { return r.Settled() && !r.Overdue }
 
 // Text returns the output as it would be printed: a string's text, or else the JSON.
 func (r *Result) Text() string {
@@ -124,22 +129,37 @@ func (r *Runner) Result(ctx context.Context, id string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.result(ctx, row)
+	return r.ResultOf(ctx, row)
 }
+
+// Until looks at a top-level run whenever it changes, and returns once it is as wanted.
+func (r *Runner) Until(ctx context.Context, root string, wanted func(*Result) bool) (*Result, error) {
+	changed := make(chan struct{}, 1)
+	defer r.Store.Watch(root, func() { signal(changed) })()
+	for {
+		run, err := r.Result(ctx, root)
+		if err != nil || wanted(run) {
+			return run, err
+		}
+		select {
+		case <-changed:
+		case <-time.After(orphanPoll):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// maxListPage bounds the rows that List reads at a time while it looks for a status.
+const maxListPage = 1000
 
 // List returns runs, the latest first. A status, if given, replaces f's States and Statuses.
 func (r *Runner) List(ctx context.Context, f store.Filter, status journal.Status) ([]*Result, error) {
 	f.Pack = cmp.Or(r.Pack, f.Pack)
-	// A run whose own status is running takes its status from its descendants.
-	switch status {
-	case "":
-	case journal.Waiting, journal.RetryRequired, journal.Queued:
-		f.States, f.Statuses = nil, []string{string(status), string(journal.Running)}
-	case journal.Interrupted, journal.Running:
-		f.States, f.Statuses = nil, []string{string(journal.Running)}
-	default:
-		f.States, f.Statuses = nil, []string{string(status)}
+	if status != "" {
+		f.States, f.Statuses = rowsThatMayBe(status)
 	}
+	wanted := f.Limit
 	results := []*Result{}
 	for {
 		page, err := r.Store.List(ctx, f)
@@ -147,24 +167,50 @@ func (r *Runner) List(ctx context.Context, f store.Filter, status journal.Status
 			return nil, err
 		}
 		for _, row := range page {
-			result, err := r.result(ctx, row)
+			if status != "" && !mayBe(row, status) {
+				continue
+			}
+			result, err := r.ResultOf(ctx, row)
 			if err != nil {
 				return nil, err
 			}
-			if status == "" || result.Status == status {
-				if results = append(results, result); len(results) == f.Limit {
-					return results, nil
-				}
+			if status != "" && result.Status != status {
+				continue
+			}
+			results = append(results, result)
+			if len(results) == wanted {
+				return results, nil
 			}
 		}
 		if f.Limit == 0 || len(page) < f.Limit {
 			return results, nil
 		}
 		f.Before = page[len(page)-1].ID
+		f.Limit = max(wanted, min(2*f.Limit, maxListPage))
 	}
 }
 
-func (r *Runner) result(ctx context.Context, row store.Run) (*Result, error) {
+// rowsThatMayBe selects the rows among which the runs of a status are. The status in the row of an
+// unfinished run does not settle it: a claim leaves it as it was, and descendants speak for their tree.
+func rowsThatMayBe(status journal.Status) (states []store.State, statuses []string) {
+	switch status {
+	case journal.Queued, journal.Running, journal.Interrupted, journal.Waiting:
+		return []store.State{store.Ready, store.Running, store.Parked}, nil
+	case journal.RetryRequired:
+		return nil, []string{string(status), string(journal.Running)}
+	}
+	return nil, []string{string(status)}
+}
+
+// mayBe rules out, from its row alone, a run that cannot have a status.
+func mayBe(row store.Run, status journal.Status) bool {
+	own := statusOf(row)
+	timedOut := own == journal.Waiting && status == journal.Queued
+	return own == status || timedOut || summaryOf(row).Children > 0
+}
+
+// ResultOf is Result for a run whose row has just been read.
+func (r *Runner) ResultOf(ctx context.Context, row store.Run) (*Result, error) {
 	tree := []store.Run{row}
 	if row.State != store.Ended {
 		var err error
@@ -200,6 +246,7 @@ func (r *Runner) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 	row := tree[0]
 	result := &Result{
 		ID: row.ID, Agent: row.Agent, Thread: row.Thread, Pack: row.Pack, Owner: row.Owner, Parent: row.Parent,
+		Root:  row.Root,
 		Turns: row.Turns, ToolCalls: row.ToolCalls, Usage: row.Usage, Limits: summaryOf(row).Limits,
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}
@@ -262,3 +309,30 @@ func urgency(run store.Run) int {
 	}
 	return 5
 }
+
+// StoredWaits returns the approvals and questions that f selects, the latest first, open or not.
+func (r *Runner) StoredWaits(ctx context.Context, f store.WaitFilter) ([]Wait, error) {
+	f.Pack = cmp.Or(r.Pack, f.Pack)
+	f.Kinds = []string{string(journal.Approval), string(journal.Input)}
+	stored, err := r.Store.Waits(ctx, f)
+	waits := make([]Wait, len(stored))
+	for i, w := range stored {
+		waits[i] = decodeWait(w)
+	}
+	return waits, err
+}
+
+// Wait returns the approval or question with exactly this ID, open or not.
+func (r *Runner) Wait(ctx context.Context, id string) (Wait, error) {
+	found, err := r.StoredWaits(ctx, store.WaitFilter{IDPrefix: id, Limit: 1})
+	if err != nil {
+		return Wait{}, err
+	}
+	if len(found) == 0 || found[0].ID != id {
+		return Wait{}, explain(store.ErrNotFound, "there is no approval or question %q", id)
+	}
+	return found[0], nil
+}
+
+// LimitsInForce returns the agent's limits, with the defaults for those that it leaves out.
+func (a *Agent) LimitsInForce() journal.Limits { return a.Limits.Or(loop.DefaultLimits) }

@@ -20,7 +20,7 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 			return r.leaveBehind(ctx, rows[0])
 		}
 		id := rows[0].ID
-		latest, err := r.result(ctx, rows[0])
+		latest, err := r.ResultOf(ctx, rows[0])
 		if err != nil {
 			return store.Run{}, err
 		}

@@ -12,6 +12,9 @@ const (
 	DefaultMaxQueued  = 1000
 )
 
+// faultPause is how long a worker waits after a fault, so that it does not spin on one that lasts.
+const faultPause = time.Second
+
 // Slots caps the runs that are worked on at once at its capacity. A run that waits holds none.
 type Slots chan struct{}
 
@@ -27,10 +30,33 @@ func (s Slots) take(ctx context.Context) bool {
 
 func (s Slots) free() { <-s }
 
-// Work takes the pack's runs as they come due, up to limit at a time, until ctx is done
-// or Drain is called. It returns once those that it took have been given up, so end it with
-// Drain. A fault harms one run only: it goes to report, and that run is taken again.
-func (r *Runner) Work(ctx context.Context, limit int, report func(run string, err error)) {
+// Worker is the scheduler: it works on queued runs in the background, a limited number at a time.
+// It takes all of the pack's under Work, or single trees through Adopt. A fault harms one run only.
+type Worker struct {
+	r      *Runner
+	slots  Slots
+	report func(run string, err error)
+
+	open  context.Context // until Close
+	close context.CancelFunc
+
+	mu sync.Mutex
+	// adopted holds the trees that are being worked on. True says that Adopt was called again
+	// meanwhile, so the tree may have come due since it was last looked at.
+	adopted  map[string]bool
+	adopting sync.WaitGroup
+}
+
+// NewWorker returns a Worker for up to limit runs at a time, which tells report of each fault. It starts no goroutine.
+func (r *Runner) NewWorker(limit int, report func(run string, err error)) *Worker {
+	w := &Worker{r: r, slots: make(Slots, limit), report: report, adopted: map[string]bool{}}
+	w.open, w.close = context.WithCancel(context.Background())
+	return w
+}
+
+// Work takes the pack's runs as they come due, until ctx is done or the runner drains.
+// It returns once those that it took have been given up, so end it with Drain.
+func (w *Worker) Work(ctx context.Context) {
 	detached := context.WithoutCancel(ctx)
 	ctx, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
@@ -38,76 +64,98 @@ func (r *Runner) Work(ctx context.Context, limit int, report func(run string, er
 	defer stop()
 	wg.Go(func() {
 		select {
-		case <-r.draining:
+		case <-w.r.draining:
 			stop()
 		case <-ctx.Done():
 		}
 	})
 
-	for slots := make(Slots, limit); slots.take(ctx); {
-		id, err := r.Store.Next(ctx, r.Pack)
+	for w.slots.take(ctx) {
+		id, err := w.r.Store.Next(ctx, w.r.Pack)
 		if err != nil {
+			w.slots.free()
 			if ctx.Err() != nil {
 				return
 			}
-			report("", err)
-			sleep(ctx, time.Second)
-			slots.free()
+			w.report("", err)
+			sleep(ctx, faultPause)
 			continue
 		}
 		wg.Go(func() {
-			defer slots.free()
-			err := r.execute(detached, id, nil, func() {})
+			defer w.slots.free()
+			err := w.r.execute(detached, id, nil, func() {})
 			if err != nil && !beatenToIt(err) {
-				report(id, err)
+				w.report(id, err)
 			}
 		})
 	}
 }
 
-// Drain stops this process working on runs. Calls in flight finish and are journaled, and
-// then each run is left queued for another process. Those still busy when ctx is done are
-// left as a crash would leave them.
-func (r *Runner) Drain(ctx context.Context) {
-	r.mu.Lock()
-	if !r.isDraining() {
-		close(r.draining)
+// Adopt has the tree under a top-level run worked on, until it has ended or waits. It does not block.
+func (w *Worker) Adopt(root string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.open.Err() != nil {
+		return
 	}
-	r.mu.Unlock()
-	defer context.AfterFunc(ctx, r.halt)()
-	r.executions.Wait()
-	r.endDrain()
+	_, already := w.adopted[root]
+	w.adopted[root] = already
+	if !already {
+		w.adopting.Go(func() { w.workOn(root) })
+	}
 }
 
-// Drained returns a channel that is closed once Drain has given up the last run.
-func (r *Runner) Drained() <-chan struct{} { return r.drained.Done() }
-
-// DrainTime is how long calls in flight usually get. Orchestrators commonly allow 30 s after SIGTERM.
-const DrainTime = 25 * time.Second
-
-// Shutdown is Drain within DrainTime.
-func (r *Runner) Shutdown() {
-	ctx, cancel := context.WithTimeout(context.Background(), DrainTime)
-	defer cancel()
-	r.Drain(ctx)
+func (w *Worker) workOn(root string) {
+	for {
+		_, err := w.r.followWithin(w.open, root, nil, helping, w.slots)
+		if err != nil && w.open.Err() == nil {
+			w.report(root, err)
+			sleep(w.open, faultPause)
+		}
+		if w.release(root) {
+			return
+		}
+	}
 }
 
-func (r *Runner) isDraining() bool {
-	select {
-	case <-r.draining:
-		return true
-	default:
+// release gives up an adopted tree, unless it was adopted again meanwhile.
+func (w *Worker) release(root string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.adopted[root] && w.open.Err() == nil {
+		w.adopted[root] = false
 		return false
 	}
-}
-
-// enter counts an execution in, unless the runner is draining.
-func (r *Runner) enter() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.isDraining() {
-		return false
-	}
-	r.executions.Add(1)
+	delete(w.adopted, root)
 	return true
+}
+
+// Backlog returns how many more trees are adopted than there are slots.
+func (w *Worker) Backlog() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return max(len(w.adopted)-cap(w.slots), 0)
+}
+
+// AfterStop calls do, perhaps twice, once the runner has drained or the worker is closed, unless cancel is called first.
+func (w *Worker) AfterStop(do func()) (cancel func()) {
+	onDrain := context.AfterFunc(w.r.drained, do)
+	onClose := context.AfterFunc(w.open, do)
+	return func() {
+		onDrain()
+		onClose()
+	}
+}
+
+// Close stops the work on adopted trees, and leaves their runs as a crash would.
+func (w *Worker) Close() {
+	w.mu.Lock()
+	w.close()
+	w.mu.Unlock()
+	w.adopting.Wait()
+}
+
+// Work is a Worker's Work.
+func (r *Runner) Work(ctx context.Context, limit int, report func(run string, err error)) {
+	r.NewWorker(limit, report).Work(ctx)
 }

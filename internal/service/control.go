@@ -1,0 +1,60 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/runner"
+)
+
+// settleTimeout bounds the wait for a run that should be about to end.
+const settleTimeout = 5 * time.Second
+
+// Resume queues whatever has stalled in a run's tree, and returns the ID of the tree's top-level run.
+// It also returns that ID with a refusal that wraps ErrFinished.
+func (s *Service) Resume(ctx context.Context, user User, id string, with Resumption) (root string, err error) {
+	run, err := s.owned(ctx, user, id)
+	if err != nil {
+		return "", err
+	}
+	if err := s.checkResumption(user, run.Agent, with); err != nil {
+		return "", err
+	}
+	root, err = s.runner.Resume(ctx, id, with)
+	if errors.Is(err, runner.ErrInvalid) {
+		return root, &Refusal{Code: NotResumable, Message: err.Error(), cause: err}
+	}
+	if err == nil {
+		s.calledFor(root)
+	}
+	return root, err
+}
+
+// Drive works on a stored run's tree in this process, and returns as Run does.
+func (s *Service) Drive(ctx context.Context, user User, id string) (*Result, error) {
+	if err := user.checkOperator("run past the queue"); err != nil {
+		return nil, err
+	}
+	return s.runner.Drive(ctx, id)
+}
+
+// Cancel stops a run and its descendants, and returns once they have stopped.
+func (s *Service) Cancel(ctx context.Context, user User, id string) (*Result, error) {
+	if _, err := s.owned(ctx, user, id); err != nil {
+		return nil, err
+	}
+	return s.runner.Cancel(ctx, id)
+}
+
+// Abandon cancels the run of a caller who has hung up, so ctx may be done already.
+// A caller who is cut off by a shutdown has not hung up, and their run goes on elsewhere.
+func (s *Service) Abandon(ctx context.Context, user User, id string) error {
+	if s.Draining() {
+		return nil
+	}
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer stop()
+	_, err := s.Cancel(ctx, user, id)
+	return err
+}

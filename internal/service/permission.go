@@ -1,0 +1,99 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/troupe/troupe/store"
+)
+
+// Every rule on who may do what is in this file, but for the ceilings in limits.go.
+//
+//	who           sees                          changes   decides
+//	the owner     the run                       yes       what names no role
+//	a role        runs that have asked for it   no        what names that role
+//	an admin      all                           all       all
+//
+// A run that a user may not see is refused exactly as one that does not exist.
+
+func (u User) owns(owner string) bool { return u.Admin() || owner == u.Name && u.Name != "" }
+
+// visible returns a run that the user may see.
+func (s *Service) visible(ctx context.Context, user User, id string) (store.Run, error) {
+	run, err := s.runs.Get(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return store.Run{}, noRun(id)
+	}
+	if err != nil || user.owns(run.Owner) {
+		return run, err
+	}
+	asked, err := s.config.Store.Waits(ctx, store.WaitFilter{Root: run.Root, For: user.waitFilter(), Limit: 1})
+	if err != nil {
+		return store.Run{}, err
+	}
+	if len(asked) == 0 {
+		return store.Run{}, noRun(id)
+	}
+	return run, nil
+}
+
+func noRun(id string) error { return Refuse(NotFound, "there is no run %.100q", id) }
+
+// owned returns a run that the user may change.
+func (s *Service) owned(ctx context.Context, user User, id string) (store.Run, error) {
+	run, err := s.visible(ctx, user, id)
+	if err == nil && !user.owns(run.Owner) {
+		return store.Run{}, Refuse(Forbidden, "only its owner or an admin can change run %s", id)
+	}
+	return run, err
+}
+
+// nobody is a name that no user and no run has.
+const nobody = "\n"
+
+// waitFilter selects the waits that the user may see. Nil selects all.
+func (u User) waitFilter() *store.User {
+	switch {
+	case u.Admin():
+		return nil
+	case u.Name == "":
+		return &store.User{Name: nobody, Roles: u.rolesInForce()}
+	}
+	return &store.User{Name: u.Name, Roles: u.rolesInForce()}
+}
+
+// mayList reports whether the user's runs may be listed. Anonymous callers share a name,
+// so all that keeps one from another's run is not knowing its ID.
+func (u User) mayList() bool { return u.Admin() || !u.Anonymous && u.Name != "" }
+
+// CheckDecides says why the user may not decide a wait, if they may not.
+func (u User) CheckDecides(w Wait) error {
+	switch {
+	case u.Anonymous:
+		return Refuse(Unauthorized, "deciding always needs a token: use the one that troupe printed as it started, "+
+			"which under `troupe serve` is in the console's link")
+	case u.Admin():
+		return nil
+	case w.Role != "" && !u.holds(w.Role):
+		return Refuse(Forbidden, "deciding %s needs a token with the role %s", w.ID, w.Role)
+	case w.Role == "" && !u.owns(w.Owner):
+		return Refuse(Forbidden, "deciding %s is up to the owner of its run", w.ID)
+	}
+	return nil
+}
+
+// CheckReadsMetrics says why the user may not read the metrics, if they may not.
+func (u User) CheckReadsMetrics() error {
+	if u.Admin() || u.holds(RoleMetrics) {
+		return nil
+	}
+	return Refuse(Forbidden, "the metrics cover every user's runs: use a token with the role %s or %s", RoleMetrics, RoleAdmin)
+}
+
+// checkOperator guards what only someone who can write the store may do.
+func (u User) checkOperator(action string) error {
+	if u.Operator {
+		return nil
+	}
+	return Refuse(Forbidden, "only the command line or a Go program can %s", action)
+}

@@ -1,0 +1,211 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/store"
+)
+
+// Result returns where a run stands.
+func (s *Service) Result(ctx context.Context, user User, id string) (*Result, error) {
+	row, err := s.visible(ctx, user, id)
+	if err != nil {
+		return nil, err
+	}
+	run, err := s.runs.ResultOf(ctx, row)
+	if err == nil && !run.AtRest() {
+		s.calledFor(run.Root)
+	}
+	return run, err
+}
+
+// Events calls visit for each stored event of a run with Seq above after.
+func (s *Service) Events(ctx context.Context, user User, id string, after int64, visit func(journal.Event) error) error {
+	if _, err := s.visible(ctx, user, id); err != nil {
+		return err
+	}
+	return s.runs.Events(ctx, id, after, visit)
+}
+
+// Origin returns the pack and the flags that a run was started with.
+func (s *Service) Origin(ctx context.Context, user User, id string) (journal.Origin, error) {
+	run, err := s.visible(ctx, user, id)
+	if err != nil {
+		return journal.Origin{}, err
+	}
+	started, err := s.runs.Started(ctx, run.Root)
+	if err != nil {
+		return journal.Origin{}, err
+	}
+	return started.Origin, nil
+}
+
+// Export returns a run as a saved test. It is for the owner alone, since a test also holds the thread's earlier runs.
+func (s *Service) Export(ctx context.Context, user User, id string) ([]byte, error) {
+	if _, err := s.owned(ctx, user, id); err != nil {
+		return nil, err
+	}
+	if s.config.Export == nil {
+		return nil, Refuse(NotFound, "this server has no pack to save a test for")
+	}
+	return s.config.Export(ctx, id)
+}
+
+// Page asks for part of a list.
+type Page struct {
+	Size   int    // zero is the whole list
+	Cursor string // what the page before gave as its next
+}
+
+// lookahead is how many items to fetch, so as to know whether there is another page. Zero is all.
+func (p Page) lookahead() int {
+	if p.Size == 0 {
+		return 0
+	}
+	return p.Size + 1
+}
+
+// cut returns a page of the items, which is never nil, and the next one's cursor if there is more.
+func cut[T any](items []T, p Page, cursor func(T) string) (page []T, next string) {
+	if p.Size == 0 || len(items) <= p.Size {
+		return append([]T{}, items...), ""
+	}
+	return items[:p.Size], cursor(items[p.Size-1])
+}
+
+// badCursor turns a failure to find what a cursor names into a refusal. A store would answer as if the list had ended.
+func badCursor(err error) error {
+	if CodeOf(err) == NotFound {
+		return Refuse(Invalid, "cursor is not the next_cursor of a page, or its run has been pruned: start again without it")
+	}
+	return err
+}
+
+// RunQuery selects runs. The zero value selects every top-level run that the user may list.
+type RunQuery struct {
+	Page
+	Status   journal.Status
+	Agent    string
+	Thread   string
+	IDPrefix string
+	Root     string // this top-level run and all under it
+	Children bool   // child runs too
+	Own      bool   // only those that the user started, even if they may see more
+}
+
+func (q RunQuery) selects(run *Result) bool {
+	return cmp.Or(q.Status, run.Status) == run.Status &&
+		cmp.Or(q.Agent, run.Agent) == run.Agent &&
+		cmp.Or(q.Thread, run.Thread) == run.Thread &&
+		strings.HasPrefix(run.ID, q.IDPrefix)
+}
+
+// askingCursor marks a cursor that is still among the runs that ask for the user's role. A wait's ID follows it.
+const askingCursor = "asking."
+
+// Runs returns a page of runs, the latest first, and the next page's cursor. A user who is no
+// admin gets the runs of others that wait for one of their roles, and then their own.
+func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Result, next string, err error) {
+	if known := journal.Statuses(); q.Status != "" && !slices.Contains(known, string(q.Status)) {
+		return nil, "", Refuse(Invalid, "status must be one of %s", strings.Join(known, ", "))
+	}
+	if !user.mayList() {
+		return []*Result{}, "", nil
+	}
+	lastWait, amongAsking := strings.CutPrefix(q.Cursor, askingCursor)
+	if err := s.checkRunCursor(ctx, user, q.Cursor); err != nil {
+		return nil, "", err
+	}
+
+	filter := store.Filter{Agent: q.Agent, Thread: q.Thread, IDPrefix: q.IDPrefix, Root: q.Root}
+	filter.TopLevel = q.Root == "" && !q.Children
+	if !amongAsking {
+		filter.Before = q.Cursor
+	}
+	var cursors map[string]string // of the runs whose cursor is not their ID
+	switch owner := user.owner(); {
+	case q.Root != "":
+		_, err = s.visible(ctx, user, q.Root)
+	case q.Own:
+		filter.Owner = &owner
+	case !user.Admin():
+		filter.Owner = &owner
+		if amongAsking || q.Cursor == "" {
+			runs, cursors, err = s.askingRuns(ctx, user, q, lastWait)
+		}
+	}
+	if err != nil {
+		return nil, "", err
+	}
+
+	filter.Limit = max(q.lookahead()-len(runs), 0)
+	if q.Size == 0 || filter.Limit > 0 {
+		more, err := s.runs.List(ctx, filter, q.Status)
+		if err != nil {
+			return nil, "", err
+		}
+		runs = append(runs, more...)
+	}
+	runs, next = cut(runs, q.Page, func(run *Result) string { return cmp.Or(cursors[run.ID], run.ID) })
+	return runs, next, nil
+}
+
+func (s *Service) checkRunCursor(ctx context.Context, user User, cursor string) error {
+	if wait, amongAsking := strings.CutPrefix(cursor, askingCursor); amongAsking || cursor == "" {
+		return s.checkWaitCursor(ctx, user, wait)
+	}
+	_, err := s.visible(ctx, user, cursor)
+	return badCursor(err)
+}
+
+// askingRuns returns up to q.lookahead() runs of others that wait for one of the user's roles,
+// and the cursor of each. A run stands in the list where its latest such wait does.
+func (s *Service) askingRuns(ctx context.Context, user User, q RunQuery, before string) ([]*Result, map[string]string, error) {
+	roles := user.rolesInForce()
+	if len(roles) == 0 || !slices.Contains([]journal.Status{"", journal.Waiting, journal.Running}, q.Status) {
+		return nil, nil, nil
+	}
+	var runs []*Result
+	cursors := map[string]string{}
+	filter := store.WaitFilter{For: &store.User{Name: nobody, Roles: roles}, Before: before, Limit: q.lookahead()}
+	for {
+		waits, err := s.runs.Waits(ctx, filter)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, w := range waits {
+			filter.Before = w.ID
+			if w.Owner == user.Name {
+				continue
+			}
+			run, err := s.runs.Result(ctx, w.Root)
+			if err != nil {
+				return nil, nil, err
+			}
+			if !q.selects(run) || latestWait(run, roles) != w.ID {
+				continue
+			}
+			runs = append(runs, run)
+			cursors[run.ID] = askingCursor + w.ID
+			if len(runs) == filter.Limit {
+				return runs, cursors, nil
+			}
+		}
+		if filter.Limit == 0 || len(waits) < filter.Limit {
+			return runs, cursors, nil
+		}
+	}
+}
+
+func latestWait(run *Result, roles []string) string {
+	for _, w := range slices.Backward(run.Waiting) {
+		if slices.Contains(roles, w.Role) {
+			return w.ID
+		}
+	}
+	return ""
+}

@@ -1,0 +1,166 @@
+// Package service stands between every front end and the engine. It decides who may do what, how
+// much work is let in and which limits may be asked for, so that a front end only translates: it
+// names the [User], calls a method, and words the result or the [Refusal] in its own protocol.
+//
+//	user.go, permission.go   who is calling, and every rule on what they may do
+//	start.go                 starting a run, at most once for an idempotency key
+//	admission.go, limits.go  the bounds on the queue and on open requests; the ceilings on limits
+//	runs.go, waits.go        reading runs, and deciding what they wait for
+//	control.go, fork.go      resuming, cancelling and forking
+//	watch.go, feed.go        following a run as it goes
+//	work.go                  which runs this process works on, and how it stops
+//	prune.go                 deleting old runs
+package service
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/store"
+)
+
+// What the service takes and returns, named here so that a front end needs no other import.
+type (
+	// Agent is an agent or a team that may be started.
+	Agent = app.Entry
+	// Result is where a run stands.
+	Result = runner.Result
+	// Wait is something that a run needs from a person, or from its caller's model.
+	Wait = runner.Wait
+	// Decision is a person's answer to a Wait.
+	Decision = runner.Decision
+	// Resumption changes a run as it is resumed or forked.
+	Resumption = runner.Resumption
+	// Forking says where a fork leaves its original, and what it changes.
+	Forking = runner.Forking
+	// Delta is a piece of a reply, or a tool's report of progress.
+	Delta = runner.Delta
+	// Observer hears what this process does.
+	Observer = runner.Observer
+)
+
+// The defaults of a Load.
+const (
+	DefaultMaxRunning = 64
+	DefaultMaxQueued  = 1000
+)
+
+// Load bounds the work that a service takes on. A zero stands for the default.
+type Load struct {
+	// MaxRunning bounds the runs that are worked on at once, and also the requests held open for one.
+	MaxRunning int
+	// MaxQueued bounds the runs that wait for a worker.
+	MaxQueued int
+}
+
+// Check refuses a bound that makes no sense.
+func (l Load) Check() error {
+	if l.MaxRunning < 0 || l.MaxQueued < 0 {
+		return Refuse(Invalid, "the limits on running runs and queued runs cannot be negative")
+	}
+	return nil
+}
+
+// Config sets up a Service. Only Runner and Store are required.
+type Config struct {
+	Runner *runner.Runner
+	Store  store.Store // the one that Runner writes to
+	Agents []Agent
+	// Limits replace those of the named agents, both as the defaults and as the ceilings.
+	Limits map[string]journal.Limits
+	// DataDir holds the teams' workspaces.
+	DataDir string
+	Webhook Webhook
+	// Export returns a run as the file of a saved test.
+	Export func(ctx context.Context, id string) ([]byte, error)
+
+	Load
+	Takes Takes
+	// KeepReplies keeps each reply while it is being written, which a Feed needs.
+	KeepReplies bool
+	// Fault hears when work on a run fails. The run is taken again later.
+	Fault func(run string, err error)
+}
+
+// ConfigOf returns the Config for a pack that has its store.
+func ConfigOf(a *app.App) Config {
+	return Config{
+		Runner:  a.Runner,
+		Store:   a.Store,
+		Agents:  a.Entries(),
+		DataDir: a.Options().DataDir,
+		Webhook: webhookOf(a),
+		Fault:   func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },
+	}
+}
+
+// Service offers one pack's runs to its users. It is safe for concurrent use.
+type Service struct {
+	config  Config
+	runner  *runner.Runner
+	runs    *runner.Runner
+	worker  *runner.Worker
+	replies *replies
+	backlog backlog
+
+	held      chan struct{} // a token for each request that is held open
+	drainHeld sync.Once
+	warnUnset sync.Once
+}
+
+// New returns a Service. It starts no goroutine. The Load must have passed its Check.
+func New(c Config) *Service {
+	c.MaxRunning = cmp.Or(c.MaxRunning, DefaultMaxRunning)
+	c.MaxQueued = cmp.Or(c.MaxQueued, DefaultMaxQueued)
+	s := &Service{
+		config:  c,
+		runner:  c.Runner,
+		runs:    c.Runner,
+		replies: newReplies(),
+		held:    make(chan struct{}, c.MaxRunning),
+	}
+	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)
+	if c.KeepReplies {
+		c.Runner.Observe("", Observer{Delta: s.replies.hear, ReplyOver: s.replies.forget})
+	}
+	return s
+}
+
+// Pack returns the name of the pack, which is empty for a service of every pack's runs.
+func (s *Service) Pack() string { return s.runner.Pack }
+
+// Agents returns what may be started, in the pack's order.
+func (s *Service) Agents() []Agent { return slices.Clone(s.config.Agents) }
+
+// NewID returns an ID for a run that is yet to be started.
+func NewID() string { return runner.NewID() }
+
+// Redact removes the known secrets from text that has not been through a journal.
+func (s *Service) Redact(text string) string { return s.runner.Redactor.String(text) }
+
+// RedactJSON is Redact for a JSON value.
+func (s *Service) RedactJSON(data json.RawMessage) json.RawMessage {
+	data, _ = s.runner.Redactor.JSON(data)
+	return data
+}
+
+// storeTimeout bounds the reads that tell whether the store is well.
+const storeTimeout = 3 * time.Second
+
+// Ping fails if the store cannot be read. It asks for a run that does not exist, which any store can answer.
+func (s *Service) Ping(ctx context.Context) error {
+	ctx, stop := context.WithTimeout(ctx, storeTimeout)
+	defer stop()
+	if _, err := s.config.Store.Get(ctx, "ping"); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// MaxInputBytes bounds the input of a run.
+const MaxInputBytes = runner.MaxInputBytes
+
+// Request asks for a run.
+type Request struct {
+	// ID is made up if empty. Take one from NewID to watch the run from its first moment.
+	ID string
+	// IdempotencyKey, if set, decides the ID: one user's requests with one key start one run.
+	IdempotencyKey string
+
+	Agent  string // may be empty if there is only one
+	Parts  []model.Part
+	Thread string // continues the user's conversation of this name
+
+	Limits      journal.Limits // no higher than the agent's own, unless an operator asks
+	AutoApprove bool           // only an operator may ask
+	HasCaller   bool           // the caller can answer for a model of the provider "sampling"
+
+	// Ancestry is what an outside caller says of the team members above it.
+	Ancestry journal.Ancestry
+	// Traceparent is the caller's span, under which the run's are to stand.
+	Traceparent string
+}
+
+// Started names the run that a Request led to.
+type Started struct {
+	ID string
+	// Repeat says that an earlier request with the same idempotency key started it.
+	Repeat bool
+}
+
+// Start queues a run, and returns once it is stored. While its thread has an unfinished run, it is refused.
+func (s *Service) Start(ctx context.Context, user User, req Request) (Started, error) {
+	in, err := s.input(user, req)
+	if err != nil {
+		return Started{}, err
+	}
+	// A repeat is looked for first, so that it is answered even when the queue is full.
+	if req.IdempotencyKey != "" {
+		if started, err := s.repeat(ctx, in); !errors.Is(err, store.ErrNotFound) {
+			return started, err
+		}
+	}
+	start := func() error {
+		_, err := s.runner.Start(ctx, in)
+		return err
+	}
+	err = s.enqueue(ctx, in.ID, start)
+	if errors.Is(err, store.ErrThread) && s.threadFreed(ctx, user, in.Thread) {
+		err = s.enqueue(ctx, in.ID, start)
+	}
+	if errors.Is(err, store.ErrExists) && req.IdempotencyKey != "" {
+		return s.repeat(ctx, in)
+	}
+	return Started{ID: in.ID}, err
+}
+
+// Run starts a run and works on it in this process, until it has ended or waits. It takes no place
+// in the queue, so it is for operators. It waits for its turn on a thread. If ctx is cancelled, so is the run.
+func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, error) {
+	if err := user.checkOperator("run past the queue"); err != nil {
+		return nil, err
+	}
+	in, err := s.input(user, req)
+	if err != nil {
+		return nil, err
+	}
+	in.WaitForThread = true
+	return s.runner.Run(ctx, in)
+}
+
+// input judges a request. Every new run but a fork passes through it.
+func (s *Service) input(user User, req Request) (runner.Input, error) {
+	agent, err := s.chooseAgent(user, req.Agent)
+	if err != nil {
+		return runner.Input{}, err
+	}
+	if err := checkAutoApprove(user, req.AutoApprove); err != nil {
+		return runner.Input{}, err
+	}
+	if err := s.checkLimits(agent, req.Limits, user.Operator); err != nil {
+		return runner.Input{}, err
+	}
+	in := runner.Input{
+		ID:          cmp.Or(req.ID, NewID()),
+		Agent:       agent,
+		Parts:       req.Parts,
+		Owner:       user.owner(),
+		Thread:      req.Thread,
+		Limits:      req.Limits.Or(s.config.Limits[agent]),
+		AutoApprove: req.AutoApprove,
+		HasCaller:   req.HasCaller,
+		Ancestry:    req.Ancestry,
+		Traceparent: req.Traceparent,
+	}
+	if req.IdempotencyKey != "" {
+		// Stored runs have IDs that were made from these parts, so the parts must not change.
+		in.ID = runner.HashID("http", s.Pack(), in.Owner, req.IdempotencyKey)
+	}
+	return in, nil
+}
+
+// chooseAgent keeps a user to the agents that are offered. An operator may also name a team's member.
+func (s *Service) chooseAgent(user User, name string) (string, error) {
+	offered := slices.ContainsFunc(s.config.Agents, func(a Agent) bool { return a.Name == name })
+	if offered || user.Operator && name != "" {
+		return name, nil
+	}
+	var names []string
+	for _, a := range s.config.Agents {
+		names = append(names, a.Name)
+	}
+	switch {
+	case name != "":
+		return "", noAgent(name, names)
+	case len(names) != 1:
+		return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(names, ", "))
+	}
+	return names[0], nil
+}
+
+// repeat returns the run that has in's ID, provided that the same request started it.
+func (s *Service) repeat(ctx context.Context, in runner.Input) (Started, error) {
+	if _, err := s.runs.Get(ctx, in.ID); err != nil {
+		return Started{}, err
+	}
+	first, err := s.runs.Started(ctx, in.ID)
+	if err != nil {
+		return Started{}, err
+	}
+	same := first.Agent == in.Agent &&
+		first.Limits == in.Limits &&
+		first.Thread == s.Redact(in.Thread) &&
+		model.TextOf(first.Input) == s.Redact(model.TextOf(in.Parts))
+	if !same {
+		return Started{}, Refuse(KeyReused,
+			"this idempotency key started run %s with another body: use a new key for a new request", in.ID)
+	}
+	return Started{ID: in.ID, Repeat: true}, nil
+}
+
+// threadFreed gives a thread's last run a moment to end if its wait has timed out, and reports whether it did.
+func (s *Service) threadFreed(ctx context.Context, user User, thread string) bool {
+	owner := user.owner()
+	last, err := s.runs.List(ctx, store.Filter{Owner: &owner, Thread: thread, Limit: 1}, "")
+	if err != nil || len(last) == 0 || !last[0].Overdue {
+		return false
+	}
+	ctx, stop := context.WithTimeout(ctx, settleTimeout)
+	defer stop()
+	run, err := s.Await(ctx, user, last[0].ID)
+	return err == nil && run.Ended
+}
