@@ -31,6 +31,8 @@ type Run struct {
 	Parent string // empty for a top-level run
 	Root   string // its own ID for a top-level run
 
+	Original string // for a fork, the run that it was made from and still reads
+
 	State     State
 	Status    string // as the last Change gave it; for display and filtering
 	Orphaned  bool   // Running, but its owner is dead or its lease has run out

@@ -19,6 +19,7 @@ var (
 	ErrLost     = errors.New("this process no longer owns the run")
 	ErrAnswered = errors.New("already answered")
 	ErrThread   = errors.New("the thread has another run")
+	ErrInUse    = errors.New("still in use")
 )
 
 // Store keeps runs. It must be safe for concurrent use, and a write that returned is durable.
@@ -30,7 +31,7 @@ type Store interface {
 	// leaves it Running. Of run it reads the fields above State. It fails with ErrExists
 	// if the ID is taken, and with ErrThread unless run.Previous is the thread's latest
 	// run (empty for a new thread) and has Ended. A child's Parent must exist; it takes
-	// its Root and Cancel from it. For wake, see Claim.
+	// its Root and Cancel from it. So must a fork's Original. For wake, see Claim.
 	Create(ctx context.Context, run Run, first Change, wake func()) (Writer, error)
 
 	// Claim makes the caller the run's one writer, and its state Running. It takes a run
@@ -65,9 +66,11 @@ type Store interface {
 	// the Parked ones Ready. The request stands until the run has Ended.
 	Cancel(ctx context.Context, id string) error
 
-	// Delete removes a top-level run, its descendants and their waits. It fails with
-	// ErrOwned, and removes nothing, unless all have Ended.
-	Delete(ctx context.Context, root string) error
+	// Delete removes top-level runs, their descendants and their waits, all or nothing. It takes
+	// the rows that Get or List returned, and checks them in the transaction that removes them.
+	// It fails with ErrInUse if a run in those trees has not Ended, if a row's Seq or Created is
+	// no longer the stored one, if part of a thread would stay, or if a fork would lose its Original.
+	Delete(ctx context.Context, runs ...Run) error
 
 	// Close releases the store. Runs still held count as having a dead owner.
 	Close() error

@@ -78,7 +78,7 @@ func unknownAndTaken(f *fixture) {
 	f.fails(err, store.ErrNotFound)
 	f.fails(f.tryClaim("x"), store.ErrNotFound)
 	f.fails(f.s.Cancel(f.Context(), "x"), store.ErrNotFound)
-	f.fails(f.s.Delete(f.Context(), "x"), store.ErrNotFound)
+	f.fails(f.s.Delete(f.Context(), top("x")), store.ErrNotFound)
 	f.fails(f.s.Answer(f.Context(), "x", nil), store.ErrNotFound)
 	f.fails(f.tryCreate(child("c", "x", "x"), to(store.Ready)), store.ErrNotFound)
 

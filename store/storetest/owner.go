@@ -82,8 +82,7 @@ func threads(f *fixture) {
 	f.fails(f.tryCreate(inThread("c", "a"), to(store.Ended)), store.ErrThread)
 	f.fails(f.tryClaim("a"), store.ErrThread)
 
-	f.ok(f.s.Delete(f.Context(), "b"))
-	f.create(inThread("c", "a"), to(store.Ready))
+	f.create(inThread("c", "b"), to(store.Ready))
 
 	otherOwner, otherPack := inThread("d", ""), inThread("e", "")
 	otherOwner.Owner, otherPack.Pack = "ops", "other"

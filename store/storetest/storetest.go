@@ -15,7 +15,11 @@ import (
 // Run tests each promise of package store. open returns an empty store, which the suite
 // closes. The tests run in parallel, and some take a second or two of real time.
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
-	for _, p := range slices.Concat(journalPromises(), ownerPromises(), waitPromises(), treePromises(), listPromises(), recordPromises()) {
+	promises := slices.Concat(
+		journalPromises(), ownerPromises(), waitPromises(), treePromises(),
+		deletePromises(), listPromises(), recordPromises(),
+	)
+	for _, p := range promises {
 		t.Run(p.claim, func(t *testing.T) {
 			t.Parallel()
 			s := open(t)

@@ -22,7 +22,6 @@ func treePromises() []promise {
 		{"Cancel reaches the subtree and stands until each run ends", cancelSubtree},
 		{"a child born during Cancel is cancelled", cancelBirthRace},
 		{"usage is added to every ancestor", usageRollsUp},
-		{"Delete removes a whole tree or nothing", deleteTree},
 	}
 }
 
@@ -143,21 +142,4 @@ func usageRollsUp(f *fixture) {
 	f.equal("a leaf", f.get("0").Usage, times(steps))
 	f.equal("its parent", f.get("b").Usage, times((leaves+1)*steps))
 	f.equal("the root", f.get("a").Usage, times((leaves+2)*steps))
-}
-
-func deleteTree(f *fixture) {
-	f.create(top("kept"), opening(store.Ended, "kept"))
-	f.create(top("a"), opening(store.Ended, "wa"))
-	f.create(child("c", "a", "a"), opening(store.Parked, "wc"))
-	f.fails(f.s.Delete(f.Context(), "a"), store.ErrOwned)
-	f.append(f.claim("c"), to(store.Ended))
-	f.fails(f.s.Delete(f.Context(), "c"), store.ErrNotFound)
-	f.lists(store.Filter{}, "c a kept")
-
-	f.ok(f.s.Delete(f.Context(), "a"))
-	f.lists(store.Filter{}, "kept")
-	f.listsWaits(store.WaitFilter{}, "kept")
-	f.equal("events of the other run", len(f.events("kept", 0, 0)), 1)
-	f.create(top("a"), store.Change{State: store.Ready})
-	f.equal("events of a new run with the same ID", len(f.events("a", 0, 0)), 0)
 }

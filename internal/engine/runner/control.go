@@ -3,8 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/store"
@@ -113,62 +111,10 @@ func awaitsRetry(run store.Run) bool {
 	return run.State == store.Ended && run.Status == string(journal.RetryRequired)
 }
 
-// Prunable returns the top-level runs that finished before the given time, in the order
-// in which to delete them. A thread goes whole or not at all, since each of its runs
-// reads those before it. A fork that stays keeps its original, whose thread and children it reads.
-func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
-	var prunable []store.Run
-	kept, forked := map[[3]string]bool{}, map[string]bool{}
-	filter := store.Filter{Pack: r.Pack, TopLevel: true, Limit: 1000}
-	for {
-		page, err := r.Store.List(ctx, filter)
-		if err != nil || len(page) == 0 {
-			return slices.DeleteFunc(prunable, func(run store.Run) bool { return kept[threadOf(run)] }), err
-		}
-		for _, run := range page {
-			// A run that needs a retry is unfinished, unless its thread has gone on without it.
-			_, followed := kept[threadOf(run)]
-			finished := run.State == store.Ended && (followed || !awaitsRetry(run))
-			old := finished && run.Updated.Before(before) && !forked[run.ID]
-			if id := summaryOf(run).Original; id != "" && !old { // a fork is listed before its original
-				original, err := r.Store.Get(ctx, id)
-				if ignore(err, store.ErrNotFound) != nil {
-					return nil, err
-				}
-				forked[original.Root] = true
-			}
-			if run.Thread != "" {
-				kept[threadOf(run)] = kept[threadOf(run)] || !old
-			}
-			if run.Summary = nil; old {
-				prunable = append(prunable, run)
-			}
-		}
-		filter.Before = page[len(page)-1].ID
-	}
-}
-
-func threadOf(run store.Run) [3]string { return [3]string{run.Pack, run.Owner, run.Thread} }
-
 // ScopeOf returns the tool.Call.Scope of a top-level run.
 func ScopeOf(run store.Run) string {
 	if run.Thread == "" {
 		return run.ID
 	}
 	return HashID(run.Pack, run.Owner, run.Thread)
-}
-
-// Delete removes a run that Prunable returned. It fails with store.ErrOwned if the run
-// has been resumed since, or its thread has gone on.
-func (r *Runner) Delete(ctx context.Context, run store.Run) error {
-	if run.Thread != "" {
-		latest, err := r.Store.List(ctx, store.Filter{Pack: run.Pack, Owner: &run.Owner, Thread: run.Thread, Limit: 1})
-		if err != nil {
-			return err
-		}
-		if len(latest) > 0 && latest[0].ID != run.ID {
-			return store.ErrOwned
-		}
-	}
-	return r.Store.Delete(ctx, run.ID)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -347,6 +348,30 @@ func TestPruneKeepsWhatAKeptForkReads(t *testing.T) {
 	}
 }
 
+func TestPruneKeepsWhatIsForkedOrContinuedAfterTheListing(t *testing.T) {
+	r := newRig(t)
+	r.define(loop.Agent{}, plays(says("1"), says("2"), says("3"), says("4"), says("5"), says("6"), says("7")))
+	say := func(thread string) string {
+		in := task("go")
+		in.Thread = thread
+		return r.run(in).ID
+	}
+	forked, continued := say("forked"), say("continued")
+	must(r.Fork(t.Context(), say("gone"), Forking{ID: "old-fork", At: 1}))
+	must(r.Drive(t.Context(), "old-fork"))
+	say("gone")
+	listed := must(r.Prunable(t.Context(), time.Now().Add(time.Hour)))
+
+	must(r.Fork(t.Context(), forked, Forking{ID: "new-fork", At: 1}))
+	say("continued")
+	scopes := 0
+	pruned := must(r.Prune(t.Context(), listed, func(string) error { scopes++; return nil }))
+	if pruned.Deleted != 3 || scopes != 2 || strings.Join(pruned.Kept, " ") != continued+" "+forked {
+		t.Errorf("%+v, in %d scopes", pruned, scopes)
+	}
+	r.expect(must(r.Drive(t.Context(), "new-fork")), journal.Completed)
+}
+
 func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
 	r := newRig(t)
 	ctx, leave := context.WithCancel(t.Context())
@@ -368,7 +393,7 @@ func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {
 	in, first := task("the old task"), r.Runner
 	in.ID = "key"
 	r.decide(r.run(in), yes)
-	if err := r.store.Delete(t.Context(), in.ID); err != nil {
+	if err := r.store.Delete(t.Context(), must(r.Get(t.Context(), in.ID))); err != nil {
 		t.Fatal(err)
 	}
 	in.Parts = task("the new task").Parts

@@ -75,7 +75,10 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 		return err
 	}
 	x := r.newExecution()
-	x.row, x.state = store.Run{ID: f.ID, Root: f.ID, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner}, new(loop.State)
+	x.row = store.Run{
+		ID: f.ID, Root: f.ID, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
+	}
+	x.state = new(loop.State)
 	x.use(agent)
 	if err := r.foldThread(ctx, x.state, started.Previous); err != nil {
 		return err

@@ -90,14 +90,25 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 			return nil, err
 		}
 		started.Previous = previous.ID
-		if started.Ancestry.Doubted, err = r.unreportedDoubts(ctx, previous); err != nil {
-			return nil, err
+		var x *execution
+		started.Ancestry.Doubted, err = r.unreportedDoubts(ctx, previous)
+		if err == nil {
+			x, err = r.begin(ctx, id, agent, started, state)
 		}
-		x, err := r.begin(ctx, id, agent, started, state)
-		if !errors.Is(err, store.ErrThread) {
+		// Meanwhile the thread may have gained a run, or been pruned while it was read.
+		if err == nil || !errors.Is(err, store.ErrThread) && !r.isGone(ctx, previous.ID) {
 			return x, err
 		}
 	}
+}
+
+// isGone reports whether a run that was there has been deleted.
+func (r *Runner) isGone(ctx context.Context, id string) bool {
+	if id == "" {
+		return false
+	}
+	_, err := r.Store.Get(ctx, id)
+	return errors.Is(err, store.ErrNotFound)
 }
 
 func checkInput(agent *Agent, in Input) error {

@@ -63,6 +63,9 @@ func (s *session) printPrunable(ctx context.Context, r *runner.Runner, runs []st
 	results := []*runner.Result{}
 	for _, run := range runs {
 		result, err := r.Result(ctx, run.ID)
+		if errors.Is(err, store.ErrNotFound) {
+			continue // another prune was first
+		}
 		if err != nil {
 			return err
 		}
@@ -87,27 +90,13 @@ func (s *session) confirm(ctx context.Context, question string) bool {
 }
 
 func (s *session) deleteRuns(ctx context.Context, r *runner.Runner, runs []store.Run) error {
-	deleted := 0
-	revived := map[string]bool{}
-	for _, run := range runs {
-		scope := runner.ScopeOf(run)
-		if revived[scope] {
-			continue
-		}
-		err := r.Delete(ctx, run)
-		if errors.Is(err, store.ErrOwned) {
-			revived[scope] = true
-			s.warn("kept run " + run.ID + ", which is in use again")
-			continue
-		}
-		if err == nil && run.Previous == "" {
-			err = app.RemoveWorkspace(s.options.DataDir, scope)
-		}
-		if err != nil {
-			return err
-		}
-		deleted++
+	pruned, err := r.Prune(ctx, runs, func(scope string) error { return app.RemoveWorkspace(s.options.DataDir, scope) })
+	for _, id := range pruned.Kept {
+		s.warn("kept run " + id + ", which is in use again")
 	}
-	s.say("Deleted %s.", trace.Count(deleted, "run"))
+	if err != nil {
+		return err
+	}
+	s.say("Deleted %s.", trace.Count(pruned.Deleted, "run"))
 	return nil
 }

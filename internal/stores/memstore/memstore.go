@@ -5,7 +5,6 @@ package memstore
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -126,6 +125,11 @@ func (s *Store) admit(r *run) error {
 		last := s.latest(&r.Run)
 		if last == nil && r.Previous != "" || last != nil && (last.ID != r.Previous || last.State != store.Ended) {
 			return store.ErrThread
+		}
+	}
+	if r.Original != "" {
+		if _, err := s.find(r.Original); err != nil {
+			return err
 		}
 	}
 	if r.Parent != "" {
@@ -283,37 +287,6 @@ func (r *run) subtree() []*run {
 		runs = append(runs, runs[i].children...)
 	}
 	return runs
-}
-
-// Delete implements store.Store.
-func (s *Store) Delete(_ context.Context, root string) error {
-	s.mu.Lock()
-	defer s.unlock()
-	top := s.runs[root]
-	if top == nil || top.Parent != "" {
-		return fmt.Errorf("top-level run %q: %w", root, store.ErrNotFound)
-	}
-	tree := top.subtree()
-	if slices.ContainsFunc(tree, func(r *run) bool { return r.State != store.Ended }) {
-		return store.ErrOwned
-	}
-	inTree := func(r *run) bool { return r.Root == root }
-	for _, r := range tree {
-		delete(s.runs, r.ID)
-		if r.Thread != "" {
-			key := threadOf(&r.Run)
-			s.threads[key] = slices.DeleteFunc(s.threads[key], inTree)
-		}
-	}
-	s.runList = slices.DeleteFunc(s.runList, inTree)
-	s.waitList = slices.DeleteFunc(s.waitList, func(w *store.Wait) bool {
-		if w.Root == root {
-			delete(s.waits, w.ID)
-		}
-		return w.Root == root
-	})
-	s.changed(top)
-	return nil
 }
 
 // Close abandons the runs that are held. The store stays usable, as its file would for

@@ -48,6 +48,12 @@ func admit(t *tx, r *runRow) error {
 		}
 		return store.ErrThread
 	}
+	if r.Original != "" {
+		// The lock keeps a delete from removing the original until this fork can be seen.
+		if _, err := lockRun(t, r.Original); err != nil {
+			return err
+		}
+	}
 	if r.Parent != "" {
 		parent, err := lockRun(t, r.Parent)
 		if err != nil {
@@ -72,9 +78,11 @@ func threadAwaits(t *tx, r store.Run) bool {
 	return err == nil && previous.State == store.Ended
 }
 
+// fromThread selects the runs of a thread, given its name, owner and pack.
+const fromThread = `FROM runs /*INDEXED BY runs_thread*/ WHERE thread = $1 AND owner = $2 AND pack = $3 AND thread <> ''`
+
 func latestInThread(c conn, r store.Run) (id string) {
-	c.query(`SELECT id FROM runs /*INDEXED BY runs_thread*/
-		WHERE thread = $1 AND owner = $2 AND pack = $3 AND thread <> '' ORDER BY n DESC LIMIT 1`, r.Thread, r.Owner, r.Pack).first(&id)
+	c.query(`SELECT id `+fromThread+` ORDER BY n DESC LIMIT 1`, r.Thread, r.Owner, r.Pack).first(&id)
 	return id
 }
 
@@ -115,7 +123,7 @@ func (s *Store) hold(ctx context.Context, id string, wake func(), take func(*tx,
 		w.unwatch = s.wakers.Add(id, wake) // before the commit, after which mail may come
 	}
 	taken := false
-	err := s.write(ctx, patience, func(t *tx) error {
+	err := s.write(ctx, callTimeout, func(t *tx) error {
 		if err := s.db.enlist(); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func Copy(ctx context.Context, from, to *Store) error {
 		return errors.New("a copy goes from a SQLite store into another store")
 	}
 	// A write transaction keeps everyone out of the source meanwhile.
-	return source.write(ctx, patience, func(src conn) error {
+	return source.write(ctx, callTimeout, func(src conn) error {
 		_, live, err := from.holders(src)
 		if err != nil {
 			return err
@@ -28,7 +28,7 @@ func Copy(ctx context.Context, from, to *Store) error {
 		if len(live) > 0 {
 			return fmt.Errorf("cannot copy while a run is in progress: %w: stop that process, or let it finish", store.ErrOwned)
 		}
-		return to.write(ctx, patience, func(dst *tx) error {
+		return to.write(ctx, callTimeout, func(dst *tx) error {
 			c := copier{src: src, dst: dst, copied: map[string]bool{}}
 			if err := c.runs(ctx); err != nil {
 				return err

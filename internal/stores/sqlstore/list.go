@@ -13,7 +13,7 @@ import (
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, f store.Filter) (runs []store.Run, err error) {
 	sql, args := listRuns(f)
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		runs, err = s.describe(c, scanRuns(c.query(sql, args...))...)
 		return err
 	})
@@ -23,7 +23,7 @@ func (s *Store) List(ctx context.Context, f store.Filter) (runs []store.Run, err
 // Waits implements store.Store.
 func (s *Store) Waits(ctx context.Context, f store.WaitFilter) (waits []store.Wait, err error) {
 	sql, args := listWaits(f)
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		waits = nil
 		for scan := range c.query(sql, args...) {
 			waits = append(waits, scanWait(scan))

@@ -51,12 +51,12 @@ func openErrors(t *testing.T, good string) {
 func ticketsAlone(t *testing.T, url string) {
 	s := open(t, url)
 	s.due.grace = time.Hour
-	_ = s.write(t.Context(), patience, func(t *tx) error {
+	_ = s.write(t.Context(), callTimeout, func(t *tx) error {
 		t.queue(pack, "rolled back")
 		return store.ErrLost
 	})
 	create(t, s, "a", step(store.Ready))
-	check(t, s.db.read(t.Context(), patience, func(c conn) error {
+	check(t, s.db.read(t.Context(), callTimeout, func(c conn) error {
 		if runs := column[string](c.query(`SELECT args->>'run' FROM river_job`)); len(runs) != 1 || runs[0] != "a" {
 			t.Errorf("tickets: %q", runs)
 		}
@@ -156,7 +156,7 @@ func deadlock(t *testing.T, url string) {
 	create(t, s, "b", step(store.Ended))
 	for _, ids := range [][2]string{{"a", "b"}, {"b", "a"}} {
 		done.Go(func() {
-			if err := s.write(t.Context(), patience, func(t *tx) error {
+			if err := s.write(t.Context(), callTimeout, func(t *tx) error {
 				_, _ = lockRun(t, ids[0])
 				if attempts.Add(1) <= 2 {
 					bothLocked.Done()

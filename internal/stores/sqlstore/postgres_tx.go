@@ -42,11 +42,11 @@ func (d *postgres) borrow(ctx context.Context, op func(*pgConn) error) error {
 	return err
 }
 
-// retry repeats an attempt that lost a deadlock or the database. A caller with patience
+// retry repeats an attempt that lost a deadlock or the database. A caller with retryFor
 // wants to know the outcome, so its ctx ends the retries but not an attempt.
-func (d *postgres) retry(ctx context.Context, patience time.Duration, attempt func(context.Context) error) error {
+func (d *postgres) retry(ctx context.Context, retryFor time.Duration, attempt func(context.Context) error) error {
 	attemptCtx, start := ctx, time.Now()
-	if patience > 0 {
+	if retryFor > 0 {
 		attemptCtx = context.WithoutCancel(ctx)
 	}
 	for !d.store.closed() {
@@ -54,7 +54,7 @@ func (d *postgres) retry(ctx context.Context, patience time.Duration, attempt fu
 		if errors.Is(err, errDeadlock) {
 			continue
 		}
-		if !errors.Is(err, errUnavailable) || ctx.Err() != nil || time.Since(start) >= patience {
+		if !errors.Is(err, errUnavailable) || ctx.Err() != nil || time.Since(start) >= retryFor {
 			return err
 		}
 		d.store.pause(retryEvery)
@@ -62,16 +62,16 @@ func (d *postgres) retry(ctx context.Context, patience time.Duration, attempt fu
 	return errClosed
 }
 
-func (d *postgres) read(ctx context.Context, patience time.Duration, op func(conn) error) error {
-	return d.retry(ctx, patience, func(ctx context.Context) error {
+func (d *postgres) read(ctx context.Context, retryFor time.Duration, op func(conn) error) error {
+	return d.retry(ctx, callTimeout, func(ctx context.Context) error {
 		return d.borrow(ctx, func(c *pgConn) error { return op(c) })
 	})
 }
 
-func (d *postgres) write(ctx context.Context, patience time.Duration, op func(conn) error) error {
+func (d *postgres) write(ctx context.Context, retryFor time.Duration, op func(conn) error) error {
 	t := pgWrite{db: d, op: op, receipt: rand.Int64()}
 	defer t.leaveLane()
-	return d.retry(ctx, patience, t.attempt)
+	return d.retry(ctx, retryFor, t.attempt)
 }
 
 // pgWrite is a transaction that commits once, however often it is attempted. A connection

@@ -25,7 +25,7 @@ func noRecord(key string) error { return fmt.Errorf("record %q: %w", key, store.
 
 // Record implements store.Records.
 func (s *Store) Record(ctx context.Context, scope, key string) (record store.Record, err error) {
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		found := scanRecords(c.query(selectRecords+`AND key = $2`, scope, key))
 		if len(found) == 0 {
 			return noRecord(key)
@@ -41,7 +41,7 @@ func (s *Store) PutRecord(ctx context.Context, r store.Record) (stored store.Rec
 	if err := storekit.Fits(len(r.Value)); err != nil {
 		return stored, err
 	}
-	err = s.write(ctx, patience, func(t *tx) error {
+	err = s.write(ctx, callTimeout, func(t *tx) error {
 		stored, err = putRecord(t, r)
 		return err
 	})
@@ -111,7 +111,7 @@ func shorten(term string) string {
 
 // DeleteRecord implements store.Records.
 func (s *Store) DeleteRecord(ctx context.Context, scope, key string) error {
-	return s.write(ctx, patience, func(t *tx) error {
+	return s.write(ctx, callTimeout, func(t *tx) error {
 		old := lockRecord(t, scope, key)
 		if old.version == 0 {
 			return noRecord(key)
@@ -123,7 +123,7 @@ func (s *Store) DeleteRecord(ctx context.Context, scope, key string) error {
 
 // FindRecords implements store.Records.
 func (s *Store) FindRecords(ctx context.Context, q store.RecordQuery) (found []store.Record, err error) {
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		switch {
 		case len(q.Terms) > 0:
 			found = search(c, q)
@@ -160,7 +160,7 @@ func search(c conn, q store.RecordQuery) []store.Record {
 
 // CountRecords implements store.Records.
 func (s *Store) CountRecords(ctx context.Context, scope string) (count int, err error) {
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		c.query(`SELECT records FROM scopes WHERE scope = $1`, scope).first(&count)
 		return nil
 	})

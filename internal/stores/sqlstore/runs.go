@@ -19,8 +19,9 @@ type runRow struct {
 }
 
 const (
-	runFields = `id, pack, agent, owner, thread, previous, parent, root, state, status, holder, epoch, cancel, due,
-		seq, turns, tool_calls, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, cost_usd, created, updated, summary`
+	runFields = `id, pack, agent, owner, thread, previous, parent, root, original,
+		state, status, holder, epoch, cancel, due, seq, turns, tool_calls,
+		input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, cost_usd, created, updated, summary`
 	runColumns = `n, ` + runFields
 )
 
@@ -28,7 +29,7 @@ func scanRun(scan scan) runRow {
 	var r runRow
 	var created, updated int64
 	u := &r.Usage
-	scan(&r.n, &r.ID, &r.Pack, &r.Agent, &r.Owner, &r.Thread, &r.Previous, &r.Parent, &r.Root,
+	scan(&r.n, &r.ID, &r.Pack, &r.Agent, &r.Owner, &r.Thread, &r.Previous, &r.Parent, &r.Root, &r.Original,
 		(*string)(&r.State), &r.Status, &r.holder, &r.epoch, &r.Cancel, &r.due, &r.Seq, &r.Turns, &r.ToolCalls,
 		&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &created, &updated, &r.Summary)
 	r.Created, r.Updated = fromMicros(created), fromMicros(updated)
@@ -50,8 +51,8 @@ func scanRuns(rows rows) []runRow {
 func insertRun(c conn, r *runRow) (inserted bool) {
 	u := r.Usage
 	return c.query(`INSERT INTO runs (`+runFields+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
-		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25) ON CONFLICT (id) DO NOTHING RETURNING n`,
-		r.ID, r.Pack, r.Agent, r.Owner, r.Thread, r.Previous, r.Parent, r.Root,
+		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26) ON CONFLICT (id) DO NOTHING RETURNING n`,
+		r.ID, r.Pack, r.Agent, r.Owner, r.Thread, r.Previous, r.Parent, r.Root, r.Original,
 		string(r.State), r.Status, r.holder, r.epoch, r.Cancel, r.due, r.Seq, r.Turns, r.ToolCalls,
 		u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD,
 		r.Created.UnixMicro(), r.Updated.UnixMicro(), r.Summary).first(&r.n)
@@ -101,7 +102,7 @@ func (s *Store) describe(c conn, rows ...runRow) ([]store.Run, error) {
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, id string) (store.Run, error) {
 	var runs []store.Run
-	err := s.db.read(ctx, patience, func(c conn) error {
+	err := s.db.read(ctx, callTimeout, func(c conn) error {
 		r, err := getRun(c, id)
 		if err == nil {
 			runs, err = s.describe(c, r)
@@ -116,7 +117,7 @@ func (s *Store) Get(ctx context.Context, id string) (store.Run, error) {
 
 // Events implements store.Store.
 func (s *Store) Events(ctx context.Context, id string, after int64, limit int) (events []store.Event, err error) {
-	err = s.db.read(ctx, patience, func(c conn) error {
+	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		var n int64
 		if !c.query(`SELECT n FROM runs WHERE id = $1`, id).first(&n) {
 			return noRun(id)
@@ -156,7 +157,7 @@ func sqlLimit(limit int) int {
 
 // Cancel implements store.Store.
 func (s *Store) Cancel(ctx context.Context, id string) error {
-	return s.write(ctx, patience, func(t *tx) error {
+	return s.write(ctx, callTimeout, func(t *tx) error {
 		top, err := getRun(t, id)
 		if err != nil {
 			return err
@@ -191,26 +192,4 @@ func uncancelled(c conn, top runRow) []string {
 		}
 	}
 	return ids
-}
-
-// Delete implements store.Store.
-func (s *Store) Delete(ctx context.Context, root string) error {
-	return s.write(ctx, patience, func(t *tx) error {
-		// With the tree locked it can gain no run, and the next query sees all of it.
-		t.send(`SELECT n FROM runs WHERE root = $1 ORDER BY n DESC FOR UPDATE`, root)
-		tree := scanRuns(t.query(`SELECT `+runColumns+` FROM runs WHERE root = $1`, root))
-		if len(tree) == 0 {
-			return fmt.Errorf("top-level %w", noRun(root))
-		}
-		if slices.ContainsFunc(tree, func(r runRow) bool { return r.State != store.Ended }) {
-			return store.ErrOwned
-		}
-		for _, r := range tree {
-			t.send(`DELETE FROM events WHERE key > $1 AND key < $2`, eventKey(r.n, 0), eventKey(r.n+1, 0))
-		}
-		t.send(`DELETE FROM waits WHERE root = $1`, root)
-		t.send(`DELETE FROM runs WHERE root = $1`, root)
-		t.roots = append(t.roots, root)
-		return nil
-	})
 }

@@ -22,7 +22,7 @@ func parkedStore(t testing.TB, place string, n int) *Store {
 	rare := store.Change{State: store.Ready, Status: "queued", Open: []store.Wait{{ID: "rare", Kind: "input", Role: "legal"}}}
 	_, err := s.Create(t.Context(), store.Run{ID: "rare", Pack: "rare", Owner: "dev", Thread: "rare"}, rare, nil)
 	check(t, err)
-	check(t, s.write(t.Context(), patience, func(t *tx) error {
+	check(t, s.write(t.Context(), callTimeout, func(t *tx) error {
 		for i := range n {
 			id := runID(i)
 			insertRun(t, &runRow{due: time.Now().Add(time.Hour).UnixMicro(), Run: store.Run{
@@ -135,7 +135,7 @@ func TestPostgresListingsReadFewRowsOfALargeStore(t *testing.T) {
 	t.Parallel()
 	s := parkedStore(t, pgtest.Start(t).URL, 1500)
 	execute(t, s, `ANALYZE runs, waits`) // as autovacuum would
-	check(t, s.write(t.Context(), patience, func(tx *tx) error {
+	check(t, s.write(t.Context(), callTimeout, func(tx *tx) error {
 		rowsRead := func() (n int) {
 			tx.query(`SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_xact_user_tables`).first(&n)
 			return n

@@ -8,9 +8,12 @@ import (
 //go:embed format1.sql
 var format1 string
 
+//go:embed format2.sql
+var format2 string
+
 // migrations[i] takes a store from format i to format i+1. One that has been released never
 // changes. Each database has its own spelling of SERIALKEY, INTEGERKEY, NAME, BYTES and CLUSTERED.
-var migrations = []string{format1}
+var migrations = []string{format1, format2}
 
 // pendingMigrations returns what a store of the given format still needs.
 func pendingMigrations(format int) ([]string, error) {

@@ -20,8 +20,8 @@ import (
 // How long a call waits for a database that is out of reach. An append waits longer,
 // because it may carry the only copy of a tool's result.
 const (
-	patience       = 5 * time.Second
-	appendPatience = 2 * time.Minute
+	callTimeout   = 5 * time.Second
+	appendTimeout = 2 * time.Minute
 )
 
 var (
@@ -31,11 +31,11 @@ var (
 
 // backend is a database.
 type backend interface {
-	// read and write retry for as long as patience while the database is out of reach.
-	read(ctx context.Context, patience time.Duration, op func(conn) error) error
+	// read and write retry for as long as retryFor while the database is out of reach.
+	read(ctx context.Context, retryFor time.Duration, op func(conn) error) error
 	// write runs op in a transaction. It may run op again after rolling back, but commits
 	// once at most. It does not stop halfway for ctx, which only ends its retries.
-	write(ctx context.Context, patience time.Duration, op func(conn) error) error
+	write(ctx context.Context, retryFor time.Duration, op func(conn) error) error
 
 	// enlist, called in a transaction, lets others see that this process is alive.
 	enlist() error
@@ -158,9 +158,9 @@ type news struct {
 	due     bool     // a run became due, or got a time to
 }
 
-func (s *Store) write(ctx context.Context, patience time.Duration, op func(*tx) error) error {
+func (s *Store) write(ctx context.Context, retryFor time.Duration, op func(*tx) error) error {
 	var t tx
-	err := s.db.write(ctx, patience, func(c conn) error {
+	err := s.db.write(ctx, callTimeout, func(c conn) error {
 		t = tx{conn: c}
 		return op(&t)
 	})

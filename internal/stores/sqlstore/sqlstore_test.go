@@ -96,7 +96,7 @@ func nextIs(t testing.TB, s *Store, want string) {
 
 func execute(t testing.TB, s *Store, sql string) {
 	t.Helper()
-	check(t, s.write(t.Context(), patience, func(t *tx) error {
+	check(t, s.write(t.Context(), callTimeout, func(t *tx) error {
 		t.send(sql)
 		return nil
 	}))
@@ -205,5 +205,5 @@ func refuseNewerFormat(t *testing.T, place string) {
 	}
 	execute(t, open(t, place), upgrade)
 	_, err := tryOpen(place, pgLease)
-	says(t, err, "has format 99, and this troupe reads formats up to 1: upgrade troupe")
+	says(t, err, "has format 99, and this troupe reads formats up to 2: upgrade troupe")
 }

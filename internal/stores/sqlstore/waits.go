@@ -36,7 +36,7 @@ func (s *Store) Answer(ctx context.Context, waitID string, answer []byte) error 
 	if err := storekit.Fits(len(answer)); err != nil {
 		return err
 	}
-	return s.write(ctx, patience, func(t *tx) error { return t.answer(waitID, answer) })
+	return s.write(ctx, callTimeout, func(t *tx) error { return t.answer(waitID, answer) })
 }
 
 // answer locks the run first, as a change that parks it does, so one of them sees the other.

@@ -61,7 +61,7 @@ func (w *writer) Append(ctx context.Context, c store.Change) error {
 	if err := storekit.Check(c, w.seq); err != nil {
 		return err
 	}
-	if err := w.store.write(ctx, appendPatience, func(t *tx) error { return w.apply(t, c) }); err != nil {
+	if err := w.store.write(ctx, appendTimeout, func(t *tx) error { return w.apply(t, c) }); err != nil {
 		return err
 	}
 	w.advance(c)
@@ -148,7 +148,7 @@ func (w *writer) Inbox(ctx context.Context) (in store.Inbox, err error) {
 	if w.lost() {
 		return in, store.ErrLost
 	}
-	err = w.store.db.read(ctx, appendPatience, func(c conn) error {
+	err = w.store.db.read(ctx, appendTimeout, func(c conn) error {
 		in = store.Inbox{}
 		if !c.query(`SELECT cancel FROM runs WHERE n = $1 AND epoch = $2 AND holder <> ''`, w.n, w.epoch).first(&in.Cancel) {
 			return store.ErrLost

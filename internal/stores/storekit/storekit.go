@@ -47,6 +47,23 @@ func Fits(size int) error {
 	return nil
 }
 
+// CheckDeletable refuses to delete a stored run of the tree under listed, unless it has ended
+// and, if it is listed itself, has not changed since.
+func CheckDeletable(stored, listed store.Run) error {
+	if stored.State != store.Ended {
+		return fmt.Errorf("run %q has not ended: %w", stored.ID, store.ErrInUse)
+	}
+	if stored.ID == listed.ID && (stored.Seq != listed.Seq || !stored.Created.Equal(listed.Created)) {
+		return fmt.Errorf("run %q has changed since it was listed: %w", stored.ID, store.ErrInUse)
+	}
+	return nil
+}
+
+// NeededBy is the error for a run that cannot be deleted, because one that stays needs it.
+func NeededBy(id, reader string) error {
+	return fmt.Errorf("run %q cannot go without run %q: %w", id, reader, store.ErrInUse)
+}
+
 // Watchers is a set of callbacks by key. The zero value is empty and ready.
 type Watchers struct {
 	mu    sync.Mutex
@@ -109,7 +126,7 @@ func NewRun(r store.Run, first store.Change) store.Run {
 	}
 	return store.Run{
 		ID: r.ID, Pack: r.Pack, Agent: r.Agent, Owner: r.Owner, Thread: r.Thread, Previous: r.Previous,
-		Parent: r.Parent, Root: r.ID, Created: Stamp(created), Updated: Stamp(created),
+		Parent: r.Parent, Root: r.ID, Original: r.Original, Created: Stamp(created), Updated: Stamp(created),
 	}
 }
 
