@@ -63,7 +63,7 @@ func (d *postgres) retry(ctx context.Context, retryFor time.Duration, attempt fu
 }
 
 func (d *postgres) read(ctx context.Context, retryFor time.Duration, op func(conn) error) error {
-	return d.retry(ctx, callTimeout, func(ctx context.Context) error {
+	return d.retry(ctx, retryFor, func(ctx context.Context) error {
 		return d.borrow(ctx, func(c *pgConn) error { return op(c) })
 	})
 }

@@ -160,7 +160,7 @@ type news struct {
 
 func (s *Store) write(ctx context.Context, retryFor time.Duration, op func(*tx) error) error {
 	var t tx
-	err := s.db.write(ctx, callTimeout, func(c conn) error {
+	err := s.db.write(ctx, retryFor, func(c conn) error {
 		t = tx{conn: c}
 		return op(&t)
 	})
