@@ -91,6 +91,11 @@ type Usage struct {
 	CacheWriteTokens  int     `json:"cache_write_tokens,omitempty"`
 	OutputTokens      int     `json:"output_tokens"`
 	CostUSD           float64 `json:"cost_usd"` // the runner works it out from the price, unless the Model did
+
+	// Estimated says that some of the tokens are troupe's estimate, because the provider reported none.
+	Estimated bool `json:"estimated,omitempty"`
+	// Unpriced says that some of the tokens have no known price, so that CostUSD is less than the cost.
+	Unpriced bool `json:"unpriced,omitempty"`
 }
 
 // Add returns the sum of two usages.
@@ -100,6 +105,8 @@ func (u Usage) Add(v Usage) Usage {
 	u.CacheWriteTokens += v.CacheWriteTokens
 	u.OutputTokens += v.OutputTokens
 	u.CostUSD += v.CostUSD
+	u.Estimated = u.Estimated || v.Estimated
+	u.Unpriced = u.Unpriced || v.Unpriced
 	return u
 }
 

@@ -56,8 +56,10 @@ type Change struct {
 	WakeAt    time.Time // for Parked; zero is never
 	Turns     int
 	ToolCalls int
-	Spent     model.Usage // added to the Usage of the run and of each ancestor
-	Summary   []byte      // nil keeps the last
+	Summary   []byte // nil keeps the last
+
+	Charges []Charge // booked in the ledger, and added to the Usage of the run and of each ancestor
+	Release []string // its own holds that are over
 
 	Open    []Wait   // new waits; the store sets their Run, Root, Pack and Owner
 	Close   []string // its own waits that are over, applied after Open

@@ -1,7 +1,8 @@
 // Package store is the seam between a run and its durable record.
 //
 // A store keeps each run's journal, an index row that summarises it, the waits that
-// are open, and a few records that belong to no run. It never looks inside an event.
+// are open, a ledger of spending, and a few records that belong to no run.
+// It never looks inside an event.
 // Package storetest holds the suite that every implementation must pass.
 package store
 
@@ -19,6 +20,7 @@ var (
 	ErrLost     = errors.New("this process no longer owns the run")
 	ErrAnswered = errors.New("already answered")
 	ErrThread   = errors.New("the thread has another run")
+	ErrNoRoom   = errors.New("a limit leaves no room")
 	ErrInUse    = errors.New("still in use")
 )
 
@@ -26,6 +28,7 @@ var (
 // A write that has begun is finished even if its context ends. Any string may hold any bytes.
 type Store interface {
 	Records
+	Ledger
 
 	// Create stores a new run with its first change, and returns its Writer if the change
 	// leaves it Running. Of run it reads the fields above State. It fails with ErrExists
@@ -87,6 +90,10 @@ type Writer interface {
 	Append(ctx context.Context, c Change) error
 	// Inbox returns what others have left for the run, or fails with ErrLost.
 	Inbox(ctx context.Context) (Inbox, error)
+	// Reserve is Ledger.Reserve for a call of this run, and fails with ErrLost as Append does.
+	Reserve(ctx context.Context, hold Hold, limits []Limit) error
+	// Holds returns the run's holds, those of its earlier writers included.
+	Holds(ctx context.Context) ([]Hold, error)
 	// Abandon gives the run up without a write, as if the process had died. It does
 	// nothing once the run is given up.
 	Abandon()

@@ -77,6 +77,8 @@ type Usage struct {
 	CacheWriteTokens  int     `json:"cache_write_tokens,omitempty" is:"nonnegative"`
 	OutputTokens      int     `json:"output_tokens,omitempty" is:"nonnegative"`
 	CostUSD           float64 `json:"cost_usd,omitempty" is:"nonnegative"`
+	Estimated         bool    `json:"estimated,omitempty"`
+	Unpriced          bool    `json:"unpriced,omitempty"`
 }
 
 // Call is a call that the model asked for, and all that came of it.

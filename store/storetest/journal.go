@@ -28,14 +28,14 @@ func indexRow(f *fixture) {
 	want := store.Run{ID: "a", Pack: pack, Agent: "support", Owner: "ops", Thread: "t", Root: "a"}
 	w := f.create(want, store.Change{
 		Events: []store.Event{{Seq: 1, Time: moment(1).Add(999)}, {Seq: 2, Time: moment(2)}},
-		State:  store.Running, Status: "running", Turns: 1, Spent: spent, Summary: []byte("first"),
+		State:  store.Running, Status: "running", Turns: 1, Charges: []store.Charge{{Usage: spent}}, Summary: []byte("first"),
 	})
 	want.State, want.Status, want.Seq, want.Turns, want.Usage = store.Running, "running", 2, 1, spent
 	want.Summary, want.Created, want.Updated = []byte("first"), moment(1), moment(2)
 	f.equal("as created", w.Run(), want)
 	f.equal("as stored", f.get("a"), want)
 
-	f.append(w, store.Change{State: store.Running, Status: "busy", Turns: 2, ToolCalls: 3, Spent: spent})
+	f.append(w, store.Change{State: store.Running, Status: "busy", Turns: 2, ToolCalls: 3, Charges: []store.Charge{{Usage: spent}}})
 	want.Status, want.Turns, want.ToolCalls, want.Usage = "busy", 2, 3, spent.Add(spent)
 	f.equal("after a change with no events or summary", f.get("a"), want)
 
@@ -95,7 +95,7 @@ func atomicChange(f *fixture) {
 	before := f.get("a")
 
 	c := opening(store.Ended, "fresh", "taken")
-	c.Spent.InputTokens = 1
+	c.Charges = []store.Charge{{Usage: model.Usage{InputTokens: 1}}}
 	f.fails(w.Append(f.Context(), c), store.ErrExists)
 	f.fails(f.tryCreate(top("b"), c), store.ErrExists)
 	c = opening(store.Ended, "fresh")

@@ -17,7 +17,7 @@ import (
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	promises := slices.Concat(
 		journalPromises(), ownerPromises(), waitPromises(), treePromises(),
-		deletePromises(), listPromises(), recordPromises(),
+		deletePromises(), listPromises(), recordPromises(), ledgerPromises(),
 	)
 	for _, p := range promises {
 		t.Run(p.claim, func(t *testing.T) {

@@ -121,10 +121,11 @@ func cancelBirthRace(f *fixture) {
 func usageRollsUp(f *fixture) {
 	const leaves, steps = 4, 5
 	spend := to(store.Running)
-	spend.Spent = model.Usage{InputTokens: 1, CachedInputTokens: 2, CacheWriteTokens: 3, OutputTokens: 4, CostUSD: 0.5}
+	spent := model.Usage{InputTokens: 1, CachedInputTokens: 2, CacheWriteTokens: 3, OutputTokens: 4, CostUSD: 0.5}
+	spend.Charges = []store.Charge{{Usage: spent}}
 	times := func(n int) (sum model.Usage) {
 		for range n {
-			sum = sum.Add(spend.Spent)
+			sum = sum.Add(spent)
 		}
 		return sum
 	}

@@ -66,9 +66,9 @@ func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
 func (x *execution) index(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.ModelReplied:
-		x.batch.Spent = x.batch.Spent.Add(b.Usage)
+		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
 	case *journal.ModelLent:
-		x.batch.Spent = x.batch.Spent.Add(b.Usage)
+		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
 	case *journal.ToolFinished:
 		x.stale = x.stale || x.state.BetweenTurns()
 	case *journal.WaitClosed:

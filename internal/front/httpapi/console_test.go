@@ -39,7 +39,7 @@ var newYear = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 func spend(t testing.TB, s store.Store, id int, at time.Time) {
 	first := store.Change{
 		Events: []store.Event{{Time: at, Type: "run.started", Data: []byte("{}")}},
-		State:  store.Ended, Spent: model.Usage{OutputTokens: 2},
+		State:  store.Ended, Charges: []store.Charge{{Usage: model.Usage{OutputTokens: 2}}},
 	}
 	if _, err := s.Create(t.Context(), store.Run{ID: fmt.Sprint(id), Agent: "a"}, first, nil); err != nil {
 		t.Error(err)

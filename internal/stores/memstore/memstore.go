@@ -23,6 +23,7 @@ type Store struct {
 	waits    map[string]*store.Wait
 	waitList []*store.Wait // oldest first
 	scopes   map[string]*scope
+	ledger   ledger
 	due      chan struct{} // closed when a run may have come due; nil while Next is not waiting
 	calls    []func()      // callbacks owed once mu is released
 }
@@ -49,6 +50,7 @@ func New() *Store {
 		threads: map[thread][]*run{},
 		waits:   map[string]*store.Wait{},
 		scopes:  map[string]*scope{},
+		ledger:  ledger{byKey: map[lineKey]*line{}},
 	}
 }
 
@@ -104,6 +106,8 @@ func (s *Store) Create(_ context.Context, given store.Run, first store.Change, w
 	if r.Parent != "" {
 		parent := s.runs[r.Parent]
 		parent.children = append(parent.children, r)
+	} else {
+		s.ledger.book(s.payerOf(r), store.Charge{Time: r.Created}, 1)
 	}
 	if r.Thread != "" {
 		key := threadOf(&r.Run)

@@ -73,8 +73,14 @@ func (s *Store) apply(r *run, c store.Change) error {
 		r.events = append(r.events, store.Event{Seq: r.Seq, Time: r.Updated, Type: e.Type, Data: bytes.Clone(e.Data)})
 	}
 	for up := r; up != nil; up = s.runs[up.Parent] {
-		up.Usage = up.Usage.Add(c.Spent)
+		up.Usage = up.Usage.Add(storekit.Spent(c))
 	}
+	for _, charge := range c.Charges {
+		if storekit.Books(charge) {
+			s.ledger.book(s.payerOf(r), charge, 0)
+		}
+	}
+	s.ledger.release(c.Release...)
 	for _, w := range c.Open {
 		s.openWait(r, w)
 	}

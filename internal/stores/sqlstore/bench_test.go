@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -30,7 +31,7 @@ func reportCPU(b *testing.B) func() {
 func BenchmarkTurn(b *testing.B) {
 	event := store.Event{Time: time.Now(), Type: "model.replied", Data: make([]byte, 200)}
 	replied := store.Change{State: store.Running, Events: []store.Event{event, event}}
-	replied.Spent.InputTokens = 1000
+	replied.Charges = []store.Charge{{Time: time.Now(), Usage: model.Usage{InputTokens: 1000}}}
 	finished := store.Change{State: store.Running, Events: []store.Event{event}}
 	benchmarkBoth(b, func(b *testing.B, newPlace func(testing.TB) string) {
 		for _, runs := range []int{1, 50, 1000} {

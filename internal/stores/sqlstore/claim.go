@@ -24,9 +24,13 @@ func (s *Store) Create(ctx context.Context, run store.Run, first store.Change, w
 		if err := w.apply(t, first); err != nil {
 			return err
 		}
+		if r.Parent == "" {
+			book(t, w.payer, w.n%s.shards, store.Charge{Time: r.Created}, 1)
+		}
 		w.advance(first)
 		w.row.Seq, w.row.Updated = w.seq, w.updated
-		w.row.Turns, w.row.ToolCalls, w.row.Usage, w.row.Summary = first.Turns, first.ToolCalls, first.Spent, first.Summary
+		w.row.Turns, w.row.ToolCalls = first.Turns, first.ToolCalls
+		w.row.Usage, w.row.Summary = storekit.Spent(first), first.Summary
 		return nil
 	})
 	if err != nil {

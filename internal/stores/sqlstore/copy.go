@@ -11,7 +11,7 @@ import (
 
 const copyPage = 500
 
-// Copy copies every run, event, wait and record of a SQLite store into another store, all or
+// Copy copies every run, event, wait, record and charge of a SQLite store into another store, all or
 // nothing. It leaves alone what is there already, so it is safe to repeat. It fails with
 // store.ErrOwned while a live process holds a run in from.
 func Copy(ctx context.Context, from, to *Store) error {
@@ -37,6 +37,7 @@ func Copy(ctx context.Context, from, to *Store) error {
 				return err
 			}
 			c.records()
+			c.ledger()
 			return source.main.err // a source that failed looks as if it had ended
 		})
 	})
@@ -117,4 +118,29 @@ func (c *copier) terms(r store.Record) (terms []string) {
 		terms = append(terms, slices.Repeat([]string{term}, repeats)...)
 	}
 	return terms
+}
+
+// copiedShard holds the lines of the ledger that came by a copy, so that copying again replaces them.
+const copiedShard = -1
+
+func (c *copier) ledger() {
+	for scan := range c.src.query(`SELECT ` + ledgerColumns + ` FROM ledger`) {
+		var payer store.Payer
+		var charge store.Charge
+		var slot int64
+		var runs int
+		u := &charge.Usage
+		scan(&payer.Pack, &slot, &payer.User, &payer.Agent, &charge.Model, new(int64), &runs,
+			&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &u.Estimated, &u.Unpriced)
+		charge.Time = fromMicros(slot)
+		c.dst.send(`DELETE FROM ledger WHERE slot = $1 AND pack = $2 AND owner = $3 AND agent = $4 AND model = $5 AND shard = $6`,
+			slot, payer.Pack, payer.User, payer.Agent, charge.Model, copiedShard)
+		book(c.dst, payer, copiedShard, charge, runs)
+	}
+	for _, hold := range scanHolds(c.src, ``) {
+		if hold.run == "" || c.copied[hold.run] {
+			hold.holder = ""
+			insertHold(c.dst, hold)
+		}
+	}
 }

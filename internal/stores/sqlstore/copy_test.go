@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -26,6 +27,7 @@ func contents(t *testing.T, s *Store) []any {
 	keep(s.FindRecords(t.Context(), store.RecordQuery{Scope: "s"}))
 	keep(s.FindRecords(t.Context(), store.RecordQuery{Scope: "s", Terms: []string{"tea"}}))
 	keep(s.CountRecords(t.Context(), "s"))
+	keep(s.Spending(t.Context(), store.Account{}, time.Now().Add(time.Hour)))
 	return all
 }
 
@@ -45,7 +47,7 @@ func TestCopyMovesAWholeStoreAndIsSafeToRepeat(t *testing.T) {
 	check(t, from.DeleteRecord(ctx, "s", "gap"))
 	check(t, from.DeleteRecord(ctx, "s", "last"))
 	spend := step(store.Running, "answered")
-	spend.Spent.CostUSD = 0.1
+	spend.Charges = []store.Charge{{Time: time.Now(), Model: "smart", Usage: model.Usage{CostUSD: 0.1}}}
 	held, err := from.Create(ctx, store.Run{ID: "child", Pack: pack, Parent: "parked"}, spend, nil)
 	check(t, err)
 	check(t, from.Answer(ctx, "answered", nil))

@@ -1,3 +1,45 @@
 -- A fork names the run that it reads, so that a delete can check for forks in its transaction.
 ALTER TABLE runs ADD COLUMN original NAME NOT NULL DEFAULT '';
 CREATE INDEX runs_original ON runs (original) WHERE original <> '';
+
+-- What model calls have used, by the quarter of an hour. Deleting a run leaves it alone.
+CREATE TABLE ledger (
+  pack NAME NOT NULL,
+  slot BIGINT NOT NULL, -- when it begins
+  owner NAME NOT NULL,
+  agent NAME NOT NULL, -- of the top-level run
+  model NAME NOT NULL,
+  shard BIGINT NOT NULL, -- spreads a busy line over rows, so that commits need not queue for it
+  runs BIGINT NOT NULL,
+  input_tokens BIGINT NOT NULL,
+  cached_input_tokens BIGINT NOT NULL,
+  cache_write_tokens BIGINT NOT NULL,
+  output_tokens BIGINT NOT NULL,
+  cost_usd DOUBLE PRECISION NOT NULL,
+  estimated BOOLEAN NOT NULL,
+  unpriced BOOLEAN NOT NULL,
+  PRIMARY KEY (slot, pack, owner, agent, model, shard)
+) CLUSTERED;
+CREATE INDEX ledger_owner ON ledger (owner, slot);
+
+-- The most that each model call in flight under a limit may use.
+CREATE TABLE holds (
+  id NAME PRIMARY KEY,
+  run NAME NOT NULL, -- or '' for a call that has none
+  root NAME NOT NULL,
+  runs BYTES, -- the run and its ancestors, as a JSON list
+  holder NAME NOT NULL, -- the process that makes a call which has no run
+  pack NAME NOT NULL,
+  owner NAME NOT NULL,
+  agent NAME NOT NULL,
+  model NAME NOT NULL,
+  time BIGINT NOT NULL,
+  input_tokens BIGINT NOT NULL,
+  output_tokens BIGINT NOT NULL,
+  cost_usd DOUBLE PRECISION NOT NULL,
+  unpriced BOOLEAN NOT NULL
+) CLUSTERED;
+CREATE INDEX holds_root ON holds (root);
+
+ALTER TABLE runs ADD COLUMN estimated BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE runs ADD COLUMN unpriced BOOLEAN NOT NULL DEFAULT FALSE;

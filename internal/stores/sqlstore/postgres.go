@@ -19,6 +19,7 @@ import (
 const (
 	pgSchema       = "troupe"
 	pgLease        = 15 * time.Second
+	pgShards       = 8
 	pgPoolSize     = 16
 	pgReapEvery    = time.Second
 	pgTicketGrace  = time.Second
@@ -54,7 +55,7 @@ func openPostgres(ctx context.Context, url string, lease time.Duration) (*Store,
 	}
 	s, server := newStore(pgReapEvery, pgTicketGrace), config.ConnConfig
 	d := &postgres{store: s, name: fmt.Sprintf("%s:%d/%s", server.Host, server.Port, server.Database), pool: pool, lease: lease}
-	s.db = d
+	s.db, s.shards = d, pgShards
 	// Writes leave a quarter of the pool to reads and to the lease.
 	d.lanes = make(chan int, max(1, config.MaxConns*3/4))
 	for lane := range cap(d.lanes) {
@@ -148,9 +149,15 @@ func migrateOwn(ctx context.Context, raw *pgx.Conn) error {
 	}
 	spell := strings.NewReplacer("SERIALKEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "INTEGERKEY", "BIGINT PRIMARY KEY",
 		"NAME", `TEXT COLLATE "C"`, "BYTES", "BYTEA", "CLUSTERED", "")
-	// Statements sent as one are one transaction.
-	_, err = raw.Exec(ctx, script+spell.Replace(strings.Join(pending, "\n"))+fmt.Sprintf(`UPDATE format SET version = %d`, len(migrations)))
-	return err
+	// After a failure, closing the connection rolls the transaction back.
+	if _, err := raw.Exec(ctx, `BEGIN;`+script+spell.Replace(strings.Join(pending, "\n"))); err != nil {
+		return err
+	}
+	c := &pgConn{ctx: ctx, raw: raw}
+	convert(c, pending)
+	c.send(`UPDATE format SET version = $1`, len(migrations))
+	c.exec(`COMMIT`)
+	return c.err
 }
 
 func (d *postgres) migrateRiver(ctx context.Context) error {

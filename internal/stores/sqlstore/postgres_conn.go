@@ -93,6 +93,8 @@ func (c *pgConn) query(sql string, args ...any) rows {
 	}
 }
 
+func (c *pgConn) failed() bool { return c.err != nil }
+
 func (c *pgConn) lock(name string) {
 	c.send(`SELECT pg_advisory_xact_lock($1)`, lockKey(name))
 }

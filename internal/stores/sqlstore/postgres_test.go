@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -129,7 +130,7 @@ func unansweredCommit(t *testing.T, url string) {
 	var armed atomic.Bool
 	s := open(t, throughCutter(t, url, &armed))
 	spend := store.Change{State: store.Running}
-	spend.Spent.InputTokens = 1
+	spend.Charges = []store.Charge{{Time: time.Now(), Usage: model.Usage{InputTokens: 1}}}
 	var w store.Writer
 	for _, write := range []func(){
 		func() { w = create(t, s, "a", step(store.Running, "w")) },

@@ -21,7 +21,8 @@ type runRow struct {
 const (
 	runFields = `id, pack, agent, owner, thread, previous, parent, root, original,
 		state, status, holder, epoch, cancel, due, seq, turns, tool_calls,
-		input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, cost_usd, created, updated, summary`
+		input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, cost_usd, estimated, unpriced,
+		created, updated, summary`
 	runColumns = `n, ` + runFields
 )
 
@@ -31,7 +32,8 @@ func scanRun(scan scan) runRow {
 	u := &r.Usage
 	scan(&r.n, &r.ID, &r.Pack, &r.Agent, &r.Owner, &r.Thread, &r.Previous, &r.Parent, &r.Root, &r.Original,
 		(*string)(&r.State), &r.Status, &r.holder, &r.epoch, &r.Cancel, &r.due, &r.Seq, &r.Turns, &r.ToolCalls,
-		&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &created, &updated, &r.Summary)
+		&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &u.Estimated, &u.Unpriced,
+		&created, &updated, &r.Summary)
 	r.Created, r.Updated = fromMicros(created), fromMicros(updated)
 	if r.State == store.Parked && r.due > 0 {
 		r.WakeAt = fromMicros(r.due)
@@ -51,10 +53,11 @@ func scanRuns(rows rows) []runRow {
 func insertRun(c conn, r *runRow) (inserted bool) {
 	u := r.Usage
 	return c.query(`INSERT INTO runs (`+runFields+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
-		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26) ON CONFLICT (id) DO NOTHING RETURNING n`,
+		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28)
+		ON CONFLICT (id) DO NOTHING RETURNING n`,
 		r.ID, r.Pack, r.Agent, r.Owner, r.Thread, r.Previous, r.Parent, r.Root, r.Original,
 		string(r.State), r.Status, r.holder, r.epoch, r.Cancel, r.due, r.Seq, r.Turns, r.ToolCalls,
-		u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD,
+		u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced,
 		r.Created.UnixMicro(), r.Updated.UnixMicro(), r.Summary).first(&r.n)
 }
 

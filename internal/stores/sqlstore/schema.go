@@ -23,6 +23,13 @@ func pendingMigrations(format int) ([]string, error) {
 	return migrations[format:], nil
 }
 
+// convert does what the SQL of the pending migrations cannot, in the same transaction and after it.
+func convert(c conn, pending []string) {
+	if from := len(migrations) - len(pending); from == 1 {
+		bookHistory(c)
+	}
+}
+
 // eventKey keeps a run's events together and in order under one integer, so that SQLite
 // needs no index for them and an append writes one page less.
 func eventKey(run, seq int64) int64 { return run*eventsPerRun + seq }

@@ -119,6 +119,7 @@ func (c *liteConn) migrate() error {
 	for _, sql := range pending {
 		c.script(spell.Replace(sql))
 	}
+	convert(c, pending)
 	c.script(fmt.Sprintf(`PRAGMA user_version = %d`, len(migrations)))
 	return err
 }

@@ -49,6 +49,8 @@ func (c *liteConn) outcome(err error) error {
 	return err
 }
 
+func (c *liteConn) failed() bool { return c.err != nil }
+
 func (c *liteConn) script(sql string) {
 	if c.err == nil {
 		c.err = c.Exec(sql)

@@ -61,6 +61,8 @@ type conn interface {
 	send(sql string, args ...any)
 	// query yields once for each row. The loop's body must not use the same conn.
 	query(sql string, args ...any) rows
+	// failed reports whether a statement has failed, so that what was read since means nothing.
+	failed() bool
 	// lock excludes other transactions that lock the same name.
 	lock(name string)
 	// ticket queues a run that the transaction makes due.
@@ -90,6 +92,9 @@ type Store struct {
 	wakers   storekit.Watchers // by run, for the runs held here
 	due      schedule
 
+	shards     int64 // rows that one line of the ledger is spread over
+	closedSums closedSums
+
 	life context.Context // ends at Close
 	end  context.CancelFunc
 	mu   sync.Mutex // orders spawn and Close
@@ -99,7 +104,7 @@ type Store struct {
 var _ store.Store = (*Store)(nil)
 
 func newStore(reapEvery, grace time.Duration) *Store {
-	s := &Store{holder: rand.Text(), due: schedule{reapEvery: reapEvery, grace: grace, offered: map[string]offer{}}}
+	s := &Store{holder: rand.Text(), shards: 1, due: schedule{reapEvery: reapEvery, grace: grace, offered: map[string]offer{}}}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -169,6 +174,26 @@ func (s *Store) write(ctx context.Context, retryFor time.Duration, op func(*tx) 
 		s.announce(t.news)
 	}
 	return err
+}
+
+// keepTrying makes a write now or, if that fails, in the background until it succeeds or the store closes.
+func (s *Store) keepTrying(op func(*tx)) {
+	try := func() error {
+		return s.write(s.life, 0, func(t *tx) error {
+			op(t)
+			return nil
+		})
+	}
+	if try() == nil {
+		return
+	}
+	s.spawn(func() {
+		for s.pause(time.Second) {
+			if try() == nil {
+				return
+			}
+		}
+	})
 }
 
 func (s *Store) announce(n news) {

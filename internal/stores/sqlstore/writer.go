@@ -16,7 +16,9 @@ type writer struct {
 	row       store.Run
 	n         int64
 	epoch     int64
-	ancestors []int64 // parent first
+	ancestors []int64  // parent first
+	lineage   []string // its own ID, and then theirs
+	payer     store.Payer
 	unwatch   func()
 	gone      bool
 
@@ -27,10 +29,20 @@ type writer struct {
 }
 
 func (w *writer) begin(c conn, r runRow) {
-	w.row, w.n, w.seq, w.status, w.updated, w.ancestors = r.Run, r.n, r.Seq, r.Status, r.Updated, nil
-	var n int64
-	for id := r.Parent; id != "" && c.query(`SELECT n, parent FROM runs WHERE id = $1`, id).first(&n, &id); {
+	w.row, w.n = r.Run, r.n
+	w.seq, w.status, w.updated = r.Seq, r.Status, r.Updated
+	w.ancestors, w.lineage = nil, []string{r.ID}
+	w.payer = store.Payer{Pack: r.Pack, User: r.Owner, Agent: r.Agent}
+	for id := r.Parent; id != ""; {
+		var n int64
+		var parent string
+		// The last agent that this reads is the top-level run's.
+		if !c.query(`SELECT n, parent, agent FROM runs WHERE id = $1`, id).first(&n, &parent, &w.payer.Agent) {
+			return
+		}
 		w.ancestors = append(w.ancestors, n)
+		w.lineage = append(w.lineage, id)
+		id = parent
 	}
 }
 
@@ -72,13 +84,14 @@ func (w *writer) Append(ctx context.Context, c store.Change) error {
 }
 
 const addUsage = `input_tokens = input_tokens + $2, cached_input_tokens = cached_input_tokens + $3,
-	cache_write_tokens = cache_write_tokens + $4, output_tokens = output_tokens + $5, cost_usd = cost_usd + $6`
+	cache_write_tokens = cache_write_tokens + $4, output_tokens = output_tokens + $5, cost_usd = cost_usd + $6,
+	estimated = estimated OR $7, unpriced = unpriced OR $8`
 
 func (w *writer) apply(t *tx, c store.Change) error {
-	u := c.Spent
-	if t.exec(`UPDATE runs SET `+addUsage+`, seq = $7, turns = $8, tool_calls = $9, updated = $10, summary = coalesce($11, summary)
-		WHERE n = $1 AND epoch = $12 AND seq = $13 AND holder <> ''`,
-		w.n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD,
+	u := storekit.Spent(c)
+	if t.exec(`UPDATE runs SET `+addUsage+`, seq = $9, turns = $10, tool_calls = $11, updated = $12, summary = coalesce($13, summary)
+		WHERE n = $1 AND epoch = $14 AND seq = $15 AND holder <> ''`,
+		w.n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced,
 		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq) == 0 {
 		return store.ErrLost
 	}
@@ -87,7 +100,7 @@ func (w *writer) apply(t *tx, c store.Change) error {
 	if u != (model.Usage{}) {
 		for _, n := range w.ancestors {
 			t.send(`UPDATE runs SET `+addUsage+` WHERE n = $1`,
-				n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD)
+				n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced)
 		}
 	}
 	if err := w.applyWaits(t, c); err != nil {
@@ -100,6 +113,11 @@ func (w *writer) apply(t *tx, c store.Change) error {
 		}
 	}
 	w.settle(t, c)
+	releaseHolds(t, c.Release...)
+	// Many runs share a line of the ledger, so its lock is taken last.
+	for _, charge := range c.Charges {
+		w.store.charge(t, w.payer, w.n, charge)
+	}
 	return nil
 }
 
@@ -170,18 +188,5 @@ func (w *writer) Abandon() {
 		return
 	}
 	w.leave()
-	s := w.store
-	release := func() error {
-		return s.write(s.life, 0, func(t *tx) error {
-			t.orphan(`n = $1 AND epoch = $2`, w.n, w.epoch)
-			return nil
-		})
-	}
-	if release() != nil {
-		s.spawn(func() {
-			for again := true; again; {
-				again = s.pause(time.Second) && release() != nil
-			}
-		})
-	}
+	w.store.keepTrying(func(t *tx) { t.orphan(`n = $1 AND epoch = $2`, w.n, w.epoch) })
 }

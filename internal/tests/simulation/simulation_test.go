@@ -121,7 +121,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		"a takeover lifts limits":  {rewrite("run.resumed", "run.resumed", `{"requested":true,"limits":{"turns":99}}`), "went past its limit"},
 		"a zombie is not fenced":   {bug{unfenced: true}, "a finished call was repeated"},
 		"a denial approves":        {bug{answer: forge}, "ran unapproved"},
-		"usage is not added up":    {bug{change: func(c *store.Change) { c.Spent.OutputTokens = 0 }}, "usage does not add up"},
+		"usage is not added up":    {bug{change: func(c *store.Change) { c.Charges = nil }}, "usage does not add up"},
 		"a child never reports":    {bug{change: func(c *store.Change) { c.Answers = nil }}, "never ended"},
 	} {
 		t.Run(name, func(t *testing.T) {
