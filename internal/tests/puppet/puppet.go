@@ -5,16 +5,13 @@ package puppet
 
 import (
 	"cmp"
-	"context"
 	_ "embed" // the chat templates
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
@@ -78,43 +75,12 @@ func write(t testing.TB, dir, name string, data []byte) (path string) {
 	return path
 }
 
-// serve starts a program and waits until a URL answers.
+// serve starts a program, which stops with the test, and waits until a URL answers.
 func serve(t testing.TB, readyURL string, env []string, program string, args ...string) {
 	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	stop, err := testenv.Serve(readyURL, env, program, args...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
-	// An interrupt lets Ollama stop the runners that it started.
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		defer log.Close()
-		err = cmd.Run()
-	}()
-	t.Cleanup(func() { stop(); <-exited })
-
-	giveUp := time.AfterFunc(time.Minute, stop)
-	defer giveUp.Stop()
-	for !answers(readyURL) {
-		select {
-		case <-exited:
-			out, _ := os.ReadFile(log.Name())
-			t.Fatalf("%s did not start: %v\n%s", program, err, out)
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-}
-
-func answers(url string) bool {
-	resp, err := (&http.Client{Timeout: 5 * time.Second}).Get(url)
-	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	return resp.StatusCode == http.StatusOK
+	t.Cleanup(stop)
 }
