@@ -2,13 +2,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"math/rand/v2"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
+
+var seed = flag.Uint64("seed", 0, "load the dice, so that the same throw always has the same outcome")
 
 type throw struct {
 	Dice string `json:"dice" jsonschema:"how many dice, and of how many sides, such as 3d20"`
@@ -25,8 +29,9 @@ func roll(_ context.Context, _ *mcp.CallToolRequest, in throw) (*mcp.CallToolRes
 	if _, err := fmt.Sscanf(in.Dice, "%dd%d", &count, &sides); err != nil || count < 1 || count > 100 || sides < 2 || sides > 1000 {
 		return nil, out, fmt.Errorf("cannot roll %q: write 1 to 100 dice of 2 to 1000 sides, such as 3d20", in.Dice)
 	}
+	random := rand.New(rand.NewPCG(cmp.Or(*seed, rand.Uint64()), 0))
 	for range count {
-		face := 1 + rand.IntN(sides)
+		face := 1 + random.IntN(sides)
 		out.Rolls, out.Total = append(out.Rolls, face), out.Total+face
 	}
 	return nil, out, nil
@@ -37,6 +42,7 @@ func secretCode(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolR
 }
 
 func main() {
+	flag.Parse()
 	harmless := &mcp.ToolAnnotations{ReadOnlyHint: true}
 	server := mcp.NewServer(&mcp.Implementation{Name: "dice", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "roll", Description: "Roll dice.", Annotations: harmless}, roll)

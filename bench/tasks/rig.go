@@ -1,0 +1,171 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
+// timeout is long, and running out of it is no result: a busy machine must not count as a miss.
+const timeout = 30 * time.Minute
+
+var peerScripts = map[string]string{"pydantic-ai": "with_pydantic_ai.py", "langgraph": "with_langgraph.py"}
+
+// rig runs one task at a time, each with fresh servers, files and store.
+type rig struct {
+	root   string // of the checkout
+	dir    string // its own
+	ollama string // a URL
+	model  string
+}
+
+func (r *rig) path(elem ...string) string { return filepath.Join(r.dir, filepath.Join(elem...)) }
+func (r *rig) pack() string               { return filepath.Join(r.root, "bench/tasks") }
+
+// build builds troupe and the examples' servers, and puts a tap in front of each server.
+func (r *rig) build(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", r.path("built")+"/",
+		"./cmd/troupe", "./examples/cookie-jar/dice", "./examples/cookie-jar/jar", "./examples/shop/orders")
+	cmd.Dir = r.root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	if err := os.MkdirAll(r.path("taps"), 0o755); err != nil {
+		return err
+	}
+	npm := filepath.Join(os.Getenv("TROUPE_TEST_NODE_MODULES"), ".bin")
+	for server, program := range map[string]string{
+		"dice":       r.path("built", "dice"),
+		"jar":        r.path("built", "jar"),
+		"orders":     r.path("built", "orders"),
+		"files":      filepath.Join(npm, "mcp-server-filesystem"),
+		"everything": filepath.Join(npm, "mcp-server-everything"),
+	} {
+		if _, err := os.Stat(program); err != nil {
+			return fmt.Errorf("%w: run .ci/install and source .ci/env", err)
+		}
+		if err := writeTap(r.path("taps"), r.path("task", "logs"), server, program); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reset clears what the last task left.
+func (r *rig) reset() error {
+	return errors.Join(
+		os.RemoveAll(r.path("task")),
+		os.MkdirAll(r.path("task", "logs"), 0o755),
+		os.CopyFS(r.path("task", "files"), os.DirFS(filepath.Join(r.pack(), "files"))),
+	)
+}
+
+// try runs a task and judges it. An error means that the attempt says nothing of the runtime.
+func (r *rig) try(ctx context.Context, runtime string, t task) (result, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := r.reset(); err != nil {
+		return result{}, err
+	}
+	res := result{attempt: attempt{runtime, t.ID}, Model: r.model}
+	var trace bytes.Buffer
+	var err error
+	if runtime == "troupe" {
+		res.outcome, err = r.runTroupe(ctx, t, &trace)
+	} else {
+		res.outcome, err = r.runPeer(ctx, peerScripts[runtime], t, &trace)
+	}
+	if err != nil {
+		return result{}, fmt.Errorf("%w\n%s", err, &trace)
+	}
+	if res.Calls, err = tappedCalls(r.path("task", "logs")); err != nil {
+		return result{}, err
+	}
+	res.Miss = t.judge(res.outcome, res.Calls, r.path("task", "files"))
+	res.Trace = trace.String()
+	return res, nil
+}
+
+// command gives a program no credentials, and turns off the peers' telemetry and checks for updates.
+func (r *rig) command(ctx context.Context, stderr io.Writer, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = r.path("task"), stderr, 10*time.Second
+	cmd.Env = []string{
+		"PATH=" + r.path("taps") + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"HOME=" + r.path("task"),
+		"OLLAMA_HOST=" + r.ollama,
+		"TROUPE_PACK=" + r.pack(),
+		"TASKS_FILES=" + r.path("task", "files"),
+		"PYDANTIC_AI_NO_VERSION_CHECK=1", "PYDANTIC_AI_NO_BANNER=1",
+		"FASTMCP_CHECK_FOR_UPDATES=off", "LANGSMITH_TRACING=false",
+	}
+	return cmd
+}
+
+// run is what troupe prints with --json.
+type run struct {
+	ID, Status, Limit string
+	Output            any
+	Error             struct{ Code, Message string }
+	Waiting           []struct{ ID string }
+	Usage             struct {
+		InputTokens  int `json:"input_tokens"`
+		OutputTokens int `json:"output_tokens"`
+	}
+}
+
+// troupe runs a command that ends with a run's result, whatever the run's status.
+func (r *rig) troupe(ctx context.Context, trace io.Writer, args ...string) (run, error) {
+	out, err := r.command(ctx, trace, r.path("built", "troupe"), append(args, "--json")...).Output()
+	var last run
+	if json.Unmarshal(out, &last) != nil || last.Status == "" {
+		return last, errors.Join(fmt.Errorf("troupe %s printed no result: %s", args[0], out), err)
+	}
+	return last, nil
+}
+
+func (r *rig) runTroupe(ctx context.Context, t task, trace io.Writer) (outcome, error) {
+	decision := []string{"approvals", "approve", "--resume"}
+	if t.Deny != "" {
+		decision = []string{"approvals", "deny", "--resume", "--note", t.Deny}
+	}
+	last, err := r.troupe(ctx, trace, "run", "--model", "ollama/"+r.model, "--agent", t.Agent, t.Input)
+	for err == nil && last.Status == "waiting" {
+		last, err = r.troupe(ctx, trace, append(decision, last.Waiting[0].ID)...)
+	}
+	switch {
+	case err != nil:
+		return outcome{}, err
+	case last.Status == "completed":
+		return outcome{Output: last.Output}, nil
+	case last.Status == "limit_reached":
+		return outcome{Failure: "the limit on " + last.Limit}, nil
+	case last.Status == "failed" && last.Error.Code != "tools_unavailable" && last.Error.Code != "model_error":
+		return outcome{Failure: last.Error.Message}, nil
+	}
+	return outcome{}, fmt.Errorf("the run ended as %s: %s", last.Status, last.Error.Message)
+}
+
+func (r *rig) runPeer(ctx context.Context, script string, t task, trace io.Writer) (outcome, error) {
+	python := os.Getenv("TROUPE_TEST_PYTHON")
+	if python == "" {
+		return outcome{}, errors.New("TROUPE_TEST_PYTHON is not set: run .ci/install and source .ci/env")
+	}
+	script = filepath.Join(r.pack(), "peers", script)
+	out, err := r.command(ctx, trace, python, script, r.model, t.Agent, t.Input, t.Deny).Output()
+	if err != nil {
+		return outcome{}, err
+	}
+	var end outcome
+	err = json.Unmarshal(out, &end)
+	return end, err
+}
