@@ -109,11 +109,3 @@ func (u Usage) Add(v Usage) Usage {
 	u.Unpriced = u.Unpriced || v.Unpriced
 	return u
 }
-
-// Price is in US dollars per million tokens. A zero CachedInput or CacheWrite means the price of Input.
-type Price struct {
-	Input       float64
-	CachedInput float64
-	CacheWrite  float64
-	Output      float64
-}

@@ -20,6 +20,15 @@ func (e *droppedError) Error() string {
 	return fmt.Sprintf("model %s is dropped: %s", e.alias, e.cause)
 }
 
+// Aliases returns the names of the pack's models, in its order.
+func (a *App) Aliases() []string {
+	var names []string
+	for _, m := range pack.InOrder(a.Pack.Models) {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
 // Models returns an alias or PROVIDER/MODEL and then its fallbacks, less those that lack a credential.
 func (a *App) Models(ref string) ([]model.Model, error) { return a.modelChain(ref, "") }
 
@@ -139,7 +148,7 @@ func (a *App) providerConfig(m *pack.Model, endpoint string) provider.Config {
 	return provider.Config{
 		Name: m.Name, Provider: m.Provider, Model: m.Model,
 		BaseURL: cmp.Or(endpoint, m.BaseURL), APIKey: key, Headers: m.Headers, Getenv: a.Pack.Getenv,
-		API: m.API, APIVersion: m.APIVersion, Price: (*model.Price)(m.Price), ContextWindow: m.ContextWindow,
+		API: m.API, APIVersion: m.APIVersion, Price: m.Price.Rates(), ContextWindow: m.ContextWindow,
 		MaxTokens: m.MaxTokens, MaxTokensField: m.MaxTokensField, Temperature: m.Temperature,
 		ReasoningEffort: m.ReasoningEffort, ExtraBody: m.ExtraBody, Replies: m.Replies,
 		MaxInFlight: m.MaxInFlight, IdleTimeout: m.IdleTimeout,

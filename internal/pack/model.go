@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/model"
 )
 
 // Model is an alias.
@@ -41,12 +42,20 @@ type Model struct {
 	UnsetKey Problems
 }
 
-// Price converts to the model package's Price.
+// Price is what a pack says that a model costs.
 type Price struct {
 	Input       float64 `json:"input" is:"nonnegative"`        // For input tokens.
 	CachedInput float64 `json:"cached_input" is:"nonnegative"` // For input tokens read from a cache.
 	CacheWrite  float64 `json:"cache_write" is:"nonnegative"`  // For input tokens written to a cache.
 	Output      float64 `json:"output" is:"nonnegative"`       // For output tokens.
+}
+
+// Rates returns the price as a model has it, or nil if there is none.
+func (p *Price) Rates() *model.Price {
+	if p == nil {
+		return nil
+	}
+	return &model.Price{Input: p.Input, CachedInput: p.CachedInput, CacheWrite: p.CacheWrite, Output: p.Output}
 }
 
 // Replies is a script.

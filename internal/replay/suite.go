@@ -102,7 +102,7 @@ func (s *Suite) price(name, fallback string) *model.Price {
 		name = cmp.Or(member, p.Teams[team].Lead)
 	}
 	if m := p.Models[cmp.Or(fallback, cmp.Or(p.Agents[name], &pack.Agent{}).Model)]; m != nil {
-		return (*model.Price)(m.Price)
+		return m.Price.Rates()
 	}
 	return nil
 }

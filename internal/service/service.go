@@ -8,6 +8,7 @@
 //	runs.go, waits.go        reading runs, and deciding what they wait for
 //	control.go, fork.go      resuming, cancelling and forking
 //	watch.go, feed.go        following a run as it goes
+//	complete.go              asking a model outside any run
 //	work.go                  which runs this process works on, and how it stops
 //	prune.go                 deleting old runs
 package service
@@ -24,6 +25,7 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -74,6 +76,9 @@ type Config struct {
 	Runner *runner.Runner
 	Store  store.Store // the one that Runner writes to
 	Agents []Agent
+	// Aliases names the pack's models, and Models returns one of them and then its fallbacks.
+	Aliases []string
+	Models  func(alias string) ([]model.Model, error)
 	// Limits replace those of the named agents, both as the defaults and as the ceilings.
 	Limits map[string]journal.Limits
 	// DataDir holds the teams' workspaces.
@@ -96,6 +101,8 @@ func ConfigOf(a *app.App) Config {
 		Runner:  a.Runner,
 		Store:   a.Store,
 		Agents:  a.Entries(),
+		Aliases: a.Aliases(),
+		Models:  a.Models,
 		DataDir: a.Options().DataDir,
 		Webhook: webhookOf(a),
 		Fault:   func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },

@@ -112,29 +112,21 @@ func Tidy(r model.Reply, price *model.Price) model.Reply {
 			p.Arguments, p.Text = nil, validText(string(written))
 		}
 	}
-	// A count below zero would win budget back, and JSON has no form for NaN.
-	r.Usage.InputTokens, r.Usage.OutputTokens = max(r.Usage.InputTokens, 0), max(r.Usage.OutputTokens, 0)
-	if usd := r.Usage.CostUSD; usd < 0 || math.IsNaN(usd) || math.IsInf(usd, 0) {
-		r.Usage.CostUSD = 0
-	}
-	if price != nil && r.Usage.CostUSD == 0 {
-		r.Usage.CostUSD = cost(r.Usage, *price)
-	}
+	r.Usage = Priced(r.Usage, price)
 	return r
 }
 
-func cost(u model.Usage, p model.Price) float64 {
-	orInput := func(rate float64) float64 {
-		if rate == 0 {
-			return p.Input
-		}
-		return rate
+// Priced returns a usage with its cost, which is the model's own figure if it gave one.
+func Priced(u model.Usage, price *model.Price) model.Usage {
+	// A count below zero would win budget back, and JSON has no form for NaN.
+	u.InputTokens, u.OutputTokens = max(u.InputTokens, 0), max(u.OutputTokens, 0)
+	if u.CostUSD < 0 || math.IsNaN(u.CostUSD) || math.IsInf(u.CostUSD, 0) {
+		u.CostUSD = 0
 	}
-	fresh := max(0, u.InputTokens-u.CachedInputTokens-u.CacheWriteTokens)
-	return (float64(fresh)*p.Input +
-		float64(u.CachedInputTokens)*orInput(p.CachedInput) +
-		float64(u.CacheWriteTokens)*orInput(p.CacheWrite) +
-		float64(u.OutputTokens)*p.Output) / 1e6
+	if price != nil && u.CostUSD == 0 {
+		u.CostUSD = price.Cost(u)
+	}
+	return u
 }
 
 var emptyObject = json.RawMessage("{}")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
-	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -67,7 +67,7 @@ func (x *execution) took(call string, measured journal.Millis) journal.Millis {
 	return given
 }
 
-// guarded keeps a fault in a model or tool from taking the process with it.
+// guarded keeps a fault in a tool set from taking the process with it.
 func guarded[T any](call func() (*T, error)) (result *T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -121,6 +121,11 @@ func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, err
 	return budgets, nil
 }
 
+// payer returns who the run's model calls are for.
+func (x *execution) payer() modelcall.Payer {
+	return modelcall.Payer{User: x.row.Owner, Agent: x.row.Agent, Run: x.row.ID}
+}
+
 func (x *execution) askModel(ask loop.AskModel) {
 	x.busy = true
 	if x.scratch[ask.Model] == nil {
@@ -128,8 +133,10 @@ func (x *execution) askModel(ask loop.AskModel) {
 	}
 	ask.Request.Scratch = x.scratch[ask.Model]
 	after := x.state.Seq
-	relay := x.relay(after)
-	ask.Request.OnDelta = relay.Write
+	call := modelcall.Call{
+		Kind: modelcall.Turn, For: x.payer(), Model: x.agent.models[ask.Model],
+		Request: ask.Request, OnDelta: x.showReply(after),
+	}
 	x.launch(func() {
 		began := time.Now()
 		ctx := x.effects
@@ -138,9 +145,8 @@ func (x *execution) askModel(ask loop.AskModel) {
 			ctx, stop = context.WithTimeoutCause(ctx, ask.Timeout, errTimeLimit)
 			defer stop()
 		}
-		reply, err := guarded(func() (*model.Reply, error) { return x.agent.models[ask.Model].Complete(ctx, ask.Request) })
+		reply, err := x.r.Calls.Attempt(ctx, call)
 		took := journal.Since(began)
-		relay.Flush()
 		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)

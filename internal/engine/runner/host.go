@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -88,13 +89,16 @@ func (c *openCall) hangUp() {
 	}
 }
 
-// Complete implements tool.Host.
+// Complete implements tool.Host. A server's sampling request gets one attempt, on the model that the run is using.
 func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	x := c.x
-	var lent model.Model
+	call := modelcall.Call{Kind: modelcall.Sampling, Request: req, ID: NewID()}
 	var limit string
 	err := c.inRun(func() error {
-		lent, limit = x.agent.models[x.state.CurrentModel(x.world.Agent)], x.state.Exhausted(&x.world)
+		call.For = x.payer()
+		call.Model = x.agent.models[x.state.CurrentModel(x.world.Agent)]
+		call.Traceparent = x.state.Started.Traceparent
+		limit = x.state.Exhausted(&x.world)
 		return nil
 	})
 	if err != nil {
@@ -104,22 +108,16 @@ func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Rep
 		return nil, fmt.Errorf("the run has reached its limit on %s", limit)
 	}
 
-	clean := *req
-	clean.Instructions = x.r.Redactor.String(req.Instructions)
-	if clean.Messages, err = redacted(x.r.Redactor, req.Messages); err != nil {
+	began := time.Now()
+	reply, err := x.r.Calls.Attempt(ctx, call)
+	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	reply, err := guarded(func() (*model.Reply, error) { return lent.Complete(ctx, &clean) })
-	if err != nil {
-		return nil, errors.New(x.r.Redactor.String(err.Error()))
+	event := &journal.ModelLent{Call: c.id, Model: call.Model.Info().Name, Reply: *reply, Duration: journal.Since(began)}
+	if n := len(req.Messages); n > 0 {
+		event.Prompt = model.TextOf(req.Messages[n-1].Parts) // the journal redacts it
 	}
-	info := lent.Info()
-	event := &journal.ModelLent{Call: c.id, Model: info.Name, Reply: loop.Tidy(*reply, info.Price), Duration: journal.Since(began)}
-	if n := len(clean.Messages); n > 0 {
-		event.Prompt = model.TextOf(clean.Messages[n-1].Parts)
-	}
-	return &event.Reply, c.inRun(func() error { return x.record(event) })
+	return reply, c.inRun(func() error { return x.record(event) })
 }
 
 // Progress implements tool.Host.

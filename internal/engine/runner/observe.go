@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -87,11 +86,11 @@ func (all *observers) replyOver(root, run string, after int64) {
 	}
 }
 
-// relay shows observers the reply that follows an event, as it arrives.
-func (x *execution) relay(after int64) *redact.Relay {
-	return x.r.Redactor.Relay(func(d model.Delta) {
+// showReply returns a function that shows observers the reply that follows an event, as it arrives.
+func (x *execution) showReply(after int64) func(model.Delta) {
+	return func(d model.Delta) {
 		x.r.observers.delta(x.row.Root, Delta{Run: x.row.ID, Text: d.Text, Thinking: d.Thinking, After: after})
-	})
+	}
 }
 
 // Follow calls visit for each event of a run with Seq above after, as any process writes

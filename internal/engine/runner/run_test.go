@@ -185,6 +185,7 @@ func TestSecretsReachNeitherJournalNorModel(t *testing.T) {
 	const secret = "hunter2-hunter2"
 	r, m := newRig(t), plays(calls("read"), says("it is "+secret))
 	r.Redactor = redact.New(secret)
+	r.Calls.Redactor = r.Redactor
 	r.specs[0].Description = "uses " + secret
 	r.handle = func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Text("key=" + secret), nil }
 	r.define(loop.Agent{Instructions: secret}, m)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -73,6 +74,9 @@ type Config struct {
 // Runner runs agents on one store. It is safe for concurrent use.
 type Runner struct {
 	Config
+	// Calls is the path that every model call takes, in a run or outside one.
+	Calls *modelcall.Path
+
 	observers observers
 	parked    stateCache
 	ahead     atomic.Int64 // of the clock, by the durations that Took has given
@@ -88,7 +92,7 @@ type Runner struct {
 
 // New returns a Runner. It starts no goroutine.
 func New(c Config) *Runner {
-	r := &Runner{Config: c, draining: make(chan struct{})}
+	r := &Runner{Config: c, Calls: &modelcall.Path{Redactor: c.Redactor}, draining: make(chan struct{})}
 	r.drained, r.endDrain = context.WithCancel(context.Background())
 	r.alive, r.halt = context.WithCancel(context.Background())
 	return r

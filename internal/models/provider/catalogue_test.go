@@ -16,7 +16,7 @@ func TestCachePricesAreReadWhicheverFieldHoldsThem(t *testing.T) {
 		{0, 0}:    {Input: 4, Output: 20},
 	} {
 		got := priceOf(catwalk.Model{CostPer1MIn: 4, CostPer1MOut: 20, CostPer1MInCached: cached[0], CostPer1MOutCached: cached[1]})
-		if *got != want {
+		if got.At(0) != want.At(0) {
 			t.Errorf("%v: got %+v, want %+v", cached, *got, want)
 		}
 	}

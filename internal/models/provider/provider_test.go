@@ -82,7 +82,7 @@ func TestOfflineModelsAreFreeAndWell(t *testing.T) {
 		t.Error(err)
 	}
 	for _, m := range []model.Model{fixed, sampling} {
-		equal(t, *m.Info().Price, model.Price{})
+		equal(t, m.Info().Price.At(0), model.Tier{})
 		equal(t, provider.Check(t.Context(), m), nil)
 	}
 }

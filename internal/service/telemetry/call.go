@@ -3,27 +3,20 @@ package telemetry
 import (
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 )
 
-// Call is an attempt at a reply outside any run, which has just ended. It holds no secret.
-type Call struct {
-	ID          string // of the request, which its attempts share
-	Traceparent string
-	Model       model.Info
-	Took        journal.Millis
+// Call is an attempt at a reply that has just ended.
+type Call = modelcall.Report
 
-	Reply   *model.Reply // nil if it failed
-	Fault   model.Fault
-	Message string
-}
+// Cancelled is the fault of a call whose client hung up.
+const Cancelled = modelcall.Cancelled
 
-// Cancelled is the fault of a call whose client hung up. It is not the model's failure.
-const Cancelled model.Fault = "cancelled"
-
-// Count counts a call as it would a run's.
+// Count counts a call that no journal tells of, as it would a run's.
 func (m *Metrics) Count(c Call) {
+	if c.Journaled() {
+		return
+	}
 	if c.Reply != nil {
 		m.turn(m.label("model", c.Model.Name), c.Reply.Usage, c.Took)
 	} else if c.Fault != Cancelled {
@@ -31,8 +24,11 @@ func (m *Metrics) Count(c Call) {
 	}
 }
 
-// Trace sends a call's span.
+// Trace sends the span of a call that no journal tells of.
 func (t *Tracer) Trace(c Call) {
+	if c.Journaled() {
+		return
+	}
 	name := c.ID + " " + c.Model.Name
 	above := t.above(name, c.Traceparent)
 	if !above.sampled {

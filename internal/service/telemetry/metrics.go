@@ -42,6 +42,7 @@ func NewMetrics(r *runner.Runner) *Metrics {
 	metrics.ExposeMetadata(true)
 	m := &Metrics{runner: r, set: metrics.NewSet(), seen: map[string]map[string]bool{}}
 	r.Observe("", runner.Observer{Event: m.count})
+	r.Calls.Observe(m.Count)
 	return m
 }
 

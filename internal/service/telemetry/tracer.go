@@ -47,6 +47,7 @@ func (t *Tracer) Close() { t.close() }
 
 // Watch traces what r does. overMCP reports whether a tool belongs to an MCP server.
 func (t *Tracer) Watch(r *runner.Runner, overMCP func(tool string) bool) {
+	r.Calls.Observe(t.Trace)
 	r.Observe("", runner.Observer{Event: func(e journal.Event) {
 		if !endsSpan(e.Body) {
 			return

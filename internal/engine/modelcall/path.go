@@ -1,0 +1,177 @@
+// Package modelcall is the one path to a model. A run's turn, a server's sampling request, the
+// gateway and `troupe mcp --llm` all call [Path.Attempt], and nothing else calls Model.Complete.
+//
+//	path.go      one attempt: redact, call, price, report
+//	redact.go    what is redacted in a request, a reply and an error
+//	ask.go       fallbacks for a caller that has no run, and so no loop
+//	controls.go  holding a reply to the controls that its request had
+package modelcall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/model"
+)
+
+// Kind says who asks.
+type Kind int
+
+// The kinds of call.
+const (
+	// Direct is a call outside any run.
+	Direct Kind = iota
+	// Sampling is a server's request during a tool call. The run's journal keeps it if it succeeds.
+	Sampling
+	// Turn is a run's own call. Its request comes from the journal and its outcome goes there, and
+	// the journal redacts both, so the path redacts only the stream.
+	Turn
+)
+
+// Payer is who a call is for. Agent and Run are empty in a Direct call.
+type Payer struct {
+	User  string
+	Agent string
+	Run   string
+}
+
+// Call asks a model for one attempt at a reply.
+type Call struct {
+	Kind  Kind
+	For   Payer
+	Model model.Model
+	// Request is not changed, and its OnDelta is not used.
+	Request *model.Request
+	// OnDelta, if set, hears the reply as it arrives, without secrets. A delta may be empty.
+	OnDelta func(model.Delta)
+
+	// ID and Traceparent place the span of a call that no journal tells of.
+	ID          string
+	Traceparent string
+}
+
+// Report tells of an attempt that has just ended. Unless it is of a Turn, it holds no secret.
+type Report struct {
+	Kind        Kind
+	For         Payer
+	ID          string // of the request, which its attempts share
+	Traceparent string
+	Model       model.Info
+	Took        journal.Millis
+
+	Reply   *model.Reply // nil if it failed
+	Fault   model.Fault
+	Message string
+}
+
+// Cancelled is the fault of an attempt that its caller gave up. It is not the model's failure.
+const Cancelled model.Fault = "cancelled"
+
+// Journaled reports whether an event will tell of the attempt. Whoever counts events must then skip the report.
+func (r Report) Journaled() bool { return r.Kind == Turn || r.Kind == Sampling && r.Reply != nil }
+
+// Path makes model calls. It is safe for concurrent use.
+type Path struct {
+	Redactor *redact.Redactor
+
+	mu        sync.RWMutex
+	observers []func(Report) // never changed in place
+}
+
+// Observe has hear told of every attempt from now on, on the attempt's goroutine.
+func (p *Path) Observe(hear func(Report)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.observers = append(slices.Clip(p.observers), hear)
+}
+
+// Attempt calls a model once, and returns its reply priced. It neither retries nor falls back.
+func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
+	info := c.Model.Info()
+	req := *c.Request
+	if c.Kind != Turn {
+		req = p.redactRequest(req)
+	}
+
+	began := time.Now()
+	reply, err := p.stream(ctx, c, &req)
+	report := Report{
+		Kind: c.Kind, For: c.For, ID: c.ID, Traceparent: c.Traceparent,
+		Model: info, Took: journal.Since(began),
+	}
+
+	switch {
+	case err == nil && c.Kind == Turn:
+		reply = new(*reply) // a Model may return one reply twice
+		reply.Usage = loop.Priced(reply.Usage, info.Price)
+	case err == nil:
+		reply = p.redactReply(loop.Tidy(*reply, info.Price))
+	case c.Kind != Turn:
+		err = p.redactError(err)
+	}
+
+	report.Reply = reply
+	if err != nil {
+		report.Fault, report.Message = faultOf(ctx, err), err.Error()
+	}
+	p.report(report)
+	return reply, err
+}
+
+// stream calls the model, and relays what it writes.
+func (p *Path) stream(ctx context.Context, c Call, req *model.Request) (*model.Reply, error) {
+	req.OnDelta = nil
+	if c.OnDelta == nil {
+		return complete(ctx, c.Model, req)
+	}
+	relay := p.Redactor.Relay(c.OnDelta)
+	req.OnDelta = relay.Write
+	reply, err := complete(ctx, c.Model, req)
+	if err == nil { // what a broken reply has left unsent may be the start of a secret
+		relay.Flush()
+	}
+	return reply, err
+}
+
+// complete returns a reply or an error, never both. A fault in the model does not take the process with it.
+func complete(ctx context.Context, m model.Model, req *model.Request) (reply *model.Reply, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			reply, err = nil, fmt.Errorf("panic: %v", p)
+		}
+	}()
+	reply, err = m.Complete(ctx, req)
+	switch {
+	case err != nil:
+		return nil, err
+	case reply == nil:
+		return nil, errors.New("it returned neither a result nor an error")
+	}
+	return reply, nil
+}
+
+func faultOf(ctx context.Context, err error) model.Fault {
+	if ctx.Err() != nil {
+		return Cancelled
+	}
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		return known.Fault
+	}
+	return model.Permanent
+}
+
+func (p *Path) report(r Report) {
+	p.mu.RLock()
+	observers := p.observers
+	p.mu.RUnlock()
+	for _, hear := range observers {
+		hear(r)
+	}
+}

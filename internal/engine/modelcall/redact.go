@@ -1,0 +1,94 @@
+package modelcall
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/model"
+)
+
+// redactRequest returns a copy of a request without secrets.
+func (p *Path) redactRequest(req model.Request) model.Request {
+	req.Instructions = p.Redactor.String(req.Instructions)
+	req.Output = p.redactJSON(req.Output)
+
+	req.Messages = slices.Clone(req.Messages)
+	for i, original := range req.Messages {
+		m := *original
+		m.Parts = p.redactParts(m.Parts)
+		m.CallID = p.Redactor.String(m.CallID)
+		m.Tool = p.Redactor.String(m.Tool)
+		req.Messages[i] = &m
+	}
+
+	req.Tools = slices.Clone(req.Tools)
+	for i := range req.Tools {
+		t := &req.Tools[i]
+		t.Name = p.Redactor.String(t.Name)
+		t.Description = p.Redactor.String(t.Description)
+		t.Input = p.redactJSON(t.Input)
+	}
+
+	if req.Controls != nil {
+		req.Controls = p.redactControls(*req.Controls)
+	}
+	return req
+}
+
+func (p *Path) redactControls(c model.Controls) *model.Controls {
+	c.Stop = p.redactStrings(c.Stop)
+	if c.Format != nil {
+		f := *c.Format
+		f.Name = p.Redactor.String(f.Name)
+		f.Description = p.Redactor.String(f.Description)
+		f.Schema = p.redactJSON(f.Schema)
+		c.Format = &f
+	}
+	return &c
+}
+
+func (p *Path) redactReply(reply model.Reply) *model.Reply {
+	reply.Parts = p.redactParts(reply.Parts)
+	reply.Warnings = p.redactStrings(reply.Warnings)
+	return &reply
+}
+
+// redactError keeps what a *model.Error says of the remedy. It wraps nothing, since a cause may hold a secret.
+func (p *Path) redactError(err error) *model.Error {
+	clean := model.Error{Fault: model.Permanent}
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		clean = *known
+	}
+	clean.Message = p.Redactor.String(err.Error())
+	return &clean
+}
+
+func (p *Path) redactParts(parts []model.Part) []model.Part {
+	parts = slices.Clone(parts)
+	for i := range parts {
+		part := &parts[i]
+		part.Text = p.Redactor.String(part.Text)
+		part.ID = p.Redactor.String(part.ID)
+		part.Name = p.Redactor.String(part.Name)
+		part.Arguments = p.redactJSON(part.Arguments)
+		part.Opaque = p.redactJSON(part.Opaque)
+		if part.Data != nil { // an attachment may be a text file
+			part.Data = []byte(p.Redactor.String(string(part.Data)))
+		}
+	}
+	return parts
+}
+
+func (p *Path) redactStrings(texts []string) []string {
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		texts[i] = p.Redactor.String(text)
+	}
+	return texts
+}
+
+func (p *Path) redactJSON(data json.RawMessage) json.RawMessage {
+	data, _ = p.Redactor.JSON(data)
+	return data
+}

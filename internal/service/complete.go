@@ -1,0 +1,34 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe/troupe/internal/engine/modelcall"
+	"github.com/troupe/troupe/model"
+)
+
+// What Complete takes and returns.
+type (
+	// Question asks a model for one reply, outside any run.
+	Question = modelcall.Question
+	// Answer is the reply to a Question, and the model that wrote it.
+	Answer = modelcall.Answer
+	// ModelFailures is the error of a Question that no model answered.
+	ModelFailures = modelcall.Failures
+)
+
+// Aliases returns the names of the pack's models.
+func (s *Service) Aliases() []string { return slices.Clone(s.config.Aliases) }
+
+// Complete asks an alias, and then its fallbacks, for one reply. Any user may. The front end chooses
+// which aliases it offers. Secrets are removed both ways, and each attempt is priced and reported.
+func (s *Service) Complete(ctx context.Context, user User, alias string, q Question) (*Answer, error) {
+	models, err := s.config.Models(alias)
+	if err != nil {
+		// The pack is at fault, as when it lacks a key. The request is not.
+		unusable := &model.Error{Fault: model.Permanent, Message: s.Redact(err.Error())}
+		return nil, ModelFailures{{Model: alias, Error: unusable}}
+	}
+	return s.runner.Calls.Ask(ctx, user.Name, models, q)
+}
