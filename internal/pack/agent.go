@@ -182,8 +182,8 @@ func (l *loader) schema(n *node) json.RawMessage {
 	if _, err := contract.Compile(schema); err != nil {
 		l.problems.Add(n.Position, "this is not a usable JSON Schema: %v", err)
 	}
-	for _, slip := range contract.Slips(schema) {
-		l.Warnings.Add(n.Position, "%s", slip)
+	for _, warning := range contract.Warnings(schema) {
+		l.Warnings.Add(n.Position, "%s", warning)
 	}
 	return schema
 }

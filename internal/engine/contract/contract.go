@@ -1,48 +1,59 @@
-// Package contract checks JSON values against a JSON Schema.
+// Package contract checks JSON values against JSON Schemas: an agent's input and answer against
+// its contract, and a call's arguments against the schema of its tool.
+//
+// The validator is a library. This package puts each schema into the one dialect that the
+// validator is given (normalize.go), bounds its work (cost.go), and words its errors (explain.go).
 package contract
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"math"
-	"math/big"
-	"strconv"
 
-	"github.com/google/jsonschema-go/jsonschema"
-)
-
-const (
-	maxSchemaBytes = 1 << 20
-	maxDepth       = 128 // of a schema or a value
+	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
 // Contract is a compiled schema. It is safe for concurrent use.
 type Contract struct {
-	schema   json.RawMessage
-	resolved *jsonschema.Resolved
+	source    json.RawMessage
+	root      *jsonschema.Schema
+	recursive bool
 }
 
-// Compile reads a JSON Schema of draft 7 or 2020-12. It never fetches a $ref.
+// Compile reads a JSON Schema of any draft from 4 to 2020-12, and refuses one that it cannot
+// enforce whole. It never fetches a $ref.
 func Compile(schema json.RawMessage) (*Contract, error) {
-	if len(schema) > maxSchemaBytes {
-		return nil, fmt.Errorf("the schema is larger than the limit of %d bytes", maxSchemaBytes)
-	}
-	document, err := parse(schema, func(n json.Number) any { return n })
-	if err != nil {
-		return nil, fmt.Errorf("the schema is %w", err)
-	}
-	root, err := prepare(document)
+	n, err := normalize(schema, strict)
 	if err != nil {
 		return nil, err
 	}
-	resolved, err := root.Resolve(nil)
+	if len(n.problems) > 0 {
+		return nil, n.problems[0]
+	}
+	return n.compile(schema)
+}
+
+func (n *normalizer) compile(source json.RawMessage) (*Contract, error) {
+	const location = "mem:///schema"
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(nil) // the default reads files
+	compiler.UseRegexpEngine(n.pattern)
+	compiler.AssertFormat()
+	if n.mode == lenient {
+		compiler.RegisterFormat(localDateTime)
+	}
+	if err := compiler.AddResource(location, n.result); err != nil {
+		return nil, err
+	}
+	root, err := compiler.Compile(location)
 	if err != nil {
 		return nil, err
 	}
-	return &Contract{schema: bytes.Clone(schema), resolved: resolved}, nil
+	if err := boundReferences(root, n); err != nil {
+		return nil, err
+	}
+	return &Contract{source: bytes.Clone(source), root: root, recursive: n.recursive}, nil
 }
 
 // Schema returns the schema as it was given, or nil for a nil Contract.
@@ -50,78 +61,26 @@ func (c *Contract) Schema() json.RawMessage {
 	if c == nil {
 		return nil
 	}
-	return c.schema
+	return c.source
 }
 
 // Check says where and how a value breaks the contract, or returns nil.
 func (c *Contract) Check(value json.RawMessage) error {
-	v, err := parse(value, exact)
+	decoded, err := decode(value)
 	if err != nil {
 		return err
 	}
-	if err := c.resolved.Validate(v); err != nil {
-		return errors.New(explain(err))
+	return c.validate(decoded, len(value))
+}
+
+// validate checks a decoded value, whose JSON has the given size.
+func (c *Contract) validate(value any, size int) (err error) {
+	defer catchPatternFailure(&err)
+	if c.recursive && !affordable(c.root, value, size) {
+		return errors.New("it is nested too deeply to check against this schema; make it flatter")
+	}
+	if err := c.root.Validate(value); err != nil {
+		return explain(err, value)
 	}
 	return nil
-}
-
-// parse decodes one JSON value, and passes its numbers through number.
-func parse(data []byte, number func(json.Number) any) (any, error) {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.UseNumber()
-	var v any
-	if err := dec.Decode(&v); errors.Is(err, io.EOF) {
-		return nil, errors.New("not JSON: it is empty")
-	} else if err != nil {
-		return nil, fmt.Errorf("not JSON: %w", err)
-	}
-	if _, err := dec.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("not JSON: text follows the value")
-	}
-	return mapNumbers(v, number, 0)
-}
-
-func mapNumbers(v any, number func(json.Number) any, depth int) (_ any, err error) {
-	if depth > maxDepth {
-		return nil, fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
-	}
-	switch v := v.(type) {
-	case json.Number:
-		return number(v), nil
-	case []any:
-		for i := 0; i < len(v) && err == nil; i++ {
-			v[i], err = mapNumbers(v[i], number, depth+1)
-		}
-	case map[string]any:
-		for key := range v {
-			if v[key], err = mapNumbers(v[key], number, depth+1); err != nil {
-				break
-			}
-		}
-	}
-	return v, err
-}
-
-// exact keeps every 64-bit integer as it is, where a float would round it.
-func exact(n json.Number) any {
-	if i, err := n.Int64(); err == nil {
-		return i
-	}
-	if u, err := strconv.ParseUint(n.String(), 10, 64); err == nil {
-		return u
-	}
-	f, _ := n.Float64() // out of range, it is an infinity
-	return max(-math.MaxFloat64, min(f, math.MaxFloat64))
-}
-
-func decimal(fraction string) string {
-	r, ok := new(big.Rat).SetString(fraction)
-	if !ok {
-		return fraction
-	}
-	if r.IsInt() {
-		return r.Num().String()
-	}
-	f, _ := r.Float64()
-	return strconv.FormatFloat(f, 'f', -1, 64)
 }

@@ -13,44 +13,29 @@ import (
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
-const keywords = `type properties required additionalProperties items enum const description title default examples
-	minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern format
-	minItems maxItems uniqueItems prefixItems additionalItems unevaluatedItems contains minContains maxContains
-	minProperties maxProperties patternProperties propertyNames unevaluatedProperties
-	dependencies dependentRequired dependentSchemas allOf anyOf oneOf not if then else definitions
-	contentEncoding contentMediaType contentSchema deprecated readOnly writeOnly
-	$ref $defs $schema $id $anchor $comment $dynamicAnchor $vocabulary`
+const maxWarnings = 20
 
-const maxSlips = 20 // that are worth telling of
-
-// Slips describes what JSON Schema allows, but checks less than its author will think: fields
-// without a type, and keys that are no keywords. A key that starts with x- is taken to be meant.
-func Slips(schema json.RawMessage) (found []string) {
-	document, err := parse(schema, exact)
-	g := &graph{nodes: map[string]*node{}, named: map[string]string{}}
-	if err != nil || g.add(document, "#", "#") != nil {
+// Warnings describes keys in a schema that are no keywords, and so check less than their author
+// will think. A key that starts with x- is taken to be meant.
+func Warnings(schema json.RawMessage) []string {
+	n, err := normalize(schema, strict)
+	if err != nil {
 		return nil
 	}
-	has := func(keys ...string) bool {
-		return slices.ContainsFunc(keys, func(key string) bool { return g.nodes["#"].keywords[key] != nil })
+	slices.Sort(n.warnings)
+	return slices.Compact(n.warnings)
+}
+
+func (n *normalizer) warnOfKeyword(key, pointer string) {
+	if n.mode == lenient || strings.HasPrefix(key, "x-") || len(n.warnings) == maxWarnings {
+		return
 	}
-	if has("properties", "required") && !has("type", "$ref", "allOf", "anyOf", "oneOf") {
-		found = append(found, "any text meets this schema; add type: object")
+	hint := "a field goes under properties"
+	if near, ok := suggest.Nearest(key, slices.Sorted(maps.Keys(keywordSyntax))); ok {
+		hint = fmt.Sprintf("did you mean %q?", near)
 	}
-	known := strings.Fields(keywords)
-	for _, at := range slices.Sorted(maps.Keys(g.nodes)) {
-		for _, key := range slices.Sorted(maps.Keys(g.nodes[at].keywords)) {
-			if slices.Contains(known, key) || strings.HasPrefix(key, "x-") || len(found) == maxSlips {
-				continue
-			}
-			hint := "; a field goes under properties"
-			if near, ok := suggest.Nearest(key, known); ok {
-				hint = fmt.Sprintf("; did you mean %q?", near)
-			}
-			found = append(found, fmt.Sprintf("%s: %q is no keyword of JSON Schema, and checks nothing%s", at, key, hint))
-		}
-	}
-	return found
+	warning := fmt.Sprintf("%s: %q is no keyword of JSON Schema, and checks nothing; %s", pointer, key, hint)
+	n.warnings = append(n.warnings, warning)
 }
 
 // Fields is the sorted names of an object's fields. It is nil if they are not known.

@@ -5,14 +5,14 @@ import (
 	"testing"
 )
 
-func TestSlipsFindsWhatChecksNothing(t *testing.T) {
+func TestWarningsFindWhatChecksNothing(t *testing.T) {
 	for schema, want := range map[string]string{
 		`{"answer": "string"}`: `#: "answer" is no keyword of JSON Schema, and checks nothing; a field goes under properties`,
-		`{"required": ["a"]}`:  "any text meets this schema; add type: object",
+		`{"required": ["a"]}`:  "",
 		`{"type": "object", "properties": {"a": {"max_length": 1}}}`:                      `#/properties/a: "max_length" is no keyword of JSON Schema, and checks nothing; did you mean "maxLength"?`,
 		`{"x-note": 1, "type": "object", "properties": {"odd": {"const": {"odder": 1}}}}`: "",
 	} {
-		if got := strings.Join(Slips([]byte(schema)), "\n"); got != want {
+		if got := strings.Join(Warnings([]byte(schema)), "\n"); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", schema, got, want)
 		}
 	}
