@@ -2,13 +2,15 @@ package troupe
 
 import (
 	"encoding/json"
-	"path"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/model"
@@ -28,18 +30,24 @@ type Agent struct {
 	// Tools is what the agent may call. See [tool.Func], [tool.Join] and [Connect].
 	Tools tool.Set
 	// Approve says which calls wait for a person. The first rule that applies decides.
-	// A destructive tool that no rule names waits too.
+	// A tool that is destructive, or has no annotations, waits too, unless a rule names it in full.
+	// A rule of Approve or Deny that guards nothing makes Run fail with ErrInvalid.
 	Approve []Rule
-	Limits  Limits
+	// Allow says which calls run that would wait by default. It overrules no rule of Approve.
+	Allow []Rule
+	// Deny says which calls are refused, whoever approves.
+	Deny []Rule
+
+	Limits Limits
 
 	// Input and Output are JSON Schemas that the input and the answer must meet.
 	Input, Output json.RawMessage
 }
 
-// Rule makes calls wait for an approval.
+// Rule picks out calls, for Approve, Allow or Deny. Only Approve takes By and Timeout.
 type Rule struct {
 	Tool    string        // a glob, or "writes" for every tool that is not read-only
-	When    string        // an expr-lang expression over args; empty always holds
+	When    string        // an expr-lang expression over args, tool, user and input; empty always holds
 	By      string        // the role that must decide
 	Timeout time.Duration // after which the call is denied; zero is never
 }
@@ -63,28 +71,43 @@ func (l Limits) internal() (journal.Limits, error) {
 	return app.Limits(pack.Limits(l)), nil
 }
 
-func (a Agent) build(warn func(string)) (*runner.Agent, error) {
+func (a Agent) build() (*runner.Agent, error) {
 	models := append([]model.Model{a.Model}, a.Fallback...)
 	if slices.Contains(models, nil) {
 		return nil, runner.Invalid("agent %s has a nil model", a.Name)
 	}
-	var rules []pack.Rule
-	for _, r := range a.Approve {
-		if _, err := path.Match(r.Tool, ""); r.Tool == "" || err != nil || r.Timeout < 0 {
-			return nil, runner.Invalid(`agent %s has the rule %+v: Tool is a glob or "writes", and Timeout is zero or more`, a.Name, r)
-		}
-		rules = append(rules, pack.Rule{Tool: r.Tool, When: r.When, By: r.By, Timeout: r.Timeout})
-	}
-	if warn != nil && a.Tools != nil {
-		a.Tools = app.WarnOfRules(a.Tools, rules, func(slip string) { warn("a rule of agent " + a.Name + ": " + slip) })
+	approve, approveErr := packRules(a.Approve, true)
+	allow, allowErr := packRules(a.Allow, false)
+	deny, denyErr := packRules(a.Deny, false)
+	if err := errors.Join(approveErr, allowErr, denyErr); err != nil {
+		return nil, runner.Invalid("agent %s has %v", a.Name, err)
 	}
 	limits, err := a.Limits.internal()
 	if err != nil {
 		return nil, err
 	}
-	policy := loop.Agent{Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: limits, Allow: []string{"*"}}
-	if err := app.Compile(&policy, rules, a.Input, a.Output); err != nil {
+	definition := loop.Agent{
+		Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: limits,
+		ToolGlobs: []string{"*"},
+	}
+	err = errors.Join(
+		app.CompileRules(&definition, approve, allow, deny),
+		app.CompileContracts(&definition, a.Input, a.Output))
+	if err != nil {
 		return nil, err
 	}
-	return runner.NewAgent(policy, a.Tools, models...)
+	return runner.NewAgent(definition, a.Tools, models...)
+}
+
+func packRules(rules []Rule, asks bool) (converted pack.Rules, err error) {
+	for _, r := range rules {
+		if r.Tool == "" || !policy.ValidGlob(r.Tool) || r.Timeout < 0 {
+			return nil, fmt.Errorf(`the rule %+v: Tool is a glob or "writes", and Timeout is zero or more`, r)
+		}
+		if !asks && (r.By != "" || r.Timeout != 0) {
+			return nil, fmt.Errorf("the rule %+v: only Approve takes By and Timeout", r)
+		}
+		converted = append(converted, pack.Rule{Tool: r.Tool, When: r.When, By: r.By, Timeout: r.Timeout})
+	}
+	return converted, nil
 }

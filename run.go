@@ -86,6 +86,9 @@ type Decision struct {
 	By      string // journaled; checking that they hold the wait's Role is up to the caller
 	Note    string
 	Content json.RawMessage // meets the wait's Schema, or is one of its Options as a JSON string
+	// Arguments, with Approve, replaces all the arguments of the call that waits.
+	// The tool's schema and the agent's rules judge the call again, and the model is told.
+	Arguments json.RawMessage
 }
 
 // Decide records a decision, after which Resume carries the run on.
@@ -95,7 +98,7 @@ func (rt *Runtime) Decide(ctx context.Context, waitID string, d Decision) error 
 	if w, err := rt.runner.FindWait(ctx, waitID); err == nil && w.ID != waitID {
 		return runner.Invalid("%q is not the whole ID of a wait", waitID)
 	}
-	_, err := rt.runner.Decide(ctx, waitID, runner.User{Name: d.By, Admin: true}, runner.Decision{Approve: d.Approve, Note: d.Note, Content: d.Content})
+	_, err := rt.runner.Decide(ctx, waitID, runner.User{Name: d.By, Admin: true}, runner.Decision{Approve: d.Approve, Note: d.Note, Content: d.Content, Arguments: d.Arguments})
 	return err
 }
 

@@ -62,7 +62,7 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 			agent.Model, agent.Fallback = opts.Model, nil
 		}
 		var err error
-		if built[agent.Name], err = agent.build(opts.Warn); err != nil {
+		if built[agent.Name], err = agent.build(); err != nil {
 			return nil, err
 		}
 		rt.entries = append(rt.entries, app.Entry{Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -92,15 +93,49 @@ func TestAHostAnswersOnStdioUntilItsClientLeaves(t *testing.T) {
 	}
 }
 
-func TestARuleInCodeThatGuardsNothingGivesAWarning(t *testing.T) {
-	var warned string
+func TestARuleInCodeThatGuardsNothingStopsTheRun(t *testing.T) {
 	refund := tool.Func(tool.Spec{Name: "refund"}, func(context.Context, struct{}) (string, error) { return "done", nil })
-	runtime := must(troupe.New(troupe.Options{Warn: func(message string) { warned = message }},
+	runtime := must(troupe.New(troupe.Options{},
 		troupe.Agent{Model: calling{"refund", "{}"}, Tools: refund, Approve: []troupe.Rule{{Tool: "refnud"}}}))
 	defer runtime.Close()
-	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
-	if !strings.Contains(warned, `did you mean "refund"?`) {
-		t.Errorf("the warning is %q", warned)
+	_, err := runtime.Run(t.Context(), troupe.Input{Text: "go"})
+	if !errors.Is(err, troupe.ErrInvalid) || !strings.Contains(err.Error(), `did you mean "refund"?`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRulesInCodeAllowDenyAndJudgeAnEdit(t *testing.T) {
+	type order struct {
+		Amount int `json:"amount"`
+	}
+	var refunded []int
+	refund := tool.Func(tool.Spec{Name: "refund", Destructive: true}, func(_ context.Context, o order) (string, error) {
+		refunded = append(refunded, o.Amount)
+		return "done", nil
+	})
+	// run has the model ask for an amount, and a person change it to another if they are asked.
+	run := func(asked, edited string) {
+		runtime := must(troupe.New(troupe.Options{}, troupe.Agent{
+			Model: calling{"refund", `{"amount":` + asked + `}`}, Tools: refund,
+			Allow: []troupe.Rule{{Tool: "refund", When: "args.amount <= 10"}},
+			Deny:  []troupe.Rule{{Tool: "refund", When: "args.amount > 1000"}},
+		}))
+		defer runtime.Close()
+		result := must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
+		for _, wait := range result.Waiting {
+			edit := troupe.Decision{Approve: true, Arguments: []byte(`{"amount":` + edited + `}`)}
+			if err := runtime.Decide(t.Context(), wait.ID, edit); err != nil {
+				t.Fatal(err)
+			}
+			must(runtime.Resume(t.Context(), result.ID, troupe.Limits{}))
+		}
+	}
+	run("5", "6")
+	run("250", "120")
+	run("250", "5000")
+	run("5000", "7")
+	if !slices.Equal(refunded, []int{5, 120}) {
+		t.Errorf("refunded %v", refunded)
 	}
 }
 

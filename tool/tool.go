@@ -42,7 +42,9 @@ type Spec struct {
 	ReadOnly    bool `json:"read_only,omitempty"`   // may run beside other reads, and be repeated
 	Idempotent  bool `json:"idempotent,omitempty"`  // may be repeated when its outcome is unknown
 	Destructive bool `json:"destructive,omitempty"` // needs an approval unless the agent says otherwise
-	Unmarked    bool `json:"unmarked,omitempty"`    // its server said nothing about its effects
+	// Unmarked says that its server left open whether it is destructive. If the server gave no annotations at
+	// all, Destructive is false, and the tool needs an approval unless the agent names it in full.
+	Unmarked bool `json:"unmarked,omitempty"`
 }
 
 // Call is one request to run a tool.

@@ -2,16 +2,15 @@ package app
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/text/suggest"
@@ -91,7 +90,8 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		if err != nil {
 			return nil, err
 		}
-		agent, err := runner.NewAgent(p.policy, tools, models...)
+		p.definition.Unlisted = a.unlisted(p, a.serverStates)
+		agent, err := runner.NewAgent(p.definition, tools, models...)
 		if err == nil {
 			agent.Down = a.down
 		}
@@ -111,10 +111,12 @@ func override[T any](with func(string, func() (T, error)) (T, error), name strin
 
 // plan is an agent whose models and tools are not built yet.
 type plan struct {
-	entry  *pack.Entry
-	policy loop.Agent
-	models func() ([]model.Model, error)
-	tools  func() (tool.Set, error)
+	entry      *pack.Entry
+	agent      *pack.Agent // nil for a team's steps
+	definition loop.Agent
+	shared     []string // the tools that its team gives every member
+	models     func() ([]model.Model, error)
+	tools      func() (tool.Set, error)
 }
 
 func (a *App) plan(name string) (*plan, error) {
@@ -132,49 +134,46 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 	if agent.Unset != nil {
 		return nil, agent.Unset
 	}
-	policy := loop.Agent{
-		Name: agent.Name, Digest: a.Pack.Digest, Instructions: agent.Instructions,
-		Temperature: agent.Temperature, Limits: Limits(agent.Limits),
-		Allow: a.allowed(agent), ReadOnly: agent.ReadOnly, NeverAsk: agent.Approve.None,
-		ResultBytes: agent.Context.ResultBytes, SearchToolsOver: agent.Context.SearchToolsOver,
-		NoCompaction: agent.Context.Compact != nil && !*agent.Context.Compact,
+	definition := loop.Agent{
+		Name:         agent.Name,
+		Digest:       a.Pack.Digest,
+		Instructions: agent.Instructions,
+		Temperature:  agent.Temperature,
+		Limits:       Limits(agent.Limits),
+
+		ToolGlobs: a.toolGlobs(agent),
+		ReadOnly:  agent.ReadOnly,
+		NeverAsk:  agent.Approve.None,
+
+		ResultBytes:     agent.Context.ResultBytes,
+		SearchToolsOver: agent.Context.SearchToolsOver,
+		NoCompaction:    agent.Context.Compact != nil && !*agent.Context.Compact,
 	}
-	if err := Compile(&policy, agent.Approve.Rules, agent.Input, agent.Output); err != nil {
+	err := errors.Join(
+		CompileRules(&definition, agent.Approve.Rules, agent.Allow, agent.Deny),
+		CompileContracts(&definition, agent.Input, agent.Output))
+	if err != nil {
 		return nil, err
 	}
 	return &plan{
-		entry: &agent.Entry, policy: policy,
+		entry: &agent.Entry, agent: agent, definition: definition,
 		models: func() ([]model.Model, error) { return a.agentModels(agent) },
 		tools: func() (tool.Set, error) {
-			set, err := a.Tools(a.allowed(agent)...)
-			return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfSlips(agent, available) }}, err
+			set, err := a.Tools(a.toolGlobs(agent)...)
+			return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }}, err
 		},
 	}, nil
 }
 
-func (a *App) allowed(agent *pack.Agent) (patterns []string) {
+// toolGlobs returns an agent's tools, and all those of --mcp-config.
+func (a *App) toolGlobs(agent *pack.Agent) (patterns []string) {
 	for _, pattern := range agent.Tools {
 		patterns = append(patterns, pattern.Value)
 	}
 	for _, server := range a.added {
-		patterns = append(patterns, server+"__*")
+		patterns = append(patterns, policy.Join(server, "*"))
 	}
 	return patterns
-}
-
-// lintedTools shows its first listing to lint, so that a mistyped tool is not just silently absent.
-type lintedTools struct {
-	tool.Set
-	once sync.Once
-	lint func([]tool.Spec)
-}
-
-func (t *lintedTools) List(ctx context.Context) ([]tool.Spec, error) {
-	specs, err := t.Set.List(ctx)
-	if err == nil {
-		t.once.Do(func() { t.lint(specs) })
-	}
-	return specs, err
 }
 
 // Limits returns a pack's limits as a run takes them.
@@ -185,23 +184,17 @@ func Limits(l pack.Limits) journal.Limits {
 	}
 }
 
-// Compile gives a policy its approval rules and its contracts, any of which may be nil.
-func Compile(policy *loop.Agent, rules []pack.Rule, input, output json.RawMessage) error {
+// CompileContracts gives an agent its contracts, either of which may be nil.
+func CompileContracts(agent *loop.Agent, input, output json.RawMessage) error {
 	var inputErr, outputErr error
 	if input != nil {
-		policy.Input, inputErr = contract.Compile(input)
+		agent.Input, inputErr = contract.Compile(input)
 	}
 	if output != nil {
-		policy.Output, outputErr = contract.Compile(output)
+		agent.Output, outputErr = contract.Compile(output)
 	}
-	err := errors.Join(inputErr, outputErr)
-	for _, r := range rules {
-		when, ruleErr := loop.NewCondition(r.When)
-		err = errors.Join(err, ruleErr)
-		policy.Approve = append(policy.Approve, loop.Rule{Tool: r.Tool, Writes: r.Tool == pack.Writes, When: when, By: r.By, Timeout: r.Timeout})
-	}
-	if err != nil {
-		return runner.Invalid("agent %s: %v", policy.Name, err)
+	if err := errors.Join(inputErr, outputErr); err != nil {
+		return runner.Invalid("agent %s: %v", agent.Name, err)
 	}
 	return nil
 }

@@ -52,6 +52,7 @@ type AgentState struct {
 	Fallback []string       `json:"fallback,omitempty"`
 	Contract string         `json:"contract"` // "json" or "text"
 	Tools    []string       `json:"tools"`    // names, or patterns where the server was not reached
+	Guards   []ToolGuard    `json:"guards,omitempty"`
 	Limits   journal.Limits `json:"limits"`
 	Attached []Attachment   `json:"attached,omitempty"`
 	Status   string         `json:"status"`
@@ -223,9 +224,10 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 		state.Attached = Attachments(team)
 		state.Tools = append(state.Tools, c.teamToolNames(team)...)
 		fail(c.checkMembers(team))
+		c.checkTeamTools(ctx, team, &state, fail)
 	} else {
 		state.Model = definition.Model
-		state.Tools = c.checkTools(ctx, definition, fail)
+		c.checkTools(ctx, definition, &state, fail)
 	}
 
 	agent, err := c.Agent(entry.Name)

@@ -2,103 +2,144 @@ package app
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/tool"
 )
 
-// checkTools returns the names of an agent's tools, or its patterns where it cannot know them.
-func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, fail func(error)) []string {
-	var available []tool.Spec
+// ToolGuard says what becomes of the calls of one tool.
+type ToolGuard struct {
+	Agent string        `json:"agent"` // TEAM/MEMBER for a tool that a team gives
+	Tool  string        `json:"tool"`
+	Cases []policy.Case `json:"cases"` // the first that applies decides
+}
+
+// checkTools reports on an agent's tools and rules.
+func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, state *AgentState, fail func(error)) {
+	available := c.listed(ctx, agent)
+	fail(c.missingTools(agent, available, c.reached).Err())
+
+	if tools := c.checkRules(agent.Name, available, fail); tools != nil {
+		for _, spec := range policy.Select(c.toolGlobs(agent), available) {
+			cases := []policy.Case{{Effect: policy.Refused, Why: "the agent is read_only"}}
+			if spec.ReadOnly || !agent.ReadOnly {
+				cases = tools.Rules.Guard(spec).Explain()
+				state.Tools = append(state.Tools, spec.Name)
+			}
+			state.Guards = append(state.Guards, ToolGuard{agent.Name, spec.Name, cases})
+		}
+	}
+	for _, pattern := range c.toolGlobs(agent) {
+		if c.outOfReach(agent, pattern, c.reached) {
+			state.Tools = append(state.Tools, pattern)
+		}
+	}
+}
+
+// checkTeamTools reports on each member's rules as they stand in the team. Of the tools
+// that the team adds, it shows only those that do not simply run.
+func (c *checker) checkTeamTools(ctx context.Context, team *pack.Team, state *AgentState, fail func(error)) {
+	shared, err := c.teamTools(team)
+	if err != nil {
+		return // building the team reports it
+	}
+	fromTeam, _ := shared.List(ctx) // built-in, so it cannot fail
+	for _, member := range team.Members {
+		name := team.Name + "/" + member.Agent
+		own := c.listed(ctx, c.Pack.Agents[member.Agent])
+		tools := c.checkRules(name, slices.Concat(own, fromTeam), fail)
+		if tools == nil {
+			continue
+		}
+		ownNames := policy.Names(own)
+		for _, spec := range tools.Specs {
+			cases := tools.Rules.Guard(spec).Explain()
+			if cases[0].Effect != policy.Runs && !slices.Contains(ownNames, spec.Name) {
+				state.Guards = append(state.Guards, ToolGuard{name, spec.Name, cases})
+			}
+		}
+	}
+}
+
+// checkRules binds an agent's rules to its tools just as a run would, and reports those
+// that guard nothing. It returns nil for an agent that cannot be built, which checkAgent reports.
+func (c *checker) checkRules(name string, available []tool.Spec, fail func(error)) *loop.Toolset {
+	p, err := c.plan(name)
+	if err != nil {
+		return nil
+	}
+	p.definition.Unlisted = c.unlisted(p, func() []mcpclient.Health { return c.reached })
+	tools, err := loop.NewToolset(&p.definition, available)
+	if err != nil {
+		fail(err)
+		return nil
+	}
+	for _, fault := range tools.Rules.Faults {
+		fail(errors.New(fault))
+	}
+	for _, warning := range tools.Rules.Warnings {
+		c.note(&c.report.Warnings, errors.New(warning))
+	}
+	return tools
+}
+
+// listed returns all the tools of those of an agent's servers that have answered.
+func (c *checker) listed(ctx context.Context, agent *pack.Agent) (available []tool.Spec) {
+	used := c.serversFor(c.toolGlobs(agent)...)
 	for _, h := range c.reached {
-		if h.Err == nil {
+		if h.Err == nil && slices.Contains(used, h.Name) {
 			specs, _ := c.Pool.Only(h.Name).List(ctx) // it has just answered
 			available = append(available, specs...)
 		}
 	}
-	fail(c.missingTools(agent, available, c.reached).Err())
-
-	names := []string{}
-	var unmarked []string
-	for _, spec := range loop.Select(c.allowed(agent), available) {
-		if agent.ReadOnly && !spec.ReadOnly {
-			continue
-		}
-		names = append(names, spec.Name)
-		covered := slices.ContainsFunc(agent.Approve.Rules, func(r pack.Rule) bool { return covers(r, spec) })
-		if spec.Unmarked && !spec.ReadOnly && !spec.Idempotent && !covered && !agent.Approve.None {
-			unmarked = append(unmarked, spec.Name)
-		}
-	}
-	for _, pattern := range c.allowed(agent) {
-		if !c.allReached(pattern, c.reached) {
-			names = append(names, pattern)
-		}
-	}
-	if len(unmarked) > 0 {
-		c.note(&c.report.Warnings, fmt.Errorf("agent %s calls these without asking, as they have no annotations: %s; list them under the server's read_only or the agent's approve",
-			agent.Name, strings.Join(unmarked, ", ")))
-	}
-	faults, doubts := c.idleRules(agent, available, c.reached)
-	fail(faults.Err())
-	c.note(&c.report.Warnings, doubts.Err())
-	return names
+	return available
 }
 
-// fromTeam reports whether a pattern names a tool that one of the agent's teams gives it.
-func (a *App) fromTeam(agent *pack.Agent, pattern string) bool {
-	return slices.ContainsFunc(a.toolsFromTeams(agent), func(name string) bool { return loop.Match(pattern, name) })
+// lintedTools shows its first listing to lint, so that a mistyped tool is not just silently absent.
+type lintedTools struct {
+	tool.Set
+	once sync.Once
+	lint func([]tool.Spec)
 }
 
-// warnOfSlips tells a run what check would say of an agent's tools and rules.
-func (a *App) warnOfSlips(agent *pack.Agent, available []tool.Spec) {
-	started := a.serversFor(a.allowed(agent)...)
-	states := slices.DeleteFunc(a.Pool.States(), func(h mcpclient.Health) bool { return !slices.Contains(started, h.Name) })
-	faults, _ := a.idleRules(agent, available, states)
-	for _, problem := range append(a.missingTools(agent, available, states), faults...) {
+func (t *lintedTools) List(ctx context.Context) ([]tool.Spec, error) {
+	specs, err := t.Set.List(ctx)
+	if err == nil {
+		t.once.Do(func() { t.lint(specs) })
+	}
+	return specs, err
+}
+
+// warnOfMissingTools tells a run what check would say of an agent's tools.
+func (a *App) warnOfMissingTools(agent *pack.Agent, available []tool.Spec) {
+	for _, problem := range a.missingTools(agent, available, a.serverStates()) {
 		a.warnOnce("%v", problem)
 	}
 }
 
-// missingTools returns the entries of an agent's tools that allow nothing, though their servers are up.
+// missingTools returns the entries of an agent's tools that give it nothing, though their servers are up.
 func (a *App) missingTools(agent *pack.Agent, available []tool.Spec, states []mcpclient.Health) (problems pack.Problems) {
-	for _, pattern := range agent.Tools {
-		if !a.allReached(pattern.Value, states) || len(loop.Select([]string{pattern.Value}, available)) > 0 || a.fromTeam(agent, pattern.Value) {
+	for _, entry := range agent.Tools {
+		pattern := entry.Value
+		matches := func(name string) bool { return policy.Match(pattern, name) }
+		if len(policy.Select([]string{pattern}, available)) > 0 ||
+			a.outOfReach(agent, pattern, states) ||
+			slices.ContainsFunc(a.toolsFromTeams(agent), matches) {
 			continue
 		}
-		names := toolNames(available)
-		if same := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !loop.Match(pattern.Value, name) }); len(same) > 1 {
-			problems.Add(pattern.Position, "several servers have the tool %q: write %s", pattern.Value, strings.Join(same, " or "))
+		same := slices.DeleteFunc(policy.Names(available), func(name string) bool { return !matches(name) })
+		if len(same) > 1 {
+			problems.Add(entry.Position, "several servers have the tool %q: write %s", pattern, strings.Join(same, " or "))
 		} else {
-			problems.Add(pattern.Position, "%s", noTool(pattern.Value, names))
+			problems.Add(entry.Position, "%s", policy.NoSuchTool(pattern, policy.Names(available)))
 		}
 	}
 	return problems
-}
-
-func noTool(pattern string, names []string) string {
-	return fmt.Sprintf("no server has a tool that matches %q%s", pattern, suggest.Hint(pattern, names))
-}
-
-// allReached reports whether every server that a pattern may name has listed its tools.
-func (a *App) allReached(pattern string, states []mcpclient.Health) bool {
-	if server, _, _ := strings.Cut(pattern, "__"); a.Pack.Servers[server] != nil && a.Pack.Servers[server].Disabled {
-		return false
-	}
-	return !slices.ContainsFunc(a.serversFor(pattern), func(name string) bool {
-		return !slices.ContainsFunc(states, func(h mcpclient.Health) bool { return h.Name == name && h.Err == nil })
-	})
-}
-
-func toolNames(specs []tool.Spec) (names []string) {
-	for _, spec := range specs {
-		names = append(names, spec.Name)
-	}
-	return names
 }

@@ -1,120 +1,72 @@
 package app
 
 import (
-	"encoding/json"
-	"fmt"
-	"regexp"
+	"errors"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
-	"github.com/troupe/troupe/tool"
 )
 
-// idleRules finds rules that guard nothing, where a slip of the keyboard would let a call through.
-// Those that name no one tool are only doubts, as they may be meant for tools to come.
-func (a *App) idleRules(agent *pack.Agent, available []tool.Spec, states []mcpclient.Health) (faults, doubts pack.Problems) {
-	for i, rule := range agent.Approve.Rules {
-		pattern := patternOf(rule)
-		if !a.allReached(pattern, states) || a.fromTeam(agent, pattern) {
+// CompileRules gives an agent its rules.
+func CompileRules(agent *loop.Agent, approve, allow, deny pack.Rules) error {
+	var failures error
+	compile := func(rules pack.Rules) (compiled []policy.Rule) {
+		for _, r := range rules {
+			when, err := policy.NewCondition(r.When)
+			failures = errors.Join(failures, err)
+			compiled = append(compiled, policy.Rule{
+				Tool: r.Tool, When: when, By: r.By, Timeout: r.Timeout, Source: r.Position.String(),
+			})
+		}
+		return compiled
+	}
+	agent.Approve = compile(approve)
+	agent.Allow = compile(allow)
+	agent.Deny = compile(deny)
+	if failures != nil {
+		return runner.Invalid("agent %s: %v", agent.Name, failures)
+	}
+	return nil
+}
+
+// unlisted returns the planned agent's policy.Listing.Unlisted. States gives the servers' health.
+func (a *App) unlisted(p *plan, states func() []mcpclient.Health) func(pattern string) bool {
+	if p.agent == nil {
+		return nil
+	}
+	return func(pattern string) bool {
+		return a.outOfReach(p.agent, pattern, states()) || a.onlyInAnotherTeam(p, pattern)
+	}
+}
+
+func (a *App) serverStates() []mcpclient.Health { return a.Pool.States() }
+
+// outOfReach reports whether a pattern may name a tool of a server that has not listed its
+// tools: one of the agent's that is down or disabled, or another that the pattern names outright.
+func (a *App) outOfReach(agent *pack.Agent, pattern string, states []mcpclient.Health) bool {
+	globs := a.toolGlobs(agent)
+	for _, server := range a.Pack.Servers {
+		if !policy.MayName(pattern, server.Name) {
 			continue
 		}
-		list := &faults
-		if isGlob(pattern) {
-			list = &doubts
-		}
-		for _, slip := range ruleSlips(rule, available, a.toolsFromTeams(agent)) {
-			list.Add(rule.Position, "approve: %s", slip)
-		}
-		if slip := overshadowed(rule, agent.Approve.Rules[:i], available); slip != "" {
-			faults.Add(rule.Position, "approve: %s", slip)
+		used := slices.ContainsFunc(globs, func(glob string) bool { return policy.MayName(glob, server.Name) })
+		up := slices.ContainsFunc(states, func(h mcpclient.Health) bool { return h.Name == server.Name && h.Err == nil })
+		if used && !up || !used && policy.OnServer(pattern, server.Name) {
+			return true
 		}
 	}
-	return faults, doubts
+	return false
 }
 
-// WarnOfRules returns tools whose first listing warns of the rules that a pack's run would warn of.
-func WarnOfRules(tools tool.Set, rules []pack.Rule, warn func(slip string)) tool.Set {
-	return &lintedTools{Set: tools, lint: func(available []tool.Spec) {
-		for i, rule := range rules {
-			if !isGlob(patternOf(rule)) {
-				for _, slip := range ruleSlips(rule, available, nil) {
-					warn(slip)
-				}
-			}
-			if slip := overshadowed(rule, rules[:i], available); slip != "" {
-				warn(slip)
-			}
-		}
-	}}
-}
-
-func patternOf(rule pack.Rule) string {
-	if rule.Tool == pack.Writes {
-		return "*"
-	}
-	return rule.Tool
-}
-
-func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
-
-func covers(rule pack.Rule, spec tool.Spec) bool {
-	return loop.Match(patternOf(rule), spec.Name) && (rule.Tool != pack.Writes || !spec.ReadOnly)
-}
-
-// ruleSlips says what a rule names that is not there. It may suggest one of the other tools.
-func ruleSlips(rule pack.Rule, available []tool.Spec, others []string) (slips []string) {
-	var inputs []json.RawMessage
-	for _, spec := range available {
-		if loop.Match(patternOf(rule), spec.Name) {
-			inputs = append(inputs, spec.Input)
-		}
-	}
-	if inputs == nil && rule.Tool != pack.Writes {
-		slips = append(slips, noTool(rule.Tool, append(toolNames(available), others...)))
-	}
-	if rule.When == "" {
-		return slips
-	}
-	if stray := contract.FieldsOf(inputs...).Stray(rule.When, "args"); stray != "" {
-		slips = append(slips, fmt.Sprintf("for %s, %s", rule.Tool, stray))
-	}
-	return slips
-}
-
-// overshadowed says so if a rule's role is never asked, because an earlier rule takes all its calls.
-func overshadowed(rule pack.Rule, earlier []pack.Rule, available []tool.Spec) string {
-	if rule.By == "" || !slices.ContainsFunc(available, func(spec tool.Spec) bool { return covers(rule, spec) }) {
-		return ""
-	}
-	for _, first := range earlier {
-		if isGlob(patternOf(rule)) && !loop.Match(patternOf(first), patternOf(rule)) {
-			continue // a catch-all belongs last, even while it has nothing left to catch
-		}
-		escapes := func(spec tool.Spec) bool { return covers(rule, spec) && !covers(first, spec) }
-		if first.By != rule.By && implies(rule.When, first.When) && !slices.ContainsFunc(available, escapes) {
-			return fmt.Sprintf("%s is never asked, as the earlier entry for %s takes every call of this one: put this one first", rule.By, first.Tool)
-		}
-	}
-	return ""
-}
-
-// implies reports whether it is plain that one condition holds only where another does,
-// as between two thresholds on one argument.
-func implies(narrow, wide string) bool {
-	if wide == "" || narrow == wide {
-		return true
-	}
-	threshold := regexp.MustCompile(`^([\w.]+) *>=? *([\d.]+)$`)
-	n, w := threshold.FindStringSubmatch(narrow), threshold.FindStringSubmatch(wide)
-	if n == nil || w == nil || n[1] != w[1] {
-		return false
-	}
-	high, _ := strconv.ParseFloat(n[2], 64) // the condition has compiled
-	low, _ := strconv.ParseFloat(w[2], 64)
-	return high > low
+// onlyInAnotherTeam reports whether a pattern names a tool that a team gives the agent, but not in this plan.
+func (a *App) onlyInAnotherTeam(p *plan, pattern string) bool {
+	return slices.ContainsFunc(a.toolsFromTeams(p.agent), func(name string) bool {
+		isMember := func(m loop.Member) bool { return m.Tool.Name == name }
+		here := slices.Contains(p.shared, name) || slices.ContainsFunc(p.definition.Members, isMember)
+		return !here && policy.Match(pattern, name)
+	})
 }

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/text/suggest"
@@ -108,11 +107,7 @@ func (a *App) builtin(name string, env map[string]string, records store.Records)
 func (a *App) serversFor(patterns ...string) []string {
 	var names []string
 	for _, s := range pack.InOrder(a.Pack.Servers) {
-		mayHave := func(pattern string) bool {
-			server, _, named := strings.Cut(pattern, "__")
-			matches, _ := path.Match(server, s.Name)
-			return !named || matches || strings.HasPrefix(pattern, s.Name+"__")
-		}
+		mayHave := func(pattern string) bool { return policy.MayName(pattern, s.Name) }
 		if !s.Disabled && slices.ContainsFunc(patterns, mayHave) {
 			names = append(names, s.Name)
 		}
@@ -137,7 +132,7 @@ func (a *App) Tools(patterns ...string) (tool.Set, error) {
 // down returns the fault of a tool's server, if that has been found down.
 func (a *App) down(name string) error {
 	for _, server := range a.Pool.States() {
-		if server.Err != nil && strings.HasPrefix(name, server.Name+"__") {
+		if server.Err != nil && policy.OnServer(name, server.Name) {
 			return fmt.Errorf("the call of %s is kept until server %q is up: %w", name, server.Name, server.Err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack"
@@ -57,17 +58,17 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.policy.Member = team.Members[i].ID
+	p.definition.Member = team.Members[i].ID
 	for _, other := range team.Members {
 		ordered := hasStep(team.Steps, other.Agent) // a fixed order is no model's to change
 		writesForIt := member != "" && a.Pack.Agents[name].ReadOnly && !a.Pack.Agents[other.Agent].ReadOnly
 		if other.Agent == name || !ordered && !writesForIt {
-			p.policy.Members = append(p.policy.Members, a.Member(team, other))
+			p.definition.Members = append(p.definition.Members, a.Member(team, other))
 		}
 	}
 	if member == "" {
-		p.policy.Name, p.entry = team.Name, &team.Entry
-		p.policy.Limits = a.LeadLimits(team, name)
+		p.definition.Name, p.entry = team.Name, &team.Entry
+		p.definition.Limits = a.LeadLimits(team, name)
 	}
 
 	shared, err := a.teamTools(team)
@@ -75,9 +76,8 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 		return nil, err
 	}
 	specs, err := shared.List(context.Background()) // built-in, so it does no I/O
-	for _, spec := range specs {
-		p.policy.Allow = append(p.policy.Allow, spec.Name)
-	}
+	p.shared = policy.Names(specs)
+	p.definition.ToolGlobs = append(p.definition.ToolGlobs, p.shared...)
 	own := p.tools
 	p.tools = func() (tool.Set, error) {
 		set, err := own()
@@ -175,7 +175,7 @@ func (a *App) teamToolNames(team *pack.Team) (names []string) {
 	}
 	if shared, err := a.teamTools(team); err == nil { // planning the team reports the error
 		specs, _ := shared.List(context.Background())
-		names = append(names, toolNames(specs)...)
+		names = append(names, policy.Names(specs)...)
 	}
 	return names
 }

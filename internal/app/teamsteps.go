@@ -15,20 +15,20 @@ import (
 // planSteps plans the lead of a team whose order is fixed. What protects a model from
 // too much text or from going in circles would only get in its way.
 func (a *App) planSteps(team *pack.Team) (*plan, error) {
-	policy := loop.Agent{
+	definition := loop.Agent{
 		Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits),
 		ResultBytes: math.MaxInt, SearchToolsOver: math.MaxInt, NoCompaction: true,
 	}
 	for _, m := range team.Members {
-		policy.Members = append(policy.Members, a.Member(team, m))
+		definition.Members = append(definition.Members, a.Member(team, m))
 	}
 	order, err := a.steps(team.Steps)
 	input, output := a.contracts(team)
-	err = errors.Join(err, Compile(&policy, nil, input, output))
-	source := steps.Source{Steps: order, Output: policy.Output}
-	policy.Limits.Turns, policy.Limits.Repeats = source.Turns(), math.MaxInt32
+	err = errors.Join(err, CompileContracts(&definition, input, output))
+	source := steps.Source{Steps: order, Output: definition.Output}
+	definition.Limits.Turns, definition.Limits.Repeats = source.Turns(), math.MaxInt32
 	return &plan{
-		entry: &team.Entry, policy: policy,
+		entry: &team.Entry, definition: definition,
 		models: func() ([]model.Model, error) { return []model.Model{source}, nil },
 		tools:  func() (tool.Set, error) { return tool.Join(), nil },
 	}, err

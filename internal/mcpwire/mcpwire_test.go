@@ -62,14 +62,19 @@ func TestEveryBlockBecomesTextOrTrulyTypedMedia(t *testing.T) {
 func TestAnnotationsDecideWhatAToolMayDoBothWays(t *testing.T) {
 	for annotations, want := range map[string]tool.Spec{
 		`null`:                      {Unmarked: true},
-		`{}`:                        {Destructive: true},
+		`{}`:                        {Destructive: true, Unmarked: true},
 		`{"readOnlyHint":true}`:     {ReadOnly: true},
 		`{"destructiveHint":false}`: {},
-		`{"idempotentHint":true}`:   {Idempotent: true, Destructive: true},
+		`{"destructiveHint":true}`:  {Destructive: true},
+		`{"destructiveHint":"no"}`:  {Destructive: true, Unmarked: true},
+		`{"idempotentHint":true}`:   {Idempotent: true, Destructive: true, Unmarked: true},
 	} {
+		read := func(listed string) tool.Spec {
+			return decode[struct{ Annotations *Hints }](t, listed).Annotations.Apply(Spec(new(mcp.Tool)), false, false)
+		}
 		want.Input = json.RawMessage(`{"type":"object"}`)
-		got := Spec(decode[mcp.Tool](t, `{"annotations":`+annotations+`}`))
-		back := Spec(decode[mcp.Tool](t, encode(t, Tool(want))))
+		got := read(`{"annotations":` + annotations + `}`)
+		back := read(encode(t, Tool(want)))
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(back, want) {
 			t.Errorf("%s gave %+v, and %+v after a round trip", annotations, got, back)
 		}

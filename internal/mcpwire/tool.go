@@ -23,27 +23,60 @@ const (
 	TasksExtension = "io.modelcontextprotocol/tasks"
 )
 
-// Spec describes an MCP tool. A schema that is a json.RawMessage is kept byte for byte.
+// Spec describes an MCP tool, less its effects, which [Hints.Apply] adds.
+// A schema that is a json.RawMessage is kept byte for byte.
 func Spec(t *mcp.Tool) tool.Spec {
-	spec := tool.Spec{Name: t.Name, Description: t.Description, Input: objectSchema(encodeObject(t.InputSchema)), Unmarked: t.Annotations == nil}
+	spec := tool.Spec{Name: t.Name, Description: t.Description, Input: objectSchema(encodeObject(t.InputSchema))}
 	if output := encodeObject(t.OutputSchema); string(output) != "{}" {
 		spec.Output = output
-	}
-	if a := t.Annotations; a != nil {
-		spec.ReadOnly, spec.Idempotent = a.ReadOnlyHint, a.IdempotentHint
-		spec.Destructive = !a.ReadOnlyHint && (a.DestructiveHint == nil || *a.DestructiveHint)
 	}
 	return spec
 }
 
-// Tool is the inverse of [Spec].
+// Hints is a tool's annotations as its server sent them. The SDK's type cannot tell a hint
+// that is false from one that is left out. A hint that is no boolean counts as left out.
+type Hints struct {
+	ReadOnly    any `json:"readOnlyHint,omitempty"`
+	Destructive any `json:"destructiveHint,omitempty"`
+	Idempotent  any `json:"idempotentHint,omitempty"`
+}
+
+// Apply sets a tool's effects. Nil is a tool with no annotations. The pack's word, in readOnly
+// and idempotent, fills in each hint that the server left out, and never overrules one.
+func (h *Hints) Apply(spec tool.Spec, readOnly, idempotent bool) tool.Spec {
+	if h == nil {
+		spec.ReadOnly = readOnly
+		spec.Idempotent = idempotent
+		spec.Unmarked = !readOnly && !idempotent
+		return spec
+	}
+	saysDestructive := h.Destructive == true
+	spec.ReadOnly = hintOr(h.ReadOnly, readOnly && !saysDestructive)
+	spec.Idempotent = hintOr(h.Idempotent, idempotent)
+	spec.Destructive = !spec.ReadOnly && hintOr(h.Destructive, true) // MCP's default
+	spec.Unmarked = spec.Destructive && !saysDestructive
+	return spec
+}
+
+func hintOr(hint any, otherwise bool) bool {
+	if stated, ok := hint.(bool); ok {
+		return stated
+	}
+	return otherwise
+}
+
+// Tool is the inverse of [Spec] and [Hints.Apply].
 func Tool(spec tool.Spec) *mcp.Tool {
 	t := &mcp.Tool{Name: spec.Name, Description: spec.Description, InputSchema: objectSchema(spec.Input)}
 	if len(spec.Output) > 0 {
 		t.OutputSchema = spec.Output
 	}
+	if spec.Unmarked && !spec.Destructive {
+		return t
+	}
+	t.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: spec.ReadOnly, IdempotentHint: spec.Idempotent}
 	if !spec.Unmarked {
-		t.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: spec.ReadOnly, IdempotentHint: spec.Idempotent, DestructiveHint: &spec.Destructive}
+		t.Annotations.DestructiveHint = &spec.Destructive
 	}
 	return t
 }

@@ -2,19 +2,14 @@ package pack
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/expr-lang/expr"
-
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
-	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 // Agent is an agent. Once loaded, Instructions, Input and Output hold what their files do.
@@ -27,6 +22,8 @@ type Agent struct {
 	Tools        []Text          `json:"tools"`                        // Globs of SERVER__TOOL, or bare names. None by default.
 	ReadOnly     bool            `json:"read_only"`                    // Offers only the tools that are marked read-only.
 	Approve      Approve         `json:"approve"`                      // Which calls need a person's approval.
+	Allow        Rules           `json:"allow"`                        // Which calls run that would ask by default.
+	Deny         Rules           `json:"deny"`                         // Which calls are refused, whoever approves.
 	Temperature  *float64        `json:"temperature" is:"nonnegative"` // Replaces the model's.
 	Limits       Limits          `json:"limits"`                       // When a run stops.
 	Input        json.RawMessage `json:"input"`                        // A JSON Schema of the input, or the path of one.
@@ -68,57 +65,9 @@ func ParseLimit(limits *Limits, setting string) error {
 
 // Context says how a run keeps within its model's window.
 type Context struct {
-	ResultBytes     int   `json:"result_bytes" is:"positive"`      // A larger tool result is set aside.
+	ResultBytes     int   `json:"result_bytes" is:"positive"`      // A larger tool result is truncated.
 	SearchToolsOver int   `json:"search_tools_over" is:"positive"` // With more tools, the model gets a search tool in their place.
 	Compact         *bool `json:"compact"`                         // Whether a long conversation is compacted.
-}
-
-// Writes is the Tool of a rule for every tool that is not marked read-only.
-const Writes = "writes"
-
-// Approve says which calls ask a person.
-type Approve struct {
-	None  bool // not even a destructive tool asks
-	Rules []Rule
-}
-
-// UnmarshalNode reads none, one rule or a list of rules.
-func (a *Approve) UnmarshalNode(d *strictyaml.Decoder, n *node) {
-	if n.Kind != strictyaml.List {
-		n = n.AsList()
-	}
-	if a.None = len(n.Items) == 1 && n.Items[0].Text == "none"; !a.None {
-		d.Decode(n, &a.Rules)
-	}
-}
-
-// Rule is an entry of approve.
-type Rule struct {
-	Position Position
-	Tool     string        `json:"tool" is:"required"`    // A glob, or writes.
-	When     string        `json:"when"`                  // An expression over args and tool.
-	By       string        `json:"by"`                    // The role that must decide.
-	Timeout  time.Duration `json:"timeout" is:"positive"` // After this long, the call is denied.
-}
-
-// UnmarshalNode also reads a bare glob.
-func (r *Rule) UnmarshalNode(d *strictyaml.Decoder, n *node) {
-	if n.Kind == strictyaml.Scalar {
-		n = n.Under("tool")
-	}
-	d.Struct(n, r)
-	checkCondition(d, n.Get("when"), map[string]any{"args": map[string]any{}, "tool": ""})
-}
-
-// checkCondition compiles an expression, to find its faults before a run does.
-func checkCondition(d *strictyaml.Decoder, n *node, env any) {
-	if !n.Is(strictyaml.Scalar) || n.Text == "" {
-		return
-	}
-	if _, err := expr.Compile(n.Text, expr.Env(env), expr.AsBool(), expr.DisableBuiltin("now"), expr.Optimize(false)); err != nil {
-		reason, _, _ := strings.Cut(err.Error(), "\n")
-		d.Problems.Add(n.Position, "the condition does not compile: %s", reason)
-	}
 }
 
 func (l *loader) checkAgent(a *Agent) {
@@ -134,9 +83,7 @@ func (l *loader) checkAgent(a *Agent) {
 	for _, glob := range a.Tools {
 		l.checkTool(glob.Value, glob.Position)
 	}
-	for _, rule := range a.Approve.Rules {
-		l.checkRule(rule)
-	}
+	l.checkRules(a)
 }
 
 // readInstructions reads the prompt file, and finds either key used for the other.
@@ -186,46 +133,4 @@ func (l *loader) schema(n *node) json.RawMessage {
 		l.Warnings.Add(n.Position, "%s", warning)
 	}
 	return schema
-}
-
-func (l *loader) checkRule(rule Rule) {
-	switch strings.ToLower(rule.Tool) {
-	case "none", "all", "always", "never", "true", "false", "yes", "no", "write":
-		// As a glob it would match nothing, and the calls would run unasked.
-		l.problems.Add(rule.Position, `approve is none, or a list of rules, globs and %q; "*" is every tool`, Writes)
-	default:
-		if rule.Tool != Writes {
-			l.checkTool(rule.Tool, rule.Position)
-		}
-	}
-	if rule.By != "" && len(l.Users) > 0 && !l.roles[rule.By] {
-		l.Warnings.Add(rule.Position, "no user has the role %q, so it cannot decide over HTTP", rule.By)
-	}
-}
-
-func (l *loader) checkGlob(glob string, at Position) bool {
-	_, err := path.Match(glob, "")
-	if errors.Is(err, path.ErrBadPattern) {
-		l.problems.Add(at, `%q is not a glob: close each [, and end with no \`, glob)
-	}
-	return err == nil
-}
-
-// checkTool checks the server in a glob. Its tools are known only once it runs.
-func (l *loader) checkTool(glob string, at Position) {
-	if glob == "" || l.problems.Full() || !l.checkGlob(glob, at) {
-		return
-	}
-	server, _, qualified := strings.Cut(glob, "__")
-	matches := func(name string) bool {
-		ok, _ := path.Match(server, name)
-		return ok
-	}
-	switch teamPrefixes := []string{"fs", "mem", "team_mcp", "team_approval"}; {
-	case !qualified && l.Servers[glob] != nil:
-		l.Warnings.Add(at, "%q is a server; all its tools are %q", glob, glob+"__*")
-	case !qualified, l.Servers[server] != nil, slices.ContainsFunc(teamPrefixes, matches):
-	case !slices.ContainsFunc(l.serverNames, matches):
-		l.problems.Add(at, "unknown server %q in %q%s", server, glob, suggest.Hint(server, l.serverNames))
-	}
 }

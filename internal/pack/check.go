@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
@@ -93,7 +94,7 @@ func isNameRune(r rune) bool {
 // legalName makes a name out of any text. It holds no __, so it suits a server too.
 func legalName(text string, maxLength int) string {
 	parts := strings.FieldsFunc(text, func(r rune) bool { return !isNameRune(r) })
-	name := strings.TrimLeft(strings.ReplaceAll(strings.Join(parts, "-"), "__", "_-"), ".")
+	name := strings.TrimLeft(strings.ReplaceAll(strings.Join(parts, "-"), policy.Separator, "_-"), ".")
 	return name[:min(len(name), maxLength)]
 }
 

@@ -96,7 +96,7 @@ func TestAFolderLoadsAsPlainData(t *testing.T) {
 	same(t, support.Limits, Limits{Turns: 4, Time: 72 * time.Hour})
 	same(t, string(support.Output), `{"type":"object","required":["answer"]}`)
 	same(t, support.Tools[1], Text{Value: "fs__read", Position: Position{File: p.Path, Line: 16, Column: 24}})
-	same(t, []string{support.Approve.Rules[0].By, support.Approve.Rules[1].Tool}, []string{"manager", Writes})
+	same(t, []string{support.Approve.Rules[0].By, support.Approve.Rules[1].Tool}, []string{"manager", "writes"})
 	same(t, writer.Instructions, "Write ${it}.\n---\nWell.")
 	same(t, writer.Approve, Approve{None: true})
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
 
@@ -194,8 +195,8 @@ func (l *loader) addConnectors(servers *node, a *agentPackage) *node {
 		name := legalName(c.Name, maxNameLength)
 		need := fmt.Sprintf("no endpoint configured for connector '%s'", c.Name)
 		servers.Set(name, l.variableAt(c.Position, variableFor(c.Name)+"_ENDPOINT", need).Under("url"))
-		byConnector[c.Name] = name + "__"
-		all.Items = append(all.Items, textAt(c.Position, name+"__*"))
+		byConnector[c.Name] = policy.Join(name, "")
+		all.Items = append(all.Items, textAt(c.Position, policy.Join(name, "*")))
 	}
 	for _, connector := range names(a.ToolSelection) {
 		for _, tool := range a.ToolSelection[connector] {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/textfile"
@@ -95,7 +96,10 @@ func (g schemaWriter) of(t reflect.Type, tag reflect.StructTag) object {
 		return anyOf(object{"type": "string", "pattern": `^([0-9.]+ ?(d|h|m|s|ms|us|ns) ?)+$`}, ref("placeholder"))
 	case reflect.TypeFor[Approve]():
 		rule := g.of(reflect.TypeFor[Rule](), "")
-		return anyOf(object{"enum": []string{"none", Writes}}, rule, listOf(rule))
+		return anyOf(object{"enum": []string{"none", policy.Writes}}, rule, listOf(rule))
+	case reflect.TypeFor[Rules]():
+		rule := g.of(reflect.TypeFor[Rule](), "")
+		return anyOf(rule, listOf(rule))
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

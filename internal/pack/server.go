@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/engine/policy"
 )
 
 // Server is an MCP server. Once loaded it has a Transport, and only that transport's fields.
@@ -40,7 +42,7 @@ type OAuth struct {
 }
 
 func (l *loader) checkServer(s *Server) {
-	if strings.Contains(s.Name, "__") {
+	if strings.Contains(s.Name, policy.Separator) {
 		l.problems.Add(s.Position, "a server's name cannot hold __, which parts it from a tool's name")
 	}
 	l.chooseTransport(s)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
@@ -92,9 +93,12 @@ type Review struct {
 func (r *Review) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 	d.Struct(n, r)
 	r.Rounds = cmp.Or(r.Rounds, defaultRounds)
-	checkCondition(d, n.Get("until"), struct {
-		Output any `expr:"output"`
-	}{})
+	if until := n.Get("until"); until.Is(strictyaml.Scalar) && until.Text != "" {
+		if _, err := contract.CompileCondition(until.Text); err != nil {
+			reason, _, _ := strings.Cut(err.Error(), "\n")
+			d.Problems.Add(until.Position, "the condition does not compile: %s", reason)
+		}
+	}
 }
 
 // Slug is a member's ID or a role as it stands in a tool's name.

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/model"
 )
@@ -153,32 +154,37 @@ func compareCancelled(was, now *Turn) *Difference {
 }
 
 func compareApprovals(was, now *Call) *Difference {
-	changed := func(message string) *Difference {
-		return differ(was.Position, message, was.Approval.asked(), now.Approval.asked())
-	}
+	return compareDecisions(was.Position, was.Approval, now.Approval)
+}
+
+func compareDecisions(at strictyaml.Position, was, now *Decision) *Difference {
+	changed := func(message string) *Difference { return differ(at, message, was.asked(), now.asked()) }
 	switch {
-	case was.Approval == nil && now.Approval == nil:
-	case now.Approval == nil:
+	case was == nil && now == nil:
+		return nil
+	case now == nil:
 		return changed("an approval is no longer asked")
-	case was.Approval == nil:
+	case was == nil:
 		return changed("an approval is now asked")
-	case was.Approval.Role != now.Approval.Role:
+	case was.Role != now.Role:
 		return changed("another role is now asked")
-	case was.Approval.Decision == journal.Expired && now.Approval.Decision != journal.Expired:
-		return differ(was.Position, "the approval no longer times out", "", "")
+	case was.Decision == journal.Expired && now.Decision != journal.Expired:
+		return differ(at, "the approval no longer times out", "", "")
 	}
-	return nil
+	return compareDecisions(at, was.Then, now.Then)
 }
 
 func (c *Call) refused() bool { return c.outcome() == refused || c.outcome() == noSuchTool }
+
+func (c *Call) deniedByRule() bool { return c.outcome() == denied && c.Approval == nil }
 
 func compareCall(was, now *Call, run *Run) *Difference {
 	changed := func(message string) *Difference { return differ(was.Position, message, was.fate(), now.fate()) }
 	wasRefused, approvals := was.refused(), compareApprovals(was, now)
 	switch {
-	case now.outcome() == refused && !wasRefused && !strings.Contains(was.Tool, "__"):
+	case now.outcome() == refused && !wasRefused && !strings.Contains(was.Tool, policy.Separator):
 		return changed("a call takes its tool's full name, as in SERVER__" + was.Tool)
-	case now.outcome() == refused && !wasRefused:
+	case now.outcome() == refused && !wasRefused, now.deniedByRule() && !was.deniedByRule():
 		return changed("the call is no longer allowed")
 	case now.outcome() != refused && wasRefused:
 		return changed("the call is no longer refused")

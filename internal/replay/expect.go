@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 )
 
@@ -104,11 +105,19 @@ func (p *Pattern) matches(c *Call) bool {
 }
 
 func (p *Pattern) match(c *Call) (bool, error) {
-	if !loop.Match(p.Tool, c.Tool) || p.Arguments != nil && !p.Arguments.within(c.arguments()) {
+	if !policy.Match(p.Tool, c.Tool) {
 		return false, nil
 	}
-	when, _ := loop.NewCondition(p.When) // it compiled when it was read
-	return when.Holds(c.Tool, []byte(c.arguments()))
+	sent := c.sent
+	if sent == nil {
+		sent = c.arguments()
+	}
+	// A pattern may also spell the arguments as the model did, before they were converted.
+	if p.Arguments != nil && !p.Arguments.within(sent) && (c.edited || !p.Arguments.within(c.arguments())) {
+		return false, nil
+	}
+	when, _ := policy.NewCondition(p.When) // it compiled when it was read
+	return when.Holds(policy.Call{Tool: c.Tool, Arguments: []byte(sent)})
 }
 
 func (p *Pattern) String() string {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/contract"
-	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
@@ -126,8 +126,10 @@ func (p *Pattern) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	if _, err := filepath.Match(p.Tool, ""); err != nil {
 		d.Problems.Add(n.Position, "%q is not a glob: close each [", p.Tool)
 	}
-	if _, err := loop.NewCondition(p.When); err != nil {
-		d.Problems.Add(n.Get("when").Position, "when does not compile: %s", firstLine(err))
+	if when, err := policy.NewCondition(p.When); err != nil {
+		d.Problems.Add(n.Get("when").Position, "when does not compile: %v", err)
+	} else if when.Reads("user") || when.Reads("input") {
+		d.Problems.Add(n.Get("when").Position, "an expectation's when reads only args and tool")
 	}
 }
 

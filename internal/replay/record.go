@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/model"
@@ -32,7 +33,7 @@ func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
 	if err != nil {
 		return nil, err
 	}
-	if started, err := r.Started(ctx, id); err == nil && started.TakesOver {
+	if started, err := r.Started(ctx, id); err == nil && started.Continues {
 		thread = []string{id} // the others are part of it
 	}
 	rec := &recorder{runner: r, test: &Test{Version: version, Instructions: map[string]string{}}, listed: map[string]int{}}
@@ -111,7 +112,7 @@ type transcript struct {
 // readRun reads a run's journal, after those of the stopped children whose work it took over.
 func (t *transcript) readRun(ctx context.Context, id string) error {
 	started, err := t.runner.Started(ctx, id)
-	if err == nil && started.TakesOver {
+	if err == nil && started.Continues {
 		err = t.readRun(ctx, started.Previous)
 	}
 	if err != nil {
@@ -132,6 +133,9 @@ func (t *transcript) read(e journal.Event) error {
 	case *journal.RunStarted:
 		t.Agent, t.Input, t.Limits = b.Agent, append(Content{}, contentOf(b.Input)...), Limits(b.Limits)
 		t.test.Instructions[t.Agent] = b.Instructions
+		if len(b.Ancestry.Runs) == 0 { // a child has its parent's
+			t.User, t.Roles = b.Owner, b.Roles
+		}
 	case *journal.PackChanged:
 		t.test.Instructions[t.Agent] = b.Instructions
 	case *journal.RunResumed:
@@ -154,9 +158,13 @@ func (t *transcript) read(e journal.Event) error {
 	case *journal.WaitClosed:
 		if d := t.waits[b.ID]; d != nil {
 			d.Decision, d.By, d.Note, d.Answer = b.Decision, b.By, b.Note, JSON(b.Content)
+			d.Arguments = JSON(b.Arguments)
 		}
+	case *journal.ToolEdited:
+		t.calls[b.Call].edited = true
 	case *journal.ToolStarted:
 		t.calls[b.Call].started = true
+		t.calls[b.Call].sent = JSON(b.Arguments)
 	case *journal.ToolParked:
 		t.calls[b.Call].Took += took
 	case *journal.ToolInterrupted:
@@ -236,8 +244,15 @@ func (t *transcript) opened(b *journal.WaitOpened) {
 	switch {
 	case b.Kind == journal.Child:
 		t.children = append(t.children, b)
-	case b.Reason != "":
-		c.Approval, t.waits[b.ID], c.askedByFork = &decision, &decision, b.Reason == loop.ForkReason
+	case b.Gates():
+		// An edit is kept, since the call depends on it. Any other decision gives way to the next.
+		next := &c.Approval
+		for *next != nil && (*next).Decision == journal.Edit {
+			next = &(*next).Then
+		}
+		*next = &decision
+		t.waits[b.ID] = &decision
+		c.askedByFork = b.Why() == policy.Forked
 	case b.Kind == journal.Approval || b.Kind == journal.Input:
 		q := &Question{Message: b.Message, Options: b.Options, Schema: JSON(b.Schema), URL: b.URL, Reply: decision}
 		c.Questions, t.waits[b.ID] = append(c.Questions, q), &q.Reply
@@ -279,8 +294,8 @@ func (t *transcript) tidy() {
 			t.test.Ask = slices.Compact(slices.Sorted(slices.Values(append(t.test.Ask, c.Tool))))
 		}
 		c.Questions = slices.DeleteFunc(c.Questions, func(q *Question) bool { return q.Reply.Decision == journal.Withdrawn })
-		if c.Approval != nil && c.Approval.Decision == journal.Withdrawn {
-			c.Approval.Decision = undecided
+		if c.Approval != nil && c.Approval.last().Decision == journal.Withdrawn {
+			c.Approval.last().Decision = undecided
 		}
 		stated := c.Outcome
 		if c.Outcome = ""; c.outcome() != stated {
@@ -301,6 +316,9 @@ func happened(run *Run) Expect {
 	for _, c := range run.calls() {
 		if c.made() {
 			e.Calls = append(e.Calls, Pattern{Tool: c.Tool, Arguments: c.Arguments})
+			if c.edited {
+				e.Calls[len(e.Calls)-1].Arguments = c.sent
+			}
 			if c.Run != nil {
 				e.Calls[len(e.Calls)-1].Arguments = nil // prose, which no model repeats
 			}

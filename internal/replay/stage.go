@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/internal/stores/memstore"
@@ -47,13 +47,14 @@ type scene struct {
 type cue struct {
 	*Call
 	asked, sampled int
+	edits          int  // that have been played
 	charged        bool // with its time
 }
 
 // play runs the test's thread, and returns the ID of its last run. That is an earlier
 // one if it has not ended, since nothing can then follow it.
 func (st *stage) play(ctx context.Context) (id string, err error) {
-	in := runner.Input{Ask: st.test.Ask}
+	in := runner.Input{Marks: journal.MarkTools(journal.EarlierWrite, st.test.Ask)}
 	if len(st.test.Earlier) > 0 {
 		in.Thread = runner.NewID()
 	}
@@ -65,6 +66,7 @@ func (st *stage) play(ctx context.Context) (id string, err error) {
 			}
 		}
 		in.ID, in.Parts, in.Limits = runner.NewID(), script.Input, journal.Limits(script.Limits)
+		in.Owner, in.Roles = st.test.User, script.Roles // a thread has one owner
 		st.follow(in.ID, script)
 		result, err := st.run(ctx, st.runner(ctx, live), in)
 		if err != nil || !result.Ended {
@@ -104,7 +106,7 @@ func (st *stage) runner(ctx context.Context, live bool) *runner.Runner {
 		for _, m := range own.Members {
 			st.report(&st.members, "%s", m.Tool.Name)
 		}
-		tools := &recordedTools{stage: st, specs: st.suite.shelve(st.test, own), improvised: liveModel}
+		tools := &recordedTools{stage: st, specs: st.suite.listTools(st.test, own), improvised: liveModel}
 		agent := own.With(tools, nil)
 		if liveTools {
 			agent.Tools = &realTools{tools, own.Tools}
@@ -113,6 +115,9 @@ func (st *stage) runner(ctx context.Context, live bool) *runner.Runner {
 			agent = own.With(agent.Tools, liveSteps{source, st})
 		} else if !liveModel {
 			agent = own.With(agent.Tools, &recordedModel{st, name})
+		}
+		if !liveTools { // a test lists only some of the servers' tools
+			agent.Unlisted = func(string) bool { return true }
 		}
 		agents.Store(name, agent)
 		return agent, nil
@@ -225,14 +230,18 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 	case d.Decision == undecided && cancelled:
 		st.report(&st.stuck, "%s", run)
 		return nil
-	case d.Decision == undecided, d.Decision == journal.Expired && w.Reason != "" && w.Deadline.IsZero():
+	case d.Decision == undecided, d.Decision == journal.Expired && w.Gates() && w.Deadline.IsZero():
 		return nil
 	case d.Decision == journal.Expired:
 		data, err := journal.Marshal(journal.WaitClosed{ID: w.ID, Decision: journal.Expired})
 		return errors.Join(err, st.store.Answer(ctx, w.ID, data))
 	}
 	person := runner.User{Name: d.By, Admin: true}
-	_, err := r.Decide(ctx, w.ID, person, runner.Decision{Approve: d.Decision == journal.Approve, Note: d.Note, Content: []byte(d.Answer)})
+	decision := runner.Decision{Approve: d.Decision != journal.Deny, Note: d.Note, Content: []byte(d.Answer)}
+	if d.Decision == journal.Edit {
+		decision.Arguments = append([]byte{}, d.Arguments...)
+	}
+	_, err := r.Decide(ctx, w.ID, person, decision)
 	if err != nil { // the answer does not fit the question, which must not hold its call for ever
 		_, denyErr := r.Decide(ctx, w.ID, person, runner.Decision{})
 		return errors.Join(err, denyErr)
@@ -240,15 +249,31 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 	return nil
 }
 
+// nextApproval returns the recorded decision that follows the edits played so far, or nil.
+func (c *cue) nextApproval() *Decision {
+	if c.Call == nil {
+		return nil
+	}
+	next := c.Approval
+	for range c.edits {
+		next = next.Then
+	}
+	return next
+}
+
 // decision is what was said to a wait. An approval that is new is given, so that the rest
 // of the run can be compared or rewritten, unless that would let a real call through.
 func (c *cue) decision(w *journal.WaitOpened, liveTools bool) Decision {
+	recorded := c.nextApproval()
 	switch {
-	case w.Reason != "" && c.Call != nil && c.Approval != nil:
-		return *c.Approval
-	case w.Reason != "" && !liveTools, w.Reason == loop.ForkReason:
+	case w.Gates() && recorded != nil:
+		if recorded.Decision == journal.Edit {
+			c.edits++
+		}
+		return *recorded
+	case w.Gates() && !liveTools, w.Why() == policy.Forked:
 		return Decision{Decision: journal.Approve}
-	case w.Reason == "" && c.Call != nil && c.asked < len(c.Questions):
+	case !w.Gates() && c.Call != nil && c.asked < len(c.Questions):
 		c.asked++
 		return c.Questions[c.asked-1].Reply
 	}

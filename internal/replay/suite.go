@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
@@ -131,7 +131,7 @@ func (t *Test) markMadeUp(a *app.App) {
 			continue
 		}
 		agent, err := a.Agent(run.Agent)
-		if err == nil && !agent.ReadOnly && len(loop.Select(agent.Allow, []tool.Spec{{Name: c.Tool}})) > 0 {
+		if err == nil && !agent.ReadOnly && len(policy.Select(agent.ToolGlobs, []tool.Spec{{Name: c.Tool}})) > 0 {
 			c.Outcome = noSuchTool
 		}
 	}
@@ -228,7 +228,7 @@ func (st *stage) unofferedTools() (found []*Difference) {
 		names = append(names, c.Tool)
 	}
 	for _, p := range slices.Concat(st.test.Expect.Calls, st.test.Expect.NotCalled) {
-		if !slices.ContainsFunc(names, func(name string) bool { return loop.Match(p.Tool, name) }) {
+		if !slices.ContainsFunc(names, func(name string) bool { return policy.Match(p.Tool, name) }) {
 			found = append(found, differ(p.Position, "the test has no tool "+p.Tool+", so the model could not call it: mend the name, or list the tool under tools", "", ""))
 		}
 	}

@@ -41,6 +41,8 @@ type Run struct {
 
 	Agent  string         `json:"agent,omitempty"`
 	Input  Content        `json:"input,omitzero"`
+	User   string         `json:"user,omitempty"` // who the run was for, as rules read it
+	Roles  []string       `json:"roles,omitempty"`
 	Limits Limits         `json:"limits,omitzero"` // those that override the agent's
 	Turns  []*Turn        `json:"turns,omitempty"`
 	Status journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
@@ -104,6 +106,8 @@ type Call struct {
 	id          string // in the journal that it was just recorded from
 	offered     bool   // its tool was, at that turn
 	started     bool
+	sent        JSON // the arguments that it started with
+	edited      bool
 	askedByFork bool
 }
 
@@ -122,11 +126,14 @@ const (
 
 // Decision is what a person said to an approval or a question.
 type Decision struct {
-	Decision journal.Decision `json:"decision" is:"required" oneof:"approve deny timeout waiting"`
+	Decision journal.Decision `json:"decision" is:"required" oneof:"approve edit deny timeout waiting"`
 	Role     string           `json:"role,omitempty"` // who was asked
 	By       string           `json:"by,omitempty"`
 	Note     string           `json:"note,omitempty"`
 	Answer   JSON             `json:"answer,omitzero"`
+
+	Arguments JSON      `json:"arguments,omitzero"` // of an edit
+	Then      *Decision `json:"then,omitempty"`     // the approval that an edit needed in its turn
 }
 
 const undecided journal.Decision = "waiting"
@@ -191,12 +198,24 @@ func (c *Call) outcome() Outcome {
 	switch {
 	case c.Outcome != "":
 		return c.Outcome
-	case c.Approval == nil || c.Approval.Decision == journal.Approve:
+	case c.Approval == nil:
 		return returned
-	case c.Approval.Decision == undecided:
+	}
+	switch c.Approval.last().Decision {
+	case journal.Approve, journal.Edit:
+		return returned
+	case undecided:
 		return pending
 	}
 	return denied
+}
+
+// last returns the final decision of a chain.
+func (d *Decision) last() *Decision {
+	for d.Then != nil {
+		d = d.Then
+	}
+	return d
 }
 
 func (r *Run) status() journal.Status { return cmp.Or(r.Status, journal.Completed) }

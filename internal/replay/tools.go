@@ -9,28 +9,32 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/contract"
-	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
-// shelve returns the test's tools as an agent's servers would list them under today's pack.
-// A tool that is called but not listed is one that its server says nothing about.
-func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
+// listTools returns the test's tools as an agent's servers would list them under today's pack.
+func (s *Suite) listTools(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 	seen := map[string]bool{}
-	add := func(t Tool) {
+	add := func(t Tool, listed bool) {
 		server := s.serverOf(t.Name)
-		// A team's own tools belong to no server, and its members are allowed them by name.
-		ofTeam := server == nil && slices.Contains(agent.Allow, t.Name) && !strings.HasPrefix(t.Name, memberPrefix)
+		// A team's own tools belong to no server, and its members are given them by name.
+		ofTeam := server == nil && slices.Contains(agent.ToolGlobs, t.Name) && !strings.HasPrefix(t.Name, memberPrefix)
 		if seen[t.Name] || !ofTeam && (server == nil || server.Disabled) {
 			return
 		}
-		if seen[t.Name] = true; server != nil && t.Unmarked {
-			names := func(glob string) bool { return loop.Match(glob, t.Name) }
-			t.ReadOnly, t.Idempotent = slices.ContainsFunc(server.ReadOnly, names), slices.ContainsFunc(server.Idempotent, names)
-			t.Unmarked = !t.ReadOnly && !t.Idempotent
+		seen[t.Name] = true
+		if server != nil && (!listed || t.Unmarked && !t.Destructive) {
+			names := func(glob string) bool { return policy.Match(glob, t.Name) }
+			t.ReadOnly = slices.ContainsFunc(server.ReadOnly, names)
+			t.Idempotent = slices.ContainsFunc(server.Idempotent, names)
+			t.Unmarked = t.Unmarked && !t.ReadOnly && !t.Idempotent
+		}
+		if t.Input == nil {
+			t.Input = JSON(`{"type":"object"}`)
 		}
 		specs = append(specs, tool.Spec{
 			Name: t.Name, Description: t.Description, Input: []byte(t.Input),
@@ -38,11 +42,12 @@ func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 		})
 	}
 	for _, listed := range t.Tools {
-		add(listed)
+		add(listed, true)
 	}
+	// A tool that is called but not listed is a plain write, unless the pack marks it.
 	for _, c := range t.allCalls() {
 		if c.Outcome != noSuchTool && c.Run == nil {
-			add(Tool{Name: c.Tool, Unmarked: true})
+			add(Tool{Name: c.Tool}, false)
 		}
 	}
 	return specs
@@ -50,7 +55,7 @@ func (s *Suite) shelve(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 
 func (s *Suite) serverOf(name string) *pack.Server {
 	for _, server := range s.app.Pack.Servers {
-		if strings.HasPrefix(name, server.Name+"__") {
+		if policy.OnServer(name, server.Name) {
 			return server
 		}
 	}

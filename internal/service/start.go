@@ -101,6 +101,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		Agent:       agent,
 		Parts:       req.Parts,
 		Owner:       user.owner(),
+		Roles:       user.Roles,
 		Thread:      req.Thread,
 		Limits:      req.Limits.Or(s.config.Limits[agent]),
 		AutoApprove: req.AutoApprove,

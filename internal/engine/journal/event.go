@@ -38,6 +38,7 @@ var bodies = map[string]func() Body{
 	"model.lent":        func() Body { return new(ModelLent) },
 	"answer.rejected":   func() Body { return new(AnswerRejected) },
 	"context.compacted": func() Body { return new(ContextCompacted) },
+	"tool.edited":       func() Body { return new(ToolEdited) },
 	"tool.started":      func() Body { return new(ToolStarted) },
 	"tool.parked":       func() Body { return new(ToolParked) },
 	"tool.interrupted":  func() Body { return new(ToolInterrupted) },

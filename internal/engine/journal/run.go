@@ -13,18 +13,21 @@ type RunStarted struct {
 	Instructions string       `json:"instructions,omitempty"`
 	Input        []model.Part `json:"input"`
 	Owner        string       `json:"owner,omitempty"`
-	Thread       string       `json:"thread,omitempty"`
+	// Roles is the owner's when the top-level run began. It is nil for a named owner only in
+	// a run of the first release.
+	Roles  []string `json:"roles,omitzero"`
+	Thread string   `json:"thread,omitempty"`
 	// Previous is the run whose conversation this one continues.
 	Previous string `json:"previous,omitempty"`
-	// TakesOver says that Previous is a child that a budget stopped, and that this run goes on with its work.
-	TakesOver bool `json:"takes_over,omitempty"`
+	// Continues says that Previous is a child that a budget stopped, and that this run goes on with its work.
+	Continues bool `json:"takes_over,omitempty"`
 	// Scope names what the runs of one tree or thread share, such as a workspace.
 	Scope string `json:"scope"`
 
 	Origin      Origin `json:"origin,omitzero"`
 	Limits      Limits `json:"limits,omitzero"` // those that override the agent's
 	AutoApprove bool   `json:"auto_approve,omitempty"`
-	// HasCaller says that an MCP caller stands by to lend its model.
+	// HasCaller says that an MCP caller stands by to be sampled.
 	HasCaller bool `json:"has_caller,omitempty"`
 	// Traceparent is the span of whoever asked for the top-level run, in the W3C's form.
 	Traceparent string `json:"traceparent,omitempty"`
@@ -37,7 +40,7 @@ type RunStarted struct {
 type Fork struct {
 	Run string `json:"run,omitempty"`
 	Seq int64  `json:"seq,omitempty"`
-	// Ask names the tools that need an approval, lest the fork repeat a write of its original's.
+	// Ask stores marks: see RunStarted.Marks.
 	Ask []string `json:"ask,omitempty"`
 }
 
@@ -56,8 +59,8 @@ type Ancestry struct {
 	Depth    int      `json:"depth,omitempty"`
 	MaxDepth int      `json:"max_depth,omitempty"`
 	TimeLeft Millis   `json:"time_left_ms,omitempty"` // of the parent's limit; zero is no limit
-	// Doubted names the tools that have a call of unknown outcome elsewhere in the tree.
-	Doubted []string `json:"doubted,omitempty"`
+	// UnknownOutcomes stores marks: see RunStarted.Marks.
+	UnknownOutcomes []string `json:"doubted,omitempty"`
 }
 
 // Limits bound a run. Zero means not set.

@@ -13,6 +13,18 @@ type ToolsOffered struct {
 	Tools json.RawMessage `json:"tools"`
 }
 
+// ToolEdited replaces the arguments of a call that has not started. It follows the WaitClosed
+// of the edit. It is an event of its own so that a worker of the first release, which would
+// make the call with the model's arguments, cannot take the run.
+type ToolEdited struct {
+	Call      string          `json:"call"`
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments"`
+	Role      string          `json:"role,omitempty"` // that was asked
+	By        string          `json:"by,omitempty"`
+	Note      string          `json:"note,omitempty"`
+}
+
 // ToolStarted is on disk before the call is made. Call is "TURN.N": the Nth call of that turn's reply.
 type ToolStarted struct {
 	Call      string          `json:"call"`
@@ -47,6 +59,8 @@ type ToolFinished struct {
 	Tool    string  `json:"tool"`
 	Outcome Outcome `json:"outcome"`
 	tool.Result
+	// Note is what the model is told beside the result: an approver's note, or their edit.
+	Note string `json:"note,omitempty"`
 	// Shown, if set, is how many bytes of the result's text the model gets.
 	Shown int `json:"shown_bytes,omitempty"`
 	// Found names the tools that a search added to the model's list.
@@ -61,12 +75,15 @@ type Outcome string
 const (
 	Returned   Outcome = "returned"    // from the tool, which may have reported an error
 	NotStarted Outcome = "not_started" // the call was malformed, not allowed or not reached
-	Denied     Outcome = "denied"      // it needed an approval and got none
+	Denied     Outcome = "denied"      // a rule denies it, or it needed an approval and got none
 	Unknown    Outcome = "unknown"     // it was cut off
 )
 
 // Type implements Body.
 func (*ToolsOffered) Type() string { return "tools.offered" }
+
+// Type implements Body.
+func (*ToolEdited) Type() string { return "tool.edited" }
 
 // Type implements Body.
 func (*ToolStarted) Type() string { return "tool.started" }

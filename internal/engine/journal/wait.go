@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 )
 
@@ -12,7 +13,7 @@ type WaitKind string
 
 // The kinds of wait.
 const (
-	Approval   WaitKind = "approval"   // a person's leave for a call, or their choice among options
+	Approval   WaitKind = "approval"   // a person's consent to a call, or their choice among options
 	Input      WaitKind = "input"      // a person's answer to a server's question
 	Completion WaitKind = "completion" // a reply from the MCP caller's model
 	Child      WaitKind = "child"      // another run
@@ -42,8 +43,9 @@ type WaitOpened struct {
 	Call      string          `json:"call,omitempty"`
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
-	// Reason says why the call needs an approval.
-	Reason string `json:"reason,omitempty"`
+	// Cause and Reason say why the call needs an approval, to a program and to a person. See Why.
+	Cause  policy.Cause `json:"cause,omitempty"`
+	Reason string       `json:"reason,omitempty"`
 	// Deadline is when the wait closes by itself, as Expired.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Held says that a call stays open meanwhile, so the wait dies with its process.
@@ -54,6 +56,30 @@ type WaitOpened struct {
 	Agent string `json:"agent,omitempty"`
 }
 
+// The reasons for the causes that come from marks. The first release stored no Cause, and
+// tells these two by their words, so the words must never change.
+const (
+	UnknownOutcomeReason = "an earlier call of this tool was cut off, and may have taken effect"
+	ForkReason           = "the run that this one was forked from may already have made this call"
+)
+
+// Why returns the cause of a call's approval, whichever release stored it.
+// It is empty for any other wait, such as a server's question.
+func (w *WaitOpened) Why() policy.Cause {
+	switch {
+	case w.Cause != "" || w.Reason == "":
+		return w.Cause
+	case w.Reason == UnknownOutcomeReason:
+		return policy.UnknownOutcome
+	case w.Reason == ForkReason:
+		return policy.Forked
+	}
+	return policy.RuleApplies
+}
+
+// Gates reports whether the wait is for the approval that a call needs before it starts.
+func (w *WaitOpened) Gates() bool { return w.Why() != "" }
+
 // WaitClosed ends a wait. It is also the form in which an answer lies in a run's inbox.
 type WaitClosed struct {
 	ID       string          `json:"id"`
@@ -61,14 +87,16 @@ type WaitClosed struct {
 	By       string          `json:"by,omitempty"`
 	Note     string          `json:"note,omitempty"`
 	Content  json.RawMessage `json:"content,omitempty"`
+	// Arguments replaces the call's, if the Decision is Edit.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Decided is when the answer was given, which may be long before it is journaled.
 	Decided time.Time `json:"decided,omitzero"`
 
 	// What a child run used, its own children included.
 	Usage    model.Usage `json:"usage,omitzero"`
 	Duration Millis      `json:"duration_ms,omitempty"`
-	// Doubted names the tools that the child leaves with a call of unknown outcome.
-	Doubted []string `json:"doubted,omitempty"`
+	// UnknownOutcomes stores marks: see WaitClosed.Marks.
+	UnknownOutcomes []string `json:"doubted,omitempty"`
 	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
 	Limit string `json:"limit,omitempty"`
 }
@@ -79,6 +107,7 @@ type Decision string
 // The decisions.
 const (
 	Approve   Decision = "approve" // approved, answered or delivered
+	Edit      Decision = "edit"    // approved with other arguments; the first release takes it for a denial
 	Deny      Decision = "deny"
 	Expired   Decision = "timeout"
 	Withdrawn Decision = "withdrawn" // the run no longer needs the answer

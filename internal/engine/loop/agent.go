@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
-// Agent is the policy that a run follows. It is read afresh whenever a run is picked up.
+// Agent is the definition that a run follows. It is read afresh whenever a run is picked up.
 type Agent struct {
 	Name         string
 	Digest       string // changes when the definition does
@@ -17,10 +18,13 @@ type Agent struct {
 	Temperature  *float64
 	Limits       journal.Limits
 
-	Allow    []string // globs of the tools it may call
-	ReadOnly bool
-	Approve  []Rule
-	NeverAsk bool // not even for a destructive tool
+	ToolGlobs []string // of the tools that it may call
+	ReadOnly  bool     // only those of them that are read-only
+
+	Approve, Allow, Deny []policy.Rule
+	NeverAsk             bool // approve: none
+	// Unlisted tells a rule for a tool that is out of reach from one that guards nothing. See policy.Listing.
+	Unlisted func(pattern string) bool
 
 	Input, Output Contract // nil is any text
 
@@ -31,6 +35,14 @@ type Agent struct {
 	ResultBytes     int // the most of one result that the model is shown; zero is the default
 	SearchToolsOver int // with more tools than this the model searches for them; zero is the default
 	NoCompaction    bool
+}
+
+func (a *Agent) rules() policy.Rules {
+	rules := policy.Rules{Approve: a.Approve, Allow: a.Allow, Deny: a.Deny, NeverAsk: a.NeverAsk, Tools: a.ToolGlobs}
+	if a.Input != nil {
+		rules.Input = a.Input.Schema()
+	}
+	return rules
 }
 
 // Member is an agent offered as a tool. Calling it starts a child run.

@@ -1,196 +1,142 @@
 package loop
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/vm"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 )
 
-// Rule says which calls need an approval, and whose.
-type Rule struct {
-	Tool    string // a glob
-	Writes  bool   // in place of Tool: every tool not marked read-only
-	When    *Condition
-	By      string
-	Timeout time.Duration
+// maxRemarkBytes is the most of one note or edit that the model is shown.
+const maxRemarkBytes = 16 << 10
+
+// consent is what people have said about a call.
+type consent struct {
+	// roles is those that have approved the arguments as they now are. Empty stands for the owner.
+	roles  []string
+	denial *journal.WaitClosed
+	// warnedOf is the unknown outcome that the person was told of, if there was one.
+	warnedOf gain
+	// remarks is the edits and notes that the model is to hear of, a sentence each.
+	remarks []string
 }
 
-const doubtReason = "an earlier call of this tool was cut off, and may have taken effect"
+func (c *consent) given() bool { return len(c.roles) > 0 }
 
-// ForkReason is why a fork asks about a call that no rule names.
-const ForkReason = "the run that this one was forked from may already have made this call"
+// covers reports whether an approval has been given. Any role may speak for the owner.
+func (c *consent) covers(needed policy.Approval) bool {
+	return c.given() && (needed.Role == "" || slices.Contains(c.roles, needed.Role))
+}
 
-// gate returns the event that stands between a call and its start, if one does.
-func (s *State) gate(w *World, c *call, t *offer) journal.Body {
-	rule, reason := w.Agent.ruleFor(t, c.Arguments)
-	if reason == "" && slices.Contains(s.Started.Fork.Ask, c.Name) {
-		reason = ForkReason
-	}
-	doubt := s.doubted[c.Name]
-	if doubt != nil {
-		reason = doubtReason
-	}
-	if reason == "" {
-		return nil
-	}
-	// An approval does not cover a stricter demand that arose after it was asked for.
-	if got := c.approval; got != nil && (rule.By == "" || rule.By == got.Role) && (doubt == nil || doubt == c.doubt) {
+// nextApproval opens the wait for the next approval that a call lacks, or returns nil.
+// A call is judged again after each, so none covers a demand that arose while it was open.
+func (s *State) nextApproval(w *World, c *call) journal.Body {
+	needed, lacking := s.lackingApproval(c)
+	if !lacking {
 		return nil
 	}
 	opened := &journal.WaitOpened{
-		ID: s.newID("appr-"), Kind: journal.Approval, Question: journal.Question{Role: rule.By},
-		Call: c.id, Tool: c.Name, Arguments: c.Arguments, Reason: reason,
+		ID: s.newID("appr-"), Kind: journal.Approval, Question: journal.Question{Role: needed.Role},
+		Call: c.id, Tool: c.Name, Arguments: c.checked.arguments,
+		Cause: needed.Cause, Reason: needed.Reason,
 	}
-	if rule.Timeout > 0 {
-		opened.Deadline = w.Now.Add(rule.Timeout)
+	if needed.Timeout > 0 {
+		opened.Deadline = w.Now.Add(needed.Timeout)
 	}
 	return opened
 }
 
-func (s *State) addDoubt(tool string, cutOff *call) {
-	if s.doubted == nil {
-		s.doubted = map[string]*call{}
+// lackingApproval joins what the rules demand to what the run's marks do.
+func (s *State) lackingApproval(c *call) (needed policy.Approval, lacking bool) {
+	all := c.checked.verdict.Approvals
+	if len(all) == 0 && s.marks.held[earlierWrite(c.Name)] != 0 {
+		all = []policy.Approval{{Cause: policy.Forked, Reason: journal.ForkReason}}
 	}
-	s.doubted[tool] = cutOff
-}
+	// Roles come first, so that nobody is asked what a role's approval would cover.
+	open := slices.DeleteFunc(slices.Clone(all), c.consent.covers)
+	if len(open) > 0 {
+		withRole := slices.IndexFunc(open, func(a policy.Approval) bool { return a.Role != "" })
+		needed, lacking = open[max(withRole, 0)], true
+	}
 
-// ruleFor returns the first rule that applies, and why. An empty reason means no approval.
-func (a *Agent) ruleFor(t *offer, arguments json.RawMessage) (Rule, string) {
-	if a.NeverAsk {
-		return Rule{}, ""
+	unknown := s.marks.held[unknownOutcome(c.Name)]
+	if unknown == 0 || c.consent.given() && c.consent.warnedOf == unknown {
+		return needed, lacking
 	}
-	named := false
-	for _, r := range a.Approve {
-		if r.Writes && t.ReadOnly || !r.Writes && !Match(r.Tool, t.Name) {
-			continue
-		}
-		named = true
-		switch holds, err := r.When.Holds(t.Name, arguments); {
-		case err != nil:
-			return r, fmt.Sprintf("the condition `%s` could not be evaluated: %v", r.When.source, err)
-		case holds && r.When != nil:
-			return r, r.When.source
-		case holds && r.Writes:
-			return r, "the tool may write"
-		case holds:
-			return r, "the agent asks before " + r.Tool
-		}
+	// Whoever the rules would ask is told of the unknown outcome.
+	if !lacking && len(all) > 0 {
+		needed = all[0]
 	}
-	if !named && t.Destructive {
-		return Rule{}, "its server marks the tool as destructive"
-	}
-	return Rule{}, ""
+	needed.Cause, needed.Reason = policy.UnknownOutcome, journal.UnknownOutcomeReason
+	return needed, true
 }
 
 // autoApproval applies --yes, which speaks for the run's owner in advance. So it cannot
 // stand in for a role, nor for someone checking whether a write has already happened.
 func (s *State) autoApproval(w *World, wait *journal.WaitOpened) journal.Body {
-	if !s.autoApprove || wait.Role != "" || wait.Reason == doubtReason {
+	if !s.autoApprove || wait.Role != "" || wait.Why() == policy.UnknownOutcome {
 		return nil
 	}
 	return &journal.WaitClosed{ID: wait.ID, Decision: journal.Approve, By: "--yes", Decided: w.Now}
 }
 
-func denial(v *journal.WaitClosed) string {
-	message := "The call was not made: it was denied"
-	if v.Decision == journal.Expired {
-		message = "The call was not made: its approval timed out"
+// approvalOpened fixes the arguments as the person sees them.
+func (s *State) approvalOpened(c *call, b *journal.WaitOpened) {
+	c.arguments = b.Arguments
+	if b.Why() == policy.UnknownOutcome {
+		c.consent.warnedOf = s.marks.held[unknownOutcome(c.Name)]
 	}
-	if v.By != "" {
-		message += " by " + v.By
+}
+
+// approvalClosed takes an edit for a denial until its tool.edited follows. None does if a
+// worker of the first release closed the wait, as that drops the new arguments.
+func (c *call) approvalClosed(opened *journal.WaitOpened, b *journal.WaitClosed) {
+	if b.Decision != journal.Approve {
+		c.consent.denial = b
+		return
 	}
-	if v.Note != "" {
-		return message + ". Note: " + v.Note
+	c.consent.roles = append(c.consent.roles, opened.Role)
+	if b.Note != "" {
+		c.consent.remark("%s approved this call, with the note: %s", cmp.Or(b.By, "A person"), b.Note)
+	}
+}
+
+// edited replaces a call's arguments. The edit is its author's approval of them, and voids all others.
+func (c *call) edited(b *journal.ToolEdited) {
+	c.arguments = b.Arguments
+	c.checked = checked{}
+	c.consent.denial = nil
+	c.consent.roles = []string{b.Role}
+	c.consent.remark("%s changed this call's arguments to %s", cmp.Or(b.By, "A person"), b.Arguments)
+	if b.Note != "" {
+		c.consent.remark("Their note: %s", b.Note)
+	}
+}
+
+func (c *consent) remark(format string, args ...any) {
+	remark := fmt.Sprintf(format, args...)
+	if len(remark) > maxRemarkBytes {
+		remark = clip(remark, maxRemarkBytes) + " [truncated]"
+	}
+	c.remarks = append(c.remarks, remark)
+}
+
+// note returns what the model is told beside the call's result.
+func (c *consent) note() string { return strings.Join(c.remarks, "\n") }
+
+func describeDenial(b *journal.WaitClosed) string {
+	message := notMade + "it was denied"
+	if b.Decision == journal.Expired {
+		message = notMade + "its approval timed out"
+	}
+	if b.By != "" {
+		message += " by " + b.By
+	}
+	if b.Note != "" {
+		return message + ". Note: " + b.Note
 	}
 	return message + "."
-}
-
-// Condition is an expr-lang expression over args and tool. Nil always holds.
-type Condition struct {
-	source  string
-	program *vm.Program
-}
-
-// NewCondition compiles source. An empty one gives nil.
-func NewCondition(source string) (*Condition, error) {
-	if source == "" {
-		return nil, nil
-	}
-	program, err := expr.Compile(source, expr.Env(map[string]any{"args": map[string]any{}, "tool": ""}), expr.DisableBuiltin("now"))
-	if err != nil {
-		return nil, err
-	}
-	return &Condition{source, program}, nil
-}
-
-// Holds evaluates the condition for a call.
-func (c *Condition) Holds(tool string, arguments json.RawMessage) (bool, error) {
-	if c == nil {
-		return true, nil
-	}
-	dec := json.NewDecoder(bytes.NewReader(arguments))
-	dec.UseNumber()
-	args, err := decodeUnambiguous(dec)
-	if err != nil {
-		return false, err
-	}
-	out, err := expr.Run(c.program, map[string]any{"args": args, "tool": tool})
-	if err != nil {
-		firstLine, _, _ := strings.Cut(err.Error(), "\n")
-		return false, errors.New(firstLine)
-	}
-	holds, ok := out.(bool)
-	if !ok {
-		return false, errors.New("it is neither true nor false")
-	}
-	return holds, nil
-}
-
-// decodeUnambiguous refuses a key that occurs twice in any letter case. Servers differ on
-// which of the two they take, so the condition might judge a value that is not the one used.
-func decodeUnambiguous(dec *json.Decoder) (any, error) {
-	token, err := dec.Token()
-	if number, ok := token.(json.Number); ok {
-		if n, err := number.Int64(); err == nil {
-			return int(n), nil
-		}
-		return number.Float64()
-	}
-	open, ok := token.(json.Delim)
-	if !ok {
-		return token, err
-	}
-	list, object, seen := []any{}, map[string]any{}, map[string]bool{}
-	for dec.More() {
-		var key string
-		if open == '{' {
-			if token, err = dec.Token(); err != nil {
-				return nil, err
-			}
-			key, _ = token.(string)
-			folded := strings.ToLower(strings.ToUpper(key))
-			if seen[folded] {
-				return nil, fmt.Errorf("the argument %q is given twice", key)
-			}
-			seen[folded] = true
-		}
-		value, err := decodeUnambiguous(dec)
-		if err != nil {
-			return nil, err
-		}
-		list, object[key] = append(list, value), value
-	}
-	if _, err = dec.Token(); open == '[' {
-		return list, err
-	}
-	return object, err
 }

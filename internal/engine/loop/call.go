@@ -1,10 +1,9 @@
 package loop
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -13,12 +12,20 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// round is the calls of one reply.
-type round struct {
-	calls []*call
-	done  int // all calls before this index are finished
-	begun bool
-}
+// The life of a call:
+//
+//  1. model.replied makes it pending.
+//  2. It is admitted (admit.go): its arguments are checked against the tool's schema, and then
+//     judged by the agent's rules and the run's marks. It may be refused here, or wait for approvals
+//     (approval.go). After each approval or edit it is admitted again, under the pack as it is then.
+//  3. In its turn (round.go) it is running. tool.started is on disk before the call is made.
+//     A call of a team member is delegated instead, and waits for a child run (child.go).
+//  4. It may be parked, on a server's questions or a remote task. When those waits have closed,
+//     it is started again.
+//  5. It may be interrupted. It is then started again if that is safe, and otherwise has an
+//     unknown outcome (marks.go).
+//  6. tool.finished gives it its one result, however it ended. When every call of the reply has
+//     one, they join the conversation in the model's order.
 
 type phase int
 
@@ -37,60 +44,36 @@ type call struct {
 	wireID     string // in requests
 	cut        bool   // the reply ended in the middle of it
 
-	phase      phase
+	phase phase
+	// arguments is the latest that the journal has: the model's, those shown for approval,
+	// a person's edit, or those sent.
+	arguments json.RawMessage
+	waits     []*journal.WaitOpened // that are open
+	result    *journal.ToolFinished
+
+	// Before it starts.
+	checked checked
+	consent consent
+
+	// Once it has started.
 	writes     bool // it may have had an effect that a second call would have again
 	repeatable bool // its latest attempt may be made again; a write's may, if it only polls a task
 	failures   int
 	cause      string // of the last interruption
 
-	waits    []*journal.WaitOpened
-	approval *journal.WaitOpened
-	verdict  *journal.WaitClosed
-	doubt    *call // the cut-off call that its approval was asked in view of
+	// Once it has parked.
+	parked  *journal.ToolParked
+	asked   int // waits opened since then
+	answers map[string]tool.Answer
 
-	parked       *journal.ToolParked
-	asked        int // waits opened since it parked
-	answers      map[string]tool.Answer
+	// Once it has been delegated.
 	activeAtWait time.Duration
-	inherited    map[string]*call // the doubts that its child began with
-	stoppedChild string           // the last of its children that a budget stopped
-	limit        string           // that budget, until the run is resumed
-
-	result *journal.ToolFinished
+	childMarks   map[journal.Mark]gain // those that its child began with
+	stoppedChild string                // the last of its children that a budget stopped
+	limit        string                // that budget, until the run is resumed
 }
 
-func newRound(turn int, reply *journal.ModelReplied, wireIDs []string) *round {
-	r := &round{}
-	for i, p := range reply.Parts {
-		if p.Type == model.CallPart {
-			n := len(r.calls)
-			r.calls = append(r.calls, &call{
-				Part: p, id: strconv.Itoa(turn) + "." + strconv.Itoa(n+1), wireID: wireIDs[n],
-				cut: cut(reply.Stop) && i == len(reply.Parts)-1,
-			})
-		}
-	}
-	return r
-}
-
-func (r *round) find(id string) *call {
-	_, position, _ := strings.Cut(id, ".")
-	n, _ := strconv.Atoi(position)
-	if r == nil || n < 1 || n > len(r.calls) || r.calls[n-1].id != id {
-		return nil
-	}
-	return r.calls[n-1]
-}
-
-func (r *round) firstUnfinished() *call {
-	for ; r.done < len(r.calls); r.done++ {
-		if c := r.calls[r.done]; c.phase != finished {
-			return c
-		}
-	}
-	return nil
-}
-
+// updateCall applies an event to the call that it is about.
 func (s *State) updateCall(id string, update func(*call)) error {
 	c := s.round.find(id)
 	if c == nil || c.phase == finished {
@@ -106,26 +89,38 @@ func (s *State) callStarted(c *call, b *journal.ToolStarted) {
 		s.ToolCalls++
 		c.writes = !b.Repeatable
 	}
-	c.phase, c.repeatable = running, b.Repeatable
+	c.phase = running
+	c.arguments = b.Arguments
+	c.repeatable = b.Repeatable
 }
 
 func (c *call) park(b *journal.ToolParked) {
-	c.phase, c.parked, c.asked, c.answers = parked, b, 0, map[string]tool.Answer{}
+	c.phase = parked
+	c.parked = b
+	c.asked = 0
+	c.answers = map[string]tool.Answer{}
 	c.failures = 0 // a task that is polled for days may lose its server more than once
 }
 
-func (c *call) interrupt(cause string) { c.phase, c.cause = interrupted, cause }
+func (c *call) interrupt(cause string) {
+	c.phase = interrupted
+	c.cause = cause
+}
+
+func (c *call) fail(b *journal.ToolInterrupted) {
+	c.interrupt(b.Message)
+	c.failures++
+}
 
 func (s *State) callFinished(c *call, b *journal.ToolFinished) {
-	c.phase, c.result = finished, b
+	c.phase = finished
+	c.result = b
 	if b.Outcome == journal.Returned {
 		s.takeovers = 0
-		if c.doubt == s.doubted[c.Name] {
-			delete(s.doubted, c.Name)
-		}
+		s.marks.lift(unknownOutcome(c.Name), c.consent.warnedOf)
 	}
 	if b.Outcome == journal.Unknown && c.writes {
-		s.addDoubt(c.Name, c)
+		s.marks.add(unknownOutcome(c.Name))
 	}
 	if s.round.firstUnfinished() != nil {
 		return
@@ -145,27 +140,34 @@ func (s *State) ToolReturned(w *World, callID string, result *tool.Result, err e
 	for _, unanswered := range c.waits {
 		events = append(events, &journal.WaitClosed{ID: unanswered.ID, Decision: journal.Withdrawn})
 	}
+	firstAttempt := c.parked == nil && c.cause == ""
 	switch {
-	case errors.Is(err, tool.ErrNotStarted) && c.parked == nil && c.cause == "":
+	case errors.Is(err, tool.ErrNotStarted) && firstAttempt:
 		refused := c.refuse(journal.NotStarted, err.Error())
 		refused.Duration = took
 		return append(events, refused)
 	case err != nil:
 		return append(events, &journal.ToolInterrupted{Call: c.id, Tool: c.Name, Message: err.Error(), Duration: took})
 	case result.Pending != nil:
-		p := result.Pending
-		b := &journal.ToolParked{Call: c.id, After: journal.Millis(p.After), State: compactJSON(p.State), Repeatable: p.Repeatable, Duration: took}
-		for _, q := range p.Questions {
-			b.Questions = append(b.Questions, questionOf(q))
-		}
-		return append(events, b)
+		return append(events, c.parking(result.Pending, took))
 	}
-	return append(events, s.finish(w, c.id, c.Name, result, took))
+	return append(events, s.finish(w, c, result, took))
 }
 
-func (s *State) finish(w *World, callID, name string, result *tool.Result, took journal.Millis) *journal.ToolFinished {
-	b := &journal.ToolFinished{Call: callID, Tool: name, Outcome: journal.Returned, Duration: took}
-	b.IsError, b.Structured = result.IsError, compactJSON(result.Structured)
+func (c *call) parking(p *tool.Pending, took journal.Millis) *journal.ToolParked {
+	b := &journal.ToolParked{
+		Call: c.id, After: journal.Millis(p.After), State: compactJSON(p.State), Repeatable: p.Repeatable, Duration: took,
+	}
+	for _, q := range p.Questions {
+		b.Questions = append(b.Questions, questionOf(q))
+	}
+	return b
+}
+
+func (s *State) finish(w *World, c *call, result *tool.Result, took journal.Millis) *journal.ToolFinished {
+	b := &journal.ToolFinished{Call: c.id, Tool: c.Name, Outcome: journal.Returned, Note: c.consent.note(), Duration: took}
+	b.IsError = result.IsError
+	b.Structured = compactJSON(result.Structured)
 	for _, p := range result.Content {
 		p.Text = validText(p.Text)
 		b.Content = append(b.Content, p)
@@ -180,8 +182,10 @@ func (s *State) finish(w *World, callID, name string, result *tool.Result, took 
 	return b
 }
 
+// refuse gives a call an error result in troupe's own words.
 func (c *call) refuse(outcome journal.Outcome, message string) *journal.ToolFinished {
-	return &journal.ToolFinished{Call: c.id, Tool: c.Name, Outcome: outcome, Result: *tool.Error(validText(message))}
+	result := tool.Error(validText(message))
+	return &journal.ToolFinished{Call: c.id, Tool: c.Name, Outcome: outcome, Result: *result, Note: c.consent.note()}
 }
 
 // abandon gives a result to a call that will get no further.
@@ -198,7 +202,8 @@ func (c *call) abandon() *journal.ToolFinished {
 func (c *call) cutOff(cause string) *journal.ToolFinished {
 	message := "The call was cut off: " + cause + "."
 	if c.writes {
-		message += " Its outcome is unknown: it may or may not have taken effect. Check before trying again; another call of this tool needs a person's approval."
+		message += " Its outcome is unknown: it may or may not have taken effect." +
+			" Check before trying again; another call of this tool needs a person's approval."
 	}
 	return c.refuse(journal.Unknown, message)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
@@ -28,7 +29,7 @@ func CheckHandOver(target string, members []string, depth, maxDepth int) error {
 }
 
 func (s *State) mayHandOver(a *Agent, c *call, to *Member) error {
-	if handedOver(c.Arguments) == "" {
+	if handedOver(c.arguments) == "" {
 		return errors.New("missing required 'message' string")
 	}
 	ancestry := s.childAncestry(a)
@@ -51,37 +52,72 @@ func (s *State) childAncestry(a *Agent) journal.Ancestry {
 		Depth:    own.Depth + 1,
 		MaxDepth: s.Limits(a).Depth,
 		TimeLeft: journal.Millis(s.timeLeft(a)),
-		Doubted:  slices.Sorted(maps.Keys(s.doubted)),
 	}
 }
 
 func (s *State) childWait(c *call, to *Member) *journal.WaitOpened {
 	child := s.newID("")
-	return &journal.WaitOpened{ID: journal.ChildWait(child), Kind: journal.Child, Call: c.id, Tool: c.Name, Child: child, Agent: to.Agent}
+	return &journal.WaitOpened{
+		ID: journal.ChildWait(child), Kind: journal.Child,
+		Call: c.id, Tool: c.Name, Child: child, Agent: to.Agent,
+	}
+}
+
+func (s *State) childOpened(c *call) {
+	c.phase = delegated
+	c.activeAtWait = s.Active
+	c.childMarks = maps.Clone(s.marks.held)
+}
+
+func (s *State) childClosed(c *call, at time.Time, opened *journal.WaitOpened, report *journal.WaitClosed) {
+	s.marks.takeBack(c.childMarks, report)
+	if report.Limit != "" {
+		c.interrupt("the limit on " + report.Limit + " was reached")
+		c.stoppedChild = opened.Child
+		c.limit = report.Limit
+	}
+	s.Usage = s.Usage.Add(report.Usage)
+	// Children run side by side, so their times overlap.
+	s.Active = max(s.Active, c.activeAtWait+time.Duration(report.Duration))
+	s.busyUntil = at
 }
 
 // ChildStart returns the first event of the run that an open Child wait is for, less its instructions.
 func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStarted {
 	c := s.round.find(wait.Call)
-	return &journal.RunStarted{
-		Agent: wait.Agent, Previous: c.stoppedChild, TakesOver: c.stoppedChild != "",
-		Input: []model.Part{model.Text(handedOver(c.Arguments))},
-		Owner: s.Started.Owner, Scope: s.Started.Scope, Origin: s.Started.Origin,
-		AutoApprove: s.autoApprove, HasCaller: s.Started.HasCaller, Traceparent: s.Started.Traceparent,
-		Ancestry: s.childAncestry(a), Fork: journal.Fork{Ask: s.Started.Fork.Ask},
+	started := &journal.RunStarted{
+		Agent:       wait.Agent,
+		Input:       []model.Part{model.Text(handedOver(c.arguments))},
+		Previous:    c.stoppedChild,
+		Continues:   c.stoppedChild != "",
+		Ancestry:    s.childAncestry(a),
+		AutoApprove: s.autoApprove,
+
+		Owner:       s.Started.Owner,
+		Roles:       s.Started.Roles,
+		Scope:       s.Started.Scope,
+		Origin:      s.Started.Origin,
+		HasCaller:   s.Started.HasCaller,
+		Traceparent: s.Started.Traceparent,
 	}
+	started.SetMarks(s.Marks())
+	return started
 }
 
 // Report returns what an ended child tells its parent. It returns nil for a child that
 // needs a retry: the parent waits on, and resuming the tree resumes the child.
 func (s *State) Report(a *Agent) *journal.WaitClosed {
-	report := &journal.WaitClosed{ID: journal.ChildWait(s.ID), Decision: journal.Deny, Usage: s.Usage, Duration: journal.Millis(s.Active)}
-	report.Doubted = slices.Sorted(maps.Keys(s.doubted))
+	report := &journal.WaitClosed{
+		ID: journal.ChildWait(s.ID), Decision: journal.Deny,
+		Usage: s.Usage, Duration: journal.Millis(s.Active),
+	}
+	report.SetMarks(s.Marks())
 	switch end := s.Ended; end.Status {
 	case journal.RetryRequired:
 		return nil
 	case journal.Completed:
-		report.Decision, report.Content = journal.Approve, end.Output
+		report.Decision = journal.Approve
+		report.Content = end.Output
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
 		if s.inherits(a, end.Limit) {
@@ -106,24 +142,14 @@ func (s *State) inherits(a *Agent, limit string) bool {
 	return false
 }
 
-// takeOver goes on from where the child before stopped. What that one used has been reported.
-func (s *State) takeOver(stopped run) {
-	s.Turns, s.ToolCalls, s.round = stopped.Turns, stopped.ToolCalls, stopped.round
-	s.takenOver = spending{stopped.takenOver.usage.Add(stopped.Usage), stopped.takenOver.time + stopped.Active}
+// continueFrom goes on with the work of a child that a budget stopped. That child has
+// reported what it used, so this counts against the limits but is not reported again.
+func (s *State) continueFrom(stopped run) {
+	s.Turns = stopped.Turns
+	s.ToolCalls = stopped.ToolCalls
+	s.round = stopped.round
+	s.usedBefore = spending{stopped.usedBefore.usage.Add(stopped.Usage), stopped.usedBefore.time + stopped.Active}
 	s.resume(&journal.RunResumed{Requested: true})
-}
-
-// takeDoubts keeps a child's doubts alive for the next child, which would otherwise repeat
-// the write unasked, and drops those that the child settled.
-func (s *State) takeDoubts(c *call, report *journal.WaitClosed) {
-	for name, doubt := range c.inherited {
-		if report.Decision == journal.Approve && s.doubted[name] == doubt {
-			delete(s.doubted, name)
-		}
-	}
-	for _, name := range report.Doubted {
-		s.addDoubt(name, c)
-	}
 }
 
 func childResult(agent string, report *journal.WaitClosed) *tool.Result {

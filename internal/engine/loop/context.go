@@ -58,7 +58,7 @@ func (s *State) promptCut(w *World, ask AskModel, usage model.Usage, took journa
 
 // inputOverflowed reports whether the model has not taken the run's input, whatever was compacted for it.
 func (s *State) inputOverflowed() bool {
-	return s.Turns == 0 && s.attempts.last != nil && s.attempts.last.Fault == model.Overflow && !s.Started.TakesOver
+	return s.Turns == 0 && s.attempts.last != nil && s.attempts.last.Fault == model.Overflow && !s.Started.Continues
 }
 
 // undoRun keeps one input that is too large from costing a thread its history.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -264,7 +265,7 @@ func TestOneOfFiveHundredToolsIsFoundAndCalled(t *testing.T) {
 }
 
 func TestSearchedToolsKeepTheirAllowlistAndApprovals(t *testing.T) {
-	d := newDriver(Agent{Allow: []string{"shop__*", "crm__*"}, Approve: []Rule{{Tool: "refund_*"}}}, task, fiveHundredTools()...)
+	d := newDriver(Agent{ToolGlobs: []string{"shop__*", "crm__*"}, Approve: []policy.Rule{{Tool: "refund_*"}}}, task, fiveHundredTools()...)
 	if req := d.turn(calls(window.SearchToolsTool+` {"query":"billing refund invoice"}`), ""); offers(req, "billing__refund_invoice") || !offers(req, "shop__refund_invoice") {
 		t.Errorf("the search led to %s", wire(req))
 	}

@@ -22,8 +22,8 @@ func newDriver(agent Agent, task string, specs ...tool.Spec) *driver {
 	if agent.Models == nil {
 		agent.Models = []model.Info{{Name: "main"}}
 	}
-	if agent.Allow == nil {
-		agent.Allow = []string{"*"}
+	if agent.ToolGlobs == nil {
+		agent.ToolGlobs = []string{"*"}
 	}
 	d := &driver{world: World{Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Agent: &agent, Tools: must(NewToolset(&agent, specs))}}
 	d.record(&journal.RunStarted{Instructions: agent.Instructions, Input: []model.Part{model.Text(task)}})

@@ -2,13 +2,14 @@ package loop
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
-	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -17,6 +18,50 @@ const (
 	maxSideBySide   = 16 // calls of one reply
 )
 
+// round is the calls of one reply.
+type round struct {
+	calls []*call
+	done  int // all calls before this index are finished
+	begun bool
+}
+
+func newRound(turn int, reply *journal.ModelReplied, wireIDs []string) *round {
+	r := &round{}
+	for i, p := range reply.Parts {
+		if p.Type != model.CallPart {
+			continue
+		}
+		n := len(r.calls)
+		r.calls = append(r.calls, &call{
+			Part:      p,
+			id:        strconv.Itoa(turn) + "." + strconv.Itoa(n+1),
+			wireID:    wireIDs[n],
+			cut:       cut(reply.Stop) && i == len(reply.Parts)-1,
+			arguments: p.Arguments,
+		})
+	}
+	return r
+}
+
+// find returns the call with a journal's ID, or nil. The round may be nil.
+func (r *round) find(id string) *call {
+	_, position, _ := strings.Cut(id, ".")
+	n, _ := strconv.Atoi(position)
+	if r == nil || n < 1 || n > len(r.calls) || r.calls[n-1].id != id {
+		return nil
+	}
+	return r.calls[n-1]
+}
+
+func (r *round) firstUnfinished() *call {
+	for ; r.done < len(r.calls); r.done++ {
+		if c := r.calls[r.done]; c.phase != finished {
+			return c
+		}
+	}
+	return nil
+}
+
 // advanceRound moves the calls of the last reply on. Neighbours that only read, or that
 // hand work to a member, run side by side. Any other call runs alone and in its turn.
 func (s *State) advanceRound(w *World) Action {
@@ -24,11 +69,16 @@ func (s *State) advanceRound(w *World) Action {
 	if !s.round.begun && s.repeats.stuck(s.round.calls, limits.Repeats) {
 		return Record{limitReached("repeats")}
 	}
-	mayStart := !s.outOfTime(limits)
+	inTime := !s.outOfTime(limits)
 
-	var limit string // that has stopped a child
-	var ahead int    // unfinished calls before this one
-	var exclusive, asking, inFlight bool
+	// What is known of the unfinished calls before the one in hand.
+	var (
+		ahead     int    // how many there are
+		exclusive bool   // one must run alone
+		asking    bool   // one waits for an approval
+		inFlight  bool   // one is running
+		limit     string // the budget that has stopped one's child
+	)
 	for _, c := range s.round.calls[s.round.done:] {
 		if c.phase == finished {
 			continue
@@ -36,26 +86,28 @@ func (s *State) advanceRound(w *World) Action {
 		t := w.Tools.byName[c.Name]
 		shares := t != nil && (t.ReadOnly || t.member != nil)
 		itsTurn := ahead == 0 || shares && !exclusive && ahead < maxSideBySide
+		// Once a person is needed, later calls are admitted early, so that they get all the approvals at once.
 		if !itsTurn && !asking && c.phase == pending {
 			break
 		}
-		if action := s.advanceCall(w, c, t, itsTurn && mayStart && c.limit == ""); action != nil {
+		if action := s.advanceCall(w, c, t, itsTurn && inTime && c.limit == ""); action != nil {
 			return action
 		}
-		ahead, limit = ahead+1, cmp.Or(limit, c.limit)
+		ahead++
 		exclusive = exclusive || !shares
-		// Once a person is needed, bring them all the reply's approvals at once.
 		asking = asking || c.phase == pending && len(c.waits) > 0
 		inFlight = inFlight || c.phase == running
+		limit = cmp.Or(limit, c.limit)
 	}
-	if !inFlight && len(s.waits) == 0 {
+	if !inFlight && len(s.waits) == 0 { // only a limit keeps every call from starting
 		return Record{limitReached(cmp.Or(limit, "time"))}
 	}
 	return Idle{}
 }
 
 // advanceCall returns the next step of one call, or nil if it has none just now.
-func (s *State) advanceCall(w *World, c *call, t *offer, mayStart bool) Action {
+// Its tool is nil if the agent has none of that name.
+func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Action {
 	switch c.phase {
 	case pending:
 		if event := s.admit(w, c, t); event != nil {
@@ -86,7 +138,7 @@ func (s *State) advanceCall(w *World, c *call, t *offer, mayStart bool) Action {
 	case len(c.waits) > 0 || !mayStart:
 		return nil
 	case window.IsHelper(c.Name) && t == nil:
-		return Record{s.window.RunHelper(s.frame(w), c.id, c.Name, c.Arguments)}
+		return Record{s.window.RunHelper(s.frame(w), c.id, c.Name, c.arguments)}
 	case t == nil:
 		return Record{c.withoutTool(w)}
 	}
@@ -94,50 +146,18 @@ func (s *State) advanceCall(w *World, c *call, t *offer, mayStart bool) Action {
 }
 
 // withoutTool gives up a call that was approved or begun, unless its tool is only missing because
-// its server is down. Then the run stops for a retry, so that a passing fault costs nothing.
+// its server is down. Then the run stops for a retry, so that a transient error costs nothing.
 func (c *call) withoutTool(w *World) journal.Body {
 	if w.Down != nil {
 		if err := w.Down(c.Name); err != nil {
-			return &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: "tools_unavailable", Message: err.Error()}}
+			cause := &journal.Error{Code: "tools_unavailable", Message: err.Error()}
+			return &journal.RunEnded{Status: journal.RetryRequired, Error: cause}
 		}
 	}
 	if c.phase == pending {
-		return c.unknown(w.Tools)
+		return c.noSuchTool(w.Tools)
 	}
 	return c.cutOff("the tool is no longer offered")
-}
-
-func (c *call) unknown(ts *Toolset) *journal.ToolFinished {
-	message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
-	if near := suggest.Near(c.Name, ts.shown.Names(), 3); len(near) > 0 {
-		message += " Did you mean " + strings.Join(near, " or ") + "?"
-	}
-	return c.refuse(journal.NotStarted, message)
-}
-
-// admit refuses a call that must not be made, or takes it through its approval.
-// It returns nil if the call is clear to start, or is waiting for a person.
-func (s *State) admit(w *World, c *call, t *offer) journal.Body {
-	if len(c.waits) > 0 {
-		return s.autoApproval(w, c.waits[0])
-	}
-	switch {
-	case c.cut:
-		return c.refuse(journal.NotStarted, "The call was not made: your reply reached its length limit in the middle of it. Make it again, shorter.")
-	case c.Arguments == nil:
-		return c.refuse(journal.NotStarted, "The call was not made: its arguments are not a complete JSON object. You wrote: "+clip(c.Text, 200))
-	case c.verdict != nil && c.verdict.Decision != journal.Approve:
-		return c.refuse(journal.Denied, denial(c.verdict))
-	case t == nil && (window.IsHelper(c.Name) || c.verdict != nil):
-		return nil
-	case t == nil:
-		return c.unknown(w.Tools)
-	case t.member != nil:
-		if err := s.mayHandOver(w.Agent, c, t.member); err != nil {
-			return c.refuse(journal.NotStarted, err.Error())
-		}
-	}
-	return s.gate(w, c, t)
 }
 
 // nextWait opens the next of the waits that a parked call asked for.
@@ -155,19 +175,26 @@ func (s *State) nextWait(w *World, c *call) journal.Body {
 	return nil
 }
 
-func (s *State) startCall(w *World, c *call, t *offer) Action {
+// startCall makes a call's first attempt with the arguments that were just admitted,
+// and every later one with the arguments of the first.
+func (s *State) startCall(w *World, c *call, t *toolEntry) Action {
+	arguments := c.arguments
+	if c.phase == pending {
+		arguments = c.checked.arguments
+	}
+	onlyPolls := c.parked != nil && c.parked.Repeatable
 	started := &journal.ToolStarted{
-		Call: c.id, Tool: c.Name, Arguments: c.Arguments,
-		Repeatable: t.ReadOnly || t.Idempotent || t.member != nil || c.parked != nil && c.parked.Repeatable,
+		Call: c.id, Tool: c.Name, Arguments: arguments,
+		Repeatable: t.ReadOnly || t.Idempotent || t.member != nil || onlyPolls,
 	}
 	if t.member != nil {
 		return Record{started}
 	}
-	return CallTool{Started: started, Call: s.request(c), Timeout: s.timeLeft(w.Agent)}
+	return CallTool{Started: started, Call: s.request(c, arguments), Timeout: s.timeLeft(w.Agent)}
 }
 
-func (s *State) request(c *call) *tool.Call {
-	request := &tool.Call{Name: c.Name, Arguments: c.Arguments, Key: s.ID + "-" + c.id, Run: s.ID, Scope: s.Started.Scope}
+func (s *State) request(c *call, arguments json.RawMessage) *tool.Call {
+	request := &tool.Call{Name: c.Name, Arguments: arguments, Key: s.ID + "-" + c.id, Run: s.ID, Scope: s.Started.Scope}
 	if c.parked != nil {
 		request.Resume = &tool.Resume{State: c.parked.State, Answers: c.answers}
 	}
@@ -181,7 +208,7 @@ func (s *State) Cancellations() (calls []*tool.Call) {
 	}
 	for _, c := range s.round.calls {
 		if c.phase != running && c.phase != finished && c.parked != nil && c.parked.Repeatable {
-			request := s.request(c)
+			request := s.request(c, c.arguments)
 			request.Resume.Cancel = true
 			calls = append(calls, request)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -48,7 +49,7 @@ type script struct {
 }
 
 func play(text string) string {
-	agent := Agent{Approve: []Rule{{Tool: "refund", By: "manager", Timeout: time.Hour}}}
+	agent := Agent{Approve: []policy.Rule{{Tool: "refund", By: "manager", Timeout: time.Hour}}}
 	s := &script{driver: newDriver(agent, task, readTool, tool.Spec{Name: "write"}, tool.Spec{Name: "refund"})}
 	s.asked = s.ask()
 	for line := range strings.Lines(text) {

@@ -15,9 +15,7 @@ import (
 // The zero State has seen nothing. Exported fields are for reading.
 type State struct {
 	window window.Window
-	// doubted holds the tools with a call of unknown outcome that nobody has looked into.
-	// Each such call is a new doubt, which no approval asked for earlier covers.
-	doubted map[string]*call
+	marks  marks
 
 	run
 }
@@ -36,8 +34,8 @@ type run struct {
 	// Active is the time spent on models, tools and children, overlaps counted once.
 	Active    time.Duration
 	busyUntil time.Time
-	// takenOver is what was used by the children whose work this one goes on with.
-	takenOver spending
+	// usedBefore is what was used by the children whose work this one goes on with.
+	usedBefore spending
 
 	instructions string
 	digest       string
@@ -102,6 +100,8 @@ func (s *State) apply(e journal.Event) error {
 		return s.waitOpened(b)
 	case *journal.WaitClosed:
 		return s.waitClosed(e.Time, b)
+	case *journal.ToolEdited:
+		return s.updateCall(b.Call, func(c *call) { c.edited(b) })
 	case *journal.ToolStarted:
 		return s.updateCall(b.Call, func(c *call) { s.callStarted(c, b) })
 	case *journal.ToolParked:
@@ -110,7 +110,7 @@ func (s *State) apply(e journal.Event) error {
 		return s.updateCall(b.Call, func(c *call) { c.park(b) })
 	case *journal.ToolInterrupted:
 		s.spend(e.Time, b.Duration, model.Usage{})
-		return s.updateCall(b.Call, func(c *call) { c.interrupt(b.Message); c.failures++ })
+		return s.updateCall(b.Call, func(c *call) { c.fail(b) })
 	case *journal.ToolFinished:
 		s.spend(e.Time, b.Duration, model.Usage{})
 		return s.updateCall(b.Call, func(c *call) { s.callFinished(c, b) })
@@ -122,11 +122,11 @@ func (s *State) apply(e journal.Event) error {
 
 func (s *State) start(e journal.Event, b *journal.RunStarted) {
 	// The run before may have stopped at a limit with calls still owed a result.
-	for s.round != nil && !b.TakesOver {
+	for s.round != nil && !b.Continues {
 		c := s.round.firstUnfinished()
 		s.callFinished(c, c.abandon())
 	}
-	if s.inputOverflowed() && !b.TakesOver {
+	if s.inputOverflowed() && !b.Continues {
 		s.undoRun()
 	}
 	s.useFirstModel()
@@ -136,11 +136,9 @@ func (s *State) start(e journal.Event, b *journal.RunStarted) {
 		instructions: b.Instructions, digest: b.Origin.Digest,
 		overrides: b.Limits, autoApprove: b.AutoApprove, inherited: s.window,
 	}
-	for _, name := range b.Ancestry.Doubted {
-		s.addDoubt(name, new(call))
-	}
-	if b.TakesOver {
-		s.takeOver(before)
+	s.marks.add(b.Marks()...)
+	if b.Continues {
+		s.continueFrom(before)
 	} else {
 		s.window.AddTask(b.Input)
 	}
@@ -186,7 +184,7 @@ func (s *State) spend(end time.Time, d journal.Millis, u model.Usage) {
 
 // Limits returns the limits in force.
 func (s *State) Limits(a *Agent) journal.Limits {
-	l := s.takenOver.deductFrom(s.overrides.Or(a.Limits))
+	l := s.usedBefore.deductFrom(s.overrides.Or(a.Limits))
 	l.Depth = cmp.Or(s.Started.Ancestry.MaxDepth, l.Depth)
 	if left := s.Started.Ancestry.TimeLeft; left > 0 && (l.Time == 0 || left < l.Time) {
 		l.Time = left

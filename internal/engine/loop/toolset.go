@@ -3,48 +3,59 @@ package loop
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"path"
 	"slices"
-	"strings"
 
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/tool"
 )
 
-// Toolset is the tools that an agent may call. A call of any other is refused.
+// Toolset is the tools that an agent may call, each with its guard. A call of any other is refused.
 // It never changes, so all runs of the agent share one.
 type Toolset struct {
 	Specs []tool.Spec
+	Rules *policy.Bound
 
-	byName  map[string]*offer
+	byName  map[string]*toolEntry
 	shown   *window.Tools
 	offered *journal.ToolsOffered
 }
 
-type offer struct {
+type toolEntry struct {
 	tool.Spec
-	member *Member
+	member *Member // if the tool hands work to one
+	guard  *policy.Guard
 }
 
-// NewToolset picks from the available tools those that the agent allows, and adds its team's members.
+// NewToolset picks from the available tools those that the agent may call, and adds its team's members.
 func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
-	ts := &Toolset{byName: map[string]*offer{}, Specs: []tool.Spec{}}
-	for _, spec := range Select(a.Allow, available) {
+	ts := &Toolset{byName: map[string]*toolEntry{}, Specs: []tool.Spec{}}
+	for _, spec := range policy.Select(a.ToolGlobs, available) {
 		if spec.ReadOnly || !a.ReadOnly {
 			ts.add(spec, nil)
 		}
 	}
-	var members []string // always shown, since a lead would not think to search for them
+	available = slices.Clip(available) // it is shared, so appending must copy it
+	var members []string               // always shown, since a lead would not think to search for them
 	for i := range a.Members {
-		if m := &a.Members[i]; m.ID == a.Member {
-			ts.byName[m.Tool.Name] = &offer{m.Tool, m} // not shown, but a call of it meets the guard
-		} else {
-			ts.add(m.Tool, m)
-			members = append(members, m.Tool.Name)
+		m := &a.Members[i]
+		available = append(available, m.Tool)
+		if m.ID == a.Member {
+			// The agent itself is not shown, but a call of it is refused as a self-call.
+			ts.byName[m.Tool.Name] = &toolEntry{Spec: m.Tool, member: m}
+			continue
 		}
+		ts.add(m.Tool, m)
+		members = append(members, m.Tool.Name)
 	}
 	ts.shown = window.NewTools(ts.Specs, members, a.SearchToolsOver)
+
+	ts.Rules = a.rules().Bind(policy.Listing{Available: available, Offered: ts.Specs, Unlisted: a.Unlisted})
+	for _, t := range ts.byName {
+		t.guard = ts.Rules.Guard(t.Spec)
+	}
 
 	encoded, err := journal.Marshal(ts.Specs)
 	if err != nil {
@@ -58,53 +69,26 @@ func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
 	return ts, nil
 }
 
+// add keeps the first tool of each name.
 func (ts *Toolset) add(spec tool.Spec, member *Member) {
 	if ts.byName[spec.Name] != nil {
 		return
 	}
-	if spec.Input = compactJSON(spec.Input); spec.Input == nil {
+	spec.Input = compactJSON(spec.Input)
+	if spec.Input == nil {
 		spec.Input = json.RawMessage(`{"type":"object","properties":{}}`)
 	}
 	spec.Output = compactJSON(spec.Output)
 	ts.Specs = append(ts.Specs, spec)
-	ts.byName[spec.Name] = &offer{spec, member}
+	ts.byName[spec.Name] = &toolEntry{Spec: spec, member: member}
 }
 
-// Select returns the tools that any of the patterns allows, in their own order.
-// A bare name allows nothing if several servers have a tool of that name.
-func Select(patterns []string, available []tool.Spec) []tool.Spec {
-	allowed := make([]bool, len(available))
-	for _, pattern := range patterns {
-		var matches []int
-		for i, spec := range available {
-			if Match(pattern, spec.Name) {
-				matches = append(matches, i)
-			}
-		}
-		if len(matches) > 1 && !strings.ContainsAny(pattern, "*?[") {
-			matches = slices.DeleteFunc(matches, func(i int) bool { return available[i].Name != pattern })
-		}
-		for _, i := range matches {
-			allowed[i] = true
-		}
+// readings returns each way in which the tool's server may read checked arguments.
+// It returns none, and so costs nothing, for a tool that no condition judges.
+func (t *toolEntry) readings(arguments json.RawMessage) ([]json.RawMessage, error) {
+	conditions := t.guard.Conditions()
+	if conditions == "" {
+		return nil, nil
 	}
-	var selected []tool.Spec
-	for i, spec := range available {
-		if allowed[i] {
-			selected = append(selected, spec)
-		}
-	}
-	return selected
-}
-
-// Match reports whether a glob names a tool, by its full name or by its name on its server.
-func Match(pattern, name string) bool {
-	// A slash is an ordinary character in a tool's name.
-	pattern, name = strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00")
-	if ok, _ := path.Match(pattern, name); ok || pattern == name {
-		return true
-	}
-	_, bare, hasServer := strings.Cut(name, "__")
-	ok, _ := path.Match(pattern, bare)
-	return hasServer && ok && !strings.Contains(pattern, "__")
+	return contract.Readings(t.Input, arguments, conditions)
 }

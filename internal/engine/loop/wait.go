@@ -5,7 +5,6 @@ import (
 	"encoding/base32"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,14 +38,13 @@ func (s *State) waitOpened(b *journal.WaitOpened) error {
 	}
 	return s.updateCall(b.Call, func(c *call) {
 		c.waits = append(c.waits, b)
-		if b.Reason == doubtReason {
-			c.doubt = s.doubted[c.Name]
-		}
-		if c.phase == parked && !b.Held {
+		switch {
+		case b.Kind == journal.Child:
+			s.childOpened(c)
+		case b.Gates():
+			s.approvalOpened(c, b)
+		case c.phase == parked && !b.Held:
 			c.asked++
-		}
-		if b.Kind == journal.Child {
-			c.phase, c.activeAtWait, c.inherited = delegated, s.Active, maps.Clone(s.doubted)
 		}
 	})
 }
@@ -57,7 +55,7 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 		return fmt.Errorf("wait %s is not open", b.ID)
 	}
 	isIt := func(w *journal.WaitOpened) bool { return w == opened }
-	s.waits = slices.DeleteFunc(slices.Clone(s.waits), isIt)
+	s.waits = slices.DeleteFunc(slices.Clone(s.waits), isIt) // a caller may be ranging over Waits
 	if opened.Call == "" {
 		return nil
 	}
@@ -65,16 +63,9 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 		c.waits = slices.DeleteFunc(c.waits, isIt)
 		switch {
 		case opened.Kind == journal.Child:
-			s.takeDoubts(c, b)
-			if b.Limit != "" {
-				c.interrupt("the limit on " + b.Limit + " was reached")
-				c.stoppedChild, c.limit = opened.Child, b.Limit
-			}
-			// Children run side by side, so their times overlap.
-			s.Usage = s.Usage.Add(b.Usage)
-			s.Active, s.busyUntil = max(s.Active, c.activeAtWait+time.Duration(b.Duration)), at
-		case opened.Reason != "":
-			c.approval, c.verdict = opened, b
+			s.childClosed(c, at, opened, b)
+		case opened.Gates():
+			c.approvalClosed(opened, b)
 		case opened.Kind.Owed() && !opened.Held && c.answers != nil:
 			c.answers[opened.Key] = AnswerOf(b)
 		}
@@ -90,24 +81,33 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 	}
 	closed := *answer
 	closed.Content = nil
-	switch opened.Kind {
-	case journal.Child:
-		if answer.Limit != "" {
-			return []journal.Body{&closed}
-		}
-		return []journal.Body{&closed, s.finish(w, opened.Call, opened.Tool, childResult(opened.Agent, answer), 0)}
-	case journal.Completion:
-		var reply model.Reply
-		if answer.Decision != journal.Approve || json.Unmarshal(answer.Content, &reply) != nil {
-			message := "the caller gave no reply (" + answer.Note + "): allow sampling in the client, or give the alias a fallback"
-			if answer.Decision == journal.Expired {
-				message = "the caller gave no reply in time: raise the alias's idle_timeout, or give it a fallback"
-			}
-			return []journal.Body{&closed, &journal.ModelFailed{Model: opened.Model, Fault: model.Permanent, Message: message}}
-		}
-		return []journal.Body{&closed, &journal.ModelReplied{Model: opened.Model, Reply: Tidy(reply, nil)}}
+	switch {
+	case opened.Kind == journal.Child && answer.Limit != "":
+		return []journal.Body{&closed}
+	case opened.Kind == journal.Child:
+		return []journal.Body{&closed, s.finish(w, s.round.find(opened.Call), childResult(opened.Agent, answer), 0)}
+	case opened.Kind == journal.Completion:
+		return []journal.Body{&closed, callersReply(opened.Model, answer)}
+	case opened.Gates() && answer.Decision == journal.Edit:
+		return []journal.Body{answer, &journal.ToolEdited{
+			Call: opened.Call, Tool: opened.Tool, Arguments: answer.Arguments,
+			Role: opened.Role, By: answer.By, Note: answer.Note,
+		}}
 	}
 	return []journal.Body{answer}
+}
+
+// callersReply returns the reply that an MCP caller's model gave, or the failure to give one.
+func callersReply(alias string, answer *journal.WaitClosed) journal.Body {
+	var reply model.Reply
+	if answer.Decision == journal.Approve && json.Unmarshal(answer.Content, &reply) == nil {
+		return &journal.ModelReplied{Model: alias, Reply: Tidy(reply, nil)}
+	}
+	message := "the caller gave no reply (" + answer.Note + "): allow sampling in the client, or give the alias a fallback"
+	if answer.Decision == journal.Expired {
+		message = "the caller gave no reply in time: raise the alias's idle_timeout, or give it a fallback"
+	}
+	return &journal.ModelFailed{Model: alias, Fault: model.Permanent, Message: message}
 }
 
 // Ask returns the wait for a question from a call that stays open meanwhile.
@@ -122,11 +122,17 @@ func (s *State) question(c *call, q journal.Question) *journal.WaitOpened {
 	if len(q.Options) > 0 {
 		kind, prefix = journal.Approval, "appr-"
 	}
-	return &journal.WaitOpened{ID: s.newID(prefix), Kind: kind, Question: q, Call: c.id, Tool: c.Name, Arguments: c.Arguments}
+	return &journal.WaitOpened{
+		ID: s.newID(prefix), Kind: kind, Question: q,
+		Call: c.id, Tool: c.Name, Arguments: c.arguments,
+	}
 }
 
 func questionOf(q tool.Question) journal.Question {
-	return journal.Question{Key: q.Key, Message: q.Message, Role: q.Role, Options: q.Options, Schema: compactJSON(q.Schema), URL: q.URL}
+	return journal.Question{
+		Key: q.Key, Message: q.Message, Role: q.Role,
+		Options: q.Options, Schema: compactJSON(q.Schema), URL: q.URL,
+	}
 }
 
 // AnswerOf returns a closed wait as the tool that asked sees it.

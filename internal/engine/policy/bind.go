@@ -111,7 +111,7 @@ func (r Rules) bind(rule Rule, l Listing) boundRule {
 
 // strayInput describes a field that a condition reads and the agent's input lacks, or returns "".
 func (r Rules) strayInput(when *Condition) string {
-	if when == nil || r.Input == nil || !when.reads.variable("input") {
+	if r.Input == nil || !when.Reads("input") {
 		return ""
 	}
 	return contract.FieldsOf(r.Input).Stray(when.source, "input")

@@ -78,6 +78,9 @@ func (c *Condition) String() string {
 	return c.source
 }
 
+// Reads reports whether the condition uses a variable, such as user.
+func (c *Condition) Reads(variable string) bool { return c != nil && c.reads.variable(variable) }
+
 // Holds evaluates the condition. An error means that it cannot judge the call, as when a
 // server might read a value otherwise than the condition would.
 func (c *Condition) Holds(call Call) (bool, error) {

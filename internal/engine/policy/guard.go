@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/tool"
 )
@@ -70,14 +71,15 @@ func bearingOn(spec tool.Spec, rules []boundRule) (bearing []boundRule) {
 	return bearing
 }
 
-// Conditions returns those that a call of the tool may be judged by.
-func (g *Guard) Conditions() (conditions []*Condition) {
+// Conditions returns the text of those that a call's arguments may be judged by, a line each.
+func (g *Guard) Conditions() string {
+	var sources []string
 	for _, r := range slices.Concat(g.deny, g.approve, g.allow) {
-		if r.When != nil && !r.broken() {
-			conditions = append(conditions, r.When)
+		if r.When.Reads("args") && !r.broken() {
+			sources = append(sources, r.When.source)
 		}
 	}
-	return conditions
+	return strings.Join(sources, "\n")
 }
 
 // Judge returns the verdict on a call. Deny comes first, then approve, and then the default,
@@ -134,7 +136,7 @@ func (g *Guard) approvals(call Call, readings []json.RawMessage) (approvals []Ap
 		some, all, err := r.When.holdsFor(call, readings)
 		switch {
 		case some:
-			approvals = append(approvals, r.approval(RuleApplies, r.reason()))
+			approvals = append(approvals, r.approval(RuleApplies, r.reason(call, readings)))
 			settled = settled || all
 		case err != nil:
 			reason := fmt.Sprintf("the condition `%s` could not be evaluated: %v", r.When, err)
@@ -174,12 +176,24 @@ func (r Rule) approval(cause Cause, reason string) Approval {
 	return Approval{Cause: cause, Reason: reason, Role: r.By, Timeout: r.Timeout}
 }
 
-func (r Rule) reason() string {
+// reason says why a rule applies. If the arguments as they stand do not show it, as when
+// a default makes the condition hold, it gives the approver the reading that does.
+func (r Rule) reason(call Call, readings []json.RawMessage) string {
 	switch {
-	case r.When != nil:
-		return r.When.source
-	case r.Tool == Writes:
+	case r.When == nil && r.Tool == Writes:
 		return "the tool may write"
+	case r.When == nil:
+		return "the agent asks before " + r.Tool
 	}
-	return "the agent asks before " + r.Tool
+	for i, reading := range slices.Concat([]json.RawMessage{call.Arguments}, readings) {
+		call.Arguments = reading
+		holds, _ := r.When.Holds(call)
+		if holds && i == 0 {
+			break
+		}
+		if holds {
+			return fmt.Sprintf("%s, as the server may read the arguments as %.500s", r.When, reading)
+		}
+	}
+	return r.When.source
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -19,7 +20,7 @@ import (
 var yes, no = Decision{Approve: true}, Decision{Note: "not today"}
 
 func TestWhichCallsAsk(t *testing.T) {
-	over100 := loop.Rule{Tool: "destroy", When: must(loop.NewCondition("args.amount > 100"))}
+	over100 := policy.Rule{Tool: "destroy", When: must(policy.NewCondition("args.amount > 100"))}
 	for _, c := range []struct {
 		call   string
 		policy loop.Agent
@@ -28,15 +29,15 @@ func TestWhichCallsAsk(t *testing.T) {
 		{"destroy", loop.Agent{}, true},
 		{"write", loop.Agent{}, false},
 		{"destroy", loop.Agent{NeverAsk: true}, false},
-		{"write", loop.Agent{Approve: []loop.Rule{{Writes: true}}}, true},
-		{"read", loop.Agent{Approve: []loop.Rule{{Writes: true}}}, false},
-		{"read", loop.Agent{Approve: []loop.Rule{{Tool: "re*"}}}, true},
-		{`destroy {"amount":100}`, loop.Agent{Approve: []loop.Rule{over100}}, false},
-		{`destroy {"amount":100.5}`, loop.Agent{Approve: []loop.Rule{over100}}, true},
-		{`destroy {"amount":"7"}`, loop.Agent{Approve: []loop.Rule{over100}}, true},
-		{`destroy {}`, loop.Agent{Approve: []loop.Rule{over100}}, true},
-		{`destroy {"amount":1,"Amount":500}`, loop.Agent{Approve: []loop.Rule{over100}}, true},
-		{`destroy {"amount":1}`, loop.Agent{Approve: []loop.Rule{over100, {Writes: true}}}, true},
+		{"write", loop.Agent{Approve: []policy.Rule{{Tool: policy.Writes}}}, true},
+		{"read", loop.Agent{Approve: []policy.Rule{{Tool: policy.Writes}}}, false},
+		{"read", loop.Agent{Approve: []policy.Rule{{Tool: "re*"}}}, true},
+		{`destroy {"amount":100}`, loop.Agent{Approve: []policy.Rule{over100}}, false},
+		{`destroy {"amount":100.5}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
+		{`destroy {"amount":"7"}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
+		{`destroy {}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
+		{`destroy {"amount":1,"Amount":500}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
+		{`destroy {"amount":1}`, loop.Agent{Approve: []policy.Rule{over100, {Tool: policy.Writes}}}, true},
 	} {
 		r := newRig(t)
 		r.define(c.policy, plays(calls(c.call), says("done")))
@@ -49,7 +50,7 @@ func TestWhichCallsAsk(t *testing.T) {
 
 func TestApprovalIsTheRolesToGiveAndTheFirstStands(t *testing.T) {
 	r := newRig(t)
-	r.define(loop.Agent{Approve: []loop.Rule{{Tool: "write", By: "manager"}}}, plays(calls(`write {"n":9007199254740993}`), says("done")))
+	r.define(loop.Agent{Approve: []policy.Rule{{Tool: "write", By: "manager"}}}, plays(calls(`write {"n":9007199254740993}`), says("done")))
 	in := task("go")
 	in.Owner, in.AutoApprove = "clerk", true
 	result := r.run(in)
@@ -71,7 +72,7 @@ func TestApprovalIsTheRolesToGiveAndTheFirstStands(t *testing.T) {
 func TestALateDecisionIsToldWhoCameFirstEvenPastTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		r.define(loop.Agent{Approve: []loop.Rule{{Tool: "write", Timeout: time.Hour}}}, plays(calls("write"), says("done")))
+		r.define(loop.Agent{Approve: []policy.Rule{{Tool: "write", Timeout: time.Hour}}}, plays(calls("write"), says("done")))
 		result := r.run(task("go"))
 		id := result.Waiting[0].ID
 		expectRefusal := func() {
@@ -91,7 +92,7 @@ func TestALateDecisionIsToldWhoCameFirstEvenPastTheDeadline(t *testing.T) {
 func TestDenialAndTimeoutReachTheModel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, m := newRig(t), plays(calls("destroy", "write"), says("done"))
-		r.define(loop.Agent{Approve: []loop.Rule{{Tool: "write", Timeout: 72 * time.Hour}}, Limits: journal.Limits{Time: journal.Millis(time.Minute)}}, m)
+		r.define(loop.Agent{Approve: []policy.Rule{{Tool: "write", Timeout: 72 * time.Hour}}, Limits: journal.Limits{Time: journal.Millis(time.Minute)}}, m)
 		result := r.run(task("go"))
 		if len(result.Waiting) != 2 {
 			t.Fatalf("both approvals should open at once: %+v", result.Waiting)

@@ -41,7 +41,7 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	if err != nil {
 		return nil, err
 	}
-	if started.TakesOver {
+	if started.Continues {
 		return nil, explain(ErrInvalid, "run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
 	}
 	if last := answerOf(events); (f.Input != nil || f.OtherModel) && last > 0 && f.At >= last {
@@ -51,10 +51,11 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	if ask, err = r.wrote(ctx, kept, left); err != nil {
 		return nil, err
 	}
-	// What the original was warned of happened too.
-	ask = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ask, f.Ask, started.Fork.Ask))))
+	marks := slices.Concat(started.Marks(), journal.MarkTools(journal.EarlierWrite, slices.Concat(ask, f.Ask)))
+	ask = journal.MarkedTools(marks, journal.EarlierWrite)
 
-	started.Fork = journal.Fork{Run: id, Seq: f.At, Ask: ask}
+	started.Fork = journal.Fork{Run: id, Seq: f.At}
+	started.SetMarks(marks)
 	started.Scope, started.Thread, started.AutoApprove, started.HasCaller = f.ID, "", false, false
 	started.Ancestry.Runs, started.Ancestry.TimeLeft, started.Traceparent = nil, 0, ""
 	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
@@ -72,6 +73,9 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 		return err
 	}
 	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits}); err != nil {
+		return err
+	}
+	if err := r.checkRules(ctx, agent); err != nil {
 		return err
 	}
 	x := r.newExecution()
@@ -124,6 +128,8 @@ func split(events []journal.Event, at int64) (kept, left []journal.Body) {
 			keep = false
 		case *journal.RunResumed:
 			b.AutoApprove = false
+		case *journal.ToolEdited:
+			keep = over[b.Call]
 		case *journal.ToolStarted:
 			keep = over[b.Call]
 		case *journal.ToolParked:

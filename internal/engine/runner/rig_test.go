@@ -120,14 +120,14 @@ func (r rigTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, erro
 }
 
 // define adds an agent, by default named "main" and allowed every tool.
-func (r *rig) define(policy loop.Agent, models ...model.Model) {
-	if policy.Name == "" {
-		policy.Name = "main"
+func (r *rig) define(definition loop.Agent, models ...model.Model) {
+	if definition.Name == "" {
+		definition.Name = "main"
 	}
-	if policy.Allow == nil {
-		policy.Allow = []string{"*"}
+	if definition.ToolGlobs == nil {
+		definition.ToolGlobs = []string{"*"}
 	}
-	r.agents[policy.Name] = must(NewAgent(policy, rigTools{r}, models...))
+	r.agents[definition.Name] = must(NewAgent(definition, rigTools{r}, models...))
 }
 
 func task(text string) Input { return Input{Agent: "main", Parts: []model.Part{model.Text(text)}} }

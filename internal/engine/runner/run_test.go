@@ -51,7 +51,7 @@ func TestBadCallsAreRefusedAndTheRunGoesOn(t *testing.T) {
 	cut := calls("read", "write")
 	cut.Stop = model.StopLength
 	r, m := newRig(t), plays(calls(`read {"path":"a`, "reed", "destroy", "read [1]"), cut, says("done"))
-	r.define(loop.Agent{Allow: []string{"read", "write"}}, m)
+	r.define(loop.Agent{ToolGlobs: []string{"read", "write"}}, m)
 	r.expect(r.run(task("go")), journal.Completed)
 	r.expectCalls("read")
 	contains(t, m.heard(), `You wrote: {"path":"a`, "Did you mean read?", `no tool named "destroy"`, "You wrote: [1]", "length limit")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -27,6 +28,7 @@ type Input struct {
 	Agent string
 	Parts []model.Part
 	Owner string
+	Roles []string // the owner's, for the agent's rules to read
 	// Thread continues the owner's conversation of that name. While the thread has an
 	// unfinished run, starting another fails with store.ErrThread, unless WaitForThread
 	// is set and that run gets on by itself.
@@ -36,8 +38,8 @@ type Input struct {
 	Limits      journal.Limits
 	AutoApprove bool
 	HasCaller   bool
-	// Ask names tools to ask about as a fork does.
-	Ask []string
+	// Marks is those that the run starts with, beside its thread's.
+	Marks []journal.Mark
 	// Ancestry is what an outside caller says of the team members above it. It has no Runs.
 	Ancestry journal.Ancestry
 	// Traceparent is the caller's span, under which the run's are to stand.
@@ -72,16 +74,19 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		return nil, err
 	}
 	id := cmp.Or(in.ID, NewID())
-	started := &journal.RunStarted{
-		Agent: in.Agent, Input: in.Parts, Owner: in.Owner, Thread: in.Thread, Scope: id, Origin: r.Origin,
-		Limits: in.Limits, AutoApprove: in.AutoApprove, HasCaller: in.HasCaller, Ancestry: in.Ancestry,
-		Fork: journal.Fork{Ask: in.Ask}, Traceparent: in.Traceparent,
+	brokenRules := r.checkRules(ctx, agent)
+	// A repeated request must hear that its run exists, whatever would now stop a new one.
+	if in.Thread != "" || brokenRules != nil {
+		if _, err := r.Store.Get(ctx, id); err == nil {
+			return nil, store.ErrExists
+		}
 	}
+	if brokenRules != nil {
+		return nil, brokenRules
+	}
+	started := in.firstEvent(id, r.Origin)
 	if in.Thread == "" {
 		return r.begin(ctx, id, agent, started, state)
-	}
-	if _, err := r.Store.Get(ctx, id); err == nil {
-		return nil, store.ErrExists // and not ErrThread, which the first request with this ID would cause
 	}
 	started.Scope = ScopeOf(store.Run{Pack: r.Pack, Owner: in.Owner, Thread: in.Thread})
 	for {
@@ -91,8 +96,9 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		}
 		started.Previous = previous.ID
 		var x *execution
-		started.Ancestry.Doubted, err = r.unreportedDoubts(ctx, previous)
+		unreported, err := r.unreportedMarks(ctx, previous)
 		if err == nil {
+			started.SetMarks(slices.Concat(in.Marks, unreported))
 			x, err = r.begin(ctx, id, agent, started, state)
 		}
 		// Meanwhile the thread may have gained a run, or been pruned while it was read.
@@ -100,6 +106,51 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 			return x, err
 		}
 	}
+}
+
+func (in Input) firstEvent(id string, origin journal.Origin) *journal.RunStarted {
+	started := &journal.RunStarted{
+		Agent: in.Agent, Input: in.Parts, Thread: in.Thread, Scope: id, Origin: origin,
+		Owner: in.Owner, Roles: in.Roles, Limits: in.Limits, AutoApprove: in.AutoApprove,
+		HasCaller: in.HasCaller, Ancestry: in.Ancestry, Traceparent: in.Traceparent,
+	}
+	if in.Owner != "" && in.Roles == nil {
+		started.Roles = []string{} // nil would mean that they are not known
+	}
+	started.SetMarks(in.Marks)
+	return started
+}
+
+// checkRules refuses a new run if the agent, or a member that it can reach, has a rule that
+// guards nothing. It lists the tools only of those that have rules. Whatever else is wrong with
+// an agent is left for the run to meet, and the loop guards the calls of one that slips past.
+func (r *Runner) checkRules(ctx context.Context, lead *Agent) error {
+	var faults []string
+	agents := []*Agent{lead}
+	seen := map[string]bool{}
+	for i := 0; i < len(agents); i++ {
+		agent := agents[i]
+		for _, m := range agent.Members {
+			if seen[m.Agent] {
+				continue
+			}
+			seen[m.Agent] = true
+			if member, err := r.agent(m.Agent); err == nil {
+				agents = append(agents, member)
+			}
+		}
+		if len(agent.Approve)+len(agent.Deny) == 0 {
+			continue
+		}
+		if tools, err := guarded(func() (*loop.Toolset, error) { return r.Toolset(ctx, agent) }); err == nil {
+			faults = append(faults, tools.Rules.Faults...)
+		}
+	}
+	if faults == nil {
+		return nil
+	}
+	slices.Sort(faults)
+	return explain(ErrInvalid, "%s", r.Redactor.String(strings.Join(slices.Compact(faults), "\n")))
 }
 
 // isGone reports whether a run that was there has been deleted.
@@ -117,7 +168,8 @@ func checkInput(agent *Agent, in Input) error {
 		size += len(p.Text) + len(p.Data)
 	}
 	if size > MaxInputBytes {
-		return explain(ErrInvalid, "the input is %d bytes and the limit is %d: give the agent a tool that reads it in parts", size, MaxInputBytes)
+		const tooLarge = "the input is %d bytes and the limit is %d: give the agent a tool that reads it in parts"
+		return explain(ErrInvalid, tooLarge, size, MaxInputBytes)
 	}
 	if len(in.Thread) > maxThreadBytes || !utf8.ValidString(in.Thread) || strings.ContainsFunc(in.Thread, unicode.IsControl) {
 		return explain(ErrInvalid, "a thread's name is up to %d bytes of text on one line", maxThreadBytes)
@@ -130,8 +182,12 @@ func checkInput(agent *Agent, in Input) error {
 
 // begin stores a run's first event.
 func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *journal.RunStarted, state store.State) (*execution, error) {
-	started.Instructions, started.Origin.Digest = agent.Instructions, agent.Digest
-	row := store.Run{ID: id, Root: id, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner, Thread: started.Thread, Previous: started.Previous}
+	started.Instructions = agent.Instructions
+	started.Origin.Digest = agent.Digest
+	row := store.Run{
+		ID: id, Root: id, Pack: r.Pack, Agent: started.Agent,
+		Owner: started.Owner, Thread: started.Thread, Previous: started.Previous,
+	}
 	if above := started.Ancestry.Runs; len(above) > 0 {
 		row.Root, row.Parent = above[0], above[len(above)-1]
 	}
@@ -161,10 +217,12 @@ func (x *execution) startChild(ctx context.Context, wait *journal.WaitOpened) er
 	started := x.state.ChildStart(x.world.Agent, wait)
 	agent, err := x.r.agent(started.Agent)
 	if err == nil {
-		err = checkInput(agent, Input{Parts: started.Input, Limits: journal.Limits{Cost: x.state.Limits(x.world.Agent).Cost}})
+		budget := journal.Limits{Cost: x.state.Limits(x.world.Agent).Cost}
+		err = checkInput(agent, Input{Parts: started.Input, Limits: budget})
 	}
 	if err != nil {
-		return ignore(x.r.answer(ctx, &journal.WaitClosed{ID: wait.ID, Decision: journal.Deny, Note: err.Error()}), store.ErrAnswered)
+		refusal := &journal.WaitClosed{ID: wait.ID, Decision: journal.Deny, Note: err.Error()}
+		return ignore(x.r.answer(ctx, refusal), store.ErrAnswered)
 	}
 	_, err = x.r.begin(ctx, wait.Child, agent, started, store.Ready)
 	x.spawned()

@@ -57,9 +57,9 @@ func (r *Runner) leaveBehind(ctx context.Context, run store.Run) (store.Run, err
 	return r.Get(ctx, run.ID)
 }
 
-// unreportedDoubts names the tools whose writes were cut off under a cancelled run. Such a run
-// does not wait for its children's reports, so its own journal does not know of them.
-func (r *Runner) unreportedDoubts(ctx context.Context, run store.Run) (tools []string, err error) {
+// unreportedMarks returns the marks of a cancelled run's children. Such a run does not
+// wait for their reports, so its own journal does not know of them.
+func (r *Runner) unreportedMarks(ctx context.Context, run store.Run) (marks []journal.Mark, err error) {
 	if run.Status != string(journal.Cancelled) || summaryOf(run).Children == 0 {
 		return nil, nil
 	}
@@ -79,9 +79,8 @@ func (r *Runner) unreportedDoubts(ctx context.Context, run store.Run) (tools []s
 			return nil, err
 		}
 		if end := state.Ended; end != nil && end.Status == journal.Cancelled {
-			tools = append(tools, state.Report(new(loop.Agent)).Doubted...)
+			marks = append(marks, state.Marks()...)
 		}
 	}
-	slices.Sort(tools)
-	return slices.Compact(tools), nil
+	return marks, nil
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Wait is an open wait, as those who may answer it see it. Agent is the one that waits.
@@ -98,6 +100,8 @@ type Decision struct {
 	Note    string
 	// Content meets the question's schema, or is one of its options as a JSON string (by default the first).
 	Content json.RawMessage
+	// Arguments, with Approve, makes the decision an edit: the call is to have these in place of all its own.
+	Arguments json.RawMessage
 }
 
 const maxDecisionBytes = 1 << 20
@@ -118,20 +122,87 @@ func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) 
 	if w.expired() {
 		return w, r.tooLate(ctx, w)
 	}
-	if len(d.Note)+len(d.Content) > maxDecisionBytes {
-		return w, explain(ErrInvalid, "an answer and its note may be up to %d bytes", maxDecisionBytes)
+	answer, err := r.answerFor(ctx, w, d)
+	if err != nil {
+		return w, err
 	}
-	answer := &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, By: user.Name, Note: d.Note}
-	if d.Approve {
-		answer.Decision = journal.Approve
-		if answer.Content, err = w.Accept(d.Content); err != nil {
-			return w, explain(ErrInvalid, "the answer does not fit %s: %v", w.ID, err)
-		}
-	}
-	if err = r.answer(ctx, answer); errors.Is(err, store.ErrAnswered) {
+	answer.By = user.Name
+	err = r.answer(ctx, answer)
+	if errors.Is(err, store.ErrAnswered) {
 		err = r.tooLate(ctx, w)
 	}
 	return w, err
+}
+
+// answerFor checks a decision against its wait, and returns it as the run's inbox holds it.
+func (r *Runner) answerFor(ctx context.Context, w Wait, d Decision) (answer *journal.WaitClosed, err error) {
+	if len(d.Note)+len(d.Content)+len(d.Arguments) > maxDecisionBytes {
+		return nil, explain(ErrInvalid, "an answer and its note may be up to %d bytes", maxDecisionBytes)
+	}
+	answer = &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, Note: d.Note}
+	if !d.Approve {
+		if d.Arguments != nil {
+			return nil, explain(ErrInvalid, "a denial takes no arguments: approve with them, or leave them out")
+		}
+		return answer, nil
+	}
+	answer.Decision = journal.Approve
+	answer.Content, err = w.Accept(d.Content)
+	if err != nil {
+		return nil, explain(ErrInvalid, "the answer does not fit %s: %v", w.ID, err)
+	}
+	if d.Arguments != nil {
+		answer.Decision = journal.Edit
+		answer.Arguments, err = r.checkEdit(ctx, w, d.Arguments)
+	}
+	return answer, err
+}
+
+// checkEdit checks a person's arguments against the tool's schema as the run last saw it, so that
+// they hear of a mistake while the wait is still open. The loop judges the edit again in full.
+func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessage) (json.RawMessage, error) {
+	if !w.Gates() {
+		return nil, explain(ErrInvalid, "%s is a question from a call that has begun, so its arguments cannot change", w.ID)
+	}
+	if !json.Valid(arguments) || !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
+		return nil, explain(ErrInvalid, "the arguments must be a JSON object, which replaces all of %s", w.Arguments)
+	}
+	if _, hasSecret := r.Redactor.JSON(arguments); hasSecret {
+		return nil, explain(ErrInvalid, "the arguments hold one of the pack's secrets, which a journal may not keep")
+	}
+	schema, err := r.offeredSchema(ctx, w.Run, w.Tool)
+	if err != nil || schema == nil {
+		return arguments, err
+	}
+	checked, err := contract.CheckArguments(schema, arguments)
+	if err != nil {
+		return nil, explain(ErrInvalid, "the edit does not fit %s: %v", w.Tool, err)
+	}
+	return checked, nil
+}
+
+// offeredSchema returns a tool's input schema from a run's journal, or nil if the tool has gone.
+func (r *Runner) offeredSchema(ctx context.Context, run, name string) (json.RawMessage, error) {
+	var latest *journal.ToolsOffered
+	err := r.Events(ctx, run, 0, func(e journal.Event) error {
+		if offered, ok := e.Body.(*journal.ToolsOffered); ok {
+			latest = offered
+		}
+		return nil
+	})
+	if err != nil || latest == nil {
+		return nil, err
+	}
+	var specs []tool.Spec
+	if err := json.Unmarshal(latest.Tools, &specs); err != nil {
+		return nil, &damageError{run, err}
+	}
+	for _, spec := range specs {
+		if spec.Name == name {
+			return spec.Input, nil
+		}
+	}
+	return nil, nil
 }
 
 // tooLate says what became of a wait that can no longer be decided.
@@ -141,7 +212,7 @@ func (r *Runner) tooLate(ctx context.Context, w Wait) error {
 		first, _ = r.AnswerTo(ctx, found[0]) // a fault costs only the detail
 	}
 	switch {
-	case first != nil && first.Decision == journal.Approve:
+	case first != nil && (first.Decision == journal.Approve || first.Decision == journal.Edit):
 		return explain(store.ErrAnswered, "%s has already been approved by %s", w.ID, cmp.Or(first.By, "someone else"))
 	case first != nil && first.Decision == journal.Deny:
 		return explain(store.ErrAnswered, "%s has already been denied by %s", w.ID, cmp.Or(first.By, "someone else"))
@@ -192,7 +263,7 @@ func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 		}
 		return content, schema.Check(content)
 	case content != nil && w.Kind == journal.Approval:
-		return nil, errors.New("an approval covers the call's exact arguments and takes no content")
+		return nil, errors.New("an approval takes no content: to change the call, give it other arguments")
 	}
 	return content, nil
 }

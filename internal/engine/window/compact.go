@@ -185,11 +185,12 @@ func (w *Window) Compact(b *journal.ContextCompacted) error {
 
 // clipped returns a result with at most the given bytes of its text, and no media.
 func (w *Window) clipped(result *model.Message, bytes int) *model.Message {
-	text := result.Parts[0].Text
+	text := model.TextOf(result.Parts)
 	if len(text) > bytes {
 		text = w.archive.truncate(result.CallID, text, bytes)
 	}
-	if len(result.Parts) > 1 {
+	isMedia := func(p model.Part) bool { return p.Type == model.MediaPart }
+	if slices.ContainsFunc(result.Parts, isMedia) {
 		text += " [Its media was removed.]"
 	}
 	m := *result

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -91,5 +92,5 @@ func wordsOf(query string) (words []string) {
 
 // asksFor reports whether a query has a tool's full name, or is its name on its server.
 func asksFor(query, name string) bool {
-	return slices.Contains(strings.Fields(query), name) || strings.HasSuffix(name, "__"+query)
+	return slices.Contains(strings.Fields(query), name) || strings.HasSuffix(name, policy.Separator+query)
 }

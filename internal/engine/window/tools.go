@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -161,7 +162,7 @@ func (w *Window) hideTools() {
 func searchDescription(t *Tools) string {
 	var servers []string
 	for _, name := range t.names {
-		if server, _, ok := strings.Cut(name, "__"); ok && !slices.Contains(servers, server) {
+		if server, _, ok := policy.Split(name); ok && !slices.Contains(servers, server) {
 			servers = append(servers, server)
 		}
 	}

@@ -224,10 +224,11 @@ func (w *Window) AddResult(callID string, b *journal.ToolFinished, text string, 
 	if b.Shown > 0 {
 		text = w.archive.truncate(callID, text, b.Shown)
 	}
-	w.add(&model.Message{
-		Role: model.ToolResult, CallID: callID, Tool: b.Tool, IsError: b.IsError,
-		Parts: append([]model.Part{model.Text(text)}, media...),
-	})
+	parts := append([]model.Part{model.Text(text)}, media...)
+	if b.Note != "" {
+		parts = slices.Insert(parts, 1, model.Text(b.Note))
+	}
+	w.add(&model.Message{Role: model.ToolResult, CallID: callID, Tool: b.Tool, IsError: b.IsError, Parts: parts})
 	w.addFound(b.Found)
 }
 

@@ -17,12 +17,15 @@ import (
 )
 
 func (s *session) approvalsCommand() *cobra.Command {
+	approve := s.decideCommand(true, takes("an ID", "[OPTION]"), &cobra.Command{
+		Use: "approve ID [OPTION]", Short: "Approve a call, or pick an option (by default the first)",
+		Example: "  troupe approvals approve appr-k3x9 --resume\n" +
+			`  troupe approvals approve appr-k3x9 --arguments '{"order_id": "1002", "amount": 120}'`,
+	})
+	approve.Flags().String("arguments", "", "make the call with this `JSON` in place of all its arguments")
 	cmd := parent("approvals", "List and decide what runs are waiting for",
 		s.approvalsList(),
-		s.decideCommand(true, takes("an ID", "[OPTION]"), &cobra.Command{
-			Use: "approve ID [OPTION]", Short: "Approve a call, or pick an option (by default the first)",
-			Example: "  troupe approvals approve appr-k3x9 --resume",
-		}),
+		approve,
 		s.decideCommand(false, takes("an ID"), &cobra.Command{
 			Use: "deny ID", Short: "Deny a call, or decline a question",
 			Example: `  troupe approvals deny appr-k3x9 --note "Offer a voucher instead."`,
@@ -86,6 +89,10 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 		if len(args) > 1 {
 			decision.Content = contentFor(w, args[1])
 		}
+		if edit := cmd.Flags().Lookup("arguments"); edit != nil && edit.Changed {
+			// Even an empty value is an edit, or an unset shell variable would approve the original.
+			decision.Arguments = append(json.RawMessage{}, edit.Value.String()...)
+		}
 		run, err := r.Get(ctx, w.Root)
 		if err != nil {
 			return err
@@ -111,7 +118,7 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 		return s.carryOn(ctx, a, show, w.Root)
 	})
 	cmd.Flags().StringVar(&decision.Note, "note", "", "`TEXT` for the agent and the journal")
-	cmd.Flags().BoolVar(&resume, "resume", false, "also carry the run on here")
+	cmd.Flags().BoolVar(&resume, "resume", false, "also go on with the run here")
 	show.addTo(cmd)
 	return cmd
 }

@@ -56,6 +56,8 @@ func (a *asker) decide(ctx context.Context, r *runner.Runner, w runner.Wait) (bo
 func (a *asker) decision(ctx context.Context, w runner.Wait) (d runner.Decision, err error) {
 	prompt := "Approve? [y]es, [n]o, [l]ater: "
 	switch {
+	case w.Gates():
+		prompt = "Approve? [y]es, [n]o, [l]ater, [e]dit: "
 	case len(w.Options) > 0:
 		prompt = "Pick a number, or [n]o, [l]ater: "
 	case w.Schema != nil:
@@ -82,6 +84,11 @@ func (a *asker) decision(ctx context.Context, w runner.Wait) (d runner.Decision,
 			return d, err
 		case lower == "n" || lower == "no":
 			d.Note, err = a.read(ctx, "A note for the agent (optional): ")
+			return d, err
+		case (lower == "e" || lower == "edit") && w.Gates():
+			edited, err := a.read(ctx, "All the arguments, as JSON on one line: ")
+			d.Approve = true
+			d.Arguments = append(json.RawMessage{}, edited...) // never nil, which would approve the original
 			return d, err
 		case lower == "l" || lower == "later":
 			return d, errLater
@@ -175,7 +182,7 @@ func (s *session) describeWait(w runner.Wait) {
 	switch {
 	case w.Kind == journal.Completion:
 		s.say("%s waits for its MCP caller's model, so only that caller can carry it on. To give up:\n  %s", w.Agent, s.command("runs cancel "+w.Root))
-	case w.Reason != "":
+	case w.Gates():
 		var arguments bytes.Buffer
 		_ = json.Indent(&arguments, w.Arguments, "  ", "  ") // they were checked before the wait opened
 		s.say("%s needs an approval%s (%s) to call\n  %s %s", w.Agent, from, w.Reason, w.Tool, &arguments)

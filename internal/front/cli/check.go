@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/memstore"
@@ -67,9 +68,10 @@ func (s *session) check(ctx context.Context, offline bool) (*app.Report, error) 
 }
 
 func (s *session) printWiring(r *app.Report) {
-	var agents, models, servers, attached [][]string
+	var agents, guards, models, servers, attached [][]string
 	for _, a := range r.Agents {
 		agents = append(agents, []string{a.Name, strings.Join(append([]string{a.Model}, a.Fallback...), " > "), a.Contract, a.Status, listTools(a.Tools)})
+		guards = append(guards, guardRows(a.Guards)...)
 		for _, server := range a.Attached {
 			attached = append(attached, []string{a.Name, server.Server, server.Why})
 		}
@@ -92,10 +94,33 @@ func (s *session) printWiring(r *app.Report) {
 		}
 	}
 	table(agents, "AGENT", "ALIAS", "CONTRACT", "STATUS", "TOOLS")
+	table(guards, "AGENT", "TOOL", "A CALL", "WHY")
 	table(attached, "TEAM", "ATTACHED", "BECAUSE")
 	table(models, "ALIAS", "PROVIDER", "MODEL", "STATUS")
 	table(servers, "SERVER", "TRANSPORT", "PROTOCOL", "TOOLS", "STATUS", "TARGET")
 	fmt.Fprintln(s.stdout)
+}
+
+// guardRows gives a row for each case of each tool, as in "asks manager if args.amount > 100".
+func guardRows(guards []app.ToolGuard) (rows [][]string) {
+	for _, guard := range guards {
+		for i, c := range guard.Cases {
+			call := string(c.Effect)
+			if c.Effect == policy.Refused {
+				call = "is refused"
+			}
+			if c.Role != "" {
+				call += " " + c.Role
+			}
+			if c.When != "" {
+				call += " if " + c.When
+			} else if i > 0 {
+				call += " otherwise"
+			}
+			rows = append(rows, []string{guard.Agent, guard.Tool, call, c.Why})
+		}
+	}
+	return rows
 }
 
 func listTools(names []string) string {

@@ -116,9 +116,9 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 		return nil, usage("run %s asked nobody, so there is nothing to decide; if one of its children asked, fork that child", id)
 	case found == nil:
 		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
-	case found.Reason != "" && f.AutoApprove:
+	case found.Gates() && f.AutoApprove:
 		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
-	case found.Reason != "":
+	case found.Gates():
 		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
 	}
 	wait := runner.Wait{WaitOpened: *found}
@@ -156,5 +156,5 @@ func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.W
 
 // sameQuestion takes any approval of a call for the same, since a fork may ask for another reason.
 func sameQuestion(a, b *journal.WaitOpened) bool {
-	return a.Kind == b.Kind && a.Call == b.Call && (a.Reason == "") == (b.Reason == "") && a.Key == b.Key && (a.Reason != "" || a.Message == b.Message)
+	return a.Kind == b.Kind && a.Call == b.Call && a.Gates() == b.Gates() && a.Key == b.Key && a.Message == b.Message
 }

@@ -3,9 +3,9 @@ package cli
 import (
 	"context"
 	"os"
-	"strings"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/pack"
@@ -29,7 +29,7 @@ func (s *session) startTracing() {
 func (s *session) traceRuns(r *runner.Runner, servers map[string]*pack.Server) {
 	if s.tracer != nil {
 		s.tracer.Watch(r, func(name string) bool {
-			prefix, _, _ := strings.Cut(name, "__")
+			prefix, _, _ := policy.Split(name)
 			return servers[prefix] != nil && servers[prefix].Builtin == ""
 		})
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/text/terminal"
@@ -41,7 +41,7 @@ func (s *session) toolsOf(ctx context.Context, agentName, pattern string) (tool.
 		}
 		specs, err := set.List(ctx)
 		for _, server := range a.Pool.States() {
-			if err == nil && server.Err != nil && strings.HasPrefix(pattern, server.Name+"__") {
+			if err == nil && server.Err != nil && policy.OnServer(pattern, server.Name) {
 				err = fmt.Errorf("%s cannot be called while server %s is down", pattern, server.Name)
 			}
 		}
@@ -157,7 +157,7 @@ func (s *session) toolsCall() *cobra.Command {
 func pickTool(name string, specs []tool.Spec) (string, error) {
 	var names, matches []string
 	for _, spec := range specs {
-		if names = append(names, spec.Name); loop.Match(name, spec.Name) {
+		if names = append(names, spec.Name); policy.Match(name, spec.Name) {
 			matches = append(matches, spec.Name)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/model"
@@ -63,7 +64,7 @@ func TestARejectedAnswerIsNotStreamed(t *testing.T) {
 
 func TestAnAgentSaysWhatItWaitsFor(t *testing.T) {
 	bothWays(t, func(t *testing.T, streamed bool) {
-		r := newRig(t, loop.Agent{Approve: []loop.Rule{{Tool: "look", By: "manager"}}}, scripted(looks))
+		r := newRig(t, loop.Agent{Approve: []policy.Rule{{Tool: "look", By: "manager"}}}, scripted(looks))
 		text := must(r.complete(streamed, chat("agent/helper"))).Choices[0].Message.Content
 		run := r.onlyRun()
 		contains(t, text, "Run "+run.ID+" is waiting", "approval "+run.Waiting[0].ID+", from manager", "look")

@@ -62,10 +62,10 @@ type rig struct {
 	called chan telemetry.Call
 }
 
-func newRig(t *testing.T, policy loop.Agent, models ...model.Model) *rig {
-	policy.Name, policy.Allow = "helper", []string{"*"}
+func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
+	definition.Name, definition.ToolGlobs = "helper", []string{"*"}
 	look := tool.Func(tool.Spec{Name: "look"}, func(context.Context, struct{}) (string, error) { return "found", nil })
-	agent := must(runner.NewAgent(policy, look, models...))
+	agent := must(runner.NewAgent(definition, look, models...))
 	r := runner.New(runner.Config{
 		Store: memstore.New(), Redactor: redact.New(secret),
 		Agents: func(string) (*runner.Agent, error) { return agent, nil },

@@ -23,9 +23,10 @@ type approvalPage struct {
 }
 
 type decisionRequest struct {
-	Decision journal.Decision `json:"decision" jsonschema:"approve or deny"`
-	Note     string           `json:"note,omitempty" jsonschema:"Kept in the journal. With a denial, the model is told it."`
-	Content  json.RawMessage  `json:"content,omitempty" jsonschema:"The answer to a question: JSON that meets its schema, or one of its options."`
+	Decision  journal.Decision `json:"decision" jsonschema:"approve, edit or deny"`
+	Note      string           `json:"note,omitempty" jsonschema:"Kept in the journal. The model is told it."`
+	Content   json.RawMessage  `json:"content,omitempty" jsonschema:"The answer to a question: JSON that meets its schema, or one of its options."`
+	Arguments json.RawMessage  `json:"arguments,omitempty" jsonschema:"With edit: the object that replaces all the call's arguments."`
 }
 
 type decided struct {
@@ -94,14 +95,17 @@ func (s *Server) decide(x *exchange, req decisionRequest) (*decided, error) {
 	if !x.caller.canDecide {
 		return nil, web.Errorf(http.StatusUnauthorized, "unauthorized", "deciding always needs a token: use the one in the console's link, which `troupe serve` printed")
 	}
-	if req.Decision != journal.Approve && req.Decision != journal.Deny {
-		return nil, web.Invalid(`decision must be "approve" or "deny"`)
+	if req.Decision != journal.Approve && req.Decision != journal.Edit && req.Decision != journal.Deny {
+		return nil, web.Invalid(`decision must be "approve", "edit" or "deny"`)
+	}
+	if (req.Decision == journal.Edit) != (req.Arguments != nil) {
+		return nil, web.Invalid(`the decision "edit" needs arguments, and no other takes them`)
 	}
 	w, err := s.exactWait(x.Context(), x.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	decision := runner.Decision{Approve: req.Decision == journal.Approve, Note: req.Note, Content: req.Content}
+	decision := runner.Decision{Approve: req.Decision != journal.Deny, Note: req.Note, Content: req.Content, Arguments: req.Arguments}
 	if _, err = s.runner.Decide(x.Context(), w.ID, x.caller.User, decision); errors.Is(err, store.ErrNotFound) {
 		err = errNoApproval
 	}

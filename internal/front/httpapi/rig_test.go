@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
@@ -96,7 +97,7 @@ func newRig(t *testing.T, c Config, setUp ...func(*rig)) *rig {
 	}
 	refund := script.Reply{Text: "Let me see.", Calls: []script.Call{{Tool: "refund", Arguments: json.RawMessage(`{"amount":250}`)}}}
 	r.define(loop.Agent{Name: "echo"}, scripted(script.Reply{Text: "you said {{ input }}"}))
-	r.define(loop.Agent{Name: "refund", Approve: []loop.Rule{{Tool: "refund", By: "manager"}}}, scripted(refund, script.Reply{Text: "All done."}))
+	r.define(loop.Agent{Name: "refund", Approve: []policy.Rule{{Tool: "refund", By: "manager"}}}, scripted(refund, script.Reply{Text: "All done."}))
 	r.define(loop.Agent{Name: "loop", Limits: journal.Limits{Turns: 2}}, scripted(refund))
 	r.define(loop.Agent{Name: "slow"}, modelFunc(r.slowly))
 	for _, f := range setUp {
@@ -128,14 +129,14 @@ func newRig(t *testing.T, c Config, setUp ...func(*rig)) *rig {
 	return r
 }
 
-func (r *rig) define(policy loop.Agent, m model.Model) {
-	policy.Allow = []string{"*"}
+func (r *rig) define(definition loop.Agent, m model.Model) {
+	definition.ToolGlobs = []string{"*"}
 	refund := tool.Func(tool.Spec{Name: "refund"}, func(context.Context, struct {
 		Amount int `json:"amount"`
 	}) (string, error) {
 		return "refunded", nil
 	})
-	r.agents[policy.Name] = must(runner.NewAgent(policy, refund, m))
+	r.agents[definition.Name] = must(runner.NewAgent(definition, refund, m))
 }
 
 func (r *rig) slowly(ctx context.Context, req *model.Request) (*model.Reply, error) {

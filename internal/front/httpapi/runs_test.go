@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
 )
@@ -119,7 +120,7 @@ func (r *rig) listAll(token, query string) (ids []string) {
 func TestPagesHoldEachRunThatAUserMaySeeOnce(t *testing.T) {
 	twice := script.Reply{Calls: []script.Call{{Tool: "refund", Arguments: []byte(`{"amount":1}`)}, {Tool: "refund", Arguments: []byte(`{"amount":2}`)}}}
 	r := newRig(t, Config{Users: staff}, func(r *rig) {
-		r.define(loop.Agent{Name: "twice", Approve: []loop.Rule{{Tool: "refund", By: "manager"}}}, scripted(twice))
+		r.define(loop.Agent{Name: "twice", Approve: []policy.Rule{{Tool: "refund", By: "manager"}}}, scripted(twice))
 	})
 	a, b, c := r.run("owner", "twice").ID, r.run("boss", "echo").ID, r.run("owner", "echo").ID
 	d, e, f := r.run("other", "refund").ID, r.run("boss", "refund").ID, r.run("other", "twice").ID

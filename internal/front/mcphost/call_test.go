@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/model"
@@ -154,7 +155,7 @@ func TestAChoiceIsAFormAndAURLGoesOnlyToAClientThatOpensThem(t *testing.T) {
 
 func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
-		r.define(Agent{Name: "a"}, loop.Agent{Approve: []loop.Rule{{Tool: "count", By: "manager"}}}, borrowed)
+		r.define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", By: "manager"}}}, borrowed)
 		var asked string
 		opts := lending(1)
 		opts.ElicitationHandler = answering(&asked, "accept", map[string]any{"approve": true}).ElicitationHandler
@@ -173,7 +174,7 @@ func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 }
 
 func TestAQuestionIsWithdrawnWhenItTimesOut(t *testing.T) {
-	r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []loop.Rule{{Tool: "count", Timeout: 50 * time.Millisecond}}}, uses("count", `{}`)).start()
+	r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", Timeout: 50 * time.Millisecond}}}, uses("count", `{}`)).start()
 	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()

@@ -122,16 +122,16 @@ func (r *rig) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	return tool.Text(fmt.Sprintf("did %s %d", call.Name, r.writes.Add(1))), nil
 }
 
-func (r *rig) define(a Agent, policy loop.Agent, models ...model.Model) *rig {
-	policy.Name, policy.Allow = a.Name, []string{"*"}
-	policy.Limits = policy.Limits.Or(journal.Limits{Turns: 30})
+func (r *rig) define(a Agent, definition loop.Agent, models ...model.Model) *rig {
+	definition.Name, definition.ToolGlobs = a.Name, []string{"*"}
+	definition.Limits = definition.Limits.Or(journal.Limits{Turns: 30})
 	if a.Input != nil {
-		policy.Input = must(contract.Compile(a.Input))
+		definition.Input = must(contract.Compile(a.Input))
 	}
 	if a.Output != nil {
-		policy.Output = must(contract.Compile(a.Output))
+		definition.Output = must(contract.Compile(a.Output))
 	}
-	r.agents[a.Name] = must(runner.NewAgent(policy, r, models...))
+	r.agents[a.Name] = must(runner.NewAgent(definition, r, models...))
 	r.config.Agents = append(r.config.Agents, a)
 	return r
 }

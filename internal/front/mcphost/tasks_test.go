@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/mcpwire"
 )
 
@@ -172,8 +173,8 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 }
 
 func TestNoCallerCanAnswerAnApprovalThatIsNotItsToGive(t *testing.T) {
-	for user, rule := range map[string]loop.Rule{"ann": {Tool: "count", By: "manager"}, "": {Tool: "count"}} {
-		r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []loop.Rule{rule}}, uses("count", `{}`)).start()
+	for user, rule := range map[string]policy.Rule{"ann": {Tool: "count", By: "manager"}, "": {Tool: "count"}} {
+		r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{rule}}, uses("count", `{}`)).start()
 		w := r.wire(modern, user, lendsTasks)
 		id := w.startTask("a")
 		r.await(id, journal.Waiting)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -24,7 +25,7 @@ const (
 var (
 	team     = []string{"lead", "helper", "intern"} // each may hand work to the next
 	perReply = model.Usage{InputTokens: 8, OutputTokens: 2}
-	isLarge  = must(loop.NewCondition(fmt.Sprint("args.amount > ", largeAmount)))
+	isLarge  = must(policy.NewCondition(fmt.Sprint("args.amount > ", largeAmount)))
 
 	specs = []tool.Spec{
 		{Name: "read", ReadOnly: true},
@@ -62,8 +63,8 @@ func (p *process) agents() func(string) (*runner.Agent, error) {
 	agents := map[string]*runner.Agent{}
 	for i, name := range team {
 		policy := loop.Agent{
-			Name: name, Instructions: name, Allow: []string{"*"}, Limits: p.limits(name),
-			Approve: []loop.Rule{{Tool: "pay", When: isLarge, By: "manager", Timeout: approvalTimeout}},
+			Name: name, Instructions: name, ToolGlobs: []string{"*"}, Limits: p.limits(name),
+			Approve: []policy.Rule{{Tool: "pay", When: isLarge, By: "manager", Timeout: approvalTimeout}},
 		}
 		for _, next := range team[i+1:] {
 			policy.Members = append(policy.Members, loop.Member{ID: next, Agent: next, Tool: tool.Spec{Name: next}})

@@ -128,7 +128,7 @@ func (w *world) judge() {
 // judgeJournal returns what the run itself used.
 func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 	var state loop.State
-	if must(w.desk.Started(context.Background(), row.ID)).TakesOver {
+	if must(w.desk.Started(context.Background(), row.ID)).Continues {
 		for _, id := range must(w.desk.Thread(context.Background(), row.Previous)) {
 			_ = w.desk.Events(context.Background(), id, 0, state.Apply) // it is judged in its turn
 		}

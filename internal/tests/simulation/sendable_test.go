@@ -75,8 +75,8 @@ func (o *oddThread) talk(clients []model.Model) {
 	for _, i := range o.dice.Perm(len(clients)) {
 		models = append(models, oddModel{clients[i], o, pick(o.dice, 0, 0, 2000)})
 	}
-	policy := loop.Agent{Instructions: pick(o.dice, oddTexts...), Allow: []string{"*"}, Limits: journal.Limits{Turns: 5}, ResultBytes: pick(o.dice, 0, 100)}
-	o.agent = must(runner.NewAgent(policy, oddTools{o, o.dice.Int()}, models...))
+	definition := loop.Agent{Instructions: pick(o.dice, oddTexts...), ToolGlobs: []string{"*"}, Limits: journal.Limits{Turns: 5}, ResultBytes: pick(o.dice, 0, 100)}
+	o.agent = must(runner.NewAgent(definition, oddTools{o, o.dice.Int()}, models...))
 	o.runner = runner.New(runner.Config{Store: memstore.New(), Agents: func(string) (*runner.Agent, error) { return o.agent, nil }})
 
 	for i := range 4 {

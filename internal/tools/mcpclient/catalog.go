@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/tool"
 )
@@ -44,11 +44,11 @@ type calling struct {
 
 // listedTool is a tool as a server lists it, with its schemas untouched.
 type listedTool struct {
-	Name         string               `json:"name"`
-	Description  string               `json:"description,omitempty"`
-	InputSchema  json.RawMessage      `json:"inputSchema"`
-	OutputSchema json.RawMessage      `json:"outputSchema,omitempty"`
-	Annotations  *mcp.ToolAnnotations `json:"annotations,omitempty"`
+	Name         string          `json:"name"`
+	Description  string          `json:"description,omitempty"`
+	InputSchema  json.RawMessage `json:"inputSchema"`
+	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	Annotations  *mcpwire.Hints  `json:"annotations,omitempty"`
 	Execution    struct {
 		TaskSupport string `json:"taskSupport,omitempty"`
 	} `json:"execution,omitzero"`
@@ -150,9 +150,9 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 	if !bytes.HasPrefix(t.OutputSchema, []byte("{")) {
 		t.OutputSchema = nil
 	}
-	spec := mcpwire.Spec(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations})
+	spec := mcpwire.Spec(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, OutputSchema: t.OutputSchema})
 	support := t.Execution.TaskSupport
-	cat.specs = append(cat.specs, c.session.server.mark(spec))
+	cat.specs = append(cat.specs, c.session.server.withEffects(spec, t.Annotations))
 	cat.how[t.Name] = calling{method: methodCallTool, asTask: c.session.takesTasks && (support == "required" || support == "optional")}
 	return t.Name, nil
 }
@@ -162,19 +162,10 @@ func allowsObject(schemaType any) bool {
 	return schemaType == nil || !isList && schemaType == "object" || slices.ContainsFunc(types, allowsObject)
 }
 
-// mark applies the pack's globs to a tool that says nothing of its effects.
-func (s *server) mark(spec tool.Spec) tool.Spec {
-	matches := func(glob string) bool {
-		// A tool's name is not a path, so * crosses a slash.
-		ok, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(spec.Name, "/", "\x00"))
-		return ok
-	}
-	if spec.Unmarked {
-		spec.ReadOnly = slices.ContainsFunc(s.ReadOnly, matches)
-		spec.Idempotent = slices.ContainsFunc(s.Idempotent, matches)
-		spec.Unmarked = !spec.ReadOnly && !spec.Idempotent
-	}
-	return spec
+// withEffects applies a tool's annotations, and the pack's globs where those are silent.
+func (s *server) withEffects(spec tool.Spec, hints *mcpwire.Hints) tool.Spec {
+	matches := func(glob string) bool { return policy.Glob(glob, spec.Name) }
+	return hints.Apply(spec, slices.ContainsFunc(s.ReadOnly, matches), slices.ContainsFunc(s.Idempotent, matches))
 }
 
 // wantsHeaders reports whether a schema may ask for arguments to be copied into HTTP headers.

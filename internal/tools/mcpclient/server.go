@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
 )
 
@@ -69,7 +70,7 @@ type update struct {
 }
 
 func newServer(p *Pool, config Server) *server {
-	s := &server{Server: config, pool: p, prefix: config.Name + "__", turn: make(chan struct{}, 1)}
+	s := &server{Server: config, pool: p, prefix: policy.Join(config.Name, ""), turn: make(chan struct{}, 1)}
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
 	s.StartTimeout = cmp.Or(s.StartTimeout, defaultStartTimeout)
 	switch {
@@ -252,7 +253,10 @@ func (s *server) listBuiltin(ctx context.Context) (*state, error) {
 	}
 	next := &state{catalog: &catalog{source: specs}}
 	for _, spec := range specs {
-		next.catalog.specs = append(next.catalog.specs, s.mark(spec))
+		if spec.Unmarked && !spec.Destructive {
+			spec = s.withEffects(spec, nil)
+		}
+		next.catalog.specs = append(next.catalog.specs, spec)
 	}
 	if !s.state.CompareAndSwap(st, next) {
 		return s.state.Load(), nil

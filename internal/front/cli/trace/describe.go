@@ -119,7 +119,7 @@ func describeWait(at time.Time, b *journal.WaitOpened) []line {
 	switch b.Kind {
 	case journal.Approval, journal.Input:
 		detail := b.Message
-		if b.Reason != "" {
+		if b.Gates() {
 			detail = "needs an approval: " + b.Reason
 		}
 		return []line{{style: terminal.Yellow, mark: "?", title: b.Tool, detail: detail, note: b.ID}}
@@ -136,6 +136,8 @@ func describeDecision(b *journal.WaitClosed) line {
 	switch b.Decision {
 	case journal.Approve:
 		l.style, l.mark, l.title = terminal.Green, "✓", "approved"
+	case journal.Edit:
+		l.style, l.mark, l.title = terminal.Green, "✓", "edited"
 	case journal.Deny:
 		l.title = "denied"
 	case journal.Expired:
@@ -144,7 +146,7 @@ func describeDecision(b *journal.WaitClosed) line {
 	if b.By != "" {
 		l.detail = "by " + b.By
 	}
-	l.detail += " " + string(b.Content) + " " + b.Note
+	l.detail += " " + string(b.Content) + string(b.Arguments) + " " + b.Note
 	return l
 }
 

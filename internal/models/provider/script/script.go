@@ -134,12 +134,20 @@ func (p *player) recall(messages []*model.Message) (at position, answered bool, 
 	}
 	for _, m := range messages[began:] {
 		if m.Role == model.ToolResult {
-			s.Last, s.Failed = parseResult(model.TextOf(m.Parts)), m.IsError
+			s.Last, s.Failed = resultOf(m), m.IsError
 			s.Results = append(s.Results, s.Last)
 		}
 	}
 	s.Turn = at.Turn + 1
 	return at, answered, s
+}
+
+// resultOf parses a result that is JSON, even if an approver's note follows it. Any other is its whole text.
+func resultOf(m *model.Message) any {
+	if len(m.Parts) > 1 && json.Valid([]byte(m.Parts[0].Text)) {
+		return parseResult(m.Parts[0].Text)
+	}
+	return parseResult(model.TextOf(m.Parts))
 }
 
 func (p *player) positionOf(m *model.Message) (at position, ok bool) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 )
 
@@ -126,7 +127,7 @@ func (e *encoding) offered(tools []model.Tool) []model.Tool {
 func countByServer(tools []model.Tool) string {
 	counts := map[string]int{}
 	for _, t := range tools {
-		server, _, found := strings.Cut(t.Name, "__")
+		server, _, found := policy.Split(t.Name)
 		if !found {
 			server = ""
 		}

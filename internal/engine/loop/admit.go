@@ -1,0 +1,98 @@
+package loop
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/model"
+)
+
+// notMade begins the result of every call that is refused.
+const notMade = "The call was not made: "
+
+// admit refuses a call that must not be made, or takes it through its approvals.
+// It returns nil if the call is clear to start, or is waiting for a person.
+func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
+	switch {
+	case len(c.waits) > 0:
+		return s.autoApproval(w, c.waits[0])
+	case c.cut:
+		return c.refuse(journal.NotStarted,
+			notMade+"your reply reached its length limit in the middle of it. Make it again, shorter.")
+	case c.arguments == nil:
+		return c.refuse(journal.NotStarted,
+			notMade+"its arguments are not a complete JSON object. You wrote: "+clip(c.Text, 200))
+	case c.consent.denial != nil:
+		return c.refuse(journal.Denied, describeDenial(c.consent.denial))
+	case t == nil && (window.IsHelper(c.Name) || c.consent.given()):
+		return nil
+	case t == nil:
+		return c.noSuchTool(w.Tools)
+	case t.member != nil:
+		if err := s.mayHandOver(w.Agent, c, t.member); err != nil {
+			return c.refuse(journal.NotStarted, err.Error())
+		}
+	}
+
+	if c.checked.against != t {
+		c.checked = s.check(w.Agent, t, c.arguments)
+	}
+	switch {
+	case c.checked.invalid != nil:
+		return c.refuse(journal.NotStarted, notMade+c.checked.invalid.Error())
+	case c.checked.verdict.Refusal != "":
+		return c.refuse(journal.Denied, notMade+c.checked.verdict.Refusal+".")
+	}
+	return s.nextApproval(w, c)
+}
+
+// checked is what a tool's schema and the agent's rules make of a call's arguments. It is no part
+// of the journal: it is kept only because a call that waits for its turn is admitted many times.
+type checked struct {
+	against   *toolEntry
+	arguments json.RawMessage // what the rules judged, the approver sees and the server gets
+	invalid   error           // why they do not fit the schema
+	verdict   policy.Verdict
+}
+
+func (s *State) check(a *Agent, t *toolEntry, given json.RawMessage) checked {
+	arguments, err := contract.CheckArguments(t.Input, given)
+	if err != nil {
+		return checked{against: t, invalid: err}
+	}
+	readings, err := t.readings(arguments)
+	if err != nil {
+		return checked{against: t, invalid: err}
+	}
+	call := policy.Call{
+		Tool:      t.Name,
+		Arguments: arguments,
+		User:      policy.User{Name: s.Started.Owner, Roles: s.Started.Roles},
+		Input:     func() json.RawMessage { return s.input(a) },
+	}
+	return checked{against: t, arguments: arguments, verdict: t.guard.Judge(call, readings...)}
+}
+
+// input returns the run's input as a rule reads it. It is nil if the agent's contract has
+// changed so that the input no longer meets it, and a rule then cannot judge.
+func (s *State) input(a *Agent) json.RawMessage {
+	value, err := Conform(model.TextOf(s.Started.Input), a.Input)
+	if err != nil {
+		return nil
+	}
+	return value
+}
+
+func (c *call) noSuchTool(ts *Toolset) *journal.ToolFinished {
+	message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
+	if near := suggest.Near(c.Name, ts.shown.Names(), 3); len(near) > 0 {
+		message += " Did you mean " + strings.Join(near, " or ") + "?"
+	}
+	return c.refuse(journal.NotStarted, message)
+}
