@@ -29,18 +29,26 @@ func Copy(ctx context.Context, from, to *Store) error {
 			return fmt.Errorf("cannot copy while a run is in progress: %w: stop that process, or let it finish", store.ErrOwned)
 		}
 		return to.write(ctx, callTimeout, func(dst *tx) error {
-			c := copier{src: src, dst: dst, copied: map[string]bool{}}
-			if err := c.runs(ctx); err != nil {
+			if err := copyAll(ctx, src, dst); err != nil {
 				return err
 			}
-			if err := c.waits(); err != nil {
-				return err
-			}
-			c.records()
-			c.ledger()
 			return source.main.err // a source that failed looks as if it had ended
 		})
 	})
+}
+
+// copyAll adds to dst whatever src holds and dst lacks. The caller must check that src did not fail.
+func copyAll(ctx context.Context, src conn, dst *tx) error {
+	c := copier{src: src, dst: dst, copied: map[string]bool{}}
+	if err := c.runs(ctx); err != nil {
+		return err
+	}
+	if err := c.waits(); err != nil {
+		return err
+	}
+	c.records()
+	c.ledger()
+	return nil
 }
 
 type copier struct {

@@ -5,15 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
-	"github.com/riverqueue/river/rivermigrate"
 )
 
 const (
@@ -62,6 +58,8 @@ func openPostgres(ctx context.Context, url string, lease time.Duration) (*Store,
 		d.lanes <- lane + 1
 	}
 	if err := d.open(ctx); err != nil {
+		s.end()
+		s.work.Wait()
 		pool.Close()
 		return nil, err
 	}
@@ -83,89 +81,21 @@ func poolConfig(url string, lease time.Duration) (*pgxpool.Config, error) {
 	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, connectTimeout)
 	params := server.RuntimeParams
 	params["application_name"] = cmp.Or(params["application_name"], "troupe")
-	params["search_path"] = pgSchema
-	// A process frozen in a transaction would otherwise keep its runs locked.
-	params["idle_in_transaction_session_timeout"] = fmt.Sprint((lease / 3).Milliseconds())
-	// Plans are cached, and one made while a table was small must not scan it once it is large.
-	params["enable_seqscan"], params["jit"] = "off", "off"
+	delete(params, "search_path") // it is always pgSchema
+	server.AfterConnect = setUpSession(lease, server.ConnectTimeout)
 	return config, nil
 }
 
-func (d *postgres) open(ctx context.Context) (err error) {
+func (d *postgres) open(ctx context.Context) error {
+	inserter, err := d.riverClient(nil, nil)
+	if err != nil {
+		return err
+	}
+	d.queue.inserter = inserter
 	if err := d.migrate(ctx); err != nil {
 		return err
 	}
-	if d.queue.inserter, err = d.riverClient(nil, nil); err != nil {
-		return err
-	}
 	return d.renew(ctx)
-}
-
-// pgTables are the tables that SQLite has no use for.
-const pgTables = `
-	CREATE TABLE format (version BIGINT NOT NULL);
-	INSERT INTO format VALUES (0);
-	CREATE TABLE leases (holder TEXT PRIMARY KEY, renewed TIMESTAMPTZ NOT NULL, length INTERVAL NOT NULL);
-	CREATE TABLE receipts (holder TEXT, lane BIGINT, receipt BIGINT NOT NULL, PRIMARY KEY (holder, lane));`
-
-// migrate holds a lock on a connection of its own, since River migrates in several transactions.
-func (d *postgres) migrate(ctx context.Context) error {
-	raw, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
-	if err != nil {
-		return d.explain(err, true)
-	}
-	defer raw.Close(ctx)
-	if _, err = raw.Exec(ctx, `SELECT pg_advisory_lock($1)`, lockKey("migration")); err == nil {
-		err = migrateOwn(ctx, raw)
-	}
-	if err == nil {
-		err = d.migrateRiver(ctx)
-	}
-	if err != nil {
-		return d.explain(err, raw.IsClosed())
-	}
-	return nil
-}
-
-func migrateOwn(ctx context.Context, raw *pgx.Conn) error {
-	var script string
-	var hasSchema, hasTables bool
-	var format int
-	err := raw.QueryRow(ctx, `SELECT to_regnamespace($1) IS NOT NULL, to_regclass('format') IS NOT NULL`, pgSchema).Scan(&hasSchema, &hasTables)
-	if !hasSchema {
-		script = `CREATE SCHEMA ` + pgSchema + `;`
-	}
-	if hasTables {
-		err = raw.QueryRow(ctx, `SELECT version FROM format`).Scan(&format)
-	} else {
-		script += pgTables
-	}
-	if err != nil {
-		return err
-	}
-	pending, err := pendingMigrations(format)
-	if len(pending) == 0 {
-		return err
-	}
-	spell := strings.NewReplacer("SERIALKEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "INTEGERKEY", "BIGINT PRIMARY KEY",
-		"NAME", `TEXT COLLATE "C"`, "BYTES", "BYTEA", "CLUSTERED", "")
-	// After a failure, closing the connection rolls the transaction back.
-	if _, err := raw.Exec(ctx, `BEGIN;`+script+spell.Replace(strings.Join(pending, "\n"))); err != nil {
-		return err
-	}
-	c := &pgConn{ctx: ctx, raw: raw}
-	convert(c, pending)
-	c.send(`UPDATE format SET version = $1`, len(migrations))
-	c.exec(`COMMIT`)
-	return c.err
-}
-
-func (d *postgres) migrateRiver(ctx context.Context) error {
-	migrator, err := rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler), Schema: pgSchema})
-	if err == nil {
-		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
-	}
-	return err
 }
 
 // enlist has nothing to do: the lease is taken when the store opens.

@@ -150,14 +150,24 @@ func (d *postgres) explain(err error, disconnected bool) error {
 		advice = "the server is read-only: point the database URL at the primary"
 	case is("54000"):
 		advice = "a name or key is too long to index: keep it under 2,000 bytes"
-	case is("42704", "22023") && errors.As(err, new(*pgconn.ConnectError)):
+	case is("42704", "22023") && errors.As(err, new(*pgconn.ConnectError)),
+		is("08P01") && strings.Contains(err.Error(), "unsupported startup parameter"): // PgBouncer has only that code
 		advice = "the server does not take one of the settings after the ? in the database URL: remove or correct it"
-	case strings.Contains(err.Error(), "server refused TLS"): // pgx has no error value for it
+	case errors.Is(err, errNoFreeSession):
+		err = fmt.Errorf("%w: %w", errUnavailable, err)
+		advice = "the pooler has no free session: raise its pool size, or lower pool_max_conns in the database URL"
+	case is("08P01"):
+		err = fmt.Errorf("%w: %w", errUnavailable, err)
+		advice = "the pooler refused the connection: check the database URL, and the pooler's log"
+	// pgx has no error value for this. If it then tried without TLS, what the server said there is the cause.
+	case code == "" && strings.Contains(err.Error(), "server refused TLS"):
 		advice = "the server has no TLS: turn it on there, or lower sslmode in the database URL"
 	case is("53300"):
-		err, advice = fmt.Errorf("%w: %w", errUnavailable, err), "too many connections: raise max_connections, or lower pool_max_conns in the database URL"
+		err = fmt.Errorf("%w: %w", errUnavailable, err)
+		advice = "too many connections: raise max_connections, or lower pool_max_conns in the database URL"
 	case disconnected:
-		err, advice = fmt.Errorf("%w: %w", errUnavailable, err), "no answer: check that it is running and that the database URL is right"
+		err = fmt.Errorf("%w: %w", errUnavailable, err)
+		advice = "no answer: check that it is running and that the database URL is right"
 	default:
 		return fmt.Errorf("store on Postgres %s: %w", d.name, err)
 	}

@@ -20,6 +20,9 @@ import (
 // Password is in every URL, so that a test can check that it never shows.
 const Password = "pg-test-password"
 
+// superuser is not named troupe, whose default search path would find the schema of that name by itself.
+const superuser = "tester"
+
 // Server is a Postgres that lasts until its test ends.
 type Server struct {
 	URL  string // of an empty database
@@ -45,7 +48,7 @@ func Start(t testing.TB) *Server {
 	if err := os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	initdb := s.command("initdb", "-D", "data", "-U", "troupe", "--pwfile=password", "--auth=password", "-E", "UTF8", "--no-locale", "--no-sync")
+	initdb := s.command("initdb", "-D", "data", "-U", superuser, "--pwfile=password", "--auth=password", "-E", "UTF8", "--no-locale", "--no-sync")
 	if out, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
@@ -64,7 +67,7 @@ func programs(t testing.TB) string {
 }
 
 func (s *Server) url(database string) string {
-	return fmt.Sprintf("postgres://troupe:%s@%s/%s?sslmode=disable", Password, s.addr, database)
+	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", superuser, Password, s.addr, database)
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
