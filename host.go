@@ -7,29 +7,35 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/front/mcphost"
-	"github.com/troupe/troupe/internal/front/mcpserve"
+	"github.com/troupe/troupe/internal/service"
 )
 
-// Host offers a Runtime's agents as MCP tools, in both protocol eras. An agent whose
+// Host offers a Runtime's agents as MCP tools, in every protocol version. An agent whose
 // model has the provider "sampling" borrows its caller's. Serve a Host once.
-type Host struct{ host *mcphost.Host }
+type Host struct {
+	server  *mcphost.Server
+	service *service.Service
+}
 
 // Host returns an MCP server of all the agents and teams.
 func (rt *Runtime) Host() (*Host, error) {
-	config := mcphost.Config{Runner: rt.runner, Name: rt.runner.Pack, Version: app.Version()}
-	for _, entry := range rt.entries {
-		config.Agents = append(config.Agents, entry.Hosted())
+	config := rt.config
+	config.Takes = service.TakesCalledFor
+	svc := service.New(config)
+	hosting := mcphost.Config{Service: svc, Name: svc.Pack(), Version: app.Version()}
+	for _, agent := range svc.Agents() {
+		hosting.Agents = append(hosting.Agents, mcphost.Agent{Agent: agent})
 	}
-	h, err := mcphost.New(config)
+	server, err := mcphost.New(hosting)
 	if err != nil {
 		return nil, err
 	}
-	return &Host{h}, nil
+	return &Host{server, svc}, nil
 }
 
 // ServeStdio serves one client until in or ctx ends.
 func (h *Host) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	return h.host.Stdio(ctx, in, out)
+	return h.server.Stdio(ctx, in, out)
 }
 
 // Handler serves streamable HTTP. identify names the user who sent a request, or refuses it
@@ -37,13 +43,16 @@ func (h *Host) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) erro
 // If identify is nil, callers are anonymous, decide nothing, and must be on this machine.
 func (h *Host) Handler(identify func(*http.Request) (user string, err error)) http.Handler {
 	if identify == nil {
-		return h.host.Handler(nil)
+		return h.server.Handler(nil, 0)
 	}
-	return h.host.Handler(func(r *http.Request) (mcpserve.Caller, error) {
-		user, err := identify(r)
-		return mcpserve.Caller{Name: user}, err
-	})
+	return h.server.Handler(func(r *http.Request) (service.User, error) {
+		name, err := identify(r)
+		return service.User{Name: name}, err
+	}, 0)
 }
 
 // Close stops the Host's work. Its unfinished tasks go on when a Host on the same store is next asked for them.
-func (h *Host) Close() error { return h.host.Close() }
+func (h *Host) Close() error {
+	h.service.Close()
+	return nil
+}

@@ -65,7 +65,7 @@ var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack"
 func frontEnd() []string { return []string{"service", "engine/journal", "mcpwire", "front/web"} }
 
 // pending lists the groups whose imports do not yet keep to the list.
-var pending = []string{"models", "tools", "stores", "app", "service", "front/web", "front/httpapi", "front/gateway", "front/mcphost"}
+var pending = []string{"models", "tools", "stores", "app", "service", "front/gateway"}
 
 func holds(folder, pkg string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
@@ -93,7 +93,7 @@ func imports(t *testing.T) map[string][]string {
 func TestEachPackageImportsOnlyWhatItsGroupMay(t *testing.T) {
 	for pkg, imported := range imports(t) {
 		i := slices.IndexFunc(groups, func(g group) bool { return holds(g.folder, pkg) })
-		if i < 0 && pkg != "front/mcpserve" {
+		if i < 0 {
 			t.Errorf("%s is in no group: move it into one, or add a group here and in docs/architecture.md", pkg)
 		}
 		if i < 0 || slices.Contains(pending, groups[i].folder) && !testing.Verbose() {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -71,7 +71,7 @@ type Wait struct {
 	URL     string
 }
 
-func resultOf(r *runner.Result, err error) (*Result, error) {
+func resultOf(r *service.Result, err error) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -42,22 +43,29 @@ func (rt *Runtime) Run(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := runner.NewID()
+	id := service.NewID()
 	if in.OnEvent != nil || in.OnText != nil {
-		defer rt.runner.Observe(id, in.observer())()
+		stop, err := rt.service.Observe(ctx, program, id, in.observer())
+		if err != nil {
+			return nil, err
+		}
+		defer stop()
 	}
-	return resultOf(rt.runner.Run(ctx, runner.Input{
-		ID: id, Agent: agent, Parts: append([]model.Part{model.Text(in.Text)}, in.Media...),
-		Thread: in.Thread, WaitForThread: true, Limits: limits,
+	return resultOf(rt.service.Run(ctx, program, service.Request{
+		ID:     id,
+		Agent:  agent,
+		Parts:  append([]model.Part{model.Text(in.Text)}, in.Media...),
+		Thread: in.Thread,
+		Limits: limits,
 	}))
 }
 
-func (in Input) observer() (o runner.Observer) {
+func (in Input) observer() (o service.Observer) {
 	if in.OnEvent != nil {
 		o.Event = func(e journal.Event) { in.OnEvent(eventOf(e)) }
 	}
 	if in.OnText != nil {
-		o.Delta = func(d runner.Delta) {
+		o.Delta = func(d service.Delta) {
 			if d.Call == "" && !d.Thinking {
 				in.OnText(d.Run, d.Text)
 			}
@@ -73,11 +81,11 @@ func (rt *Runtime) Resume(ctx context.Context, id string, limits Limits) (*Resul
 	if err != nil {
 		return nil, err
 	}
-	root, err := rt.runner.Resume(ctx, id, runner.Resumption{Limits: higher})
-	if err != nil && !errors.Is(err, runner.ErrFinished) {
+	root, err := rt.service.Resume(ctx, program, id, service.Resumption{Limits: higher})
+	if err != nil && !errors.Is(err, service.ErrFinished) {
 		return nil, err
 	}
-	return resultOf(rt.runner.Drive(ctx, root))
+	return resultOf(rt.service.Drive(ctx, program, root))
 }
 
 // Decision is a person's answer to a Wait.
@@ -94,30 +102,26 @@ type Decision struct {
 // Decide records a decision, after which Resume carries the run on.
 // The first decision stands: a second fails with store.ErrAnswered.
 func (rt *Runtime) Decide(ctx context.Context, waitID string, d Decision) error {
-	// The command line's prefixes and "last" could decide a wait that the person never saw.
-	if w, err := rt.runner.FindWait(ctx, waitID); err == nil && w.ID != waitID {
-		return runner.Invalid("%q is not the whole ID of a wait", waitID)
-	}
-	_, err := rt.runner.Decide(ctx, waitID, runner.User{Name: d.By, Admin: true}, runner.Decision{Approve: d.Approve, Note: d.Note, Content: d.Content, Arguments: d.Arguments})
+	person := service.User{Name: d.By, Operator: true}
+	_, err := rt.service.Decide(ctx, person, waitID, service.Decision{
+		Approve: d.Approve, Note: d.Note, Content: d.Content, Arguments: d.Arguments,
+	})
 	return err
 }
 
 // Cancel stops a run and its children, in whichever process they are running.
 func (rt *Runtime) Cancel(ctx context.Context, id string) (*Result, error) {
-	return resultOf(rt.runner.Cancel(ctx, id))
+	return resultOf(rt.service.Cancel(ctx, program, id))
 }
 
 // Result returns where a run stands.
 func (rt *Runtime) Result(ctx context.Context, id string) (*Result, error) {
-	return resultOf(rt.runner.Result(ctx, id))
+	return resultOf(rt.service.Result(ctx, program, id))
 }
 
 // Events returns a run's journal so far.
 func (rt *Runtime) Events(ctx context.Context, id string) (events []Event, err error) {
-	if _, err := rt.runner.Get(ctx, id); err != nil {
-		return nil, err
-	}
-	err = rt.runner.Events(ctx, id, 0, func(e journal.Event) error {
+	err = rt.service.Events(ctx, program, id, 0, func(e journal.Event) error {
 		events = append(events, eventOf(e))
 		return nil
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -43,16 +44,19 @@ type Options struct {
 
 // Runtime runs a set of agents. It is safe for concurrent use.
 type Runtime struct {
-	runner  *runner.Runner
-	entries []app.Entry
+	service *service.Service
+	config  service.Config // of the service, for a Host to make its own
 	choose  func(name string) (string, error)
 	close   func()
 }
 
+// program is the user as whom a Go program calls: it holds the store, so nothing is kept from it.
+var program = service.User{Operator: true}
+
 // New returns a Runtime for agents defined in code.
 func New(opts Options, agents ...Agent) (*Runtime, error) {
 	built := map[string]*runner.Agent{}
-	rt := &Runtime{close: func() {}}
+	var entries []app.Entry
 	for _, agent := range agents {
 		agent.Name = cmp.Or(agent.Name, "agent")
 		if built[agent.Name] != nil {
@@ -65,22 +69,30 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 		if built[agent.Name], err = agent.build(); err != nil {
 			return nil, err
 		}
-		rt.entries = append(rt.entries, app.Entry{Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output})
+		entries = append(entries, app.Entry{
+			Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output,
+		})
 	}
-	rt.choose = func(name string) (string, error) { return app.Choose(rt.entries, name) }
-	rt.runner = runner.New(runner.Config{
-		Store: opts.store(), Pack: cmp.Or(opts.Name, "troupe"), Redactor: opts.redactor(),
-		Origin: app.InCode,
+	choose := func(name string) (string, error) { return app.Choose(entries, name) }
+	config := service.Config{Store: opts.store(), Agents: entries}
+	config.Runner = runner.New(runner.Config{
+		Store:    config.Store,
+		Pack:     cmp.Or(opts.Name, "troupe"),
+		Redactor: opts.redactor(),
+		Origin:   app.InCode,
 		Agents: func(name string) (*runner.Agent, error) {
-			name, err := rt.choose(name)
+			name, err := choose(name)
 			return built[name], err
 		},
 	})
-	return rt, nil
+	if opts.Warn != nil {
+		config.Fault = func(run string, err error) { opts.Warn("run " + run + ": " + err.Error()) }
+	}
+	return &Runtime{service: service.New(config), config: config, choose: choose, close: func() {}}, nil
 }
 
 // Load returns a Runtime for the pack at path: a folder, a YAML file or a PMCP package.
-// Its servers start when an agent first needs them. Its webhook gets notices until Close.
+// Its servers start when an agent first needs them. Its webhook gets its events until Close.
 func Load(path string, opts Options) (*Runtime, error) {
 	a, err := app.Load(opts.forPack(path))
 	if err != nil {
@@ -91,9 +103,11 @@ func Load(path string, opts Options) (*Runtime, error) {
 
 func runtimeOf(a *app.App, opts Options) *Runtime {
 	a.Attach(opts.store())
-	stopNotices := a.DeliverNotices()
-	return &Runtime{runner: a.Runner, entries: a.Entries(), choose: a.Choose, close: sync.OnceFunc(func() {
-		stopNotices()
+	config := service.ConfigOf(a)
+	svc := service.New(config)
+	stopWebhook := svc.DeliverWebhook("")
+	return &Runtime{service: svc, config: config, choose: a.Choose, close: sync.OnceFunc(func() {
+		stopWebhook()
 		a.Close()
 	})}
 }
@@ -114,7 +128,7 @@ func (o Options) forPack(path string) app.Options {
 
 // Close waits for the calls in flight, leaves unfinished runs queued in the store, and stops the pack's servers.
 func (rt *Runtime) Close() error {
-	rt.runner.Shutdown()
+	rt.service.Shutdown()
 	rt.close()
 	return nil
 }

@@ -160,7 +160,7 @@ func TestADecisionNamesItsWaitInFull(t *testing.T) {
 	defer runtime.Close()
 	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
 	for _, id := range []string{"last", "appr-"} {
-		if err := runtime.Decide(t.Context(), id, troupe.Decision{Approve: true}); !errors.Is(err, troupe.ErrInvalid) {
+		if err := runtime.Decide(t.Context(), id, troupe.Decision{Approve: true}); !errors.Is(err, store.ErrNotFound) {
 			t.Errorf("deciding %q: %v", id, err)
 		}
 	}

@@ -92,9 +92,7 @@ func (a *App) Check(ctx context.Context, offline bool) *Report {
 	c := &checker{App: a, offline: offline, report: *NewReport()}
 	c.report.Pack, c.report.Station = a.Pack.Name, a.Pack.Station
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
-	_, usersErr := a.Users()
-	_, webhookErr := a.Webhook()
-	c.note(&c.report.Errors, errors.Join(usersErr, webhookErr))
+	c.note(&c.report.Errors, a.unsetForServing())
 	var probes sync.WaitGroup
 	c.checkModels(ctx, &probes)
 	c.checkServers(ctx)

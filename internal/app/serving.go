@@ -7,50 +7,18 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/service/notify"
 )
 
-// Users returns who may use the pack's servers.
-func (a *App) Users() ([]*pack.User, error) {
-	users := pack.InOrder(a.Pack.Users)
+// unsetForServing names the variables that the pack's users and webhook still need.
+func (a *App) unsetForServing() error {
 	var unset pack.Problems
-	for _, user := range users {
+	for _, user := range pack.InOrder(a.Pack.Users) {
 		unset = append(unset, user.Unset...)
 	}
-	return users, unset.Err()
-}
-
-// Webhook returns where the pack's notices go. Its URL is empty if it has none.
-func (a *App) Webhook() (notify.Config, error) {
-	n := a.Pack.Notify
-	if n == nil {
-		return notify.Config{}, nil
+	if hook := a.Pack.Notify; hook != nil {
+		unset = append(unset, hook.Unset...)
 	}
-	return notify.Config{URL: n.URL, Secret: n.Secret, ConsoleURL: a.Pack.Getenv("TROUPE_PUBLIC_URL"), Warn: a.warn}, n.Unset.Err()
-}
-
-// SendNotices tries once to send what the pack's runs have left for its webhook, as a
-// process does before it exits. The rest stays in the store for the next.
-func (a *App) SendNotices(ctx context.Context) {
-	if hook, err := a.Webhook(); err != nil {
-		a.warnOnce("notices are kept until the webhook is set: %v", err)
-	} else if hook.URL != "" {
-		notify.Flush(context.WithoutCancel(ctx), a.Runner.Store, a.Pack.Name, hook)
-	}
-}
-
-// DeliverNotices sends notices as they appear, until stop is called. That sends what is left.
-func (a *App) DeliverNotices() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var sender sync.WaitGroup
-	if hook, err := a.Webhook(); err == nil && hook.URL != "" {
-		sender.Go(func() { notify.Deliver(ctx, a.Runner.Store, a.Pack.Name, hook) })
-	}
-	return func() {
-		cancel()
-		sender.Wait()
-		a.SendNotices(ctx)
-	}
+	return unset.Err()
 }
 
 // Buildable returns why one of the named agents or teams cannot run, if one cannot.

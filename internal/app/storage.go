@@ -42,18 +42,3 @@ func RemoveWorkspace(dataDir, scope string) error { return teamfs.Remove(workspa
 
 // CopyWorkspace gives one scope a copy of another's team files.
 func CopyWorkspace(dataDir, from, to string) error { return teamfs.Copy(workspaces(dataDir), from, to) }
-
-// Fork is Runner.Fork, and gives the fork a copy of its original's team files as they are now.
-func (a *App) Fork(ctx context.Context, id string, f runner.Forking) (ask []string, err error) {
-	original, err := a.Runner.Started(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if err := teamfs.Copy(workspaces(a.options.DataDir), original.Scope, f.ID); err != nil {
-		return nil, err
-	}
-	if ask, err = a.Runner.Fork(ctx, id, f); err != nil {
-		_ = RemoveWorkspace(a.options.DataDir, f.ID) // the fork's error says more
-	}
-	return ask, err
-}

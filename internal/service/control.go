@@ -50,7 +50,7 @@ func (s *Service) Cancel(ctx context.Context, user User, id string) (*Result, er
 // Abandon cancels the run of a caller who has hung up, so ctx may be done already.
 // A caller who is cut off by a shutdown has not hung up, and their run goes on elsewhere.
 func (s *Service) Abandon(ctx context.Context, user User, id string) error {
-	if s.Draining() {
+	if s.Drained() {
 		return nil
 	}
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)

@@ -147,6 +147,23 @@ func (s *Service) Pack() string { return s.runner.Pack }
 // Agents returns what may be started, in the pack's order.
 func (s *Service) Agents() []Agent { return slices.Clone(s.config.Agents) }
 
+// Agent returns one of Agents.
+func (s *Service) Agent(name string) (Agent, error) {
+	i := slices.IndexFunc(s.config.Agents, func(a Agent) bool { return a.Name == name })
+	if i < 0 {
+		return Agent{}, noAgent(name, s.agentNames())
+	}
+	return s.config.Agents[i], nil
+}
+
+func (s *Service) agentNames() []string {
+	names := make([]string, len(s.config.Agents))
+	for i, agent := range s.config.Agents {
+		names[i] = agent.Name
+	}
+	return names
+}
+
 // NewID returns an ID for a run that is yet to be started.
 func NewID() string { return runner.NewID() }
 

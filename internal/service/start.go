@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -118,21 +117,16 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 
 // chooseAgent keeps a user to the agents that are offered. An operator may also name a team's member.
 func (s *Service) chooseAgent(user User, name string) (string, error) {
-	offered := slices.ContainsFunc(s.config.Agents, func(a Agent) bool { return a.Name == name })
-	if offered || user.Operator && name != "" {
+	switch {
+	case name == "" && len(s.config.Agents) == 1:
+		return s.config.Agents[0].Name, nil
+	case name == "":
+		return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(s.agentNames(), ", "))
+	case user.Operator:
 		return name, nil
 	}
-	var names []string
-	for _, a := range s.config.Agents {
-		names = append(names, a.Name)
-	}
-	switch {
-	case name != "":
-		return "", noAgent(name, names)
-	case len(names) != 1:
-		return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(names, ", "))
-	}
-	return names[0], nil
+	agent, err := s.Agent(name)
+	return agent.Name, err
 }
 
 // repeat returns the run that has in's ID, provided that the same request started it.

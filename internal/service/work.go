@@ -67,6 +67,16 @@ func (s *Service) Shutdown() {
 // Draining reports whether Drain has been called.
 func (s *Service) Draining() bool { return s.runner.Draining() }
 
+// Drained reports whether Drain has handed the last run back.
+func (s *Service) Drained() bool {
+	select {
+	case <-s.runner.Drained():
+		return true
+	default:
+		return false
+	}
+}
+
 // Close stops the work on runs that were called for, and leaves them as a crash would.
 // To let their calls finish, Drain first.
 func (s *Service) Close() { s.worker.Close() }

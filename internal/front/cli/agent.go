@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/daemon"
+	"github.com/troupe/troupe/internal/front/pmcp"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -127,16 +129,17 @@ func (s *session) agentDev() *cobra.Command {
 				return err
 			}
 			if source == "sampling" {
-				config, err := a.HostConfig(name)
+				config, err := daemon.HostingOf(a, name)
 				if err != nil {
 					return err
 				}
-				config.Name, config.Agents[0].PMCP = name, true
+				config.Name = name
+				config.Agents[0].Dialect = pmcp.HostedAgent()
 				return s.host(ctx, a, config, transport{kind: "stdio"})
 			}
 			message := cmp.Or(strings.Join(args, ""), "Say hello, and say what you can do.")
-			in := runner.Input{Agent: name, Parts: []model.Part{model.Text(message)}}
-			err = s.carry(ctx, a, display{}, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Run(ctx, in) })
+			in := service.Request{Agent: name, Parts: []model.Part{model.Text(message)}}
+			err = s.runOnce(ctx, a, display{}, in)
 			if err != nil || s.json {
 				return err
 			}

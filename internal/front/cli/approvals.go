@@ -11,9 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
 func (s *session) approvalsCommand() *cobra.Command {
@@ -43,11 +42,11 @@ func (s *session) approvalsList() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List open approvals and questions, the latest first", Args: takes(),
 		RunE: s.action(func(ctx context.Context, _ []string) error {
-			r, err := s.reader(ctx)
+			svc, err := s.reader(ctx)
 			if err != nil {
 				return err
 			}
-			waits, err := r.Waits(ctx, store.WaitFilter{})
+			waits, _, err := svc.Waits(ctx, operator(), service.WaitQuery{})
 			switch {
 			case err != nil:
 				return err
@@ -73,16 +72,16 @@ func (s *session) approvalsList() *cobra.Command {
 }
 
 func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *cobra.Command) *cobra.Command {
-	decision := runner.Decision{Approve: approve}
+	decision := service.Decision{Approve: approve}
 	var resume bool
 	var show display
 	cmd.Args = args
 	cmd.RunE = s.action(func(ctx context.Context, args []string) error {
-		r, err := s.reader(ctx)
+		svc, err := s.reader(ctx)
 		if err != nil {
 			return err
 		}
-		w, err := r.FindWait(ctx, args[0])
+		w, err := findWait(ctx, svc, args[0])
 		if err != nil {
 			return fmt.Errorf("%w (see %s)", err, s.command("approvals list"))
 		}
@@ -93,20 +92,20 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 			// Even an empty value is an edit, or an unset shell variable would approve the original.
 			decision.Arguments = append(json.RawMessage{}, edit.Value.String()...)
 		}
-		run, err := r.Get(ctx, w.Root)
+		run, err := svc.Result(ctx, operator(), w.Root)
 		if err != nil {
 			return err
 		}
 		// The pack knows the secrets to keep out of the journal, but deciding works without it.
-		a, packErr := s.reopen(ctx, r, run)
+		a, packErr := s.reopen(ctx, svc, run)
 		if packErr == nil {
-			r = a.Runner
+			svc = serviceOf(a)
 		}
-		if _, err := r.Decide(ctx, w.ID, operator(), decision); err != nil {
+		if _, err := svc.Decide(ctx, operator(), w.ID, decision); err != nil {
 			return err
 		}
 		if !resume || w.Held {
-			return s.reportDecision(ctx, r, w, approve)
+			return s.reportDecision(ctx, svc, w, approve)
 		}
 		if packErr == nil {
 			_, packErr = a.Agent(run.Agent)
@@ -115,7 +114,7 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 			s.say("The decision is recorded, but the run cannot go on here.")
 			return packErr
 		}
-		return s.carryOn(ctx, a, show, w.Root)
+		return s.carryOn(ctx, svc, show, w.Root)
 	})
 	cmd.Flags().StringVar(&decision.Note, "note", "", "`TEXT` for the agent and the journal")
 	cmd.Flags().BoolVar(&resume, "resume", false, "also go on with the run here")
@@ -124,7 +123,7 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 }
 
 // contentFor lets an option be typed without JSON's quotes.
-func contentFor(w runner.Wait, typed string) json.RawMessage {
+func contentFor(w service.Wait, typed string) json.RawMessage {
 	if len(w.Options) > 0 && !strings.HasPrefix(typed, `"`) {
 		quoted, _ := json.Marshal(typed) // a string always encodes
 		return quoted
@@ -132,9 +131,9 @@ func contentFor(w runner.Wait, typed string) json.RawMessage {
 	return json.RawMessage(typed)
 }
 
-func (s *session) reportDecision(ctx context.Context, r *runner.Runner, w runner.Wait, approved bool) error {
+func (s *session) reportDecision(ctx context.Context, svc *service.Service, w service.Wait, approved bool) error {
 	if s.json {
-		result, err := r.Result(ctx, w.Root)
+		result, err := svc.Result(ctx, operator(), w.Root)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/store"
 )
@@ -31,7 +32,7 @@ type asker struct {
 }
 
 // decide asks until it has an answer that fits, and reports whether the wait is over.
-func (a *asker) decide(ctx context.Context, r *runner.Runner, w runner.Wait) (bool, error) {
+func (a *asker) decide(ctx context.Context, svc *service.Service, w service.Wait) (bool, error) {
 	a.describeWait(w)
 	for {
 		decision, err := a.decision(ctx, w)
@@ -39,7 +40,7 @@ func (a *asker) decide(ctx context.Context, r *runner.Runner, w runner.Wait) (bo
 			return false, nil //nolint:nilerr // the wait stays open, which is no failure
 		}
 		if err == nil {
-			_, err = r.Decide(ctx, w.ID, operator(), decision)
+			_, err = svc.Decide(ctx, operator(), w.ID, decision)
 		}
 		switch {
 		case errors.Is(err, runner.ErrInvalid):
@@ -53,7 +54,7 @@ func (a *asker) decide(ctx context.Context, r *runner.Runner, w runner.Wait) (bo
 	}
 }
 
-func (a *asker) decision(ctx context.Context, w runner.Wait) (d runner.Decision, err error) {
+func (a *asker) decision(ctx context.Context, w service.Wait) (d service.Decision, err error) {
 	prompt := "Approve? [y]es, [n]o, [l]ater: "
 	switch {
 	case w.Gates():
@@ -174,7 +175,7 @@ func sampleAnswer(schema json.RawMessage) string {
 }
 
 // describeWait shows all that a person needs to decide. Nothing in it is cut short.
-func (s *session) describeWait(w runner.Wait) {
+func (s *session) describeWait(w service.Wait) {
 	from := ""
 	if w.Role != "" {
 		from = " from " + w.Role

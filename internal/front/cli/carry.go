@@ -13,10 +13,9 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
-	"github.com/troupe/troupe/store"
 )
 
 // display is how a run is shown as it goes.
@@ -28,10 +27,10 @@ func (d *display) addTo(cmd *cobra.Command) {
 }
 
 // carry sees a run through from begin, reports it, and returns its exit code.
-func (s *session) carry(ctx context.Context, a *app.App, show display, begin func(context.Context) (*runner.Result, error)) error {
+func (s *session) carry(ctx context.Context, svc *service.Service, show display, begin func(context.Context) (*service.Result, error)) error {
 	if show.events {
 		var mu sync.Mutex
-		defer a.Runner.Observe("", runner.Observer{Event: func(e journal.Event) {
+		defer observe(svc, service.Observer{Event: func(e journal.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			if err := s.printLine(e); err != nil {
@@ -39,7 +38,7 @@ func (s *session) carry(ctx context.Context, a *app.App, show display, begin fun
 			}
 		}})()
 	}
-	d := driver{session: s, runner: a.Runner, traced: !show.quiet, drained: s.drainOnTerminate(a.Runner)}
+	d := driver{session: s, service: svc, traced: !show.quiet, drained: s.drainOnTerminate(svc)}
 	if terminal.Is(os.Stdin) && terminal.Is(os.Stderr) {
 		d.asker = &asker{s, newLineReader(os.Stdin, s.stderr).read}
 	}
@@ -47,7 +46,7 @@ func (s *session) carry(ctx context.Context, a *app.App, show display, begin fun
 	if err != nil {
 		return err
 	}
-	defer a.SendNotices(ctx)
+	defer svc.FlushWebhook(ctx)
 	if !show.quiet {
 		s.trace.Close(result)
 	}
@@ -74,29 +73,35 @@ func (s *session) printLine(v any) error {
 	return err
 }
 
+// runOnce starts a run, and sees it through as carry does.
+func (s *session) runOnce(ctx context.Context, a *app.App, show display, req service.Request) error {
+	svc := serviceOf(a)
+	return s.carry(ctx, svc, show, func(ctx context.Context) (*service.Result, error) { return svc.Run(ctx, operator(), req) })
+}
+
 // driver drives a run in this process, and puts its questions to the person at the terminal.
 type driver struct {
 	*session
-	runner  *runner.Runner
+	service *service.Service
 	traced  bool
 	asker   *asker // nil if nobody is there
 	drained <-chan struct{}
 }
 
-func (d *driver) drive(ctx context.Context, begin func(context.Context) (*runner.Result, error)) (*runner.Result, error) {
+func (d *driver) drive(ctx context.Context, begin func(context.Context) (*service.Result, error)) (*service.Result, error) {
 	if d.traced {
-		defer d.runner.Observe("", d.trace.Observer())()
+		defer observe(d.service, d.trace.Observer())()
 	}
 	for {
 		result, err := d.untilSettled(ctx, begin)
 		if err != nil || result.Status != journal.Waiting || d.asker == nil {
 			return result, err
 		}
-		begin = func(ctx context.Context) (*runner.Result, error) { return d.runner.Drive(ctx, result.ID) }
+		begin = func(ctx context.Context) (*service.Result, error) { return d.service.Drive(ctx, operator(), result.ID) }
 		decided, err := d.ask(ctx, result.Waiting[0])
 		switch {
 		case ctx.Err() != nil:
-			return d.runner.Cancel(context.WithoutCancel(ctx), result.ID)
+			return d.service.Cancel(context.WithoutCancel(ctx), operator(), result.ID)
 		case !decided || err != nil:
 			return result, err
 		}
@@ -104,10 +109,10 @@ func (d *driver) drive(ctx context.Context, begin func(context.Context) (*runner
 }
 
 // untilSettled returns what begin does, meanwhile seeing to questions that hold a call open.
-func (d *driver) untilSettled(ctx context.Context, begin func(context.Context) (*runner.Result, error)) (result *runner.Result, err error) {
+func (d *driver) untilSettled(ctx context.Context, begin func(context.Context) (*service.Result, error)) (result *service.Result, err error) {
 	held := make(chan string)
 	running, done := context.WithCancel(context.WithoutCancel(ctx))
-	defer d.runner.Observe("", runner.Observer{Event: func(e journal.Event) {
+	defer observe(d.service, service.Observer{Event: func(e journal.Event) {
 		if w, ok := e.Body.(*journal.WaitOpened); ok && w.Held {
 			go func() {
 				select {
@@ -137,8 +142,8 @@ func (d *driver) untilSettled(ctx context.Context, begin func(context.Context) (
 }
 
 func (d *driver) hold(ctx context.Context, id string) {
-	w, err := d.runner.FindWait(ctx, id)
-	open, openErr := d.runner.Waits(ctx, store.WaitFilter{IDPrefix: id})
+	w, err := d.service.Wait(ctx, operator(), id)
+	open, _, openErr := d.service.Waits(ctx, operator(), service.WaitQuery{IDPrefix: id})
 	decided := openErr == nil && len(open) == 0 // as by a fork's flags
 	if err == nil && !decided && d.asker != nil {
 		decided, err = d.ask(ctx, w)
@@ -152,10 +157,10 @@ func (d *driver) hold(ctx context.Context, id string) {
 	}
 }
 
-func (d *driver) ask(ctx context.Context, w runner.Wait) (decided bool, err error) {
+func (d *driver) ask(ctx context.Context, w service.Wait) (decided bool, err error) {
 	ctx, cancel := d.untilDrained(ctx)
 	defer cancel()
-	return d.asker.decide(ctx, d.runner, w)
+	return d.asker.decide(ctx, d.service, w)
 }
 
 // untilDrained returns a context that also ends once SIGTERM has handed the runs back.
@@ -171,7 +176,7 @@ func (d *driver) untilDrained(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-func (s *session) sayWhy(r *runner.Result) {
+func (s *session) sayWhy(r *service.Result) {
 	if r.Error != nil {
 		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Red, "error:"), s.clean(r.Error.Message))
 	}
@@ -184,7 +189,7 @@ func (s *session) sayWhy(r *runner.Result) {
 }
 
 // advise says why a run stopped short, and what to type next.
-func (s *session) advise(r *runner.Result) {
+func (s *session) advise(r *service.Result) {
 	s.sayWhy(r)
 	resume := s.command("runs resume " + r.ID)
 	switch r.Status {
@@ -205,7 +210,7 @@ func (s *session) advise(r *runner.Result) {
 	}
 }
 
-func higherLimit(r *runner.Result) string {
+func higherLimit(r *service.Result) string {
 	switch l := r.Limits; r.Limit {
 	case "tokens":
 		return fmt.Sprint(2 * max(l.Tokens, r.Usage.InputTokens+r.Usage.OutputTokens))
@@ -222,7 +227,7 @@ func higherLimit(r *runner.Result) string {
 	}
 }
 
-func (s *session) adviseOn(w runner.Wait, flags string) {
+func (s *session) adviseOn(w service.Wait, flags string) {
 	switch {
 	case w.Kind == journal.Completion:
 		return

@@ -14,15 +14,14 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/lineedit"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/model"
-	"github.com/troupe/troupe/store"
 )
 
 func (s *session) chatCommand() *cobra.Command {
-	c := &chat{driver: driver{session: s, traced: true}, input: runner.Input{WaitForThread: true}}
+	c := &chat{driver: driver{session: s, traced: true}}
 	var limits limitsFlag
 	cmd := &cobra.Command{
 		Use: "chat", Short: "Talk with an agent or a team", Args: takes(),
@@ -51,13 +50,13 @@ exit code that run would have.`,
 type chat struct {
 	driver
 	app   *app.App
-	input runner.Input // what all its runs share
+	input service.Request // what all its runs share
 	read  func(ctx context.Context, prompt string) (string, error)
 }
 
 func (c *chat) attended() bool { return c.asker != nil }
 
-func newThread() string { return "chat-" + runner.NewID()[:8] }
+func newThread() string { return "chat-" + service.NewID()[:8] }
 
 func (c *chat) prepare(ctx context.Context) (err error) {
 	if c.app, err = c.open(ctx, c.options); err != nil {
@@ -67,7 +66,8 @@ func (c *chat) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.input.Thread = cmp.Or(c.input.Thread, newThread())
-	c.runner, c.drained = c.app.Runner, c.drainOnTerminate(c.app.Runner)
+	c.service = serviceOf(c.app)
+	c.drained = c.drainOnTerminate(c.service)
 	c.trace.HideText = true
 	switch {
 	case !terminal.Is(os.Stdin) || !terminal.Is(os.Stderr):
@@ -152,13 +152,15 @@ func (c *chat) handle(ctx context.Context, line string) error {
 		return err
 	}
 	in := c.input
-	in.ID, in.Parts = runner.NewID(), []model.Part{model.Text(line)}
-	return c.turn(ctx, in.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Run(ctx, in) })
+	in.ID, in.Parts = service.NewID(), []model.Part{model.Text(line)}
+	return c.turn(ctx, in.ID, func(ctx context.Context) (*service.Result, error) { return c.service.Run(ctx, operator(), in) })
 }
 
 // runs returns the thread's runs, the latest first. A limit of zero is none.
-func (c *chat) runs(ctx context.Context, limit int) ([]*runner.Result, error) {
-	return c.runner.List(ctx, store.Filter{Owner: &c.input.Owner, Thread: c.input.Thread, Limit: limit}, "")
+func (c *chat) runs(ctx context.Context, limit int) ([]*service.Result, error) {
+	query := service.RunQuery{Page: service.Page{Size: limit}, Own: true, Thread: c.input.Thread}
+	runs, _, err := c.service.Runs(ctx, operator(), query)
+	return runs, err
 }
 
 // takeUp carries on the thread's last run, if that waits or has been answered from elsewhere.
@@ -179,32 +181,32 @@ func (c *chat) retry(ctx context.Context) error {
 	if len(runs) == 0 || runs[0].Status != journal.RetryRequired && runs[0].Status != journal.Interrupted {
 		return usage("there is nothing to retry: no outage or crash stopped the last reply")
 	}
-	if _, err := c.runner.Resume(ctx, runs[0].ID, runner.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
+	if _, err := c.service.Resume(ctx, operator(), runs[0].ID, service.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
 		return err
 	}
 	return c.goOn(ctx, runs[0])
 }
 
-func (c *chat) goOn(ctx context.Context, run *runner.Result) error {
+func (c *chat) goOn(ctx context.Context, run *service.Result) error {
 	c.trace.Continue(run)
-	return c.turn(ctx, run.ID, func(ctx context.Context) (*runner.Result, error) { return c.runner.Drive(ctx, run.ID) })
+	return c.turn(ctx, run.ID, func(ctx context.Context) (*service.Result, error) { return c.service.Drive(ctx, operator(), run.ID) })
 }
 
 // turn sees one run through, and returns its exit code.
-func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) (*runner.Result, error)) error {
+func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) (*service.Result, error)) error {
 	agent, err := c.app.Agent(c.input.Agent)
 	if err != nil {
 		return err
 	}
 	reply := &replyView{session: c.session, run: id}
 	if c.stdout.Live && !c.json && agent.Output == nil {
-		defer c.runner.Observe("", reply.observer())()
+		defer observe(c.service, reply.observer())()
 	}
 	result, err := c.drive(ctx, begin)
 	if err != nil {
 		return err
 	}
-	defer c.app.SendNotices(ctx)
+	defer c.service.FlushWebhook(ctx)
 	if err := reply.finish(result); err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (c *chat) showTools(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	toolset, err := c.runner.Toolset(ctx, agent)
+	toolset, err := c.app.Runner.Toolset(ctx, agent)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/markdown"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/model"
@@ -23,11 +23,11 @@ type replyView struct {
 	said    string           // the whole replies shown since the last call of a tool
 }
 
-func (v *replyView) observer() runner.Observer {
-	return runner.Observer{Event: v.event, Delta: v.delta}
+func (v *replyView) observer() service.Observer {
+	return service.Observer{Event: v.event, Delta: v.delta}
 }
 
-func (v *replyView) delta(d runner.Delta) {
+func (v *replyView) delta(d service.Delta) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if d.Run == v.run && d.Call == "" && !d.Thinking {
@@ -81,7 +81,7 @@ func (v *replyView) show(rendered string) {
 }
 
 // finish shows whatever of the run's answer has not been shown.
-func (v *replyView) finish(r *runner.Result) error {
+func (v *replyView) finish(r *service.Result) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.end() // what a stopped reply had got to

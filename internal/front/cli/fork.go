@@ -8,16 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
-	"github.com/troupe/troupe/store"
 )
 
 // forkFlags are those of troupe runs fork.
 type forkFlags struct {
-	runner.Forking
+	service.Forking
 	input, answer string
-	decision      runner.Decision
+	decision      service.Decision
 	approve, deny bool
 	limits        limitsFlag
 	show          display
@@ -33,8 +32,8 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 		Example: `  troupe runs fork last --at 7 --model local
   troupe runs fork k3x9 --at 1 --input "The same, for order 1002"
   troupe runs fork k3x9 --at 9 --deny --note "Offer a voucher"`,
-	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
-		return s.fork(ctx, r, run, &flags)
+	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
+		return s.fork(ctx, svc, run, &flags)
 	})
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("input") && strings.TrimSpace(flags.input) == "" {
@@ -59,36 +58,39 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 	return cmd
 }
 
-func (s *session) fork(ctx context.Context, r *runner.Runner, run store.Run, flags *forkFlags) error {
-	decided, err := flags.decided(ctx, r, run.ID)
+func (s *session) fork(ctx context.Context, svc *service.Service, run *service.Result, flags *forkFlags) error {
+	decided, err := flags.decided(ctx, svc, run.ID)
 	if err != nil {
 		return err
 	}
-	a, err := s.reopen(ctx, r, run)
+	a, err := s.reopen(ctx, svc, run)
 	if err != nil {
 		return err
 	}
-	if flags.ID, flags.Limits = runner.NewID(), flags.limits.value(); flags.input != "" {
+	svc = serviceOf(a)
+	flags.ID = service.NewID()
+	flags.Limits = flags.limits.value()
+	if flags.input != "" {
 		flags.Input = []model.Part{model.Text(flags.input)}
 	}
-	ask, err := a.Fork(ctx, run.ID, flags.Forking)
+	fork, err := svc.Fork(ctx, operator(), run.ID, flags.Forking)
 	if err != nil {
 		return err
 	}
 	if !flags.show.quiet {
 		s.say("Run %s goes on from event %d of run %s.", flags.ID, flags.At, run.ID)
-		if len(ask) > 0 && !flags.AutoApprove {
-			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(ask, ", "))
+		if len(fork.Ask) > 0 && !flags.AutoApprove {
+			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(fork.Ask, ", "))
 		}
 	}
 	if decided != nil {
-		defer s.redecide(ctx, a.Runner, decided, flags)()
+		defer s.redecide(ctx, svc, decided, flags)()
 	}
-	return s.carryOn(ctx, a, flags.show, flags.ID)
+	return s.carryOn(ctx, svc, flags.show, flags.ID)
 }
 
 // decided returns the wait that the flags decide, if they decide one.
-func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (found *journal.WaitOpened, err error) {
+func (f *forkFlags) decided(ctx context.Context, svc *service.Service, id string) (found *journal.WaitOpened, err error) {
 	switch deciding := f.approve || f.deny || f.answer != ""; {
 	case !deciding && f.decision.Note != "":
 		return nil, usage("--note goes with --approve, --deny or --answer")
@@ -97,7 +99,7 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 	}
 	waits := map[string]*journal.WaitOpened{}
 	var points []int64
-	err = r.Events(ctx, id, 0, func(e journal.Event) error {
+	err = svc.Events(ctx, operator(), id, 0, func(e journal.Event) error {
 		var w *journal.WaitOpened
 		if opened, ok := e.Body.(*journal.WaitOpened); ok && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
 			w, waits[opened.ID], points = opened, opened, append(points, e.Seq)
@@ -121,11 +123,12 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 	case found.Gates():
 		f.Ask = []string{found.Tool} // or a denied call would be made, under a pack that no longer asks
 	}
-	wait := runner.Wait{WaitOpened: *found}
+	wait := service.Wait{WaitOpened: *found}
 	if f.answer != "" {
 		f.decision.Content = contentFor(wait, f.answer)
 	}
-	if f.decision.Approve = !f.deny; f.decision.Approve {
+	f.decision.Approve = !f.deny
+	if f.decision.Approve {
 		if _, err := wait.Accept(f.decision.Content); err != nil {
 			return nil, usage("the answer does not fit event %d: %v", f.At, err)
 		}
@@ -135,20 +138,21 @@ func (f *forkFlags) decided(ctx context.Context, r *runner.Runner, id string) (f
 
 // redecide decides the wait that a fork's original had as soon as the fork opens it, which
 // may be in the middle of a call.
-func (s *session) redecide(ctx context.Context, r *runner.Runner, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
+func (s *session) redecide(ctx context.Context, svc *service.Service, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
 	var used atomic.Bool
 	// Of every run, so that it hears before the observer that would ask at the terminal.
-	unobserve := r.Observe("", runner.Observer{Event: func(e journal.Event) {
+	unobserve := observe(svc, service.Observer{Event: func(e journal.Event) {
 		w, ok := e.Body.(*journal.WaitOpened)
 		if !ok || e.Run != flags.ID || !sameQuestion(w, was) || used.Swap(true) {
 			return
 		}
-		if _, err := r.Decide(ctx, w.ID, operator(), flags.decision); err != nil {
+		if _, err := svc.Decide(ctx, operator(), w.ID, flags.decision); err != nil {
 			s.warn("the decision was not used: " + err.Error())
 		}
 	}})
 	return func() {
-		if unobserve(); !used.Load() {
+		unobserve()
+		if !used.Load() {
 			s.warn("the decision was not used, because the fork stopped before it came to that question; if it stopped for the call's approval, fork again with --yes")
 		}
 	}

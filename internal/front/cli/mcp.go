@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/front/daemon"
 	"github.com/troupe/troupe/internal/front/mcphost"
-	"github.com/troupe/troupe/internal/front/mcpserve"
-	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/model"
 )
@@ -24,7 +22,6 @@ import (
 func (s *session) mcpCommand() *cobra.Command {
 	var over transport
 	var llm, protocol, client string
-	var limits mcphost.Limits
 	cmd := &cobra.Command{
 		Use: "mcp [AGENT...]", Short: "Offer agents as MCP tools, on stdio or HTTP",
 		Example: `  troupe mcp support
@@ -49,7 +46,7 @@ func (s *session) mcpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config, err := a.HostConfig(names...)
+		config, err := daemon.HostingOf(a, names...)
 		if err == nil && llm != "" {
 			config.LLM, err = a.Models(llm)
 		}
@@ -60,7 +57,7 @@ func (s *session) mcpCommand() *cobra.Command {
 		if llm != "" && len(config.LLM) == 0 {
 			return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", llm)
 		}
-		config.Protocol, config.Limits = protocol, limits
+		config.Protocol = protocol
 		if over.kind == "stdio" && terminal.Is(os.Stdin) {
 			s.say("This waits for an MCP client on stdio. --print-config CLIENT shows how to have one start it, and Ctrl-C leaves.")
 		}
@@ -68,82 +65,53 @@ func (s *session) mcpCommand() *cobra.Command {
 	})
 	over.addTo(cmd)
 	s.addModelFlags(cmd)
-	addLoadFlags(cmd.Flags(), &limits.MaxRunning, &limits.MaxQueued, &limits.MaxBodyBytes)
+	addLoadFlags(cmd.Flags(), &over.Options)
 	cmd.Flags().StringVar(&llm, "llm", "", "also answer the client's own sampling requests, from this `ALIAS`")
-	cmd.Flags().StringVar(&protocol, "protocol", "", "speak only the era of this `VERSION`, such as 2025-11-25")
+	cmd.Flags().StringVar(&protocol, "protocol", "", "speak no later protocol than this `VERSION`, such as 2025-11-25")
 	cmd.Flags().StringVar(&client, "print-config", "", "print what to paste into this `CLIENT`: "+strings.Join(mcphost.Clients(), ", "))
 	return cmd
 }
 
-// addLoadFlags adds the limits that mcp and serve share.
-func addLoadFlags(f *pflag.FlagSet, running, queued, bodyBytes *int) {
-	f.IntVar(running, "max-running", httpapi.DefaultMaxRunning, "the most runs to work on at once")
-	f.IntVar(queued, "max-queued", httpapi.DefaultMaxQueued, "the most runs that may wait for a worker")
-	f.IntVar(bodyBytes, "max-body-bytes", httpapi.DefaultMaxBodyBytes, "the largest request over HTTP")
-}
-
-// host serves agents until its client or ctx ends, and then hands their runs back.
-func (s *session) host(ctx context.Context, a *app.App, config mcphost.Config, over transport) error {
-	hosted, err := mcphost.New(config)
+// host serves agents until the client leaves or ctx is done, and then hands their runs back.
+func (s *session) host(ctx context.Context, a *app.App, hosting mcphost.Config, over transport) error {
+	config := service.ConfigOf(a)
+	config.Load = over.Load
+	config.Takes = service.TakesCalledFor
+	hosting.Service = service.New(config)
+	server, err := mcphost.New(hosting)
 	if err != nil {
-		return usage("%v", err)
-	}
-	return s.hostServer(ctx, a, config.Name, hosted, over)
-}
-
-// hostServer is serveMCP for a server behind which runs go on, or people are asked.
-func (s *session) hostServer(ctx context.Context, a *app.App, name string, hosted teamserve.Server, over transport) error {
-	defer a.DeliverNotices()()
-	defer hosted.Close()
-	defer a.Runner.Shutdown()
-	if _, err := a.Webhook(); err != nil {
 		return err
 	}
-	// Calls stay open while the runs drain, since a call that is cut off cancels its run.
-	serving, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
-	defer context.AfterFunc(ctx, func() {
-		a.Runner.Shutdown()
-		hangUp()
-	})()
-	return serveMCP(serving, a, hosted, over, func(url, madeToken string) {
-		s.say("Serving %s at %s", name, url)
-		if madeToken != "" {
-			s.say("No token is set. A client that is to decide approvals needs this one: %s", madeToken)
-		}
-		if over.ready != nil {
-			over.ready(url)
-		}
-	})
+	return s.serveMCP(ctx, a, hosting.Name, hosting.Service, server, over)
 }
 
-// serveMCP serves one client on stdio or, over HTTP, the pack's users or else this machine.
-func serveMCP(ctx context.Context, a *app.App, served teamserve.Server, over transport, ready func(url, madeToken string)) error {
+// serveMCP serves one client on stdio or, over HTTP, the pack's users or else this machine. It closes svc.
+func (s *session) serveMCP(ctx context.Context, a *app.App, name string, svc *service.Service, served *mcphost.Server, over transport) error {
+	defer svc.Close()
 	if over.kind == "stdio" {
-		return served.Stdio(ctx, os.Stdin, os.Stdout)
+		return daemon.ServeStdio(ctx, svc, served, os.Stdin, os.Stdout)
 	}
-	users, adminToken, err := credentials(a)
+	tokens, err := auth.TokensOf(a.Pack)
 	if err != nil {
 		return err
 	}
-	authenticate, made, err := httpapi.Gate(over.addr, users, adminToken)
+	server, err := daemon.NewMCP(svc, tokens, served, over.Options)
 	if err != nil {
-		return usage("%v", err)
+		return err
 	}
-	return mcpserve.ListenAndServe(ctx, over.addr, served.Handler(identify(authenticate)), func(url string) { ready(url, made) })
-}
-
-type identifier = func(*http.Request) (mcpserve.Caller, error)
-
-// identify leaves a caller without a token anonymous, so that it cannot decide an approval.
-func identify(authenticate func(*http.Request) (runner.User, bool, error)) identifier {
-	return func(r *http.Request) (mcpserve.Caller, error) {
-		user, hasToken, err := authenticate(r)
-		if !hasToken {
-			return mcpserve.Caller{}, err
-		}
-		return mcpserve.Caller(user), err
+	listener, err := server.Listen()
+	if err != nil {
+		return err
 	}
+	url := server.URL(listener.Addr())
+	s.say("Serving %s at %s/mcp", name, url)
+	if token := tokens.Generated(); token != "" && !over.asksNobody {
+		s.say("No token is set. A client that is to decide approvals needs this one: %s", token)
+	}
+	if over.ready != nil {
+		over.ready(url)
+	}
+	return server.Serve(ctx, listener)
 }
 
 // printClientConfig repeats this command in a form that works from any folder.

@@ -2,19 +2,16 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
-	"github.com/troupe/troupe/store"
 )
 
 func (s *session) runsPrune() *cobra.Command {
@@ -31,24 +28,24 @@ func (s *session) runsPrune() *cobra.Command {
 			if !ok || age < 0 {
 				return usage("--older-than takes an age such as 12h or 30d, not %q", olderThan)
 			}
-			r, err := s.reader(ctx)
+			svc, err := s.reader(ctx)
 			if err != nil {
 				return err
 			}
-			runs, err := r.Prunable(ctx, time.Now().Add(-age))
+			chosen, err := svc.Prunable(ctx, operator(), time.Now().Add(-age))
 			if err != nil {
 				return err
 			}
-			if err := s.printPrunable(ctx, r, runs); err != nil {
+			if err := s.printPrunable(chosen.Runs); err != nil {
 				return err
 			}
-			switch count := trace.Count(len(runs), "run"); {
-			case len(runs) == 0:
+			switch count := trace.Count(len(chosen.Runs), "run"); {
+			case len(chosen.Runs) == 0:
 				s.say("Nothing to delete: no run finished more than %s ago.", olderThan)
 			case dryRun || !yes && !s.confirm(ctx, "Delete "+count+"? [y/N] "):
 				s.say("Nothing was deleted. To delete %s, add --yes.", count)
 			default:
-				return s.deleteRuns(ctx, r, runs)
+				return s.deleteRuns(ctx, svc, chosen)
 			}
 			return nil
 		}),
@@ -59,19 +56,7 @@ func (s *session) runsPrune() *cobra.Command {
 	return cmd
 }
 
-func (s *session) printPrunable(ctx context.Context, r *runner.Runner, runs []store.Run) error {
-	results := []*runner.Result{}
-	for _, run := range runs {
-		result, err := r.Result(ctx, run.ID)
-		if errors.Is(err, store.ErrNotFound) {
-			continue // another prune was first
-		}
-		if err != nil {
-			return err
-		}
-		result.Output, result.RawOutput = nil, "" // there may be very many
-		results = append(results, result)
-	}
+func (s *session) printPrunable(results []*service.Result) error {
 	if s.json {
 		return s.printJSON(results)
 	}
@@ -89,8 +74,8 @@ func (s *session) confirm(ctx context.Context, question string) bool {
 	return err == nil && (strings.EqualFold(typed, "y") || strings.EqualFold(typed, "yes"))
 }
 
-func (s *session) deleteRuns(ctx context.Context, r *runner.Runner, runs []store.Run) error {
-	pruned, err := r.Prune(ctx, runs, func(scope string) error { return app.RemoveWorkspace(s.options.DataDir, scope) })
+func (s *session) deleteRuns(ctx context.Context, svc *service.Service, chosen *service.Prunable) error {
+	pruned, err := svc.Prune(ctx, operator(), chosen)
 	for _, id := range pruned.Kept {
 		s.warn("kept run " + id + ", which is in use again")
 	}

@@ -13,14 +13,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/internal/text/textfile"
 	"github.com/troupe/troupe/model"
 )
 
 func (s *session) runCommand() *cobra.Command {
-	in := runner.Input{WaitForThread: true}
+	var in service.Request
 	var limits limitsFlag
 	var attachments []string
 	var show display
@@ -54,8 +54,8 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 			if !show.quiet {
 				s.noteModel(a, in.Agent)
 			}
-			in.ID, in.Limits = runner.NewID(), limits.value()
-			return s.carry(ctx, a, show, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Run(ctx, in) })
+			in.Limits = limits.value()
+			return s.runOnce(ctx, a, show, in)
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -85,7 +85,7 @@ func (s *session) readInput(ctx context.Context, prompt string, attachments []st
 	size := len(piped)
 	for _, path := range attachments {
 		part, err := attach(path)
-		if size += len(part.Text) + len(part.Data); size > runner.MaxInputBytes {
+		if size += len(part.Text) + len(part.Data); size > service.MaxInputBytes {
 			err = errLargeInput()
 		}
 		if err != nil {
@@ -129,15 +129,15 @@ func (s *session) readPipe(ctx context.Context) (text string, err error) {
 }
 
 func readAll(r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, runner.MaxInputBytes+1))
-	if len(data) > runner.MaxInputBytes {
+	data, err := io.ReadAll(io.LimitReader(r, service.MaxInputBytes+1))
+	if len(data) > service.MaxInputBytes {
 		return nil, errLargeInput()
 	}
 	return data, err
 }
 
 func errLargeInput() error {
-	return fmt.Errorf("the input is over the limit of %d MiB: give the agent a tool that reads it in parts", runner.MaxInputBytes>>20)
+	return fmt.Errorf("the input is over the limit of %d MiB: give the agent a tool that reads it in parts", service.MaxInputBytes>>20)
 }
 
 func attach(path string) (model.Part, error) {

@@ -10,10 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/store"
 )
@@ -26,21 +25,21 @@ func (s *session) runsCommand() *cobra.Command {
 }
 
 // onRun makes a command whose first argument is a run.
-func (s *session) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.Runner, run store.Run, args []string) error) *cobra.Command {
+func (s *session) onRun(cmd *cobra.Command, do func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = takes("an ID")
 	}
 	cmd.ValidArgsFunction = s.completeRuns
 	cmd.RunE = s.action(func(ctx context.Context, args []string) error {
-		r, err := s.reader(ctx)
+		svc, err := s.reader(ctx)
 		if err != nil {
 			return err
 		}
-		run, err := r.Find(ctx, args[0])
+		run, err := findRun(ctx, svc, args[0])
 		if err != nil {
 			return fmt.Errorf("%w (see %s)", err, s.command("runs list"))
 		}
-		return do(ctx, r, run, args[1:])
+		return do(ctx, svc, run, args[1:])
 	})
 	return cmd
 }
@@ -49,9 +48,10 @@ func (s *session) completeRuns(cmd *cobra.Command, args []string, prefix string)
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	ids := []cobra.Completion{"last"}
-	if r, err := s.reader(cmd.Context()); err == nil {
-		runs, _ := r.List(cmd.Context(), store.Filter{TopLevel: true, IDPrefix: prefix, Limit: 20}, "")
+	ids := []cobra.Completion{last}
+	if svc, err := s.reader(cmd.Context()); err == nil {
+		query := service.RunQuery{Page: service.Page{Size: 20}, IDPrefix: prefix}
+		runs, _, _ := svc.Runs(cmd.Context(), operator(), query)
 		for _, run := range runs {
 			ids = append(ids, cobra.CompletionWithDesc(run.ID, run.Agent+" "+string(run.Status)))
 		}
@@ -60,9 +60,8 @@ func (s *session) completeRuns(cmd *cobra.Command, args []string, prefix string)
 }
 
 func (s *session) runsList() *cobra.Command {
-	var filter store.Filter
+	var query service.RunQuery
 	var status string
-	var children bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List runs, the latest first", Args: takes(),
 		Example: "  troupe runs list --status waiting\n  troupe runs list --limit 0 --json",
@@ -70,19 +69,19 @@ func (s *session) runsList() *cobra.Command {
 			if known := journal.Statuses(); status != "" && !slices.Contains(known, status) {
 				return usage("there is no status %q%s", status, suggest.Hint(status, known))
 			}
-			if filter.Limit < 0 {
+			if query.Size < 0 {
 				return usage("--limit is a number of runs, or 0 for all")
 			}
-			r, err := s.reader(ctx)
+			svc, err := s.reader(ctx)
 			if err != nil {
 				return err
 			}
-			filter.TopLevel = !children
-			runs, err := r.List(ctx, filter, journal.Status(status))
+			query.Status = journal.Status(status)
+			runs, more, err := svc.Runs(ctx, operator(), query)
 			if err != nil {
 				return err
 			}
-			if len(runs) > 0 && len(runs) == filter.Limit {
+			if more != "" {
 				defer s.say("These are the latest %d. For all, add --limit 0.", len(runs))
 			}
 			if s.json {
@@ -94,14 +93,14 @@ func (s *session) runsList() *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&status, "status", "", "only runs with this `STATUS`")
-	f.StringVarP(&filter.Agent, "agent", "a", "", "only runs of the agent or team of this `NAME`")
-	f.StringVar(&filter.Thread, "thread", "", "only runs on the thread of this `NAME`")
-	f.IntVarP(&filter.Limit, "limit", "n", 100, "how many to list; 0 is all")
-	f.BoolVar(&children, "children", false, "list child runs too")
+	f.StringVarP(&query.Agent, "agent", "a", "", "only runs of the agent or team of this `NAME`")
+	f.StringVar(&query.Thread, "thread", "", "only runs on the thread of this `NAME`")
+	f.IntVarP(&query.Size, "limit", "n", 100, "how many to list; 0 is all")
+	f.BoolVar(&query.Children, "children", false, "list child runs too")
 	return cmd
 }
 
-func (s *session) printRuns(runs []*runner.Result) {
+func (s *session) printRuns(runs []*service.Result) {
 	if len(runs) == 0 {
 		s.say("No runs.")
 		return
@@ -109,7 +108,8 @@ func (s *session) printRuns(runs []*runner.Result) {
 	var rows [][]string
 	for _, r := range runs {
 		rows = append(rows, []string{
-			r.ID, string(r.Status), r.Agent, r.Pack, r.Thread, strconv.Itoa(r.Turns), trace.Cost(r.Usage.CostUSD), r.Created.Local().Format(time.DateTime),
+			r.ID, string(r.Status), r.Agent, r.Pack, r.Thread,
+			strconv.Itoa(r.Turns), trace.Cost(r.Usage.CostUSD), r.Created.Local().Format(time.DateTime),
 		})
 	}
 	s.stdout.Table([]string{"ID", "STATUS", "AGENT", "PACK", "THREAD", "TURNS", "COST", "STARTED"}, rows)
@@ -120,25 +120,21 @@ func (s *session) runsShow() *cobra.Command {
 	cmd := s.onRun(&cobra.Command{
 		Use: "show ID", Short: "Show a run, or its journal",
 		Example: "  troupe runs show last\n  troupe runs show k3x9 --events | jq .type",
-	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
+	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		if events {
-			return r.Events(ctx, run.ID, 0, func(e journal.Event) error { return s.printLine(e) })
-		}
-		result, err := r.Result(ctx, run.ID)
-		if err != nil {
-			return err
+			return svc.Events(ctx, operator(), run.ID, 0, func(e journal.Event) error { return s.printLine(e) })
 		}
 		if s.json {
-			return s.printJSON(result)
+			return s.printJSON(run)
 		}
 		past := trace.New(s.stdout)
-		if err := replayTree(ctx, r, run.ID, past); err != nil {
+		if err := replayTree(ctx, svc, run.ID, past); err != nil {
 			return err
 		}
-		past.Close(result)
-		defer s.advise(result)
-		if result.Status == journal.Completed {
-			return s.print(result.Text())
+		past.Close(run)
+		defer s.advise(run)
+		if run.Status == journal.Completed {
+			return s.print(run.Text())
 		}
 		return nil
 	})
@@ -147,14 +143,14 @@ func (s *session) runsShow() *cobra.Command {
 }
 
 // replayTree traces a stored run, with each child where it was started.
-func replayTree(ctx context.Context, r *runner.Runner, id string, t *trace.Trace) error {
-	return r.Events(ctx, id, 0, func(e journal.Event) error {
+func replayTree(ctx context.Context, svc *service.Service, id string, t *trace.Trace) error {
+	return svc.Events(ctx, operator(), id, 0, func(e journal.Event) error {
 		t.Event(e)
 		w, ok := e.Body.(*journal.WaitOpened)
 		if !ok || w.Child == "" {
 			return nil
 		}
-		if err := replayTree(ctx, r, w.Child, t); !errors.Is(err, store.ErrNotFound) {
+		if err := replayTree(ctx, svc, w.Child, t); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 		return nil
@@ -162,26 +158,27 @@ func replayTree(ctx context.Context, r *runner.Runner, id string, t *trace.Trace
 }
 
 func (s *session) runsResume() *cobra.Command {
-	var with runner.Resumption
+	var with service.Resumption
 	var limits limitsFlag
 	var show display
 	cmd := s.onRun(&cobra.Command{
 		Use: "resume ID", Short: "Carry on a run that was interrupted, is waiting, needs a retry or reached a limit",
 		Long:    "Carry a run on in this process. Its pack is read afresh, with the flags that the run was started with.",
 		Example: "  troupe runs resume last\n  troupe runs resume k3x9 --limit turns=30",
-	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
-		a, err := s.reopen(ctx, r, run)
+	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
+		a, err := s.reopen(ctx, svc, run)
 		if err != nil {
 			return err
 		}
 		with.Limits = limits.value()
-		root, err := a.Runner.Resume(ctx, run.ID, with)
-		if errors.Is(err, runner.ErrFinished) {
+		svc = serviceOf(a)
+		root, err := svc.Resume(ctx, operator(), run.ID, with)
+		if errors.Is(err, service.ErrFinished) {
 			s.warn(err.Error())
 		} else if err != nil {
 			return err
 		}
-		return s.carryOn(ctx, a, show, root)
+		return s.carryOn(ctx, svc, show, root)
 	})
 	s.addModelFlags(cmd)
 	limits.addTo(cmd)
@@ -191,27 +188,27 @@ func (s *session) runsResume() *cobra.Command {
 }
 
 // carryOn drives a stored run.
-func (s *session) carryOn(ctx context.Context, a *app.App, show display, root string) error {
-	tree, err := a.Runner.List(ctx, store.Filter{Root: root}, "")
+func (s *session) carryOn(ctx context.Context, svc *service.Service, show display, root string) error {
+	tree, _, err := svc.Runs(ctx, operator(), service.RunQuery{Root: root})
 	if err != nil {
 		return err
 	}
 	for _, run := range slices.Backward(tree) {
 		s.trace.Continue(run)
 	}
-	return s.carry(ctx, a, show, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Drive(ctx, root) })
+	return s.carry(ctx, svc, show, func(ctx context.Context) (*service.Result, error) { return svc.Drive(ctx, operator(), root) })
 }
 
 func (s *session) runsCancel() *cobra.Command {
 	return s.onRun(&cobra.Command{
 		Use: "cancel ID", Short: "Cancel a run and its children, wherever they are running",
-	}, func(ctx context.Context, r *runner.Runner, run store.Run, _ []string) error {
+	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		// Cancelling needs no pack, but the pack's webhook should hear of it.
-		if a, err := s.reopen(ctx, r, run); err == nil {
-			r = a.Runner
-			defer a.SendNotices(ctx)
+		if a, err := s.reopen(ctx, svc, run); err == nil {
+			svc = serviceOf(a)
+			defer svc.FlushWebhook(ctx)
 		}
-		result, err := r.Cancel(ctx, run.ID)
+		result, err := svc.Cancel(ctx, operator(), run.ID)
 		if err != nil {
 			return err
 		}

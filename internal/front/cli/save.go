@@ -8,7 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/replay"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
 func (s *session) runsSave() *cobra.Command {
@@ -17,18 +17,18 @@ func (s *session) runsSave() *cobra.Command {
 		Use: "save ID FILE", Short: "Save a run as a test", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
 		Long:    "Write a run, its children and its thread's earlier runs as a test for troupe test.\nKnown secrets are left out. All else that was said is in the file, so read it before you share it.",
 		Example: "  troupe runs save last tests/refund.yaml",
-	}, func(ctx context.Context, r *runner.Runner, run store.Run, args []string) error {
+	}, func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error {
 		path := args[0]
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return usage("%s is not a file: give the test a name, such as tests/refund.yaml", path)
 		} else if err == nil && !force {
 			return usage("%s exists: pick another name, or add --force to replace it", path)
 		}
-		test, err := replay.Record(ctx, r, run.ID)
+		test, err := replay.Record(ctx, runner.New(runner.Config{Store: s.store}), run.ID)
 		if err != nil {
 			return err
 		}
-		if err := s.saveTest(ctx, r, run, test, path); err != nil {
+		if err := s.saveTest(ctx, svc, run, test, path); err != nil {
 			return err
 		}
 		if s.json {
@@ -41,12 +41,12 @@ func (s *session) runsSave() *cobra.Command {
 }
 
 // saveTest writes a test and, if the run's pack is at hand, tries it.
-func (s *session) saveTest(ctx context.Context, r *runner.Runner, run store.Run, test *replay.Test, path string) error {
-	started, err := r.Started(ctx, run.Root)
+func (s *session) saveTest(ctx context.Context, svc *service.Service, run *service.Result, test *replay.Test, path string) error {
+	origin, err := svc.Origin(ctx, operator(), run.ID)
 	if err != nil {
 		return err
 	}
-	options := s.options.Continuing(started.Origin)
+	options := s.options.Continuing(origin)
 	suite, err := replay.Open(replay.Options{App: options})
 	if err != nil {
 		s.warn("the test was not tried, because its pack cannot be read: " + err.Error())

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"os/signal"
-	"os/user"
 	"slices"
 	"sync"
 	"syscall"
@@ -20,6 +19,8 @@ import (
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/store"
@@ -121,8 +122,11 @@ func (s *session) open(ctx context.Context, options app.Options) (*app.App, erro
 	return a, nil
 }
 
-// reader returns a runner that needs no pack. It sees every pack's runs, unless --pack names one.
-func (s *session) reader(ctx context.Context) (*runner.Runner, error) {
+// serviceOf returns the service of a pack that has been opened.
+func serviceOf(a *app.App) *service.Service { return service.New(service.ConfigOf(a)) }
+
+// reader returns a service that needs no pack. It sees every pack's runs, unless --pack names one.
+func (s *session) reader(ctx context.Context) (*service.Service, error) {
 	config := runner.Config{}
 	if s.options.Path != "" {
 		a, err := app.Load(s.options)
@@ -133,21 +137,24 @@ func (s *session) reader(ctx context.Context) (*runner.Runner, error) {
 	}
 	var err error
 	config.Store, err = s.openStore(ctx)
-	r := runner.New(config)
-	s.traceRuns(r, nil)
-	return r, err
-}
-
-// reopen loads the pack that a run was started from, with the flags that it was started with.
-func (s *session) reopen(ctx context.Context, reader *runner.Runner, run store.Run) (*app.App, error) {
-	started, err := reader.Started(ctx, run.Root)
 	if err != nil {
 		return nil, err
 	}
-	if maps.Equal(started.Origin.Flags, app.InCode.Flags) && s.options.Path == "" {
+	r := runner.New(config)
+	s.traceRuns(r, nil)
+	return service.New(service.Config{Runner: r, Store: config.Store, DataDir: s.options.DataDir}), nil
+}
+
+// reopen loads the pack that a run was started from, with the flags that it was started with.
+func (s *session) reopen(ctx context.Context, reader *service.Service, run *service.Result) (*app.App, error) {
+	origin, err := reader.Origin(ctx, operator(), run.ID)
+	if err != nil {
+		return nil, err
+	}
+	if maps.Equal(origin.Flags, app.InCode.Flags) && s.options.Path == "" {
 		return nil, usage("run %s belongs to an agent that a Go program defines, so only that program can carry it on", run.ID)
 	}
-	options := s.options.Continuing(started.Origin)
+	options := s.options.Continuing(origin)
 	options.Name = run.Pack
 	if _, err := os.Stat(options.Path); !options.NoPack && errors.Is(err, fs.ErrNotExist) {
 		return nil, usage("the pack of run %s is no longer at %s: if it has moved, make sure that it has `name: %s`, and add --pack with its new place", run.ID, options.Path, run.Pack)
@@ -207,23 +214,23 @@ func (s *session) interrupt() bool {
 	return do != nil
 }
 
-// drainOnTerminate has SIGTERM hand the runner's runs back, and returns a channel that is closed when it has.
-func (s *session) drainOnTerminate(r *runner.Runner) <-chan struct{} {
+// drainOnTerminate has SIGTERM hand the service's runs back, and returns a channel that is closed when it has.
+func (s *session) drainOnTerminate(svc *service.Service) <-chan struct{} {
 	drained := make(chan struct{})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.onTerminate = func() {
-		r.Shutdown()
+		svc.Shutdown()
 		close(drained)
 	}
 	return drained
 }
 
-// operator is whoever is at the command line. They can write the store, so they may decide anything.
-func operator() runner.User {
-	name := envOr("USER", fmt.Sprintf("uid %d", os.Getuid()))
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	return runner.User{Name: name, Admin: true}
+// operator returns whoever is at the command line.
+var operator = sync.OnceValue(auth.Operator)
+
+// observe tells o of every run that this process works on, until stop is called.
+func observe(svc *service.Service, o service.Observer) (stop func()) {
+	stop, _ = svc.Observe(context.Background(), operator(), "", o) // an operator is never refused
+	return stop
 }

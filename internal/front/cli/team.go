@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
 	"github.com/troupe/troupe/internal/front/pmcp/walkthrough"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -88,12 +88,12 @@ func (d teamDev) run(ctx context.Context) error {
 	case scripted:
 		walkthrough.Prepare(a.Pack)
 		return d.hosting(ctx, a, team, "doc-review flow", func(h *teamserve.Hosting) error {
-			return walkthrough.Play(ctx, a.Runner, team, h, d.print)
+			return walkthrough.Play(ctx, serviceOf(a), team, h, d.print)
 		})
 	}
 	return d.hosting(ctx, a, team, "team run", func(*teamserve.Hosting) error {
-		in := runner.Input{Agent: team.Name, Parts: []model.Part{model.Text(cmp.Or(d.message, "Begin your work."))}}
-		return d.carry(ctx, a, display{}, func(ctx context.Context) (*runner.Result, error) { return a.Runner.Run(ctx, in) })
+		in := service.Request{Agent: team.Name, Parts: []model.Part{model.Text(cmp.Or(d.message, "Begin your work."))}}
+		return d.runOnce(ctx, a, display{}, in)
 	})
 }
 
@@ -136,10 +136,8 @@ func (d teamDev) serveMembers(ctx context.Context, a *app.App, team *pack.Team) 
 	if err != nil {
 		return err
 	}
-	return d.hostServer(ctx, a, teamserve.Members, served, transport{
-		kind: "http", addr: net.JoinHostPort("127.0.0.1", strconv.Itoa(int(d.port))),
-		ready: func(url string) {
-			fmt.Fprintln(d.stdout, "Serving team-mcp over HTTP at", strings.TrimSuffix(url, "/mcp"))
-		},
-	})
+	over := transport{kind: "http"}
+	over.Addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(int(d.port)))
+	over.ready = func(url string) { fmt.Fprintln(d.stdout, "Serving team-mcp over HTTP at", url) }
+	return d.serveMCP(ctx, a, teamserve.Members, served.Service, served.Server, over)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/tool"
@@ -32,16 +31,6 @@ func (s *session) traceRuns(r *runner.Runner, servers map[string]*pack.Server) {
 			prefix, _, _ := policy.Split(name)
 			return servers[prefix] != nil && servers[prefix].Builtin == ""
 		})
-	}
-}
-
-// measure gives a server its metrics, and has the gateway's calls counted and traced.
-func (s *session) measure(config *httpapi.Config) {
-	metrics := telemetry.NewMetrics(config.Runner)
-	config.Metrics, config.Called = metrics, func(c telemetry.Call) {
-		if metrics.Count(c); s.tracer != nil {
-			s.tracer.Trace(c)
-		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/internal/front/daemon"
 	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/memstore"
@@ -15,20 +16,22 @@ import (
 
 // transport is how a command serves MCP.
 type transport struct {
-	kind, addr string
-	ready      func(url string) // if set, hears where a hosted server listens
+	kind string // stdio or http
+	daemon.Options
+	asksNobody bool             // so a token to decide approvals is of no use
+	ready      func(url string) // if set, hears the address of the server once it listens
 }
 
 func (t *transport) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&t.kind, "transport", envOr("TROUPE_TRANSPORT", "stdio"), "stdio or http (TROUPE_TRANSPORT)")
-	cmd.Flags().StringVar(&t.addr, "addr", envOr("TROUPE_ADDR", "127.0.0.1:8080"), "where to listen, for http (TROUPE_ADDR)")
+	cmd.Flags().StringVar(&t.Addr, "addr", envOr("TROUPE_ADDR", daemon.DefaultAddr), "where to listen, for http (TROUPE_ADDR)")
 }
 
 func (t *transport) check() error {
 	if t.kind != "stdio" && t.kind != "http" {
 		return usage("the transport is stdio or http, not %q", t.kind)
 	}
-	return nil
+	return t.Check()
 }
 
 func (s *session) toolsServe() *cobra.Command {
@@ -78,13 +81,11 @@ func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over 
 		}
 	}
 	served, err := teamserve.New(a, team, name, s.log)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case needsTeam:
-		return s.hostServer(ctx, a, name, served, over)
 	}
-	return serveMCP(ctx, a, served, over, func(url, _ string) { s.say("Serving %s at %s", name, url) })
+	over.asksNobody = !needsTeam
+	return s.serveMCP(ctx, a, name, served.Service, served.Server, over)
 }
 
 func (s *session) log(message string) { s.say("%s", message) }

@@ -10,26 +10,24 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
-const cancelTimeout = 5 * time.Second
-
 // runAgent answers with a run. A client that hangs up cancels it, as a chat's stop button means to.
-func (g *Gateway) runAgent(ctx context.Context, name, user string, q *question, out *response) error {
-	agent, err := g.Runner.Agents(name)
+func (g *Gateway) runAgent(ctx context.Context, name string, user service.User, q *question, out *response) error {
+	agent, err := g.Service.Agent(name)
 	if err != nil {
 		return err
 	}
-	in := runner.Input{ID: runner.NewID(), Agent: name, Owner: user, Traceparent: q.traceparent}
+	in := service.Request{ID: service.NewID(), Agent: name, Traceparent: q.traceparent}
 	if in.Parts, err = inputOf(&q.Request, agent.Input == nil); err != nil {
 		return err
 	}
-	feed := g.Replies.Feed(in.ID)
+	feed := g.Service.Feed(in.ID)
 	defer feed.Close()
-	if _, err := g.Start(ctx, in); err != nil {
+	if _, err := g.Service.Start(ctx, user, in); err != nil {
 		return err
 	}
 	out.head.ID = "chatcmpl-" + in.ID
@@ -39,11 +37,9 @@ func (g *Gateway) runAgent(ctx context.Context, name, user string, q *question, 
 
 	// An answer under a contract may yet be rejected, so it is sent only once it stands.
 	n := &narrator{out: out, silent: !out.streaming || agent.Output != nil}
-	result, err := g.follow(ctx, in.ID, feed, n)
-	if ctx.Err() != nil && !g.Draining() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
-		defer stop()
-		return g.Runner.Store.Cancel(ctx, in.ID)
+	result, err := g.follow(ctx, user, in.ID, feed, n)
+	if ctx.Err() != nil && !g.Service.Drained() {
+		return g.Service.Abandon(ctx, user, in.ID)
 	}
 	if err != nil {
 		return err
@@ -56,23 +52,23 @@ func (g *Gateway) runAgent(ctx context.Context, name, user string, q *question, 
 }
 
 // follow narrates a run until it has ended or waits.
-func (g *Gateway) follow(ctx context.Context, id string, feed *web.Feed, n *narrator) (*runner.Result, error) {
+func (g *Gateway) follow(ctx context.Context, user service.User, id string, feed *service.Feed, n *narrator) (*service.Result, error) {
 	if n.out.streaming {
 		_ = n.out.send(utterance{}, nil, nil) // starts the heartbeat; the last write reports a failure
 	}
 	if n.silent {
-		return g.Await(ctx, id)
+		return g.Service.Await(ctx, user, id)
 	}
 	live, stop := context.WithCancel(ctx)
 	var playing sync.WaitGroup
-	playing.Go(func() { _ = feed.Play(live, 0, n.event, n.delta) }) // what it misses is read below
-	result, err := g.Await(ctx, id)
+	playing.Go(func() { _ = feed.Play(live, user, 0, n.event, n.delta) }) // what it misses is read below
+	result, err := g.Service.Await(ctx, user, id)
 	stop()
 	playing.Wait()
 	if err != nil {
 		return nil, err
 	}
-	return result, g.Runner.Events(ctx, id, n.seq, n.event)
+	return result, g.Service.Events(ctx, user, id, n.seq, n.event)
 }
 
 // inputOf makes a run's input of a chat's last message and, if wanted, of what came before.
@@ -104,7 +100,7 @@ func inputOf(chat *model.Request, withContext bool) ([]model.Part, error) {
 }
 
 // outcome returns what to tell a chat of a run.
-func outcome(r *runner.Result) (string, error) {
+func outcome(r *service.Result) (string, error) {
 	switch {
 	case r.Status == journal.Completed:
 		return r.Text(), nil

@@ -12,15 +12,15 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
 var looks = script.Reply{Text: "Let me see.", Calls: []script.Call{{Tool: "look"}}}
 
-func (r *rig) onlyRun() *runner.Result {
+func (r *rig) onlyRun() *service.Result {
 	r.t.Helper()
 	runs := must(r.runner.List(r.t.Context(), store.Filter{}, ""))
 	if len(runs) != 1 {
@@ -95,5 +95,5 @@ func TestHangingUpCancelsTheRun(t *testing.T) {
 		text = stream.Current().Choices[0].Delta.Content
 	}
 	stream.Close()
-	equal(t, must(r.runner.Await(t.Context(), r.onlyRun().ID)).Status, journal.Cancelled)
+	equal(t, must(r.runner.Until(t.Context(), r.onlyRun().ID, (*service.Result).AtRest)).Status, journal.Cancelled)
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/model"
 )
@@ -61,7 +61,7 @@ func (g *Gateway) ask(ctx context.Context, m model.Model, q question, out *respo
 			stop()
 		}
 	}
-	relay := g.Runner.Redactor.Relay(func(d model.Delta) {
+	relay := g.Redactor.Relay(func(d model.Delta) {
 		if !d.Thinking {
 			say(cut.write(d.Text), false)
 		} else if !cut.stopped {
@@ -101,7 +101,7 @@ func (g *Gateway) complete(ctx context.Context, m model.Model, q *question, id s
 		call.Reply, err = g.clean(raw, call.Model.Price)
 	}
 	if err != nil {
-		call.Reply, call.Fault, call.Message = nil, faultOf(ctx, err), g.Runner.Redactor.String(err.Error())
+		call.Reply, call.Fault, call.Message = nil, faultOf(ctx, err), g.Redactor.String(err.Error())
 	}
 	g.Called(call)
 	return call.Reply, err
@@ -113,7 +113,7 @@ func (g *Gateway) clean(raw *model.Reply, price *model.Price) (*model.Reply, err
 	if err != nil {
 		return nil, err
 	}
-	data, _ = g.Runner.Redactor.JSON(data)
+	data, _ = g.Redactor.JSON(data)
 	reply := new(model.Reply)
 	return reply, json.Unmarshal(data, reply)
 }
@@ -136,7 +136,7 @@ func endingOf(source string, reply model.Reply) ending {
 		case model.ThinkingPart:
 			end.thinking += p.Text
 		case model.CallPart:
-			call := toolCall{ID: uniqueID(cmp.Or(p.ID, "call_"+runner.NewID()), taken), Type: "function"}
+			call := toolCall{ID: uniqueID(cmp.Or(p.ID, "call_"+service.NewID()), taken), Type: "function"}
 			call.Function.Name, call.Function.Arguments = p.Name, cmp.Or(string(p.Arguments), p.Text)
 			end.calls = append(end.calls, call)
 		}

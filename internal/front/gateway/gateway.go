@@ -2,13 +2,14 @@
 package gateway
 
 import (
-	"context"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/model"
 )
@@ -17,21 +18,34 @@ const agentPrefix = "agent/"
 
 // Gateway serves the chat completions of one pack.
 type Gateway struct {
-	Runner  *runner.Runner
-	Aliases []string
+	Service  *service.Service
+	Redactor *redact.Redactor
+	Aliases  []string
 	// Models returns the model and the fallbacks of one of Aliases.
-	Models  func(alias string) ([]model.Model, error)
-	Agents  []string
-	Replies *web.Replies
+	Models func(alias string) ([]model.Model, error)
 	// Called hears of each attempt of an alias's models.
 	Called func(telemetry.Call)
+}
 
-	// Start queues a run, and Await returns once it has ended or waits, or the server has drained.
-	Start    func(context.Context, runner.Input) (string, error)
-	Await    func(ctx context.Context, id string) (*runner.Result, error)
-	Draining func() bool
-	// Explain words an error for the client.
-	Explain func(context.Context, error) *web.Error
+// Routes lists the part of OpenAI's API that the gateway answers.
+func (g *Gateway) Routes() []web.Route {
+	return []web.Route{
+		web.Handle(web.Route{
+			ID: "listModels", Pattern: "GET /v1/models",
+			Summary: "Every alias, and every agent as agent/NAME.",
+		}, func(*web.Exchange, web.None) (ModelList, error) { return g.list(), nil }),
+		web.Handle(web.Route{
+			ID: "getModel", Pattern: "GET /v1/models/{id...}",
+			Summary: "One alias or agent.",
+		}, func(x *web.Exchange, _ web.None) (ModelCard, error) { return g.find(x.PathValue("id")) }),
+		{
+			ID: "createChatCompletion", Pattern: "POST /v1/chat/completions", Held: true, Streams: true,
+			Summary: "OpenAI's chat completions, answered by an alias or an agent.",
+			In:      reflect.TypeFor[Request](),
+			Out:     reflect.TypeFor[Completion](),
+			Serve:   g.chatCompletion,
+		},
+	}
 }
 
 // ModelList is the answer to GET /v1/models.
@@ -48,8 +62,8 @@ type ModelCard struct {
 	OwnedBy string `json:"owned_by"`
 }
 
-// List returns every alias and every agent.
-func (g *Gateway) List() ModelList {
+// list returns every alias and every agent.
+func (g *Gateway) list() ModelList {
 	list := ModelList{Object: "list", Data: []ModelCard{}}
 	for _, name := range g.names() {
 		list.Data = append(list.Data, cardOf(name))
@@ -57,8 +71,8 @@ func (g *Gateway) List() ModelList {
 	return list
 }
 
-// Find returns one alias or agent.
-func (g *Gateway) Find(name string) (ModelCard, error) {
+// find returns one alias or agent.
+func (g *Gateway) find(name string) (ModelCard, error) {
 	if !slices.Contains(g.names(), name) {
 		return ModelCard{}, web.Unknown("model", name, g.names())
 	}
@@ -69,15 +83,16 @@ func cardOf(name string) ModelCard { return ModelCard{ID: name, Object: "model",
 
 func (g *Gateway) names() []string {
 	names := slices.Clone(g.Aliases)
-	for _, agent := range g.Agents {
-		names = append(names, agentPrefix+agent)
+	for _, agent := range g.Service.Agents() {
+		names = append(names, agentPrefix+agent.Name)
 	}
 	return names
 }
 
-// Complete answers a chat completion for a user. If it fails before a stream has begun,
+// chatCompletion answers a chat completion. If it fails before a stream has begun,
 // it has written nothing. If it fails later, the error is also the stream's last event.
-func (g *Gateway) Complete(w http.ResponseWriter, r *http.Request, user string) error {
+func (g *Gateway) chatCompletion(x *web.Exchange) error {
+	w, r := x.Writer, x.Request
 	req, err := g.read(w, r)
 	if err != nil {
 		return err
@@ -90,12 +105,12 @@ func (g *Gateway) Complete(w http.ResponseWriter, r *http.Request, user string) 
 	out := newResponse(w, req)
 	defer out.close()
 	if agent, ok := strings.CutPrefix(req.Model, agentPrefix); ok {
-		err = g.runAgent(r.Context(), agent, user, q, out)
+		err = g.runAgent(r.Context(), agent, x.User, q, out)
 	} else {
 		err = g.askAlias(r.Context(), req.Model, q, out)
 	}
 	if err != nil && out.begun() {
-		out.fail(g.Explain(r.Context(), err))
+		out.fail(web.Explain(r.Context(), g.Service, err))
 	}
 	return err
 }
@@ -105,7 +120,7 @@ func (g *Gateway) read(w http.ResponseWriter, r *http.Request) (*Request, error)
 	if err != nil {
 		return nil, err
 	}
-	body, _ = g.Runner.Redactor.JSON(body)
+	body = g.Service.RedactJSON(body)
 	req := new(Request)
 	switch err := web.Decode(body, req, false); {
 	case err != nil:
@@ -113,6 +128,6 @@ func (g *Gateway) read(w http.ResponseWriter, r *http.Request) (*Request, error)
 	case req.Model == "":
 		return nil, web.Invalid("model is missing: GET /v1/models lists them")
 	}
-	_, err = g.Find(req.Model)
+	_, err = g.find(req.Model)
 	return req, err
 }

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -19,7 +19,7 @@ type narrator struct {
 	last    string          // the latest paragraph that has ended
 }
 
-func (n *narrator) delta(d runner.Delta) error {
+func (n *narrator) delta(d service.Delta) error {
 	switch {
 	case d.Call != "":
 		return nil

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -18,7 +18,7 @@ type Completion struct {
 	Choices []choice `json:"choices"`
 	Usage   *usage   `json:"usage,omitempty"`
 	// Run is where an agent's run stands.
-	Run *runner.Result `json:"run,omitempty"`
+	Run *service.Result `json:"run,omitempty"`
 }
 
 type choice struct {
@@ -57,7 +57,7 @@ type ending struct {
 	calls          []toolCall
 	reason         string
 	usage          model.Usage
-	run            *runner.Result
+	run            *service.Result
 }
 
 // response writes one completion, whole or as a stream.
@@ -70,7 +70,7 @@ type response struct {
 }
 
 func newResponse(w http.ResponseWriter, req *Request) *response {
-	head := Completion{ID: "chatcmpl-" + runner.NewID(), Object: "chat.completion", Created: time.Now().Unix(), Model: req.Model}
+	head := Completion{ID: "chatcmpl-" + service.NewID(), Object: "chat.completion", Created: time.Now().Unix(), Model: req.Model}
 	if req.Stream {
 		head.Object += ".chunk"
 	}
@@ -86,7 +86,7 @@ func (r *response) close() {
 }
 
 // send writes a chunk. The first names the role.
-func (r *response) send(delta utterance, reason *string, run *runner.Result) error {
+func (r *response) send(delta utterance, reason *string, run *service.Result) error {
 	if !r.begun() {
 		r.stream, delta.Role = web.NewStream(r.w), "assistant"
 	}

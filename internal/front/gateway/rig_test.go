@@ -14,8 +14,12 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/front/daemon"
+	"github.com/troupe/troupe/internal/front/gateway"
 	"github.com/troupe/troupe/internal/models/provider/script"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
@@ -66,16 +70,27 @@ func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
 	definition.Name, definition.ToolGlobs = "helper", []string{"*"}
 	look := tool.Func(tool.Spec{Name: "look"}, func(context.Context, struct{}) (string, error) { return "found", nil })
 	agent := must(runner.NewAgent(definition, look, models...))
+	runs, redactor := memstore.New(), redact.New(secret)
 	r := runner.New(runner.Config{
-		Store: memstore.New(), Redactor: redact.New(secret),
+		Store: runs, Redactor: redactor,
 		Agents: func(string) (*runner.Agent, error) { return agent, nil },
 	})
 	called := make(chan telemetry.Call, 10)
-	s := must(httpapi.New(httpapi.Config{
-		Runner: r, Agents: []httpapi.Agent{{Name: "helper"}}, Users: []httpapi.User{{Name: "ops", Token: "key"}},
-		Aliases: []string{"smart"}, Models: func(string) ([]model.Model, error) { return models, nil },
-		Called: func(c telemetry.Call) { called <- c },
-	}))
+	offered := service.Agent{Name: "helper"}
+	if definition.Input != nil {
+		offered.Input = json.RawMessage(`{}`)
+	}
+	if definition.Output != nil {
+		offered.Output = json.RawMessage(`{}`)
+	}
+	s := must(daemon.New(daemon.Site{
+		Service: service.Config{Runner: r, Store: runs, Agents: []service.Agent{offered}},
+		Tokens:  must(auth.NewTokens([]*pack.User{{Entry: pack.Entry{Name: "ops"}, Token: "key"}}, "")),
+		Gateway: gateway.Gateway{
+			Redactor: redactor, Aliases: []string{"smart"}, Models: func(string) ([]model.Model, error) { return models, nil },
+			Called: func(c telemetry.Call) { called <- c },
+		},
+	}, daemon.Options{}))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	served := make(chan error)
 	go func() { served <- s.Serve(t.Context(), l) }()

@@ -1,9 +1,21 @@
 package httpapi
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/troupe/troupe/internal/front/web"
+)
+
+type agent struct {
+	Name        string          `json:"name"`
+	Kind        string          `json:"kind"` // "agent" or "team"
+	Description string          `json:"description,omitempty"`
+	Examples    []string        `json:"examples,omitempty"`
+	Schema      json.RawMessage `json:"schema,omitempty" jsonschema:"The contract of its input, if it has one."`
+}
 
 type agentList struct {
-	Agents []Agent `json:"agents"`
+	Agents []agent `json:"agents"`
 }
 
 type identity struct {
@@ -15,28 +27,47 @@ type identity struct {
 	Version   string   `json:"version"`
 }
 
-func (s *Server) aboutRoutes() []route {
-	return []route{
-		handle(route{id: "getWiring", pattern: "GET /agents", summary: "The wiring of the pack."}, s.wiring),
-		handle(route{id: "listAgents", pattern: "GET /v1/agents", summary: "The agents and teams that can be started."}, s.agents),
-		handle(route{id: "getMe", pattern: "GET /v1/me", summary: "Who the token belongs to."}, s.me),
+func (a *API) aboutRoutes() []web.Route {
+	return []web.Route{
+		web.Handle(web.Route{
+			ID: "getWiring", Pattern: "GET /agents",
+			Summary: "The wiring of the pack.",
+		}, a.wiring),
+		web.Handle(web.Route{
+			ID: "listAgents", Pattern: "GET /v1/agents",
+			Summary: "The agents and teams that can be started.",
+		}, a.listAgents),
+		web.Handle(web.Route{
+			ID: "getMe", Pattern: "GET /v1/me",
+			Summary: "Who the token belongs to.",
+		}, a.me),
 	}
 }
 
-func (s *Server) wiring(x *exchange, _ none) (json.RawMessage, error) {
-	if s.config.Wiring == nil {
-		return s.redacted(agentList{s.config.Agents})
+func (a *API) wiring(x *web.Exchange, _ web.None) (json.RawMessage, error) {
+	if a.Wiring == nil {
+		return a.redacted(a.agents())
 	}
-	return s.redacted(s.config.Wiring(x.Context()))
+	return a.redacted(a.Wiring(x.Context()))
 }
 
-func (s *Server) agents(*exchange, none) (agentList, error) {
-	return agentList{append([]Agent{}, s.config.Agents...)}, nil
+func (a *API) listAgents(*web.Exchange, web.None) (agentList, error) { return a.agents(), nil }
+
+func (a *API) agents() agentList {
+	list := agentList{Agents: []agent{}}
+	for _, e := range a.Service.Agents() {
+		list.Agents = append(list.Agents, agent{e.Name, e.Kind, e.Description, e.Examples, e.Input})
+	}
+	return list
 }
 
-func (s *Server) me(x *exchange, _ none) (identity, error) {
+func (a *API) me(x *web.Exchange, _ web.None) (identity, error) {
 	return identity{
-		Name: x.caller.Name, Roles: append([]string{}, x.caller.Roles...), Admin: x.caller.Admin, CanDecide: x.caller.canDecide,
-		Pack: s.runner.Pack, Version: s.config.Version,
+		Name:      x.User.Name,
+		Roles:     append([]string{}, x.User.Roles...),
+		Admin:     x.User.Admin(),
+		CanDecide: !x.User.Anonymous,
+		Pack:      a.Service.Pack(),
+		Version:   a.Version,
 	}, nil
 }

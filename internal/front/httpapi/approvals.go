@@ -1,15 +1,11 @@
 package httpapi
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
-	"net/http"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
 type approvalQuery struct {
@@ -18,8 +14,8 @@ type approvalQuery struct {
 }
 
 type approvalPage struct {
-	Approvals  []runner.Wait `json:"approvals"`
-	NextCursor string        `json:"next_cursor,omitempty"`
+	Approvals  []service.Wait `json:"approvals"`
+	NextCursor string         `json:"next_cursor,omitempty"`
 }
 
 type decisionRequest struct {
@@ -37,77 +33,45 @@ type decided struct {
 	By       string           `json:"by"`
 }
 
-func (s *Server) approvalRoutes() []route {
-	return []route{
-		handle(route{
-			id: "listApprovals", pattern: "GET /v1/approvals",
-			summary: "A page of open approvals and questions, the latest first.",
-		}, s.listApprovals),
-		handle(route{id: "getApproval", pattern: "GET /v1/approvals/{id}", summary: "One approval or question, open or not."}, s.getApproval),
-		handle(route{
-			id: "decide", pattern: "POST /v1/approvals/{id}",
-			summary: "Approve, deny or answer. The first decision stands, and a second gets 409.",
-		}, s.decide),
+func (a *API) approvalRoutes() []web.Route {
+	return []web.Route{
+		web.Handle(web.Route{
+			ID: "listApprovals", Pattern: "GET /v1/approvals",
+			Summary: "A page of open approvals and questions, the latest first.",
+		}, a.listApprovals),
+		web.Handle(web.Route{
+			ID: "getApproval", Pattern: "GET /v1/approvals/{id}",
+			Summary: "One approval or question, open or not.",
+		}, a.getApproval),
+		web.Handle(web.Route{
+			ID: "decide", Pattern: "POST /v1/approvals/{id}",
+			Summary: "Approve, deny or answer. The first decision stands, and a second gets 409.",
+		}, a.decide),
 	}
 }
 
-// waitsFor selects the waits that the caller may see.
-func (c caller) waitsFor() *store.User {
-	if c.Admin {
-		return nil
-	}
-	return &store.User{Name: c.Name, Roles: c.Roles}
+func (a *API) listApprovals(x *web.Exchange, q approvalQuery) (approvalPage, error) {
+	waits, next, err := a.Service.Waits(x.Context(), x.User, service.WaitQuery{Page: q.page(), Root: q.Root})
+	return approvalPage{waits, next}, err
 }
 
-func (s *Server) listApprovals(x *exchange, q approvalQuery) (page approvalPage, err error) {
-	if err := s.checkWaitCursor(x.Context(), q.Cursor); err != nil {
-		return page, err
-	}
-	waits, err := s.runner.Waits(x.Context(), store.WaitFilter{Root: q.Root, For: x.caller.waitsFor(), Before: q.Cursor, Limit: q.size() + 1})
-	page.Approvals, page.NextCursor = cut(waits, q.size(), func(w runner.Wait) string { return w.ID })
-	return page, err
+func (a *API) getApproval(x *web.Exchange, _ web.None) (service.Wait, error) {
+	return a.Service.Wait(x.Context(), x.User, x.PathValue("id"))
 }
 
-func (s *Server) getApproval(x *exchange, _ none) (runner.Wait, error) {
-	w, err := s.exactWait(x.Context(), x.PathValue("id"))
-	if err != nil {
-		return w, err
-	}
-	if _, err = s.visibleRun(x, w.Run); web.Known(err) != nil {
-		err = errNoApproval
-	}
-	return w, err
-}
-
-var errNoApproval = web.Errorf(http.StatusNotFound, "not_found", "there is no approval or question with this ID")
-
-// exactWait takes neither a prefix nor "last": with other users about, those could
-// come to mean a call that the caller has not seen.
-func (s *Server) exactWait(ctx context.Context, id string) (runner.Wait, error) {
-	w, err := s.runner.FindWait(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, runner.ErrInvalid) || err == nil && w.ID != id {
-		err = errNoApproval
-	}
-	return w, err
-}
-
-func (s *Server) decide(x *exchange, req decisionRequest) (*decided, error) {
-	if !x.caller.canDecide {
-		return nil, web.Errorf(http.StatusUnauthorized, "unauthorized", "deciding always needs a token: use the one in the console's link, which `troupe serve` printed")
-	}
+func (a *API) decide(x *web.Exchange, req decisionRequest) (*decided, error) {
 	if req.Decision != journal.Approve && req.Decision != journal.Edit && req.Decision != journal.Deny {
 		return nil, web.Invalid(`decision must be "approve", "edit" or "deny"`)
 	}
 	if (req.Decision == journal.Edit) != (req.Arguments != nil) {
 		return nil, web.Invalid(`the decision "edit" needs arguments, and no other takes them`)
 	}
-	w, err := s.exactWait(x.Context(), x.PathValue("id"))
-	if err != nil {
-		return nil, err
+	decision := service.Decision{
+		Approve:   req.Decision != journal.Deny,
+		Note:      req.Note,
+		Content:   req.Content,
+		Arguments: req.Arguments,
 	}
-	decision := runner.Decision{Approve: req.Decision != journal.Deny, Note: req.Note, Content: req.Content, Arguments: req.Arguments}
-	if _, err = s.runner.Decide(x.Context(), w.ID, x.caller.User, decision); errors.Is(err, store.ErrNotFound) {
-		err = errNoApproval
-	}
-	return &decided{ID: w.ID, Run: w.Run, Root: w.Root, Decision: req.Decision, By: x.caller.Name}, err
+	w, err := a.Service.Decide(x.Context(), x.User, x.PathValue("id"), decision)
+	return &decided{ID: w.ID, Run: w.Run, Root: w.Root, Decision: req.Decision, By: x.User.Name}, err
 }

@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 )
 
 const lastEventID = "Last-Event-ID"
@@ -16,15 +16,15 @@ type eventQuery struct {
 	Deltas bool  `json:"deltas,omitempty" jsonschema:"Also send text as it is written, as delta events with no id. Each connection has the reply in progress from its start."`
 }
 
-func (s *Server) eventRoutes() []route {
-	return []route{handleRaw(route{
-		id: "streamEvents", pattern: "GET /v1/runs/{id}/events", header: lastEventID, streams: true,
-		summary: "A run's journal as server-sent events, with id = seq and event = type, until the run has ended.",
-	}, s.streamEvents)}
+func (a *API) eventRoutes() []web.Route {
+	return []web.Route{web.HandleRaw(web.Route{
+		ID: "streamEvents", Pattern: "GET /v1/runs/{id}/events", Header: lastEventID, Streams: true,
+		Summary: "A run's journal as server-sent events, with id = seq and event = type, until the run has ended.",
+	}, a.streamEvents)}
 }
 
-func (s *Server) streamEvents(x *exchange, q eventQuery) error {
-	run, err := s.visibleRun(x, x.PathValue("id"))
+func (a *API) streamEvents(x *web.Exchange, q eventQuery) error {
+	run, err := a.Service.Result(x.Context(), x.User, x.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -36,21 +36,23 @@ func (s *Server) streamEvents(x *exchange, q eventQuery) error {
 	if x.Method == http.MethodHead {
 		return nil
 	}
-	var feed *web.Feed
+	var feed *service.Feed
 	if q.Deltas {
-		feed = s.replies.Feed(run.ID)
+		feed = a.Service.Feed(run.ID)
 		defer feed.Close()
 	}
-	stream := web.NewStream(x.w)
+	stream := web.NewStream(x.Writer)
 	defer stream.Close()
 	event := func(e journal.Event) error { return stream.Send(e.Seq, e.Body.Type(), e) }
 	if feed == nil {
-		err = s.runner.Follow(x.Context(), run.ID, q.After, event)
+		err = a.Service.Follow(x.Context(), x.User, run.ID, q.After, event)
 	} else {
-		err = feed.Play(x.Context(), q.After, event, func(d runner.Delta) error { return stream.Send(0, "delta", d) })
+		delta := func(d service.Delta) error { return stream.Send(0, "delta", d) }
+		err = feed.Play(x.Context(), x.User, q.After, event, delta)
 	}
 	if err != nil && x.Context().Err() == nil {
-		_ = stream.Send(0, "error", web.ErrorBody{Error: s.explain(x.Context(), err)}) // unless it was a write that failed
+		failure := web.ErrorBody{Error: web.Explain(x.Context(), a.Service, err)}
+		_ = stream.Send(0, "error", failure) // unless it was a write that failed
 	}
 	return err
 }

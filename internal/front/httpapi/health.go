@@ -3,17 +3,12 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"reflect"
-	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
-
-const storeTimeout = 3 * time.Second
 
 var errUnready = web.Errorf(http.StatusServiceUnavailable, "unready", "a model or a required server is down")
 
@@ -21,29 +16,31 @@ type health struct {
 	Status  string     `json:"status" jsonschema:"ok or unready"`
 	Error   *web.Error `json:"error,omitempty"`
 	Version string     `json:"version,omitempty"`
-	Role    Role       `json:"role,omitempty"`
+	Role    string     `json:"role,omitempty"`
 }
 
-func (s *Server) healthRoutes() []route {
-	return []route{handleRaw(route{
-		id: "getHealth", pattern: "GET /health", public: true, out: reflect.TypeFor[health](),
-		summary: "Readiness. With a token, or where none is needed, also the state of each server and model.",
-	}, s.health)}
+// HealthRoutes lists the part of the API that every serving process has.
+func (a *API) HealthRoutes() []web.Route {
+	return []web.Route{web.HandleRaw(web.Route{
+		ID: "getHealth", Pattern: "GET /health", Public: true, Out: reflect.TypeFor[health](),
+		Summary: "Readiness. With a token, or where none is needed, also the state of each server and model.",
+	}, a.health)}
 }
 
-func (s *Server) health(x *exchange, _ none) error {
-	details, problem := s.readiness(x.Context())
+func (a *API) health(x *web.Exchange, _ web.None) error {
+	details, problem := a.readiness(x.Context())
 	h := health{Status: "ok"}
 	if problem != nil {
-		h.Status, h.Error, x.status = "unready", problem, problem.Status
+		h = health{Status: "unready", Error: problem}
+		x.Status = problem.Status
 	}
-	if x.caller.Name == "" {
-		return web.WriteJSON(x.w, x.status, h)
+	if x.User.Name == "" {
+		return web.WriteJSON(x.Writer, x.Status, h)
 	}
-	h.Version, h.Role = s.config.Version, s.config.Role
+	h.Version, h.Role = a.Version, a.Role
 	var fields map[string]json.RawMessage
 	for _, part := range []any{details, h} {
-		data, err := s.redacted(part)
+		data, err := a.redacted(part)
 		if err == nil {
 			err = json.Unmarshal(data, &fields)
 		}
@@ -51,40 +48,23 @@ func (s *Server) health(x *exchange, _ none) error {
 			return err
 		}
 	}
-	return web.WriteJSON(x.w, x.status, fields)
+	return web.WriteJSON(x.Writer, x.Status, fields)
 }
 
-func (s *Server) readiness(ctx context.Context) (details any, problem *web.Error) {
-	if s.draining.Load() {
-		return nil, errDraining
+func (a *API) readiness(ctx context.Context) (details any, problem *web.Error) {
+	if a.Service.Draining() {
+		return nil, web.Known(service.ErrDraining)
 	}
 	ready := true
-	if s.config.Health != nil {
-		details, ready = s.config.Health(ctx)
+	if a.Health != nil {
+		details, ready = a.Health(ctx)
 	}
-	if err := s.pingStore(ctx); err != nil {
-		s.config.Logger.Error("store unavailable", "error", s.runner.Redactor.String(err.Error()))
-		return details, errStoreDown
+	if err := a.Service.Ping(ctx); err != nil {
+		a.Logger.Error("store unavailable", "error", a.Service.Redact(err.Error()))
+		return details, web.ErrStoreDown
 	}
 	if !ready {
 		return details, errUnready
 	}
 	return details, nil
-}
-
-// pingStore asks for a run that does not exist.
-func (s *Server) pingStore(ctx context.Context) error {
-	ctx, stop := context.WithTimeout(ctx, storeTimeout)
-	defer stop()
-	if _, err := s.runner.Store.Get(ctx, "ping"); !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return nil
-}
-
-// redacted encodes something that has not been through the journal.
-func (s *Server) redacted(v any) (json.RawMessage, error) {
-	data, err := journal.Marshal(v)
-	data, _ = s.runner.Redactor.JSON(data)
-	return data, err
 }

@@ -15,14 +15,14 @@ type markdownTrees struct {
 
 const maxMarkdownTexts = 100
 
-func (s *Server) markdownRoutes() []route {
-	return []route{handle(route{
-		id: "parseMarkdown", pattern: "POST /v1/markdown", reads: true,
-		summary: "Parse Markdown into trees that hold no HTML, image or unsafe link.",
+func markdownRoutes() []web.Route {
+	return []web.Route{web.Handle(web.Route{
+		ID: "parseMarkdown", Pattern: "POST /v1/markdown", Reads: true,
+		Summary: "Parse Markdown into trees that hold no HTML, image or unsafe link.",
 	}, parseMarkdown)}
 }
 
-func parseMarkdown(x *exchange, req markdownRequest) (markdownTrees, error) {
+func parseMarkdown(x *web.Exchange, req markdownRequest) (markdownTrees, error) {
 	parsed := markdownTrees{Trees: []any{}}
 	if len(req.Texts) > maxMarkdownTexts {
 		return parsed, web.Invalid("send at most %d texts at a time", maxMarkdownTexts)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,30 +14,32 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
 )
 
 type object = map[string]any
 
-func (s *Server) openAPIRoutes() []route {
-	describe := sync.OnceValues(s.describe)
-	return []route{handle(
-		route{id: "getOpenAPI", pattern: "GET /openapi.json", summary: "This description."},
-		func(*exchange, none) (object, error) { return describe() },
-	)}
+// withOpenAPI adds the route that describes the others, and itself.
+func (a *API) withOpenAPI(routes []web.Route) []web.Route {
+	describe := sync.OnceValues(func() (object, error) { return a.describe(routes) })
+	routes = append(routes, web.Handle(
+		web.Route{ID: "getOpenAPI", Pattern: "GET /openapi.json", Summary: "This description."},
+		func(*web.Exchange, web.None) (object, error) { return describe() },
+	))
+	return slices.Clone(routes)
 }
 
 // describe makes the OpenAPI description from the routes and their handlers' types.
-func (s *Server) describe() (object, error) {
+func (a *API) describe(routes []web.Route) (object, error) {
 	d := newDescriber()
 	d.name("Error", reflect.TypeFor[web.ErrorBody]())
 	d.name("Limits", reflect.TypeFor[journal.Limits]())
-	d.name("Wait", reflect.TypeFor[runner.Wait]())
-	d.name("Run", reflect.TypeFor[runner.Result]())
+	d.name("Wait", reflect.TypeFor[service.Wait]())
+	d.name("Run", reflect.TypeFor[service.Result]())
 	paths := map[string]object{}
-	for _, r := range s.routes() {
-		method, path, _ := strings.Cut(r.described(), " ")
+	for _, r := range routes {
+		method, path, _ := strings.Cut(r.Described(), " ")
 		if paths[path] == nil {
 			paths[path] = object{}
 		}
@@ -44,7 +47,7 @@ func (s *Server) describe() (object, error) {
 	}
 	return object{
 		"openapi":  "3.1.0",
-		"info":     object{"title": "troupe", "version": s.config.Version},
+		"info":     object{"title": "troupe", "version": cmp.Or(a.Version, "dev")},
 		"security": []object{{"token": []string{}}},
 		"paths":    paths,
 		"components": object{
@@ -63,7 +66,7 @@ type describer struct {
 
 func newDescriber() *describer {
 	status := &jsonschema.Schema{Type: "string"}
-	for _, s := range statuses {
+	for _, s := range journal.Statuses() {
 		status.Enum = append(status.Enum, s)
 	}
 	return &describer{named: map[string]*jsonschema.Schema{}, known: map[reflect.Type]*jsonschema.Schema{
@@ -116,43 +119,43 @@ func (d *describer) content(t reflect.Type) object {
 	return object{"application/json": object{"schema": d.schema(t)}}
 }
 
-func (d *describer) operation(r route, method, path string) object {
+func (d *describer) operation(r web.Route, method, path string) object {
 	success := object{}
-	if r.out != nil {
-		success = d.content(r.out)
+	if r.Out != nil {
+		success = d.content(r.Out)
 	}
-	if r.streams {
+	if r.Streams {
 		success["text/event-stream"] = object{"schema": object{"type": "string"}}
 	}
-	status := cmp.Or(r.status, http.StatusOK)
+	status := cmp.Or(r.Status, http.StatusOK)
 	op := object{
-		"operationId": r.id, "summary": r.summary, "parameters": d.parameters(r, method, path),
+		"operationId": r.ID, "summary": r.Summary, "parameters": d.parameters(r, method, path),
 		"responses": object{
 			strconv.Itoa(status): object{"description": http.StatusText(status), "content": success},
 			"default":            object{"description": "An error.", "content": d.content(reflect.TypeFor[web.ErrorBody]())},
 		},
 	}
-	if method != http.MethodGet && r.in != reflect.TypeFor[none]() {
-		op["requestBody"] = object{"required": len(d.schema(r.in).Required) > 0, "content": d.content(r.in)}
+	if method != http.MethodGet && r.In != reflect.TypeFor[web.None]() {
+		op["requestBody"] = object{"required": len(d.schema(r.In).Required) > 0, "content": d.content(r.In)}
 	}
-	if r.public {
+	if r.Public {
 		op["security"] = []object{}
 	}
 	return op
 }
 
-func (d *describer) parameters(r route, method, path string) []object {
+func (d *describer) parameters(r web.Route, method, path string) []object {
 	parameters, text := []object{}, object{"type": "string"}
 	for segment := range strings.SplitSeq(path, "/") {
 		if name := strings.Trim(segment, "{}"); name != segment {
 			parameters = append(parameters, object{"name": name, "in": "path", "required": true, "schema": text})
 		}
 	}
-	if r.header != "" {
-		parameters = append(parameters, object{"name": r.header, "in": "header", "schema": text})
+	if r.Header != "" {
+		parameters = append(parameters, object{"name": r.Header, "in": "header", "schema": text})
 	}
 	if method == http.MethodGet {
-		query := d.schema(r.in)
+		query := d.schema(r.In)
 		for _, name := range query.PropertyOrder {
 			parameters = append(parameters, object{"name": name, "in": "query", "schema": query.Properties[name]})
 		}

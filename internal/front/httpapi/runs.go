@@ -1,94 +1,111 @@
 package httpapi
 
 import (
-	"errors"
+	"encoding/json"
 	"net/http"
+	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/model"
 )
+
+type runQuery struct {
+	paging
+	Status journal.Status `json:"status,omitempty"`
+	Agent  string         `json:"agent,omitempty"`
+	Thread string         `json:"thread,omitempty"`
+	Root   string         `json:"root,omitempty" jsonschema:"Lists this top-level run and all under it, in place of top-level runs."`
+}
+
+type runPage struct {
+	Runs       []*service.Result `json:"runs"`
+	NextCursor string            `json:"next_cursor,omitempty"`
+}
 
 type resumeRequest struct {
 	Limits journal.Limits `json:"limits,omitzero" jsonschema:"New limits. Only an admin may go above the agent's own."`
 }
 
-func (s *Server) runRoutes() []route {
-	return []route{
-		handle(route{id: "listRuns", pattern: "GET /v1/runs", summary: "A page of runs, the latest first."}, s.listRuns),
-		handle(route{id: "getRun", pattern: "GET /v1/runs/{id}", summary: "Where a run stands."}, s.getRun),
-		handle(route{
-			id: "cancelRun", pattern: "POST /v1/runs/{id}/cancel",
-			summary: "Stop a run and its descendants, and answer once they have stopped.",
-		}, s.cancelRun),
-		handle(route{
-			id: "resumeRun", pattern: "POST /v1/runs/{id}/resume", status: http.StatusAccepted,
-			summary: "Queue a run that was interrupted, needs a retry or reached a limit.",
-		}, s.resumeRun),
+type forkRequest struct {
+	At    int64           `json:"at" jsonschema:"The seq of the last event to keep."`
+	Input json.RawMessage `json:"input,omitempty" jsonschema:"Replaces the run's input."`
+}
+
+type savedTest struct {
+	YAML string `json:"yaml" jsonschema:"A file for the pack's tests folder."`
+}
+
+func (a *API) runRoutes() []web.Route {
+	return []web.Route{
+		web.Handle(web.Route{
+			ID: "listRuns", Pattern: "GET /v1/runs",
+			Summary: "A page of runs, the latest first.",
+		}, a.listRuns),
+		web.Handle(web.Route{
+			ID: "getRun", Pattern: "GET /v1/runs/{id}",
+			Summary: "Where a run stands.",
+		}, a.getRun),
+		web.Handle(web.Route{
+			ID: "cancelRun", Pattern: "POST /v1/runs/{id}/cancel",
+			Summary: "Stop a run and its descendants, and answer once they have stopped.",
+		}, a.cancelRun),
+		web.Handle(web.Route{
+			ID: "resumeRun", Pattern: "POST /v1/runs/{id}/resume", Status: http.StatusAccepted,
+			Summary: "Queue a run that was interrupted, needs a retry or reached a limit.",
+		}, a.resumeRun),
+		web.Handle(web.Route{
+			ID: "forkRun", Pattern: "POST /v1/runs/{id}/fork", Status: http.StatusAccepted,
+			Summary: "Queue a new run that has this one's history up to an event.",
+		}, a.forkRun),
+		web.Handle(web.Route{
+			ID: "getRunAsTest", Pattern: "GET /v1/runs/{id}/test",
+			Summary: "A run that has ended or waits, as a saved test.",
+		}, a.runAsTest),
 	}
 }
 
-func (s *Server) getRun(x *exchange, _ none) (*runner.Result, error) {
-	run, err := s.visibleRun(x, x.PathValue("id"))
+func (a *API) listRuns(x *web.Exchange, q runQuery) (runPage, error) {
+	query := service.RunQuery{Page: q.page(), Status: q.Status, Agent: q.Agent, Thread: q.Thread, Root: q.Root}
+	runs, next, err := a.Service.Runs(x.Context(), x.User, query)
+	return runPage{runs, next}, err
+}
+
+func (a *API) getRun(x *web.Exchange, _ web.None) (*service.Result, error) {
+	return a.Service.Result(x.Context(), x.User, x.PathValue("id"))
+}
+
+func (a *API) cancelRun(x *web.Exchange, _ web.None) (*service.Result, error) {
+	return a.Service.Cancel(x.Context(), x.User, x.PathValue("id"))
+}
+
+// resumeRun takes a child's ID for that of its top-level run, whose limits the request's are.
+func (a *API) resumeRun(x *web.Exchange, req resumeRequest) (*service.Result, error) {
+	run, err := a.Service.Result(x.Context(), x.User, x.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	return s.runner.Result(x.Context(), run.ID)
+	if _, err := a.Service.Resume(x.Context(), x.User, run.Root, service.Resumption{Limits: req.Limits}); err != nil {
+		return nil, err
+	}
+	return a.Service.Result(x.Context(), x.User, run.Root)
 }
 
-func (s *Server) cancelRun(x *exchange, _ none) (*runner.Result, error) {
-	run, err := s.ownRun(x, x.PathValue("id"))
+func (a *API) forkRun(x *web.Exchange, req forkRequest) (*service.Result, error) {
+	forking := service.Forking{At: req.At}
+	if text := inputText(req.Input); strings.TrimSpace(text) != "" {
+		forking.Input = []model.Part{model.Text(text)}
+	}
+	fork, err := a.Service.Fork(x.Context(), x.User, x.PathValue("id"), forking)
 	if err != nil {
 		return nil, err
 	}
-	return s.runner.Cancel(x.Context(), run.ID)
+	x.Writer.Header().Set("Location", "/v1/runs/"+fork.ID)
+	return a.Service.Result(x.Context(), x.User, fork.ID)
 }
 
-func (s *Server) resumeRun(x *exchange, req resumeRequest) (*runner.Result, error) {
-	run, err := s.ownRun(x, x.PathValue("id"))
-	if err == nil && run.Parent != "" {
-		run, err = s.runner.Get(x.Context(), run.Root) // whose limits these are
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := s.checkLimits(run.Agent, req.Limits, x.caller.Admin); err != nil {
-		return nil, err
-	}
-	_, err = s.runner.Resume(x.Context(), run.ID, runner.Resumption{Limits: req.Limits})
-	if errors.Is(err, runner.ErrInvalid) {
-		return nil, web.Errorf(http.StatusConflict, "not_resumable", "%v", err)
-	} else if err != nil {
-		return nil, err
-	}
-	return s.runner.Result(x.Context(), run.ID)
-}
-
-func (c caller) owns(run store.Run) bool { return c.Admin || run.Owner == c.Name }
-
-// visibleRun returns a run that is the caller's, or whose tree has asked for one of their
-// roles. Any other is answered as one that does not exist.
-func (s *Server) visibleRun(x *exchange, id string) (store.Run, error) {
-	run, err := s.runner.Get(x.Context(), id)
-	if err == nil && !x.caller.owns(run) {
-		var asked []store.Wait
-		asked, err = s.runner.Store.Waits(x.Context(), store.WaitFilter{Root: run.Root, For: x.caller.waitsFor(), Limit: 1})
-		if err == nil && len(asked) == 0 {
-			err = store.ErrNotFound
-		}
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		err = web.Errorf(http.StatusNotFound, "not_found", "there is no run %.100q", id)
-	}
-	return run, err
-}
-
-// ownRun returns a run that the caller may change.
-func (s *Server) ownRun(x *exchange, id string) (store.Run, error) {
-	run, err := s.visibleRun(x, id)
-	if err == nil && !x.caller.owns(run) {
-		err = web.Errorf(http.StatusForbidden, "forbidden", "only its owner or an admin can change run %s", id)
-	}
-	return run, err
+func (a *API) runAsTest(x *web.Exchange, _ web.None) (savedTest, error) {
+	file, err := a.Service.Export(x.Context(), x.User, x.PathValue("id"))
+	return savedTest{string(file)}, err
 }

@@ -7,26 +7,29 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/tool"
 )
 
 const statusTool = "run_status"
 
-func (h *Host) addStatusTool() {
-	h.server.AddTool(mcpwire.Tool(tool.Spec{
-		Name: statusTool, Idempotent: true, // not read-only, since the run that it carries on may write
-		Description: "Follows an agent's run that was not over when its call returned. Gives its answer, or says what it still waits for. A run that needs a retry goes on from where it stopped.",
-		Input:       json.RawMessage(`{"type":"object","required":["run"],"properties":{"run":{"type":"string","description":"The run's ID."}}}`),
-	}), asTool(h.status))
+func (h *host) addStatusTool() error {
+	return h.server.addTool(tool.Spec{
+		Name: statusTool,
+		Description: "Follows an agent's run that was not over when its call returned. " +
+			"Gives its answer, or says what it still waits for. A run that needs a retry goes on from where it stopped.",
+		Input: json.RawMessage(`{"type":"object","required":["run"],` +
+			`"properties":{"run":{"type":"string","description":"The run's ID."}}}`),
+		Idempotent: true, // not read-only, since the run that it resumes may write
+	}, asTool(h.status))
 }
 
 // asTool gives a refusal to the calling model, which can mend its call.
 func asTool(handle mcp.ToolHandler) mcp.ToolHandler {
 	return func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		result, err := handle(ctx, req)
-		if errors.As(err, new(refusal)) && req.Params.RequestState == "" {
+		if refused(err) && req.Params.RequestState == "" {
 			return toolError(err), nil
 		}
 		return result, err
@@ -36,31 +39,31 @@ func asTool(handle mcp.ToolHandler) mcp.ToolHandler {
 func toolError(err error) *mcp.CallToolResult { return mcpwire.CallResult(tool.Error(err.Error())) }
 
 // call runs an agent for a caller that waits for the result. Giving up the call cancels the run.
-func (h *Host) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	p, o := peerOf(ctx), h.byTool[req.Params.Name]
+func (h *host) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	p, agent := peerOf(ctx), h.byTool[req.Params.Name]
 	state, err := h.readState(ctx, p, req.Params)
 	if err != nil {
 		return nil, err
 	}
 	first := state.Run == ""
 	if first {
-		state.Run = runner.NewID()
+		state.Run = service.NewID()
 	}
 	defer h.reportProgress(ctx, p, state.Run)()
 	if first {
-		if err := h.start(ctx, p, o, req, state.Run); err != nil {
+		if err := h.start(ctx, p, agent, req, state.Run); err != nil {
 			return nil, err
 		}
 	}
-	result, err := h.follow(ctx, p, o, state, req.Params)
+	result, err := h.follow(ctx, p, agent, state, req.Params)
 	if err != nil && (ctx.Err() != nil || errors.Is(err, errCallerGone)) {
-		err = errors.Join(err, h.cancel(ctx, state.Run))
+		err = errors.Join(err, h.service.Abandon(ctx, p.user, state.Run))
 	}
 	return result, err
 }
 
 // status takes up a run where its call left off.
-func (h *Host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func (h *host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	p := peerOf(ctx)
 	state, err := h.readState(ctx, p, req.Params)
 	if err != nil {
@@ -69,53 +72,44 @@ func (h *Host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if state.Run == "" {
 		var args struct{ Run string }
 		if json.Unmarshal(req.Params.Arguments, &args) != nil || args.Run == "" {
-			return nil, refusal{errors.New("missing required 'run' string")}
+			return nil, refuse("missing required 'run' string")
 		}
 		state.Run = args.Run
 	}
-	o, err := h.own(ctx, p, state.Run)
+	run, agent, err := h.task(ctx, p, state.Run)
 	if err != nil {
 		return nil, err
 	}
 	defer h.reportProgress(ctx, p, state.Run)()
-	if req.Params.RequestState == "" {
-		if err := h.retry(ctx, state.Run); err != nil {
+	if req.Params.RequestState == "" && stalled(run) {
+		if err := h.retry(ctx, p, state.Run); err != nil {
 			return nil, err
 		}
 	}
-	return h.follow(ctx, p, o, state, req.Params)
+	return h.follow(ctx, p, agent, state, req.Params)
 }
 
 // follow takes a run as far as this caller can. If the process hands its runs back first, the
 // caller learns where the run stands, and can follow it through the next process.
-func (h *Host) follow(ctx context.Context, p *peer, o *offer, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
-	result, err := h.exchange(ctx, p, o, state, params)
-	if err == nil || !h.drained() {
+func (h *host) follow(ctx context.Context, p *peer, agent *hostedAgent, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+	result, err := h.exchange(ctx, p, agent, state, params)
+	if err == nil || !errors.Is(err, service.ErrDraining) && !h.service.Drained() {
 		return result, err
 	}
-	run, err := h.runner.Result(context.WithoutCancel(ctx), state.Run)
+	run, err := h.service.Result(context.WithoutCancel(ctx), p.user, state.Run)
 	if err != nil {
 		return nil, err
 	}
-	return o.result(run, false), nil
+	return agent.result(run, false), nil
 }
 
-func (h *Host) exchange(ctx context.Context, p *peer, o *offer, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
-	if p.modern {
-		return h.round(ctx, p, o, state, params)
+func (h *host) exchange(ctx context.Context, p *peer, agent *hostedAgent, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+	if p.stateless {
+		return h.round(ctx, p, agent, state, params)
 	}
 	run, err := h.converse(ctx, p, state.Run, false)
 	if err != nil {
 		return nil, err
 	}
-	return o.result(run, false), nil
-}
-
-func (h *Host) drained() bool {
-	select {
-	case <-h.runner.Drained():
-		return true
-	default:
-		return false
-	}
+	return agent.result(run, false), nil
 }

@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -14,8 +14,8 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 )
 
@@ -155,7 +155,7 @@ func TestAChoiceIsAFormAndAURLGoesOnlyToAClientThatOpensThem(t *testing.T) {
 
 func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
-		r.define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", By: "manager"}}}, borrowed)
+		r.define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", By: "manager"}}}, borrowed)
 		var asked string
 		opts := lending(1)
 		opts.ElicitationHandler = answering(&asked, "accept", map[string]any{"approve": true}).ElicitationHandler
@@ -165,7 +165,8 @@ func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 		expect(t, c.call(statusTool, follow), false, "waiting for manager", follow)
 		r.expectWrites(0)
 
-		must(r.runner.Decide(t.Context(), "last", runner.User{Name: "bo", Roles: []string{"manager"}}, runner.Decision{Approve: true}))
+		manager := service.User{Name: "bo", Roles: []string{"manager"}}
+		must(r.service.Decide(t.Context(), manager, r.lastRun().Waiting[0].ID, service.Decision{Approve: true}))
 		expect(t, connect(opts).call(statusTool, follow), false, "finished after did count 1")
 		if asked != "" {
 			t.Errorf("the caller was asked %q", asked)
@@ -174,7 +175,7 @@ func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 }
 
 func TestAQuestionIsWithdrawnWhenItTimesOut(t *testing.T) {
-	r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", Timeout: 50 * time.Millisecond}}}, uses("count", `{}`)).start()
+	r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", Timeout: 50 * time.Millisecond}}}, uses("count", `{}`)).start()
 	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -218,7 +219,7 @@ func TestProgressIsReportedAndCancellingACallCancelsItsRun(t *testing.T) {
 		if _, err := c.CallTool(ctx, params); !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
-		r.await(must(r.runner.Find(t.Context(), "last")).ID, journal.Cancelled)
+		r.await(r.lastRun().ID, journal.Cancelled)
 	})
 }
 
@@ -226,8 +227,8 @@ func TestContractsAreTheToolsSchemas(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
 		order := json.RawMessage(`{"type":"object","required":["n"],"properties":{"n":{"type":"integer"}},"additionalProperties":false}`)
 		list := json.RawMessage(`{"type":"array","items":{"$ref":"#/$defs/n"},"$defs":{"n":{"type":"integer"}}}`)
-		r.define(Agent{Name: "object", Input: order, Output: order}, loop.Agent{}, echo)
-		r.define(Agent{Name: "list", Input: list, Output: list}, loop.Agent{}, echo)
+		r.define(service.Agent{Name: "object", Input: order, Output: order}, loop.Agent{}, echo)
+		r.define(service.Agent{Name: "list", Input: list, Output: list}, loop.Agent{}, echo)
 		c := connect(mcp.ClientOptions{})
 		listed := must(c.ListTools(t.Context(), nil)).Tools
 		contains(t, string(encode(listed[0])), `"required":["message"]`, `"required":["result"]`, `"destructiveHint":false`)
@@ -239,37 +240,13 @@ func TestContractsAreTheToolsSchemas(t *testing.T) {
 		expect(t, c.call("object", `{"n":"one"}`), true, "contract")
 		expect(t, c.call("list", `{}`), true, "'message'")
 		expect(t, c.call("object", `{"n":1,"thread":7}`), true, "'thread' must be a string")
+		expect(t, c.call("list", `{"message":[1],"other":1}`), true, `there is no argument "other"`)
 	})
 }
 
 func TestACappedRunIsAnErrorWithItsReason(t *testing.T) {
-	r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Limits: journal.Limits{Turns: 2}}, borrowed).start()
+	r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Limits: journal.Limits{Turns: 2}}, borrowed).start()
 	expect(t, r.connect(r.overStdio(), modern, lending(9)).call("a", hello), true, "limit reached (turns)")
-}
-
-func TestAPMCPAgentKeepsItsShape(t *testing.T) {
-	r := newRig(t).define(Agent{Name: "editor", PMCP: true}, loop.Agent{}, echo).start()
-	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{})
-	if listed := must(c.ListTools(t.Context(), nil)).Tools; len(listed) != 1 {
-		t.Errorf("it lists %s", encode(listed))
-	}
-	first := c.call("editor", hello)
-	expect(t, first, false, `{"runId":"run-`, `"text":"hello"}`)
-	id := first.StructuredContent.(map[string]any)["runId"]
-	expect(t, c.call("editor", fmt.Sprintf(`{"message":"again","conversation_id":%q}`, id)), false, "hello|again")
-}
-
-func TestAdmitGuardsACallAndPlacesItsRun(t *testing.T) {
-	r := newRig(t).define(Agent{Name: "a", Tool: "team__a", Admit: func(req *mcp.CallToolRequest) (journal.Ancestry, error) {
-		if caller, ok := req.Params.Meta["caller"].(string); ok {
-			return journal.Ancestry{Members: []string{caller}, Depth: 1}, nil
-		}
-		return journal.Ancestry{}, errors.New("who is calling?")
-	}}, loop.Agent{}, echo).start()
-	c := r.connect(r.overStdio(), modern, mcp.ClientOptions{})
-	expect(t, c.call("team__a", hello), true, "who is calling?")
-	result := must(c.CallTool(t.Context(), &mcp.CallToolParams{Name: "team__a", Arguments: json.RawMessage(hello), Meta: mcp.Meta{"caller": "lead"}}))
-	contains(t, string(encode(must(r.runner.Started(t.Context(), runOf(result))).Ancestry)), `"members":["lead"]`)
 }
 
 func TestPinningTheOlderEraLiftsAClientsCapOnRounds(t *testing.T) {
@@ -277,13 +254,6 @@ func TestPinningTheOlderEraLiftsAClientsCapOnRounds(t *testing.T) {
 	r.config.Protocol = classic
 	expect(t, r.start().connect(r.overStdio(), "", lending(24)).call("a", hello), false, "did count 24")
 	expect(t, r.start().connect(r.overHTTP(""), "", lending(24)).call("a", hello), false, "did count 48")
-}
-
-func TestAWorkerTakesTheRuns(t *testing.T) {
-	r := newRig(t).with("a", borrowed)
-	r.config.Enqueue = func(ctx context.Context, in runner.Input) (string, error) { return r.runner.Start(ctx, in) }
-	go r.start().runner.Work(t.Context(), 2, func(_ string, err error) { t.Error(err) })
-	expect(t, r.connect(r.overHTTP(""), modern, lending(3)).call("a", hello), false, "did count 3")
 }
 
 func TestAClientsSamplingRequestIsAnsweredFromTheFirstModelThatWorks(t *testing.T) {
@@ -303,9 +273,8 @@ func TestAClientsSamplingRequestIsAnsweredFromTheFirstModelThatWorks(t *testing.
 func TestAWrongConfigSaysWhatToChange(t *testing.T) {
 	for want, config := range map[string]Config{
 		"use one of 2026-07-28": {Protocol: "v2"},
-		"use optional":          {Agents: []Agent{{Name: "a", TaskSupport: "always"}}},
-		"a is taken":            {Agents: []Agent{{Name: "a"}, {Name: "a"}}},
-		"run_status is taken":   {Agents: []Agent{{Name: statusTool}}},
+		"a is taken":            {Agents: []Agent{{Tool: "a"}, {Tool: "a"}}},
+		"run_status is taken":   {Agents: []Agent{{Tool: statusTool}}},
 	} {
 		_, err := New(config)
 		contains(t, fmt.Sprint(err), want)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/tests/testenv"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -36,7 +37,7 @@ func inapplicable(t *testing.T) (globs []string) {
 }
 
 func TestEveryConformanceScenarioThatAppliesPasses(t *testing.T) {
-	for era, want := range map[string]int{classic: 15, modern: 29} {
+	for era, want := range map[string]int{classic: 15, modern: 28} {
 		t.Run(era, func(t *testing.T) {
 			t.Parallel()
 			suite, dir, skipped := testenv.NodeProgram(t, "conformance"), t.TempDir(), inapplicable(t)
@@ -99,20 +100,21 @@ func fixtures(t *testing.T) string {
 		"test_input_required_result_tampered_state": asks(sure), "test_input_required_result_multi_round": asks(name, sure),
 		"test_input_required_result_sampling": borrowed, "test_input_required_result_capabilities": borrowed,
 
-		"slow_compute": slow, "protocol_error_job": echo, "confirm_delete": asks(sure), "multi_input": asks(slices.Concat(name, sure)),
+		"slow_compute": slow, "failing_job": failing, "protocol_error_job": echo, "confirm_delete": asks(sure), "multi_input": asks(slices.Concat(name, sure)),
 	} {
-		r.define(Agent{Name: agent, Input: anyObject}, loop.Agent{}, m)
+		r.define(service.Agent{Name: agent, Input: anyObject}, loop.Agent{}, m)
 	}
-	r.define(Agent{Name: "failing_job", Input: anyObject, TaskSupport: TaskRequired}, loop.Agent{}, failing)
-	r.define(Agent{Name: "greet", Input: anyObject, TaskSupport: TaskForbidden}, loop.Agent{}, modelFunc{"greeter", func(req *model.Request) (*model.Reply, error) {
-		var args struct{ Name string }
-		err := json.Unmarshal([]byte(model.TextOf(req.Messages[0].Parts)), &args)
-		return says("Hello, " + args.Name + "!"), err
-	}})
-	r.define(Agent{Name: "json_schema_2020_12_tool", Input: json.RawMessage(richSchema)}, loop.Agent{}, echo)
-	r.define(Agent{Name: "routed", Input: json.RawMessage(routedSchema), TaskSupport: TaskForbidden}, loop.Agent{}, echo)
+	r.define(service.Agent{Name: "json_schema_2020_12_tool", Input: json.RawMessage(richSchema)}, loop.Agent{}, echo)
 
-	r.start().Server().AddTool(mcpwire.Tool(tool.Spec{Name: "test_missing_capability", Description: "Needs sampling."}), func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	sdk := r.start().server.sdk
+	greet := func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		var args struct{ Name string }
+		err := json.Unmarshal(req.Params.Arguments, &args)
+		return mcpwire.CallResult(tool.Text("Hello, " + args.Name + "!")), err
+	}
+	sdk.AddTool(mcpwire.Tool(tool.Spec{Name: "greet", Description: "Is never a task.", Input: anyObject}), greet)
+	sdk.AddTool(mcpwire.Tool(tool.Spec{Name: "routed", Description: "Is never a task.", Input: json.RawMessage(routedSchema)}), greet)
+	sdk.AddTool(mcpwire.Tool(tool.Spec{Name: "test_missing_capability", Description: "Needs sampling."}), func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		err := wireError(mcp.CodeMissingRequiredClientCapabilities, "this needs sampling")
 		err.Data = []byte(`{"requiredCapabilities":{"sampling":{}}}`)
 		return nil, err

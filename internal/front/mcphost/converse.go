@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -11,22 +11,22 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 )
 
-const pingPatience = 5 * time.Second
+const pingTimeout = 5 * time.Second
 
 var errCallerGone = errors.New("the caller has gone away")
 
-// converse sends a caller of the older era the requests that a run has for it. It returns
+// converse sends a caller of 2025-11-25 the requests that a run has for it. It returns
 // when the run is over or, unless it is a task, when it needs someone else.
-func (h *Host) converse(ctx context.Context, p *peer, id string, asTask bool) (*runner.Result, error) {
+func (h *host) converse(ctx context.Context, p *peer, id string, asTask bool) (*service.Result, error) {
 	asked := map[string]bool{} // a question that the caller could not answer is left for others
 	for {
-		var waits []runner.Wait
-		run, err := h.until(ctx, id, func(run *runner.Result) bool {
-			waits = slices.DeleteFunc(p.owes(run), func(w runner.Wait) bool { return asked[w.ID] })
-			return over(run) || settled(run) && (len(waits) > 0 || !asTask)
+		var waits []service.Wait
+		run, err := h.service.Until(ctx, p.user, id, func(run *service.Result) bool {
+			waits = slices.DeleteFunc(p.owes(run), func(w service.Wait) bool { return asked[w.ID] })
+			return over(run) || run.AtRest() && (len(waits) > 0 || !asTask)
 		})
 		if err != nil || len(waits) == 0 {
 			return run, err
@@ -54,15 +54,15 @@ func (h *Host) converse(ctx context.Context, p *peer, id string, asTask bool) (*
 }
 
 // ask sends one request, and gives the run the response.
-func (h *Host) ask(ctx context.Context, p *peer, w runner.Wait, request mcp.InputRequest) error {
+func (h *host) ask(ctx context.Context, p *peer, w service.Wait, request mcp.InputRequest) error {
 	asking, withdraw := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer withdraw()
 	watcher.Go(func() {
 		// Someone else may answer first, or the wait may time out. Any fault shows at the next look.
-		_, _ = h.until(asking, w.Root, func(run *runner.Result) bool {
-			return !slices.ContainsFunc(run.Waiting, func(open runner.Wait) bool { return open.ID == w.ID })
+		_, _ = h.service.Until(asking, p.user, w.Root, func(run *service.Result) bool {
+			return !slices.ContainsFunc(run.Waiting, func(open service.Wait) bool { return open.ID == w.ID })
 		})
 		withdraw()
 	})
@@ -70,7 +70,7 @@ func (h *Host) ask(ctx context.Context, p *peer, w runner.Wait, request mcp.Inpu
 	response, failure := p.send(asking, request)
 	switch {
 	case failure == nil:
-		if err := h.answer(ctx, p, w, response); !errors.As(err, new(refusal)) {
+		if err := h.answer(ctx, p, w, response); !refused(err) {
 			return err
 		}
 	case asking.Err() != nil:
@@ -78,7 +78,7 @@ func (h *Host) ask(ctx context.Context, p *peer, w runner.Wait, request mcp.Inpu
 	case !p.present(ctx):
 		return errCallerGone // the wait stays open for whoever follows the run next
 	case w.Kind == journal.Completion:
-		return unlessLate(h.runner.Supply(ctx, w, nil, failure))
+		return unlessLate(h.service.Supply(ctx, p.user, w, nil, failure))
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func (p *peer) send(ctx context.Context, request mcp.InputRequest) (mcp.InputRes
 
 // present tells a caller that refused a request from one that never got it.
 func (p *peer) present(ctx context.Context) bool {
-	ctx, stop := context.WithTimeout(ctx, pingPatience)
+	ctx, stop := context.WithTimeout(ctx, pingTimeout)
 	defer stop()
 	return p.session.Ping(ctx, nil) == nil
 }

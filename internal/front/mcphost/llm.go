@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -24,19 +24,19 @@ func (c *completion) MarshalJSON() ([]byte, error) { return json.Marshal(c.field
 
 // addLLM has the host answer a sampling request that its client sends, from the first of the
 // models that can.
-func (h *Host) addLLM(models []model.Model) error {
-	return mcp.AddReceivingCustomMethod(h.server, "sampling/createMessage", func(ctx context.Context, _ *mcp.ServerSession, params *mcp.CreateMessageWithToolsParams) (*completion, error) {
+func (h *host) addLLM(models []model.Model) error {
+	return mcp.AddReceivingCustomMethod(h.server.sdk, "sampling/createMessage", func(ctx context.Context, _ *mcp.ServerSession, params *mcp.CreateMessageWithToolsParams) (*completion, error) {
 		req, err := mcpwire.Request(cmp.Or(params, new(mcp.CreateMessageWithToolsParams)))
 		if err != nil {
-			return nil, refusal{err}
+			return nil, refuse("%v", err)
 		}
 		result, err := complete(ctx, models, req)
 		if err != nil {
 			return nil, err
 		}
-		data, _ := h.runner.Redactor.JSON(encode(result))
+		data := h.service.RedactJSON(encode(result))
 		c := &completion{fields: object{}}
-		if peerOf(ctx).modern {
+		if peerOf(ctx).stateless {
 			c.fields["resultType"] = encode("complete")
 		}
 		return c, json.Unmarshal(data, &c.fields)

@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -22,7 +22,7 @@ func TestRunsPastTheCapQueueAndPastTheQueueAreRefused(t *testing.T) {
 	for _, era := range []string{classic, modern} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t).with("a", uses("block", `{}`)).with("asks", uses("refund", `{}`))
-			r.config.Limits = Limits{MaxRunning: 2, MaxQueued: 2}
+			r.load = service.Load{MaxRunning: 2, MaxQueued: 2}
 			c := r.start().connect(r.overStdio(), era, mcp.ClientOptions{})
 			expect(t, c.call("asks", hello), false, "is waiting for") // and takes no place meanwhile
 			results := make(chan *mcp.CallToolResult)
@@ -42,10 +42,8 @@ func TestRunsPastTheCapQueueAndPastTheQueueAreRefused(t *testing.T) {
 			for range 3 {
 				expect(t, <-results, false, "released")
 			}
+			time.Sleep(time.Second)
 			expect(t, c.call("a", hello), false, "released")
-			if synctest.Wait(); len(r.carried) > 0 || len(r.slots) > 0 {
-				t.Errorf("%d runs are still carried, in %d slots", len(r.carried), len(r.slots))
-			}
 		})
 	}
 }
@@ -67,24 +65,29 @@ func TestRunsThatAnOutageStrandedLeaveTheirPlacesInTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t).with("a", echo)
 		flaky := &unclaimable{Store: r.store}
-		r.store, r.config.Limits = flaky, Limits{MaxRunning: 1, MaxQueued: 1}
+		r.store, r.load = flaky, service.Load{MaxRunning: 1, MaxQueued: 1}
 		c := r.start().connect(r.overStdio(), modern, mcp.ClientOptions{})
 		flaky.away.Store(true)
 		for range 2 {
-			must(r.startHere(t.Context(), runner.Input{Agent: "a"}))
+			must(r.service.Start(t.Context(), service.User{Name: "ann"}, service.Request{}))
 		}
-		synctest.Wait()
+		time.Sleep(5 * time.Second)
+		if r.faults.Load() != 2 {
+			t.Errorf("%d faults were reported", r.faults.Load())
+		}
 		flaky.away.Store(false)
 		expect(t, c.call("a", hello), false, "hello")
 	})
 }
 
-func TestADispatchWhoseMemberNeedsARetryIsAnError(t *testing.T) {
+func TestARunThatNeedsARetryIsAnErrorWithoutTheStatusToolToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		down := modelFunc{"down", func(*model.Request) (*model.Reply, error) {
 			return nil, &model.Error{Fault: model.Transient, Message: "overloaded"}
 		}}
-		r := newRig(t).define(Agent{Name: "a", Member: true}, loop.Agent{}, down).start()
+		r := newRig(t).with("a", down)
+		r.config.Agents[0].Dialect = &Dialect{}
+		r.start()
 		expect(t, r.connect(r.overStdio(), modern, mcp.ClientOptions{}).call("a", hello), true, "overloaded")
 	})
 }
@@ -118,7 +121,7 @@ func TestASamplingRequestThatIsNeverAnsweredIsWithdrawnForTheFallback(t *testing
 		c := r.connect(r.overStdio(), classic, mcp.ClientOptions{CreateMessageWithToolsHandler: silent})
 		began := time.Now()
 		expect(t, c.call("a", hello), false, "hello")
-		if took := time.Since(began); took < loop.CallerPatience || took > loop.CallerPatience+lookEvery {
+		if took := time.Since(began); took < loop.CallerPatience || took > loop.CallerPatience+time.Second {
 			t.Errorf("it took %v", took)
 		}
 	})

@@ -10,38 +10,37 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/troupe/troupe/internal/front/mcpserve"
 	"github.com/troupe/troupe/internal/mcpwire"
-)
-
-// The owners of runs whose callers have no name. They stay the same from one process to the
-// next, because a task must.
-const (
-	local     = "mcp:local" // on stdio or in this process, so whoever can write the store
-	anonymous = "mcp:anonymous"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // peer is the sender of one request.
 type peer struct {
-	name    string
-	modern  bool
-	can     *mcp.ClientCapabilities
-	session *mcp.ServerSession
-	meta    map[string]any
-	header  http.Header // nil unless it came over HTTP
+	user      service.User
+	stateless bool // it speaks 2026-07-28 or later
+	can       *mcp.ClientCapabilities
+	session   *mcp.ServerSession
+	meta      map[string]any
+	header    http.Header // nil unless it came over HTTP
 }
 
 func (p *peer) takesTasks() bool { return p.can.Extensions[mcpwire.TasksExtension] != nil }
+
+// wantsTask reports whether a call is to be answered with a task. In 2025-11-25 the caller
+// chooses. In 2026-07-28 the server does, for a caller that takes tasks.
+func (p *peer) wantsTask() bool {
+	if p.stateless {
+		return p.takesTasks()
+	}
+	return p.meta[taskMark] != nil
+}
 
 type peerKey struct{}
 
 func peerOf(ctx context.Context) *peer { return ctx.Value(peerKey{}).(*peer) }
 
 func newPeer(ctx context.Context, req mcp.Request) *peer {
-	p := &peer{name: local, session: req.GetSession().(*mcp.ServerSession)}
-	if caller, overHTTP := mcpserve.CallerOf(ctx); overHTTP {
-		p.name = cmp.Or(caller.Name, anonymous)
-	}
+	p := &peer{user: clientOf(ctx), session: req.GetSession().(*mcp.ServerSession)}
 	if extra := req.GetExtra(); extra != nil {
 		p.header = extra.Header
 	}
@@ -49,7 +48,7 @@ func newPeer(ctx context.Context, req mcp.Request) *peer {
 		p.meta = req.GetParams().GetMeta()
 	}
 	version, _ := p.meta[mcp.MetaKeyProtocolVersion].(string)
-	p.modern = version >= mcpwire.Modern
+	p.stateless = version >= mcpwire.Modern
 	declared := req.(interface {
 		ClientCapabilities() *mcp.ClientCapabilities
 	})
@@ -58,7 +57,7 @@ func newPeer(ctx context.Context, req mcp.Request) *peer {
 }
 
 // receiving is the middleware that every request passes through.
-func (h *Host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
+func (h *host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		if r, ok := req.(*mcp.ServerRequest[*taskParams]); ok && r.Params == nil {
 			r.Params = new(taskParams)
@@ -68,7 +67,7 @@ func (h *Host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 		if err != nil {
 			return nil, h.onWire(err)
 		}
-		if !p.modern {
+		if !p.stateless {
 			result = h.advertiseTasks(result)
 		}
 		return result, nil
@@ -76,30 +75,27 @@ func (h *Host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 // dispatch takes the calls that become tasks, since a tool's handler cannot return a handle.
-func (h *Host) dispatch(ctx context.Context, p *peer, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	if call, ok := req.(*mcp.CallToolRequest); ok && call.Params.RequestState == "" && h.byTool[call.Params.Name] != nil {
-		o := h.byTool[call.Params.Name]
-		if asTask, err := o.wantsTask(p); err != nil {
-			return nil, err
-		} else if asTask {
-			return h.createTask(ctx, p, o, call)
+func (h *host) dispatch(ctx context.Context, p *peer, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+	if call, ok := req.(*mcp.CallToolRequest); ok && call.Params.RequestState == "" && p.wantsTask() {
+		if agent := h.byTool[call.Params.Name]; agent != nil {
+			return h.createTask(ctx, p, agent, call)
 		}
 	}
 	return next(ctx, method, req)
 }
 
 // onWire gives an error its code, and keeps secrets out of it.
-func (h *Host) onWire(err error) error {
+func (h *host) onWire(err error) error {
 	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok && coded.Code == jsonrpc.CodeMethodNotFound {
 		return verbatim{coded}
 	} else if ok {
 		return err
 	}
 	code := int64(jsonrpc.CodeInternalError)
-	if errors.As(err, new(refusal)) {
+	if refused(err) {
 		code = jsonrpc.CodeInvalidParams
 	}
-	return wireError(code, "%s", h.runner.Redactor.String(err.Error()))
+	return wireError(code, "%s", h.service.Redact(err.Error()))
 }
 
 // verbatim keeps its message. The SDK replaces that of any error that unwraps to "method not found".

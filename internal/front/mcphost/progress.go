@@ -7,7 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // progressBacklog is how many reports wait for a slow caller. Later ones are dropped, so
@@ -15,32 +15,43 @@ import (
 const progressBacklog = 64
 
 // reportProgress tells a caller that asked for it how a run is going, until stop is called.
-func (h *Host) reportProgress(ctx context.Context, p *peer, id string) (stop func()) {
+func (h *host) reportProgress(ctx context.Context, p *peer, id string) (stop func()) {
 	token := p.meta["progressToken"]
 	if token == nil {
 		return func() {}
 	}
 	const end = "" // no report is empty
 	reports := make(chan string, progressBacklog)
-	unobserve := h.runner.Observe(id, runner.Observer{
+	tell := func(report string) {
+		select {
+		case reports <- report:
+		default:
+		}
+	}
+	unobserve, err := h.service.Observe(ctx, p.user, id, service.Observer{
 		Event: func(e journal.Event) {
 			if report := reportOf(e); report != "" {
-				offerTo(reports, report)
+				tell(report)
 			}
 		},
-		Delta: func(d runner.Delta) {
+		Delta: func(d service.Delta) {
 			if d.Call != "" {
-				offerTo(reports, d.Text)
+				tell(d.Text)
 			}
 		},
 	})
+	if err != nil {
+		return func() {} // the call itself meets the same error
+	}
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		count := 0.0
 		for report := <-reports; report != end; report = <-reports {
 			count++
 			// A caller that cannot be reached shows in the call itself.
-			_ = p.session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: report})
+			_ = p.session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
+				ProgressToken: token, Progress: count, Message: report,
+			})
 		}
 	})
 	return func() {

@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -19,8 +19,8 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/front/mcpserve"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -72,7 +72,10 @@ func uses(name, arguments string) model.Model {
 
 // rig is a host over a memory store. Its agents share the tools that List names.
 type rig struct {
-	*Host
+	*host
+	runner  *runner.Runner
+	load    service.Load
+	faults  atomic.Int32
 	t       testing.TB
 	config  Config
 	store   store.Store
@@ -122,7 +125,7 @@ func (r *rig) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	return tool.Text(fmt.Sprintf("did %s %d", call.Name, r.writes.Add(1))), nil
 }
 
-func (r *rig) define(a Agent, definition loop.Agent, models ...model.Model) *rig {
+func (r *rig) define(a service.Agent, definition loop.Agent, models ...model.Model) *rig {
 	definition.Name, definition.ToolGlobs = a.Name, []string{"*"}
 	definition.Limits = definition.Limits.Or(journal.Limits{Turns: 30})
 	if a.Input != nil {
@@ -132,26 +135,35 @@ func (r *rig) define(a Agent, definition loop.Agent, models ...model.Model) *rig
 		definition.Output = must(contract.Compile(a.Output))
 	}
 	r.agents[a.Name] = must(runner.NewAgent(definition, r, models...))
-	r.config.Agents = append(r.config.Agents, a)
+	r.config.Agents = append(r.config.Agents, Agent{Agent: a})
 	return r
 }
 
 func (r *rig) with(name string, models ...model.Model) *rig {
-	return r.define(Agent{Name: name}, loop.Agent{}, models...)
+	return r.define(service.Agent{Name: name}, loop.Agent{}, models...)
 }
 
 // start makes a new runner and host on the same store, as a new process would.
 func (r *rig) start() *rig {
-	if r.Host != nil {
-		r.Close()
+	if r.host != nil {
+		r.service.Close()
 	}
-	r.config.Runner = runner.New(runner.Config{Store: r.store, Pack: "test", Agents: func(name string) (*runner.Agent, error) {
+	r.runner = runner.New(runner.Config{Store: r.store, Pack: "test", Agents: func(name string) (*runner.Agent, error) {
 		return r.agents[name], nil
 	}})
-	h := must(New(r.config))
-	r.t.Cleanup(func() { h.Close() })
-	r.Host, r.url = h, ""
+	config := service.Config{Runner: r.runner, Store: r.store, Load: r.load, Takes: service.TakesCalledFor}
+	config.Fault = func(string, error) { r.faults.Add(1) }
+	for _, agent := range r.config.Agents {
+		config.Agents = append(config.Agents, agent.Agent)
+	}
+	r.config.Service = service.New(config)
+	r.t.Cleanup(r.config.Service.Close)
+	r.host, r.url = must(newHost(r.config)), ""
 	return r
+}
+
+func (r *rig) lastRun() *service.Result {
+	return must(r.runner.List(r.t.Context(), store.Filter{Limit: 1}, ""))[0]
 }
 
 // serve returns the host's URL. A caller's bearer token is its name.
@@ -161,12 +173,12 @@ func (r *rig) serve() string {
 
 func (r *rig) serveNaming(name func(*http.Request) string) string {
 	if r.url == "" {
-		handler := r.Handler(func(req *http.Request) (mcpserve.Caller, error) {
-			return mcpserve.Caller{Name: name(req)}, nil
-		})
+		handler := r.server.Handler(func(req *http.Request) (service.User, error) {
+			return service.User{Name: name(req)}, nil
+		}, 0)
 		server := httptest.NewServer(handler)
 		r.t.Cleanup(func() {
-			handler.(io.Closer).Close()
+			handler.Close()
 			server.CloseClientConnections()
 			server.Close()
 		})
@@ -192,7 +204,7 @@ func (r *rig) overHTTP(user string) mcp.Transport {
 func (r *rig) overStdio() *mcp.IOTransport {
 	in, toHost := io.Pipe()
 	fromHost, out := io.Pipe()
-	h := r.Host
+	h := r.server
 	go func() { out.CloseWithError(h.Stdio(r.t.Context(), in, out)) }()
 	return &mcp.IOTransport{Reader: fromHost, Writer: toHost}
 }
@@ -276,11 +288,7 @@ func (r *rig) expectWrites(want int32) {
 
 // await returns once a run has the given status, without working on it.
 func (r *rig) await(id string, status journal.Status) {
-	changed := make(chan struct{}, 1)
-	defer r.store.Watch(id, func() { offerTo(changed, struct{}{}) })()
-	for must(r.runner.Result(r.t.Context(), id)).Status != status {
-		<-changed
-	}
+	must(r.runner.Until(r.t.Context(), id, func(run *service.Result) bool { return run.Status == status }))
 }
 
 func must[T any](v T, err error) T {

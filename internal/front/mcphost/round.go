@@ -3,26 +3,21 @@ package mcphost
 import (
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
-const (
-	stateLifetime = 24 * time.Hour
-	keyRecord     = "request-state-key"
-)
+const stateLifetime = 24 * time.Hour
 
-// roundState is what a caller of the newer era carries from one round of a call to the next.
+// roundState is what a caller of 2026-07-28 holds from one round of a call to the next.
 // It only points at the run, whose journal says what has been answered.
 type roundState struct {
 	Run     string            `json:"run"`
@@ -31,7 +26,7 @@ type roundState struct {
 }
 
 // round takes a caller's responses, and returns the run's next requests or its result.
-func (h *Host) round(ctx context.Context, p *peer, o *offer, last roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+func (h *host) round(ctx context.Context, p *peer, agent *hostedAgent, last roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
 	responses := mcp.InputResponseMap{}
 	for key, wait := range last.Asked {
 		responses[wait] = params.InputResponses[key]
@@ -42,13 +37,13 @@ func (h *Host) round(ctx context.Context, p *peer, o *offer, last roundState, pa
 	next := roundState{Run: last.Run, Asked: map[string]string{}}
 	result := &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{}}
 	for len(next.Asked) == 0 {
-		run, err := h.until(ctx, last.Run, settled)
+		run, err := h.service.Until(ctx, p.user, last.Run, (*service.Result).AtRest)
 		if err != nil {
 			return nil, err
 		}
 		waits := p.owes(run)
 		if len(waits) == 0 {
-			return o.result(run, false), nil
+			return agent.result(run, false), nil
 		}
 		requests, err := h.requests(ctx, p, waits)
 		if err != nil {
@@ -60,7 +55,8 @@ func (h *Host) round(ctx context.Context, p *peer, o *offer, last roundState, pa
 				key = w.ID
 			}
 			if request := requests[w.ID]; request != nil {
-				result.InputRequests[key], next.Asked[key] = request, w.ID
+				result.InputRequests[key] = request
+				next.Asked[key] = w.ID
 			}
 		}
 	}
@@ -72,7 +68,7 @@ func (h *Host) round(ctx context.Context, p *peer, o *offer, last roundState, pa
 }
 
 // readState checks the state that a call brings back. A first round has none.
-func (h *Host) readState(ctx context.Context, p *peer, params *mcp.CallToolParamsRaw) (state roundState, err error) {
+func (h *host) readState(ctx context.Context, p *peer, params *mcp.CallToolParamsRaw) (state roundState, err error) {
 	if params.RequestState == "" {
 		return state, nil
 	}
@@ -83,37 +79,32 @@ func (h *Host) readState(ctx context.Context, p *peer, params *mcp.CallToolParam
 	}
 	data, err := base64.RawURLEncoding.DecodeString(payload)
 	if err != nil || !hmac.Equal([]byte(signature), []byte(want)) || json.Unmarshal(data, &state) != nil {
-		return state, refusal{errors.New("the requestState was not given to this caller for this tool: send it back unchanged")}
+		return state, refuse("the requestState was not given to this caller for this tool: send it back unchanged")
 	}
 	if time.Now().Unix() > state.Expires {
-		return state, refusal{fmt.Errorf("the requestState has expired: follow run %s with %s", state.Run, statusTool)}
+		return state, refuse("the requestState has expired: follow run %s with %s", state.Run, statusTool)
 	}
 	return state, nil
 }
 
 // sign binds a payload to the caller and the tool.
-func (h *Host) sign(ctx context.Context, p *peer, tool, payload string) (string, error) {
+func (h *host) sign(ctx context.Context, p *peer, tool, payload string) (string, error) {
 	key, err := h.signingKey(ctx)
 	if err != nil {
 		return "", fmt.Errorf("reading the key that signs a call's state: %w", err)
 	}
 	mac := hmac.New(sha256.New, key)
-	fmt.Fprintf(mac, "%q", []string{p.name, tool, payload})
+	fmt.Fprintf(mac, "%q", []string{p.user.Name, tool, payload})
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)), nil
 }
 
-// signingKey is kept in the store, so that any process on it can take the next round.
-func (h *Host) signingKey(ctx context.Context) ([]byte, error) {
+func (h *host) signingKey(ctx context.Context) ([]byte, error) {
 	if key := h.key.Load(); key != nil {
 		return *key, nil
 	}
-	records, scope := h.runner.Store, "host/"+h.runner.Pack
-	record, err := records.PutRecord(ctx, store.Record{Scope: scope, Key: keyRecord, Value: []byte(rand.Text())})
-	if errors.Is(err, store.ErrExists) {
-		record, err = records.Record(ctx, scope, keyRecord)
-	}
+	key, err := h.service.SigningKey(ctx)
 	if err == nil {
-		h.key.Store(&record.Value)
+		h.key.Store(&key)
 	}
-	return record.Value, err
+	return key, err
 }

@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcphost
 
 import (
@@ -14,9 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // The form has a field to set, so that a client that accepts empty forms unseen approves nothing.
@@ -24,20 +23,20 @@ const approvalForm = `{"type":"object","required":["approve"],"properties":{` +
 	`"approve":{"type":"boolean","title":"Approve this call"},` +
 	`"note":{"type":"string","title":"Note to the agent"}}}`
 
-func isApproval(w runner.Wait) bool { return w.Kind == journal.Approval && len(w.Options) == 0 }
+func isApproval(w service.Wait) bool { return w.Kind == journal.Approval && len(w.Options) == 0 }
 
 // owes returns those of a run's waits that this caller can answer, and may.
-func (p *peer) owes(run *runner.Result) []runner.Wait {
-	return slices.DeleteFunc(slices.Clone(run.Waiting), func(w runner.Wait) bool { return !p.answers(w) })
+func (p *peer) owes(run *service.Result) []service.Wait {
+	return slices.DeleteFunc(slices.Clone(run.Waiting), func(w service.Wait) bool { return !p.answers(w) })
 }
 
 func (p *peer) samples() bool { return p.can.Sampling != nil }
 
-func (p *peer) answers(w runner.Wait) bool {
+func (p *peer) answers(w service.Wait) bool {
 	switch forms := p.can.Elicitation; {
 	case w.Kind == journal.Completion:
 		return p.samples()
-	case forms == nil || w.Role != "" || p.name == anonymous:
+	case forms == nil || p.user.CheckDecides(w) != nil:
 		return false
 	case w.URL != "":
 		return forms.URL != nil
@@ -47,16 +46,16 @@ func (p *peer) answers(w runner.Wait) bool {
 }
 
 // requests turns waits into input requests, by wait ID. It leaves out any answered meanwhile.
-func (h *Host) requests(ctx context.Context, p *peer, waits []runner.Wait) (mcp.InputRequestMap, error) {
+func (h *host) requests(ctx context.Context, p *peer, waits []service.Wait) (mcp.InputRequestMap, error) {
 	requests := mcp.InputRequestMap{}
 	for _, w := range waits {
 		if w.Kind != journal.Completion {
 			requests[w.ID] = question(p, w)
 			continue
 		}
-		req, err := h.runner.OwedRequest(ctx, w)
+		req, err := h.service.OwedRequest(ctx, p.user, w)
 		switch {
-		case errors.Is(err, store.ErrAnswered):
+		case service.CodeOf(err) == service.AlreadyDecided:
 		case err != nil:
 			return nil, err
 		case p.can.Sampling.Tools == nil:
@@ -68,7 +67,7 @@ func (h *Host) requests(ctx context.Context, p *peer, waits []runner.Wait) (mcp.
 	return requests, nil
 }
 
-func question(p *peer, w runner.Wait) *mcp.ElicitParams {
+func question(p *peer, w service.Wait) *mcp.ElicitParams {
 	q := &mcp.ElicitParams{Mode: "form", Message: fmt.Sprintf("%s, called by agent %s, asks:\n%s", w.Tool, w.Agent, w.Message)}
 	switch {
 	case isApproval(w):
@@ -78,7 +77,8 @@ func question(p *peer, w runner.Wait) *mcp.ElicitParams {
 		choice, _ := asObject(encode(map[string]any{"type": "string", "enum": w.Options}), "choice")
 		q.RequestedSchema = encode(choice)
 	case w.URL != "":
-		if q.Mode, q.URL = "url", w.URL; !p.modern {
+		q.Mode, q.URL = "url", w.URL
+		if !p.stateless {
 			q.ElicitationID = w.ID
 		}
 	case w.Schema != nil:
@@ -106,8 +106,8 @@ func visible(value json.RawMessage) string {
 
 // step gives a run the responses to what it waits for, by wait ID. Any other is ignored,
 // and so one that is sent twice does nothing.
-func (h *Host) step(ctx context.Context, p *peer, id string, responses mcp.InputResponseMap) error {
-	run, err := h.runner.Result(ctx, id)
+func (h *host) step(ctx context.Context, p *peer, id string, responses mcp.InputResponseMap) error {
+	run, err := h.service.Result(ctx, p.user, id)
 	if err != nil {
 		return err
 	}
@@ -117,11 +117,10 @@ func (h *Host) step(ctx context.Context, p *peer, id string, responses mcp.Input
 			faults = append(faults, h.answer(ctx, p, w, response))
 		}
 	}
-	_, err = h.look(ctx, id)
-	return errors.Join(append(faults, err)...)
+	return errors.Join(faults...)
 }
 
-func (h *Host) answer(ctx context.Context, p *peer, w runner.Wait, response mcp.InputResponse) error {
+func (h *host) answer(ctx context.Context, p *peer, w service.Wait, response mcp.InputResponse) error {
 	reply, sampled := response.(*mcp.CreateMessageWithToolsResult)
 	form, elicited := response.(*mcp.ElicitResult)
 	var err error
@@ -131,25 +130,22 @@ func (h *Host) answer(ctx context.Context, p *peer, w runner.Wait, response mcp.
 	case elicited && w.Kind != journal.Completion:
 		err = h.decide(ctx, p, w, form)
 	default:
-		return refusal{fmt.Errorf("the response to %s is not of the kind that was asked for", w.ID)}
-	}
-	if errors.Is(err, runner.ErrInvalid) {
-		return refusal{err}
+		return refuse("the response to %s is not of the kind that was asked for", w.ID)
 	}
 	return unlessLate(err)
 }
 
 func unlessLate(err error) error {
-	if errors.Is(err, store.ErrAnswered) {
+	if service.CodeOf(err) == service.AlreadyDecided {
 		return nil
 	}
 	return err
 }
 
-func (h *Host) supply(ctx context.Context, p *peer, w runner.Wait, result *mcp.CreateMessageWithToolsResult) error {
+func (h *host) supply(ctx context.Context, p *peer, w service.Wait, result *mcp.CreateMessageWithToolsResult) error {
 	reply := mcpwire.Reply(result)
 	if p.can.Sampling.Tools == nil {
-		req, err := h.runner.OwedRequest(ctx, w)
+		req, err := h.service.OwedRequest(ctx, p.user, w)
 		if err != nil {
 			return err
 		}
@@ -157,17 +153,17 @@ func (h *Host) supply(ctx context.Context, p *peer, w runner.Wait, result *mcp.C
 			reply.Parts = callsFromText(reply.Parts)
 		}
 	}
-	return h.runner.Supply(ctx, w, reply, nil)
+	return h.service.Supply(ctx, p.user, w, reply, nil)
 }
 
-func (h *Host) decide(ctx context.Context, p *peer, w runner.Wait, form *mcp.ElicitResult) error {
-	var d runner.Decision
+func (h *host) decide(ctx context.Context, p *peer, w service.Wait, form *mcp.ElicitResult) error {
+	var d service.Decision
 	switch {
 	case form.Action == "decline":
 	case form.Action == "cancel":
 		d.Note = "the user dismissed the question"
 	case form.Action != "accept":
-		return refusal{fmt.Errorf("the action is %.40q: use accept, decline or cancel", form.Action)}
+		return refuse("the action is %.40q: use accept, decline or cancel", form.Action)
 	case isApproval(w):
 		d.Approve = form.Content["approve"] == true
 		d.Note, _ = form.Content["note"].(string)
@@ -177,6 +173,6 @@ func (h *Host) decide(ctx context.Context, p *peer, w runner.Wait, form *mcp.Eli
 	default:
 		d.Approve, d.Content = true, encode(form.Content)
 	}
-	_, err := h.runner.Decide(ctx, w.ID, runner.User{Name: p.name}, d)
+	_, err := h.service.Decide(ctx, p.user, w.ID, d)
 	return err
 }

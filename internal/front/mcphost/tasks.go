@@ -10,9 +10,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/service"
 )
 
 const (
@@ -29,7 +28,7 @@ type taskParams struct {
 	InputResponses object `json:"inputResponses"`
 }
 
-// task is what both eras say of a run. It has no time to live, as it lasts until it is pruned.
+// task is what both protocol versions say of a run. It has no time to live, as it lasts until it is pruned.
 type task struct {
 	mcp.ResultBase
 	ID      string    `json:"taskId"`
@@ -39,24 +38,24 @@ type task struct {
 	Updated time.Time `json:"lastUpdatedAt"`
 }
 
-type classicTask struct {
+type task2025 struct {
 	task
 	TTL  *int `json:"ttl"`
 	Poll int  `json:"pollInterval"`
 }
 
-type classicHandle struct {
+type handle2025 struct {
 	mcp.ResultBase
-	Task *classicTask `json:"task"`
+	Task *task2025 `json:"task"`
 }
 
-type classicList struct {
+type taskList2025 struct {
 	mcp.ResultBase
-	Tasks      []*classicTask `json:"tasks"`
-	NextCursor string         `json:"nextCursor,omitempty"`
+	Tasks      []*task2025 `json:"tasks"`
+	NextCursor string      `json:"nextCursor,omitempty"`
 }
 
-type modernTask struct {
+type task2026 struct {
 	task
 	ResultType    string              `json:"resultType"`
 	TTL           *int                `json:"ttlMs"`
@@ -72,14 +71,15 @@ type acknowledgement struct {
 }
 
 // taskOf returns a run as a task, and how many milliseconds to leave before the next poll.
-func taskOf(p *peer, run *runner.Result) (t task, poll int) {
-	t, poll = task{ID: run.ID, Status: "working", Message: describe(run), Created: run.Created, Updated: run.Updated}, pollMillis
+func taskOf(p *peer, run *service.Result) (t task, poll int) {
+	t = task{ID: run.ID, Status: "working", Message: describe(run), Created: run.Created, Updated: run.Updated}
+	poll = pollMillis
 	switch {
 	case run.Status == journal.Completed:
 		t.Status, t.Message = "completed", ""
 	case run.Status == journal.Cancelled:
 		t.Status = "cancelled"
-	case over(run) && p.modern && !broken(run):
+	case over(run) && p.stateless && !broken(run):
 		t.Status = "completed" // with a result that is an error
 	case over(run):
 		t.Status = "failed"
@@ -92,31 +92,13 @@ func taskOf(p *peer, run *runner.Result) (t task, poll int) {
 }
 
 // broken reports whether the fault that ended a run is the server's, and not the agent's.
-func broken(run *runner.Result) bool {
+func broken(run *service.Result) bool {
 	return run.Error != nil && (run.Error.Code == "damaged" || run.Error.Code == "crash_loop")
 }
 
-func classicTaskOf(p *peer, run *runner.Result) *classicTask {
+func task2025Of(p *peer, run *service.Result) *task2025 {
 	t, poll := taskOf(p, run)
-	return &classicTask{task: t, Poll: poll}
-}
-
-// wantsTask reports whether a call is to be answered with a task. In the older era the caller
-// chooses, and in the newer the server does, for a caller that takes tasks.
-func (o *offer) wantsTask(p *peer) (bool, error) {
-	offered := p.takesTasks()
-	if !p.modern {
-		offered = p.meta[taskMark] != nil
-	}
-	switch {
-	case offered && o.TaskSupport == TaskForbidden && !p.modern:
-		return false, wireError(jsonrpc.CodeMethodNotFound, "tool %s does not run as a task: leave out the task parameter", o.Tool)
-	case offered || o.TaskSupport != TaskRequired || o.PMCP:
-		return offered && o.TaskSupport != TaskForbidden, nil
-	case p.modern:
-		return false, needsTasks()
-	}
-	return false, wireError(jsonrpc.CodeMethodNotFound, "tool %s runs only as a task: add the task parameter", o.Tool)
+	return &task2025{task: t, Poll: poll}
 }
 
 func needsTasks() error {
@@ -126,151 +108,145 @@ func needsTasks() error {
 }
 
 // createTask stores a run, and returns its handle without waiting for it.
-func (h *Host) createTask(ctx context.Context, p *peer, o *offer, req *mcp.CallToolRequest) (mcp.Result, error) {
-	id := runner.NewID()
-	if err := h.start(ctx, p, o, req, id); errors.As(err, new(refusal)) && p.modern {
+func (h *host) createTask(ctx context.Context, p *peer, agent *hostedAgent, req *mcp.CallToolRequest) (mcp.Result, error) {
+	id := service.NewID()
+	if err := h.start(ctx, p, agent, req, id); refused(err) && p.stateless {
 		return toolError(err), nil
 	} else if err != nil {
 		return nil, err
 	}
-	run, err := h.look(ctx, id)
+	run, err := h.service.Result(ctx, p.user, id)
 	if err != nil {
 		return nil, err
 	}
 	t, _ := taskOf(p, run)
 	t.Status = "working" // however far a worker has got, the rest is for tasks/get to tell
-	if p.modern {
-		return &modernTask{task: t, ResultType: "task", Poll: pollMillis}, nil
+	if p.stateless {
+		return &task2026{task: t, ResultType: "task", Poll: pollMillis}, nil
 	}
-	return &classicHandle{Task: &classicTask{task: t, Poll: pollMillis}}, nil
+	return &handle2025{Task: &task2025{task: t, Poll: pollMillis}}, nil
 }
 
-// taskMethod serves one method in one era, for a task that is known to be the caller's.
-type taskMethod func(ctx context.Context, p *peer, o *offer, params *taskParams) (mcp.Result, error)
+// taskRequest is a request about one of the caller's tasks.
+type taskRequest struct {
+	*taskParams
+	peer  *peer
+	agent *hostedAgent
+	run   *service.Result // as it stood when the request came
+}
 
-func (h *Host) addTaskMethods() error {
+// taskMethod serves one method in one protocol version.
+type taskMethod func(context.Context, taskRequest) (mcp.Result, error)
+
+func (h *host) addTaskMethods() error {
 	return errors.Join(
-		h.addTaskMethod("tasks/get", h.getClassic, h.getModern),
-		h.addTaskMethod("tasks/cancel", h.cancelClassic, h.cancelModern),
+		h.addTaskMethod("tasks/get", h.get2025, h.get2026),
+		h.addTaskMethod("tasks/cancel", h.cancel2025, h.cancel2026),
 		h.addTaskMethod("tasks/result", h.awaitResult, nil),
 		h.addTaskMethod("tasks/update", nil, h.update),
-		mcp.AddReceivingCustomMethod(h.server, "tasks/list", h.list),
+		mcp.AddReceivingCustomMethod(h.server.sdk, "tasks/list", h.list),
 	)
 }
 
-func (h *Host) addTaskMethod(name string, classic, modern taskMethod) error {
-	return mcp.AddReceivingCustomMethod(h.server, name, func(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (mcp.Result, error) {
-		p, serve := peerOf(ctx), classic
-		if p.modern {
-			serve = modern
+// addTaskMethod takes a method's form in each version. One that is nil has no such method.
+func (h *host) addTaskMethod(name string, in2025, in2026 taskMethod) error {
+	handler := func(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (mcp.Result, error) {
+		p, serve := peerOf(ctx), in2025
+		if p.stateless {
+			serve = in2026
 		}
 		switch {
 		case serve == nil:
 			return nil, wireError(jsonrpc.CodeMethodNotFound, "this protocol version has no %s", name)
-		case p.modern && !p.takesTasks():
+		case p.stateless && !p.takesTasks():
 			return nil, needsTasks()
-		case p.modern && p.header != nil && p.header.Get("Mcp-Name") != params.TaskID:
+		case p.stateless && p.header != nil && p.header.Get("Mcp-Name") != params.TaskID:
 			return nil, wireError(mcp.CodeHeaderMismatch, "the Mcp-Name header must hold the task's ID")
 		}
-		o, err := h.own(ctx, p, params.TaskID)
+		run, agent, err := h.task(ctx, p, params.TaskID)
 		if err != nil {
 			return nil, err
 		}
-		return serve(ctx, p, o, params)
-	})
+		return serve(ctx, taskRequest{params, p, agent, run})
+	}
+	return mcp.AddReceivingCustomMethod(h.server.sdk, name, handler)
 }
 
-func (h *Host) getClassic(ctx context.Context, p *peer, _ *offer, params *taskParams) (mcp.Result, error) {
-	run, err := h.look(ctx, params.TaskID)
-	if err != nil {
-		return nil, err
-	}
-	return classicTaskOf(p, run), nil
+func (h *host) get2025(_ context.Context, req taskRequest) (mcp.Result, error) {
+	return task2025Of(req.peer, req.run), nil
 }
 
-func (h *Host) getModern(ctx context.Context, p *peer, o *offer, params *taskParams) (mcp.Result, error) {
-	run, err := h.look(ctx, params.TaskID)
-	if err != nil {
-		return nil, err
-	}
-	t := &modernTask{ResultType: "complete"}
-	switch t.task, t.Poll = taskOf(p, run); t.Status {
+func (h *host) get2026(ctx context.Context, req taskRequest) (_ mcp.Result, err error) {
+	t := &task2026{ResultType: "complete"}
+	t.task, t.Poll = taskOf(req.peer, req.run)
+	switch t.Status {
 	case "completed":
-		t.Result = o.result(run, true)
+		t.Result = req.agent.result(req.run, true)
 		t.Result.Meta = nil // the task's ID stands beside it
 	case "failed":
 		t.Error = wireError(jsonrpc.CodeInternalError, "%s", t.Message)
 	case "input_required":
-		if t.InputRequests, err = h.requests(ctx, p, p.owes(run)); len(t.InputRequests) == 0 {
+		t.InputRequests, err = h.requests(ctx, req.peer, req.peer.owes(req.run))
+		if len(t.InputRequests) == 0 {
 			t.Status = "working"
 		}
 	}
 	return t, err
 }
 
-func (h *Host) awaitResult(ctx context.Context, p *peer, o *offer, params *taskParams) (mcp.Result, error) {
-	defer h.reportProgress(ctx, p, params.TaskID)()
-	run, err := h.converse(ctx, p, params.TaskID, true)
+func (h *host) awaitResult(ctx context.Context, req taskRequest) (mcp.Result, error) {
+	defer h.reportProgress(ctx, req.peer, req.TaskID)()
+	run, err := h.converse(ctx, req.peer, req.TaskID, true)
 	if err != nil {
 		return nil, err
 	}
-	return o.result(run, true), nil
+	return req.agent.result(run, true), nil
 }
 
-func (h *Host) update(ctx context.Context, p *peer, _ *offer, params *taskParams) (mcp.Result, error) {
+func (h *host) update(ctx context.Context, req taskRequest) (mcp.Result, error) {
 	responses := mcp.InputResponseMap{}
-	for key, response := range params.InputResponses {
+	for key, response := range req.InputResponses {
+		responses[key] = unreadable{}
 		var one mcp.InputResponseMap
-		if responses[key] = (unreadable{}); json.Unmarshal(encode(object{key: response}), &one) == nil {
+		if json.Unmarshal(encode(object{key: response}), &one) == nil {
 			responses[key] = one[key]
 		}
 	}
-	return &acknowledgement{ResultType: "complete"}, h.step(ctx, p, params.TaskID, responses)
+	return &acknowledgement{ResultType: "complete"}, h.step(ctx, req.peer, req.TaskID, responses)
 }
 
 // unreadable stands for a response of no known kind, which is a fault only if it was asked for.
 type unreadable struct{ mcp.InputResponse }
 
-func (h *Host) cancelModern(ctx context.Context, _ *peer, _ *offer, params *taskParams) (mcp.Result, error) {
-	return &acknowledgement{ResultType: "complete"}, h.cancel(ctx, params.TaskID)
+func (h *host) cancel2026(ctx context.Context, req taskRequest) (mcp.Result, error) {
+	_, err := h.service.Cancel(ctx, req.peer.user, req.TaskID)
+	return &acknowledgement{ResultType: "complete"}, err
 }
 
-func (h *Host) cancelClassic(ctx context.Context, p *peer, o *offer, params *taskParams) (mcp.Result, error) {
-	row, err := h.runner.Get(ctx, params.TaskID)
+func (h *host) cancel2025(ctx context.Context, req taskRequest) (mcp.Result, error) {
+	if req.run.Ended {
+		return nil, refuse("task %s has already ended", req.TaskID)
+	}
+	run, err := h.service.Cancel(ctx, req.peer.user, req.TaskID)
 	if err != nil {
 		return nil, err
 	}
-	if row.State == store.Ended {
-		return nil, wireError(jsonrpc.CodeInvalidParams, "task %s has already ended", row.ID)
-	}
-	if err := h.cancel(ctx, row.ID); err != nil {
-		return nil, err
-	}
-	return h.getClassic(ctx, p, o, params)
+	return task2025Of(req.peer, run), nil
 }
 
-// list returns the caller's tasks, the latest first. Anonymous callers get none: all that
-// keeps one from another's task is not knowing its ID.
-func (h *Host) list(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (*classicList, error) {
-	p, page := peerOf(ctx), &classicList{Tasks: []*classicTask{}}
-	switch {
-	case p.modern:
+// list returns the caller's tasks, the latest first.
+func (h *host) list(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (*taskList2025, error) {
+	p := peerOf(ctx)
+	if p.stateless {
 		return nil, wireError(jsonrpc.CodeMethodNotFound, "this protocol version has no tasks/list")
-	case p.name == anonymous:
-		return page, nil
-	case params.Cursor != "":
-		if row, err := h.runner.Get(ctx, params.Cursor); err != nil || row.Owner != p.name {
-			return nil, wireError(jsonrpc.CodeInvalidParams, "the cursor is not valid: list from the start")
-		}
 	}
-	runs, err := h.runner.List(ctx, store.Filter{Owner: &p.name, TopLevel: true, Before: params.Cursor, Limit: tasksPerPage}, "")
+	query := service.RunQuery{Page: service.Page{Size: tasksPerPage, Cursor: params.Cursor}}
+	runs, next, err := h.service.Runs(ctx, p.user, query)
+	page := &taskList2025{Tasks: []*task2025{}, NextCursor: next}
 	for _, run := range runs {
 		if h.byAgent[run.Agent] != nil {
-			page.Tasks = append(page.Tasks, classicTaskOf(p, run))
+			page.Tasks = append(page.Tasks, task2025Of(p, run))
 		}
-	}
-	if len(runs) == tasksPerPage {
-		page.NextCursor = runs[tasksPerPage-1].ID
 	}
 	return page, err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // wire is a client that writes its own JSON-RPC, since the Go SDK's has no tasks.
@@ -159,7 +160,7 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 		}
 		exchange(`"id":1,"method":"initialize","params":{"protocolVersion":%q,"capabilities":%s}`, classic, lends)
 		got := exchange(`"id":2,"method":"tools/call","params":{"name":"a","arguments":%s%s}`, hello, params)
-		id := must(r.runner.Find(t.Context(), "last")).ID
+		id := r.lastRun().ID
 		if params != "" {
 			got = exchange(`"id":3,"method":"tasks/result","params":{"taskId":%q}`, id)
 		}
@@ -174,11 +175,11 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 
 func TestNoCallerCanAnswerAnApprovalThatIsNotItsToGive(t *testing.T) {
 	for user, rule := range map[string]policy.Rule{"ann": {Tool: "count", By: "manager"}, "": {Tool: "count"}} {
-		r := newRig(t).define(Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{rule}}, uses("count", `{}`)).start()
+		r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{rule}}, uses("count", `{}`)).start()
 		w := r.wire(modern, user, lendsTasks)
 		id := w.startTask("a")
 		r.await(id, journal.Waiting)
-		wait := must(r.runner.FindWait(t.Context(), "last")).ID
+		wait := r.lastRun().Waiting[0].ID
 		w.send("tasks/update", `{"taskId":%q,"inputResponses":{%q:{"action":"accept","content":{"approve":true}}}}`, id, wait)
 		contains(t, w.task("tasks/get", id).text, `"status":"working"`, "to decide on count")
 		r.expectWrites(0)
@@ -219,17 +220,10 @@ func TestTasksAreListedInPages(t *testing.T) {
 	contains(t, w.send("tasks/list", `{"cursor":"x"}`).text, "-32602")
 }
 
-func TestTheOlderEraIsHeldToEachToolsTaskSupport(t *testing.T) {
-	r := newRig(t).with("fails", borrowed)
-	r.define(Agent{Name: "always", TaskSupport: TaskRequired}, loop.Agent{}, echo)
-	r.define(Agent{Name: "never", TaskSupport: TaskForbidden}, loop.Agent{}, echo)
-	r.define(Agent{Name: "pmcp", PMCP: true}, loop.Agent{}, echo)
-	w := r.start().wire(classic, "ann", `{}`)
-	contains(t, w.send("tools/list", "").text, `"taskSupport":"required"`, `"taskSupport":"forbidden"`, `"taskSupport":"optional"`)
-	contains(t, w.send("tools/call", `{"name":"always","arguments":%s}`, hello).text, "-32601", "only as a task")
-	contains(t, w.send("tools/call", `{"name":"never","arguments":%s,"task":{}}`, hello).text, "-32601", "not run as a task")
-	contains(t, w.send("tools/call", `{"name":"always","arguments":{},"task":{}}`).text, "-32602", "'message'")
-	contains(t, w.task("tasks/result", w.startTask("pmcp")).text, `{"type":"text","text":"hello"}`, `"runId":"run-`)
+func TestIn2025AToolTakesTasksAndAFailedRunIsAFailedTask(t *testing.T) {
+	w := newRig(t).with("fails", borrowed).start().wire(classic, "ann", `{}`)
+	contains(t, w.send("tools/list", "").text, `"taskSupport":"optional"`)
+	contains(t, w.send("tools/call", `{"name":"fails","arguments":{},"task":{}}`).text, "-32602", "'message'")
 
 	id := w.startTask("fails")
 	contains(t, w.task("tasks/result", id).text, `"isError":true`)
@@ -263,5 +257,5 @@ func TestARoundsStateIsBoundToItsRunCallerToolAndTime(t *testing.T) {
 	contains(t, r.wire(modern, "bo", lends).send("tools/call", call, "a", state).text, "-32602", "not given to this caller")
 	contains(t, ann.send("tools/call", call, "b", state).text, "not given to this caller")
 	contains(t, ann.send("tools/call", call, "a", stale+"."+signature).text, "not given to this caller")
-	contains(t, ann.send("tools/call", call, "a", stale+"."+must(r.sign(t.Context(), &peer{name: "ann"}, "a", stale))).text, "expired")
+	contains(t, ann.send("tools/call", call, "a", stale+"."+must(r.sign(t.Context(), &peer{user: service.User{Name: "ann"}}, "a", stale))).text, "expired")
 }

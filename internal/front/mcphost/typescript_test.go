@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
 
@@ -17,7 +18,7 @@ func TestTheTypeScriptSDKsDriveTwentyFiveTurns(t *testing.T) {
 				t.Run(script+"/"+mode+"/"+transport, func(t *testing.T) {
 					t.Parallel()
 					output := json.RawMessage(`{"type":"object","required":["turns"]}`)
-					r := newRig(t).define(Agent{Name: "agent", Output: output}, loop.Agent{}, borrowed).start()
+					r := newRig(t).define(service.Agent{Name: "agent", Output: output}, loop.Agent{}, borrowed).start()
 					node := exec.CommandContext(t.Context(), "node", append(testenv.TypeScript(t, "testdata/"+script), mode)...)
 					var stderr strings.Builder
 					node.Stderr = &stderr
@@ -25,7 +26,7 @@ func TestTheTypeScriptSDKsDriveTwentyFiveTurns(t *testing.T) {
 						node.Args = append(node.Args, r.serve())
 					} else {
 						in, out := must(node.StdoutPipe()), must(node.StdinPipe())
-						go func() { _ = r.Stdio(t.Context(), in, out) }() // node reports any fault
+						go func() { _ = r.server.Stdio(t.Context(), in, out) }() // node reports any fault
 					}
 					if err := node.Run(); err != nil {
 						t.Fatalf("%v\n%s", err, &stderr)

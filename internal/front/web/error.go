@@ -1,17 +1,18 @@
-// Package web holds what the API and the gateway share: one error shape, JSON bodies,
-// server-sent events, and a run's events merged with its token deltas.
+// Package web holds what the front ends on HTTP share: routes and the checks before them,
+// one error shape, JSON bodies, and server-sent events.
 package web
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/suggest"
-	"github.com/troupe/troupe/store"
 )
 
 // Error is a refusal or a failure, as a client is told of it.
@@ -24,9 +25,6 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
-
-// Is makes a refusal that passes a runner.ErrBusy, for front ends that know no HTTP.
-func (e *Error) Is(target error) bool { return target == runner.ErrBusy && e.RetryAfter > 0 }
 
 // ErrorBody is the body of every answer with a status of 400 or more.
 type ErrorBody struct {
@@ -52,35 +50,68 @@ func Unknown(kind, name string, known []string) *Error {
 	return e
 }
 
-// Later returns the Error for a request that may be sent again as it is.
-func Later(status int, code, format string, args ...any) *Error {
-	e := Errorf(status, code, format, args...)
-	e.RetryAfter = time.Second
-	return e
+// retrySoon is the Retry-After of a request that may be sent again as it is.
+const retrySoon = time.Second
+
+// ErrStoreDown answers while the store cannot be read. It names no host.
+var ErrStoreDown = &Error{
+	Status:     http.StatusServiceUnavailable,
+	Code:       "store_unavailable",
+	Message:    "the store cannot be reached: send the request again later",
+	RetryAfter: retrySoon,
 }
 
-// Known translates the errors that the runner and the store have names for. It returns nil for others.
+// statuses has the status of each refusal that is no 400.
+var statuses = map[service.Code]int{
+	service.Unauthorized:   http.StatusUnauthorized,
+	service.Forbidden:      http.StatusForbidden,
+	service.LimitTooHigh:   http.StatusForbidden,
+	service.ForeignHost:    http.StatusForbidden,
+	service.ForeignOrigin:  http.StatusForbidden,
+	service.NotFound:       http.StatusNotFound,
+	service.AgentNotFound:  http.StatusNotFound,
+	service.AlreadyDecided: http.StatusConflict,
+	service.ThreadBusy:     http.StatusConflict,
+	service.RunBusy:        http.StatusConflict,
+	service.NotResumable:   http.StatusConflict,
+	service.KeyReused:      http.StatusUnprocessableEntity,
+	service.TooManyRuns:    http.StatusTooManyRequests,
+	service.QueueFull:      http.StatusTooManyRequests,
+	service.Draining:       http.StatusServiceUnavailable,
+}
+
+// Known returns err as an Error if it is one, or a refusal of the service. It returns nil for a fault.
 func Known(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	for _, known := range []struct {
-		err    error
-		status int
-		code   string
-	}{
-		{runner.ErrInvalid, http.StatusBadRequest, "invalid_request"},
-		{runner.ErrForbidden, http.StatusForbidden, "forbidden"},
-		{store.ErrNotFound, http.StatusNotFound, "not_found"},
-		{store.ErrAnswered, http.StatusConflict, "already_decided"},
-		{store.ErrThread, http.StatusConflict, "thread_busy"},
-		{store.ErrOwned, http.StatusConflict, "run_busy"},
-	} {
-		if errors.Is(err, known.err) {
-			return Errorf(known.status, known.code, "%v", err)
-		}
+	refusal := service.RefusalOf(err)
+	if refusal == nil {
+		return nil
 	}
-	return nil
+	e := Errorf(cmp.Or(statuses[refusal.Code], http.StatusBadRequest), string(refusal.Code), "%v", refusal)
+	if refusal.Transient() {
+		e.RetryAfter = retrySoon
+	}
+	return e
+}
+
+// Explain words any error for a client, without secrets. It tells a store that is down, which
+// is transient, from a fault that is not.
+func Explain(ctx context.Context, svc *service.Service, err error) *Error {
+	e := Known(err)
+	switch {
+	case e != nil:
+	case ctx.Err() != nil: // if anyone still listens, it is the server that ended the request
+		return Known(service.ErrDraining)
+	case svc.Ping(ctx) != nil:
+		return ErrStoreDown
+	default:
+		e = Errorf(http.StatusInternalServerError, "internal", "%v", err)
+	}
+	clean := *e
+	clean.Message = svc.Redact(e.Message)
+	return &clean
 }
 
 // WriteError answers with e.

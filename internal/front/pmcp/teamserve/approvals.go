@@ -11,78 +11,79 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
-func newApprovals(a *app.App, team *pack.Team, log func(string)) tool.Set {
-	return approval.Outside(app.Roles(team), a.Runner.Store, "approvals/"+a.Pack.Name, approval.Options{
-		Waits: waits{a.Runner},
-		Notify: func(asked approval.Record) {
-			log(fmt.Sprintf("%s asks the role %s: %.200q", asked.ID, asked.TargetRole, asked.Question))
-			if err := leaveNotice(a.Runner, team.Name, asked); err != nil {
-				log(fmt.Sprintf("the webhook will not hear of %s: %v", asked.ID, err))
-			}
-		},
-	})
+func newApprovals(a *app.App, svc *service.Service, team *pack.Team, log func(string)) tool.Set {
+	d := desk{own: stored{a.Store, "approvals/" + a.Pack.Name}, waits: waits{svc}}
+	d.asked = func(record approval.Record) {
+		log(fmt.Sprintf("%s asks the role %s: %.200q", record.ID, record.TargetRole, record.Question))
+		if !a.Runner.Notify {
+			return
+		}
+		if err := storeWebhookEvent(a.Store, svc, team.Name, record); err != nil {
+			log(fmt.Sprintf("the webhook will not hear of %s: %v", record.ID, err))
+		}
+	}
+	return d.tools(app.Roles(team))
 }
 
-// leaveNotice has the pack's webhook told of a question that no run is behind.
-func leaveNotice(r *runner.Runner, team string, asked approval.Record) error {
-	if !r.Notify {
-		return nil
-	}
-	arguments, err := journal.Marshal(asked.Ask)
+// storeWebhookEvent has the pack's webhook told of a question that no run is behind.
+func storeWebhookEvent(records store.Records, svc *service.Service, team string, asked approval.Record) error {
+	wait := waitOf(asked)
+	wait.Opened = time.Now().UTC()
+	value, err := journal.Marshal(runner.Notice{
+		ID:      asked.ID,
+		Type:    "approval.asked",
+		Time:    wait.Opened,
+		Agent:   team,
+		Status:  journal.Waiting,
+		Waiting: []service.Wait{wait},
+	})
 	if err != nil {
 		return err
 	}
-	now := time.Now().UTC()
-	wait := runner.Wait{Opened: now, WaitOpened: journal.WaitOpened{
-		ID: asked.ID, Kind: journal.Approval, Tool: approval.AskTool(asked.TargetRole), Arguments: arguments,
-		Question: journal.Question{Message: asked.Question, Role: asked.TargetRole, Options: asked.Options},
-	}}
-	value, err := journal.Marshal(runner.Notice{
-		ID: asked.ID, Type: "approval.asked", Time: now, Agent: team, Status: journal.Waiting, Waiting: []runner.Wait{wait},
-	})
-	if err == nil {
-		value, _ = r.Redactor.JSON(value)
-		_, err = r.Store.PutRecord(context.Background(), store.Record{Scope: runner.NoticeScope(r.Pack), Key: asked.ID, Value: value})
-	}
+	event := store.Record{Scope: runner.NoticeScope(svc.Pack()), Key: asked.ID, Value: svc.RedactJSON(value)}
+	_, err = records.PutRecord(context.Background(), event)
 	return err
 }
 
-// waits is the Ledger of the questions that members have asked.
-type waits struct{ runner *runner.Runner }
+// waits is the ledger of the questions that members have asked.
+type waits struct{ service *service.Service }
 
-func (w waits) Get(ctx context.Context, id string) (approval.Record, error) {
-	found, err := w.runner.Store.Waits(ctx, store.WaitFilter{Pack: w.runner.Pack, IDPrefix: id, Kinds: []string{string(journal.Approval)}, Limit: 1})
+// get reads as the operator, since PMCP's contract lets any client that has an approval's ID read it.
+func (w waits) get(ctx context.Context, id string) (approval.Record, error) {
+	reader := service.User{Operator: true}
+	wait, err := w.service.Wait(ctx, reader, id)
 	if err != nil {
 		return approval.Record{}, err
 	}
-	var wait runner.Wait
 	var ask approval.Ask
-	if len(found) == 0 || found[0].ID != id || json.Unmarshal(found[0].Data, &wait) != nil || len(wait.Options) == 0 ||
-		!strings.HasPrefix(wait.Tool, approval.AskTool("")) || json.Unmarshal(wait.Arguments, &ask) != nil {
+	isAsk := wait.Kind == journal.Approval && len(wait.Options) > 0 && strings.HasPrefix(wait.Tool, approval.AskTool(""))
+	if !isAsk || json.Unmarshal(wait.Arguments, &ask) != nil {
 		return approval.Record{}, store.ErrNotFound
 	}
 	record := approval.NewRecord(id, wait.Role, ask)
-	answer, err := w.runner.AnswerTo(ctx, found[0])
+	answer, err := w.service.AnswerTo(ctx, reader, id)
 	if err != nil || answer == nil {
 		return record, err
 	}
-	record.Status, record.ResolvedBy, record.Note = approval.Resolved, answer.By, answer.Note
+	record.Status = approval.Resolved
+	record.ResolvedBy = answer.By
+	record.Note = answer.Note
 	if answer.Decision == journal.Approve { // a denial has no verdict
 		err = json.Unmarshal(answer.Content, &record.Verdict)
 	}
 	return record, err
 }
 
-func (w waits) Resolve(ctx context.Context, resolved approval.Record) error {
+func (w waits) resolve(ctx context.Context, user service.User, resolved approval.Record) error {
 	verdict, err := json.Marshal(resolved.Verdict)
 	if err == nil {
-		by := runner.User{Name: resolved.ResolvedBy, Roles: []string{resolved.TargetRole}}
-		_, err = w.runner.Decide(ctx, resolved.ID, by, runner.Decision{Approve: true, Content: verdict})
+		_, err = w.service.Decide(ctx, user, resolved.ID, service.Decision{Approve: true, Content: verdict})
 	}
 	return err
 }

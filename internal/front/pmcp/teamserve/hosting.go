@@ -47,7 +47,7 @@ func (h *Hosting) start(life context.Context, server Server, failed func(error))
 	h.running.Add(1)
 	h.tasks.Go(func() {
 		defer h.running.Add(-1)
-		defer server.Close()
+		defer server.Service.Close()
 		defer far.Close()
 		if err := server.Stdio(life, far, far); err != nil && life.Err() == nil {
 			failed(err)

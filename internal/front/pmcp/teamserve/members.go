@@ -13,8 +13,9 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/front/mcphost"
-	"github.com/troupe/troupe/internal/front/mcpserve"
+	"github.com/troupe/troupe/internal/front/pmcp"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // What a caller says, in _meta, of the team members above it.
@@ -26,24 +27,27 @@ const (
 
 // newMembers returns team-mcp. Each dispatch heads a tree of runs, under the team's budgets.
 func newMembers(a *app.App, team *pack.Team) (Server, error) {
-	config := mcphost.Config{Runner: a.Runner, Name: Members, Version: app.Version()}
+	config := service.ConfigOf(a)
+	config.Takes = service.TakesCalledFor
+	config.Agents = nil
+	config.Limits = map[string]journal.Limits{}
+	hosting := mcphost.Config{Name: Members, Version: app.Version()}
 	for _, m := range team.Members {
 		member, limits := a.Member(team, m), a.LeadLimits(team, m.Agent)
 		if err := a.Buildable(member.Agent); err != nil {
-			return nil, err
+			return Server{}, err
 		}
-		config.Agents = append(config.Agents, mcphost.Agent{
-			Name: member.Agent, Tool: member.Tool.Name, Description: member.Tool.Description, Member: true, Limits: limits,
-			Admit: func(req *mcp.CallToolRequest) (journal.Ancestry, error) {
-				return admit(req, m.ID, cmp.Or(limits.Depth, loop.DefaultDepth))
-			},
+		agent := service.Agent{Name: member.Agent, Description: member.Tool.Description}
+		config.Agents = append(config.Agents, agent)
+		config.Limits[agent.Name] = limits
+		dialect := pmcp.Member(func(req *mcp.CallToolRequest) (journal.Ancestry, error) {
+			return admit(req, m.ID, cmp.Or(limits.Depth, loop.DefaultDepth))
 		})
+		hosting.Agents = append(hosting.Agents, mcphost.Agent{Agent: agent, Tool: member.Tool.Name, Dialect: dialect})
 	}
-	hosted, err := mcphost.New(config)
-	if err == nil {
-		hosted.Server().AddReceivingMiddleware(mcpserve.SayingNotFound)
-	}
-	return hosted, err
+	hosting.Service = service.New(config)
+	server, err := mcphost.New(hosting)
+	return Server{server, hosting.Service}, err
 }
 
 // admit applies the guards to a caller's ancestry, and returns that of the target's run.

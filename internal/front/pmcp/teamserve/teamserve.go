@@ -2,15 +2,11 @@
 package teamserve
 
 import (
-	"context"
-	"io"
-	"net/http"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/front/mcpserve"
+	"github.com/troupe/troupe/internal/front/mcphost"
+	"github.com/troupe/troupe/internal/front/pmcp"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -22,43 +18,49 @@ const (
 	Members   = "team-mcp"
 )
 
-// Server is served once, by Stdio or by Handler, and then closed.
-type Server interface {
-	Stdio(ctx context.Context, in io.Reader, out io.Writer) error
-	Handler(authenticate func(*http.Request) (mcpserve.Caller, error)) http.Handler
-	io.Closer
+// Server is a built-in server, with the service behind it. Close that once it has been served.
+type Server struct {
+	*mcphost.Server
+	Service *service.Service
 }
 
 // New returns the built-in server of that name. Only Approvals and Members need a team.
 // log hears of each question that a client asks a person.
-func New(a *app.App, team *pack.Team, name string, log func(string)) (Server, error) {
+func New(a *app.App, team *pack.Team, name string, log func(string)) (s Server, err error) {
+	if name == Members {
+		s, err = newMembers(a, team)
+	} else {
+		s, err = newTools(a, team, name, log)
+	}
+	if err == nil {
+		s.Use(pmcp.SayNotFound)
+	}
+	return s, err
+}
+
+func newTools(a *app.App, team *pack.Team, name string, log func(string)) (Server, error) {
+	config := service.ConfigOf(a)
+	if name != Approvals {
+		config.Webhook = service.Webhook{} // it has nothing to tell of
+	}
+	svc := service.New(config)
+
 	var set tool.Set
 	var err error
 	switch name {
-	case Members:
-		return newMembers(a, team)
 	case Approvals:
-		set = newApprovals(a, team, log)
+		set = newApprovals(a, svc, team, log)
 	case Files:
-		set = a.SharedFiles(team)
+		set = tool.Join(a.SharedFiles(team), completeTask("fs__complete_task"))
+	case Memory:
+		set, err = a.Builtin(name)
+		set = tool.Join(set, completeTask("mem__complete_task"))
 	default:
-		if set, err = a.Builtin(name); err != nil {
-			return nil, err
-		}
+		set, err = a.Builtin(name)
 	}
-	server, err := mcpserve.NewServer(name, app.Version(), set, mcpserve.Options{})
-	return toolServer{server}, err
+	if err != nil {
+		return Server{}, err
+	}
+	server, err := mcphost.NewTools(name, app.Version(), set)
+	return Server{server, svc}, err
 }
-
-// toolServer has no work of its own between calls.
-type toolServer struct{ *mcp.Server }
-
-func (s toolServer) Stdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	return mcpserve.Stdio(ctx, s.Server, in, out)
-}
-
-func (s toolServer) Handler(authenticate func(*http.Request) (mcpserve.Caller, error)) http.Handler {
-	return mcpserve.Handler(s.Server, mcpserve.Options{Authenticate: authenticate})
-}
-
-func (toolServer) Close() error { return nil }

@@ -18,10 +18,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
 	"github.com/troupe/troupe/model"
 )
@@ -43,16 +43,19 @@ teams:
     limits: {depth: 3}
 `
 
+// director starts the runs, and reads what they did.
+var director = service.User{Operator: true}
+
 type play struct {
-	runner  *runner.Runner
+	service *service.Service
 	team    *pack.Team
 	servers *teamserve.Hosting
 	print   func(string) error
 }
 
-// Play prints a line for each step. The runner's agents must have their Models from this package.
-func Play(ctx context.Context, r *runner.Runner, team *pack.Team, servers *teamserve.Hosting, printLine func(string) error) error {
-	p := play{r, team, servers, printLine}
+// Play prints a line for each step. The service's agents must have their Models from this package.
+func Play(ctx context.Context, svc *service.Service, team *pack.Team, servers *teamserve.Hosting, printLine func(string) error) error {
+	p := play{svc, team, servers, printLine}
 	drafter := cmp.Or(team.Lead, team.Members[0].Agent)
 	note, err := p.draft(ctx, drafter)
 	if err != nil {
@@ -72,8 +75,11 @@ func (p play) step(n int, format string, args ...any) error {
 	return p.print(fmt.Sprintf("[step %d] ", n) + fmt.Sprintf(format, args...))
 }
 
-func (p play) start(ctx context.Context, member, task string) (*runner.Result, error) {
-	return p.runner.Run(ctx, runner.Input{Agent: p.team.Name + "/" + member, Parts: []model.Part{model.Text(task)}})
+func (p play) start(ctx context.Context, member, task string) (*service.Result, error) {
+	return p.service.Run(ctx, director, service.Request{
+		Agent: p.team.Name + "/" + member,
+		Parts: []model.Part{model.Text(task)},
+	})
 }
 
 // draft plays steps 1 to 4, and returns the note to remember.
@@ -100,7 +106,7 @@ func (p play) draft(ctx context.Context, drafter string) (string, error) {
 	if err := json.Unmarshal([]byte(textOf(resolved)), &record); err != nil {
 		return "", err
 	}
-	if run, err = p.runner.Drive(ctx, run.ID); err != nil {
+	if run, err = p.service.Drive(ctx, director, run.ID); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("Approved '%s' (%s)", document, asked.ID), cmp.Or(p.step(4, "%s verdict recorded → %q", record.TargetRole, *record.Verdict), completed(run))
@@ -114,7 +120,7 @@ func (p play) dispatch(ctx context.Context, to pack.Member, note string) error {
 	}
 	related, _ := result.Meta[mcpwire.RelatedTaskKey].(map[string]any)
 	id, _ := related["taskId"].(string)
-	run, err := p.runner.Result(ctx, id)
+	run, err := p.service.Result(ctx, director, id)
 	if err != nil {
 		return err
 	}
@@ -147,7 +153,7 @@ func textOf(result *mcp.CallToolResult) (text string) {
 // narrate prints the scripted calls that a member's journal has so far.
 func (p play) narrate(ctx context.Context, run, member string) error {
 	scripted := true
-	return p.runner.Events(ctx, run, 0, func(e journal.Event) error {
+	return p.service.Events(ctx, director, run, 0, func(e journal.Event) error {
 		call, ok := e.Body.(*journal.ToolFinished)
 		if !ok || !scripted {
 			return nil
@@ -174,7 +180,7 @@ func (p play) narrate(ctx context.Context, run, member string) error {
 	})
 }
 
-func completed(run *runner.Result) error {
+func completed(run *service.Result) error {
 	switch {
 	case run.Status == journal.Completed:
 		return nil

@@ -68,8 +68,8 @@ const (
 		`"subjectRef":{"type":"string","description":"the file or other thing that this is about"}},"required":["question","options"]}`
 )
 
-// askTools has one tool for each role. Two roles with one slug make its List fail.
-func askTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context, role string, ask Ask) (Out, error)) tool.Set {
+// AskTools has one tool for each role. Two roles with one slug make its List fail.
+func AskTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context, role string, ask Ask) (Out, error)) tool.Set {
 	sets := make([]tool.Set, len(roles))
 	for i, role := range roles {
 		sets[i] = tool.Func(tool.Spec{
@@ -93,7 +93,8 @@ func askTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context,
 // AskTool returns the name of the tool that asks a role.
 func AskTool(role string) string { return "team_approval__ask_" + pack.Slug(role) }
 
-func (a Ask) allows(decision string) error {
+// Allows refuses a decision that is not among the options.
+func (a Ask) Allows(decision string) error {
 	if slices.Contains(a.Options, decision) {
 		return nil
 	}
@@ -110,7 +111,7 @@ const questionKey = "verdict"
 // result is the resolved Record. Nothing here can resolve one. Asking changes nothing,
 // so a read-only agent may, and needs no approval to.
 func Members(roles []Role) tool.Set {
-	return askTools(roles, true, func(ctx context.Context, role string, ask Ask) (any, error) {
+	return AskTools(roles, true, func(ctx context.Context, role string, ask Ask) (any, error) {
 		resume := tool.CallOf(ctx).Resume
 		if resume != nil {
 			return verdict(role, ask, resume.Answers[questionKey])
@@ -142,5 +143,5 @@ func verdict(role string, ask Ask, answer tool.Answer) (Record, error) {
 	}
 	record := NewRecord(answer.ID, role, ask).Resolve(decision, answer.By)
 	record.Note = answer.Note
-	return record, ask.allows(decision)
+	return record, ask.Allows(decision)
 }

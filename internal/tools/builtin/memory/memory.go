@@ -39,7 +39,6 @@ func New(records store.Records, scope string) tool.Set {
 		tool.Func(tool.Spec{Name: "mem__search", Description: "Find memories by their words, best first.", Input: []byte(searchInput), ReadOnly: true}, b.search),
 		tool.Func(tool.Spec{Name: "mem__list_recent", Description: "List memories, newest first.", Input: []byte(recentInput), ReadOnly: true}, b.recent),
 		tool.Func(tool.Spec{Name: "mem__delete", Description: "Forget one memory.", Input: []byte(idInput), Idempotent: true}, b.forget),
-		kit.CompleteTask("mem__complete_task"),
 	)
 }
 

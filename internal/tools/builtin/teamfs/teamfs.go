@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/troupe/troupe/internal/tools/builtin/kit"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -65,7 +64,6 @@ func New(o Options) tool.Set {
 		reads("fs__get_download_url", "Get a file:// link to a file.", pathOnly, downloadURL),
 		writes("fs__sync_to_review", "Copy a file or folder to where people review it.", pathOnly, syncToReview),
 		writes("fs__sync_from_review", "Copy a reviewed file or folder back over the workspace's.", pathOnly, syncFromReview),
-		kit.CompleteTask("fs__complete_task"),
 	)
 }
 

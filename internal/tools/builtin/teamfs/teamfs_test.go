@@ -49,7 +49,7 @@ func TestADocumentGoesToReviewAndComesBackEdited(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(root, "review/plan/a b.md"), []byte("\xff\xfeo\x00k\x00"), 0o600))
 	c.Text("fs__sync_from_review", at("plan"))
 	c.Returns("fs__read", at("plan/a b.md"), `{"content":"ok","size":6}`)
-	c.Returns("fs__complete_task", args{"taskId": "t1"}, `{"ok":true,"taskId":"t1","status":"completed"}`)
+
 	c.Fails("fs__read", at("absent"), "path not found: absent")
 	c.Fails("fs__sync_from_review", at("absent"), "path not found: absent")
 	c.Fails("fs__write", with("plan", "x"), "not a file")

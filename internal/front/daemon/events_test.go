@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 )
 
 func TestEventsAreNumberedAndGoOnFromTheLastEventID(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, setup{})
 	route := "GET /v1/runs/" + r.run("", "loop").ID + "/events"
 	all := frames(strings.NewReader(r.do("", route, "").expect(200).body))
 	for i, f := range all {
@@ -29,7 +29,7 @@ func TestEventsAreNumberedAndGoOnFromTheLastEventID(t *testing.T) {
 }
 
 func TestDeltasComeJustBeforeTheirReplyAndOnlyWhenAskedFor(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, setup{})
 	route := "GET /v1/runs/" + r.queue("slow") + "/events"
 	with, without := r.open("", route+"?deltas=true", ""), r.open("", route, "")
 	defer with.Body.Close()
@@ -47,7 +47,7 @@ func TestDeltasComeJustBeforeTheirReplyAndOnlyWhenAskedFor(t *testing.T) {
 
 func TestAReaderWhoComesInMidReplyHasItFromItsStart(t *testing.T) {
 	begun := make(chan struct{})
-	r := newRig(t, Config{}, func(r *rig) {
+	r := newRig(t, setup{}, func(r *rig) {
 		r.define(loop.Agent{Name: "poet"}, modelFunc(func(_ context.Context, req *model.Request) (*model.Reply, error) {
 			req.OnDelta(model.Delta{Text: "Roses "})
 			req.OnDelta(model.Delta{Text: "are "})
@@ -74,7 +74,7 @@ func TestAReaderWhoComesInMidReplyHasItFromItsStart(t *testing.T) {
 }
 
 func TestAReaderThatNeverReadsHoldsUpNeitherARunNorShutdown(t *testing.T) {
-	r := newRig(t, Config{}, func(r *rig) {
+	r := newRig(t, setup{}, func(r *rig) {
 		r.define(loop.Agent{Name: "flood"}, modelFunc(func(_ context.Context, req *model.Request) (*model.Reply, error) {
 			<-r.release
 			piece := strings.Repeat("!", 64<<10)
@@ -88,7 +88,7 @@ func TestAReaderThatNeverReadsHoldsUpNeitherARunNorShutdown(t *testing.T) {
 	stream := r.open("", "GET /v1/runs/"+id+"/events?deltas=true", "")
 	defer stream.Body.Close()
 	close(r.release)
-	if status := must(r.runner.Await(t.Context(), id)).Status; status != journal.Completed {
+	if status := must(r.service.Await(t.Context(), operator, id)).Status; status != journal.Completed {
 		t.Errorf("the run is %s", status)
 	}
 	r.stop()

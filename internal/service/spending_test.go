@@ -1,4 +1,4 @@
-package httpapi
+package service
 
 import (
 	"fmt"
@@ -6,33 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/stores/sqlstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
-
-func TestOnlyItsOwnerForksOrSavesARun(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
-	waiting := "/v1/runs/" + r.run("owner", "refund").ID
-	r.do("other", "POST "+waiting+"/fork", `{"at":1}`).expect(404)
-	r.do("boss", "POST "+waiting+"/fork", `{"at":1}`).expect(403)
-	r.do("boss", "GET "+waiting+"/test", "").expect(403)
-	r.do("owner", "POST "+waiting+"/fork", `{"at":99}`).expect(400, "no event 99")
-
-	fork := decode[runner.Result](r.do("owner", "POST /v1/runs/"+r.run("owner", "echo").ID+"/fork", `{"at":1,"input":"again"}`).expect(202))
-	r.do("owner", "GET /v1/runs/"+fork.ID+"/events", "").expect(200, "you said again")
-}
-
-func TestSpendingCountsOnlyTheCallersRuns(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
-	r.run("owner", "echo")
-	r.run("other", "loop")
-	r.do("owner", "GET /v1/spending", "").expect(200, `"agent":"echo"`).lacks("loop")
-	r.do("root", "GET /v1/spending", "").expect(200, `"agent":"echo"`, `"agent":"loop"`)
-	r.do("root", "GET /v1/spending?since=yesterday", "").expect(400, "since must be")
-}
 
 var newYear = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -83,4 +61,11 @@ func BenchmarkSpendingOver100000Runs(b *testing.B) {
 	for b.Loop() {
 		must(sumSpending(b.Context(), s, store.Filter{TopLevel: true}, newYear, maxSpendingRuns))
 	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }

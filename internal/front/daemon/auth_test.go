@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"context"
@@ -9,31 +9,28 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 )
 
 const approve = `{"decision":"approve","note":"fine"}`
 
-// mounted fills every mount point with a handler that says what it was given.
-func mounted(c Config) Config {
+// mounted gives a server a console and metrics.
+func mounted(c setup) setup {
 	text := func(s string) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, s) })
 	}
 	c.Console, c.Metrics = text("the console"), text("the metrics")
-	c.MCP = func(authenticate func(*http.Request) (runner.User, bool, error)) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			user, canDecide, err := authenticate(r)
-			fmt.Fprintln(w, user.Name, canDecide, err)
-		})
-	}
 	return c
 }
 
 func TestOnceATokenIsSetOnlyHealthAndTheConsoleAreOpen(t *testing.T) {
-	r := newRig(t, mounted(Config{AdminToken: "the-admin-token\n"}))
+	r := newRig(t, mounted(setup{AdminToken: "the-admin-token\n"}))
 	patterns := []string{"POST /mcp", "GET /metrics", "GET /v1/nothing", "DELETE /run"}
-	for _, route := range r.routes() {
-		if route.pattern != "GET /health" {
-			patterns = append(patterns, route.pattern)
+	for _, route := range r.routes {
+		if route.ID != "" && route.Pattern != "GET /health" {
+			patterns = append(patterns, route.Pattern)
 		}
 	}
 	for _, pattern := range patterns {
@@ -43,7 +40,6 @@ func TestOnceATokenIsSetOnlyHealthAndTheConsoleAreOpen(t *testing.T) {
 	r.do("", "GET /health", "").expect(200, `{"status":"ok"}`)
 	r.do("", "GET /app.js", "").expect(200, "the console")
 	r.do("the-admin-token", "GET /metrics", "").expect(200, "the metrics")
-	r.do("the-admin-token", "POST /mcp", "").expect(200, "admin true")
 	r.do("the-admin-token", "GET /v1/me", "", "Host", "troupe.example").expect(200, `"admin":true`, `"can_decide":true`)
 	if link := r.ConsoleLink(r.addr); link != r.url+"/" {
 		t.Errorf("the console's link is %s", link)
@@ -51,18 +47,16 @@ func TestOnceATokenIsSetOnlyHealthAndTheConsoleAreOpen(t *testing.T) {
 }
 
 func TestWithNoTokenSetOnlyDecidingNeedsTheOneInTheLink(t *testing.T) {
-	r := newRig(t, mounted(Config{}))
+	r := newRig(t, mounted(setup{}))
 	_, token, _ := strings.Cut(r.ConsoleLink(r.addr), "/#token=")
 	decide := "POST /v1/approvals/" + r.run("", "refund").Waiting[0].ID
 	r.do("", decide, approve).expect(401, "console's link")
 	r.do("a-guess", decide, approve).expect(401)
-	r.do("", "POST /mcp", "").expect(200, "local false")
-	r.do(token, "POST /mcp", "").expect(200, "local true")
 	r.do(token, decide, approve).expect(200, `"by":"local"`)
 }
 
 func TestWithNoTokenSetWebPagesAreKeptOut(t *testing.T) {
-	r := newRig(t, mounted(Config{}))
+	r := newRig(t, mounted(setup{}))
 	for _, route := range []string{"POST /run", "POST /mcp", "GET /health", "GET /"} {
 		r.do("", route, "", "Host", "localhost.example").expect(403, "foreign_host")
 		for _, origin := range []string{"https://example.com", "http://127.0.0.1:1", "null"} {
@@ -76,19 +70,19 @@ func TestWithNoTokenSetWebPagesAreKeptOut(t *testing.T) {
 }
 
 func TestAnUnsafeConfigIsRefused(t *testing.T) {
-	for want, c := range map[string]Config{
-		"set TROUPE_TOKEN":   {Addr: ":8080"},
-		"other machines":     {Addr: "0.0.0.0:8080"},
-		"HOST:PORT":          {Addr: "8080"},
-		"is empty":           {Users: []User{{Name: "ops"}}},
-		"the same token":     {Users: []User{{Name: "ops", Token: "x"}}, AdminToken: "x"},
-		"would own the runs": {Users: []User{{Name: "admin", Token: "x"}}, AdminToken: "y"},
-		"needs both":         {TLSCert: "cert.pem"},
-		"loading the TLS":    {TLSCert: "missing.pem", TLSKey: "missing.pem"},
-		"not one of":         {Role: "leader"},
-		"negative":           {MaxRunning: -1},
+	for want, c := range map[string]setup{
+		"set TROUPE_TOKEN":   {Options: Options{Addr: ":8080"}},
+		"other machines":     {Options: Options{Addr: "0.0.0.0:8080"}},
+		"HOST:PORT":          {Options: Options{Addr: "8080"}},
+		"is empty":           {Users: []*pack.User{{Entry: pack.Entry{Name: "ops"}}}},
+		"the same token":     {Users: []*pack.User{{Entry: pack.Entry{Name: "ops"}, Token: "x"}}, AdminToken: "x"},
+		"would own the runs": {Users: []*pack.User{{Entry: pack.Entry{Name: "admin"}, Token: "x"}}, AdminToken: "y"},
+		"needs both":         {Options: Options{TLSCert: "cert.pem"}},
+		"loading the TLS":    {Options: Options{TLSCert: "missing.pem", TLSKey: "missing.pem"}},
+		"not one of":         {Options: Options{Role: "leader"}},
+		"negative":           {Options: Options{Load: service.Load{MaxRunning: -1}}},
 	} {
-		_, err := New(c)
+		_, err := c.build()
 		contains(t, fmt.Sprint(err), want)
 	}
 }
@@ -99,12 +93,12 @@ type exposed struct{ net.Listener }
 func (exposed) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 8080} }
 
 func TestServeChecksTheListenerItIsGiven(t *testing.T) {
-	s := must(New(Config{Runner: runner.New(runner.Config{})}))
+	s := must(setup{Site: Site{Service: service.Config{Runner: runner.New(runner.Config{})}}}.build())
 	contains(t, fmt.Sprint(s.Serve(t.Context(), exposed{must(net.Listen("tcp", "127.0.0.1:0"))})), "no token is set")
 }
 
 func TestARunIsSeenByItsOwnerAndByTheRoleThatItAsks(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	waiting := r.run("owner", "refund")
 	run, wait := "/v1/runs/"+waiting.ID, "/v1/approvals/"+waiting.Waiting[0].ID
 	for _, route := range []string{"GET " + run, "GET " + run + "/events", "POST " + run + "/cancel", "POST " + run + "/resume", "GET " + wait} {
@@ -121,7 +115,7 @@ func TestARunIsSeenByItsOwnerAndByTheRoleThatItAsks(t *testing.T) {
 }
 
 func TestTheFirstDecisionByTheRightRoleStands(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	waiting := r.run("owner", "refund")
 	decide := "POST /v1/approvals/" + waiting.Waiting[0].ID
 	r.do("owner", decide, approve).expect(403, "manager")
@@ -136,18 +130,18 @@ func TestTheFirstDecisionByTheRightRoleStands(t *testing.T) {
 
 func TestHealthShowsDetailsOnlyWithATokenAndNeverASecret(t *testing.T) {
 	details := map[string]string{"orders": "refused " + secret}
-	r := newRig(t, Config{
-		Users: staff, Version: "1.2.3",
-		Health: func(context.Context) (any, bool) { return details, false },
-		Wiring: func(context.Context) any { return details },
-	})
+	r := newRig(t, setup{Users: staff, Site: Site{API: httpapi.API{
+		Version: "1.2.3",
+		Health:  func(context.Context) (any, bool) { return details, false },
+		Wiring:  func(context.Context) any { return details },
+	}}})
 	r.do("", "GET /health", "").expect(503, `"status":"unready"`).lacks("orders", "1.2.3")
 	r.do("owner", "GET /health", "").expect(503, `"orders":"refused [redacted]"`, "1.2.3")
 	r.do("owner", "GET /agents", "").expect(200, `"orders":"refused [redacted]"`)
 }
 
 func TestLogsHoldNoTokenOrQuery(t *testing.T) {
-	r := newRig(t, Config{AdminToken: "hush-token"})
+	r := newRig(t, setup{AdminToken: "hush-token"})
 	r.do("hush-token", "GET /v1/runs/"+secret+"?key=hush-query", "").expect(404).lacks(secret)
 	r.do("hush-wrong", "GET /v1/me", "").expect(401)
 	r.stop()
@@ -157,7 +151,7 @@ func TestLogsHoldNoTokenOrQuery(t *testing.T) {
 }
 
 func TestReadsThatSucceedAreLoggedOnlyForDebugging(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	r.do("owner", "GET /v1/approvals", "").expect(200)
 	r.do("owner", "POST /v1/markdown", `{"texts":[]}`).expect(200)
 	r.do("wrong", "GET /v1/runs", "").expect(401)

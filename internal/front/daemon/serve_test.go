@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"crypto/x509"
@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/service/notify"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // later makes a request in the background.
@@ -24,7 +24,7 @@ func (r *rig) later(route, body string) <-chan answer {
 }
 
 func TestRequestsBeyondThoseInFlightAreToldToComeBack(t *testing.T) {
-	r := newRig(t, Config{MaxRunning: 1})
+	r := newRig(t, setup{Options: Options{Load: service.Load{MaxRunning: 1}}})
 	first := r.later("POST /run", task("slow"))
 	<-r.entered
 	if a := r.do("", "POST /run", task("echo")).expect(429, "too_many_runs"); a.header.Get("Retry-After") != "1" {
@@ -36,25 +36,25 @@ func TestRequestsBeyondThoseInFlightAreToldToComeBack(t *testing.T) {
 }
 
 func TestAFullQueueRefusesNewRunsButNotRepeats(t *testing.T) {
-	r := newRig(t, Config{Role: RoleAPI, MaxQueued: 2})
+	r := newRig(t, setup{Options: Options{Role: RoleAPI, Load: service.Load{MaxQueued: 2}}})
 	r.do("", "POST /v1/runs", task("echo"), idempotencyKey, "k").expect(202)
 	id := r.queue("echo")
 	r.do("", "POST /v1/runs", task("echo")).expect(429, "queue_full")
 	r.do("", "POST /v1/runs", task("echo"), idempotencyKey, "k").expect(202, `"status":"queued"`)
 	r.do("", "POST /v1/runs/"+id+"/cancel", "").expect(200)
-	time.Sleep(fullTrusted)
+	time.Sleep(60 * time.Millisecond) // for which a count that found the queue full is trusted
 	r.queue("echo")
 }
 
 func TestAQueueThatKeepsEmptyingIsNeverFull(t *testing.T) {
-	r := newRig(t, Config{MaxQueued: 1})
+	r := newRig(t, setup{Options: Options{Load: service.Load{MaxQueued: 1}}})
 	for range 10 {
 		r.run("", "echo")
 	}
 }
 
 func TestAStoreThatIsDownIsA503ThatNamesNoHost(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, setup{})
 	run := "GET /v1/runs/" + r.run("", "echo").ID
 	r.store.down.Store(true)
 	r.do("", run, "").expect(503, "store_unavailable").lacks("db.internal")
@@ -64,7 +64,7 @@ func TestAStoreThatIsDownIsA503ThatNamesNoHost(t *testing.T) {
 }
 
 func TestAWorkerServesOnlyHealthAndMetrics(t *testing.T) {
-	r := newRig(t, mounted(Config{Role: RoleWorker}))
+	r := newRig(t, mounted(setup{Options: Options{Role: RoleWorker}}))
 	r.do("", "GET /health", "").expect(200, `"role":"worker"`)
 	r.do("", "GET /metrics", "").expect(200)
 	for _, route := range []string{"POST /run", "GET /v1/runs", "POST /mcp", "GET /"} {
@@ -73,13 +73,13 @@ func TestAWorkerServesOnlyHealthAndMetrics(t *testing.T) {
 }
 
 func TestShutdownTurnsUnreadyFinishesCallsInFlightAndEndsStreams(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, setup{})
 	stream := r.open("", "GET /v1/runs/"+r.run("", "refund").ID+"/events", "")
 	defer stream.Body.Close()
 	held := r.later("POST /run", task("slow"))
 	<-r.entered
 	r.cancel()
-	for !r.draining.Load() {
+	for !r.service.Draining() {
 		runtime.Gosched()
 	}
 	r.do("", "GET /health", "").expect(503, "draining")
@@ -92,7 +92,7 @@ func TestShutdownTurnsUnreadyFinishesCallsInFlightAndEndsStreams(t *testing.T) {
 }
 
 func TestARunThatOutlastsTheDrainIsAnsweredAsAccepted(t *testing.T) {
-	r := newRig(t, Config{DrainTimeout: time.Millisecond})
+	r := newRig(t, setup{Options: Options{DrainTimeout: time.Millisecond}})
 	held := r.later("POST /run", task("slow"))
 	<-r.entered
 	r.stop()
@@ -101,11 +101,13 @@ func TestARunThatOutlastsTheDrainIsAnsweredAsAccepted(t *testing.T) {
 	}
 }
 
-func TestServeSendsNoticesThatLinkToItsConsole(t *testing.T) {
+func TestServeSendsWebhookEventsThatLinkToItsConsole(t *testing.T) {
 	bodies := make(chan string, 2)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { bodies <- string(must(io.ReadAll(r.Body))) }))
 	defer hook.Close()
-	r := newRig(t, Config{Notify: notify.Config{URL: hook.URL}})
+	var c setup
+	c.Service.Webhook.URL = hook.URL
+	r := newRig(t, c)
 	wait := r.run("", "refund").Waiting[0].ID
 	contains(t, <-bodies, `"link":"`+r.url+"/#/inbox/"+wait+`"`)
 	r.stop()
@@ -122,7 +124,10 @@ func TestServeSpeaksTLSWithTheGivenFiles(t *testing.T) {
 		return path
 	}
 	pair := donor.TLS.Certificates[0]
-	r := newRig(t, Config{TLSCert: write("CERTIFICATE", pair.Certificate[0]), TLSKey: write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey)))})
+	r := newRig(t, setup{Options: Options{
+		TLSCert: write("CERTIFICATE", pair.Certificate[0]),
+		TLSKey:  write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))),
+	}})
 	r.client = donor.Client()
 	contains(t, r.url, "https://")
 	r.run("", "echo")

@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"context"
@@ -20,7 +20,9 @@ func (r *rig) description() *openapi3.T {
 
 // Each described operation is called, and each route must be among them.
 func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T) {
-	r := newRig(t, Config{Users: staff, Test: func(context.Context, string) ([]byte, error) { return []byte("version: 1"), nil }})
+	c := setup{Users: staff}
+	c.Service.Export = func(context.Context, string) ([]byte, error) { return []byte("version: 1"), nil }
+	r := newRig(t, c)
 	doc := r.description()
 	waiting, limited := r.run("root", "refund"), r.run("root", "loop").ID
 	wait := waiting.Waiting[0].ID
@@ -71,9 +73,9 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		check(op.Responses.Default().Value.Content, r.do("", "GET /v1/me", "").body)
 		called = append(called, c.pattern)
 	}
-	for _, route := range r.routes() {
-		if !slices.Contains(called, route.described()) {
-			t.Errorf("%s is not checked against the description", route.pattern)
+	for _, route := range r.routes {
+		if route.ID != "" && !slices.Contains(called, route.Described()) {
+			t.Errorf("%s is not checked against the description", route.Pattern)
 		}
 	}
 	if doc.Paths.Value("/v1/runs").Get.Parameters.GetByInAndName("query", "cursor") == nil {

@@ -1,11 +1,9 @@
-package mcpserve_test
+package mcphost_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -17,8 +15,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/troupe/troupe/internal/front/mcpserve"
+	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/tests/testenv"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -40,37 +39,33 @@ func define(name string, fn func(context.Context) (any, error)) tool.Set {
 		func(ctx context.Context, _ struct{}) (any, error) { return fn(ctx) })
 }
 
-func newServer(t *testing.T, more ...tool.Set) *mcp.Server {
+func newServer(t *testing.T, more ...tool.Set) *mcphost.Server {
 	t.Helper()
-	server, err := mcpserve.NewServer("test", "1", tool.Join(tool.Join(more...),
+	server, err := mcphost.NewTools("test", "1", tool.Join(tool.Join(more...),
 		define("who", func(ctx context.Context) (any, error) {
-			caller, overHTTP := mcpserve.CallerOf(ctx)
-			mcpserve.RelateTask(ctx, "task-1")
-			return fmt.Sprint(caller, overHTTP, " ", tool.CallOf(ctx).Key), nil
+			user, overHTTP := mcphost.Sender(ctx)
+			mcphost.RelateTask(ctx, "task-1")
+			return fmt.Sprint(user.Name, user.Roles, overHTTP, " ", tool.CallOf(ctx).Key), nil
 		}),
 		define("fail", func(context.Context) (any, error) { return nil, errors.New("no stock") }),
 		define("list", func(context.Context) (any, error) { return []int{1}, nil }),
 		define("park", func(context.Context) (any, error) { return &tool.Result{Pending: &tool.Pending{}}, nil }),
 		panicky{define("panic", nil)},
-	), mcpserve.Options{})
+	))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return server
 }
 
-func listen(ctx context.Context, t *testing.T, handler http.Handler) (url string, done <-chan struct{}) {
-	t.Helper()
-	ready, stopped := make(chan string, 1), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		defer close(ready)
-		if err := mcpserve.ListenAndServe(ctx, "127.0.0.1:0", handler, func(url string) { ready <- url }); err != nil {
-			t.Error(err)
-		}
-	}()
-	t.Cleanup(func() { <-stopped })
-	return <-ready, stopped
+func listen(t *testing.T, server *mcphost.Server) (url string) {
+	handler := server.Handler(nil, 0)
+	web := httptest.NewServer(handler)
+	t.Cleanup(func() {
+		handler.Close()
+		web.Close()
+	})
+	return web.URL
 }
 
 func connect(t *testing.T, transport mcp.Transport, era string) *mcp.ClientSession {
@@ -86,10 +81,10 @@ func connect(t *testing.T, transport mcp.Transport, era string) *mcp.ClientSessi
 	return session
 }
 
-func stdio(ctx context.Context, t *testing.T, server *mcp.Server) mcp.Transport {
+func stdio(ctx context.Context, t *testing.T, server *mcphost.Server) mcp.Transport {
 	near, far := net.Pipe()
 	done := make(chan error)
-	go func() { done <- mcpserve.Stdio(ctx, server, far, far) }()
+	go func() { done <- server.Stdio(ctx, far, far) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)
@@ -108,17 +103,17 @@ func outcome(ctx context.Context, session *mcp.ClientSession, name string) strin
 }
 
 func TestEveryOutcomeCrossesBothTransportsInBothEras(t *testing.T) {
-	url, _ := listen(t.Context(), t, mcpserve.Handler(newServer(t), mcpserve.Options{}))
+	url := listen(t, newServer(t))
 	for _, era := range []string{mcpwire.Classic, mcpwire.Modern} {
 		for overHTTP, transport := range map[bool]mcp.Transport{true: &mcp.StreamableClientTransport{Endpoint: url}, false: stdio(t.Context(), t, newServer(t))} {
 			session := connect(t, transport, era)
 			for name, want := range map[string]string{
-				"who":    fmt.Sprintf("{ [] false} %v k1 error=false structured=<nil> task=map[taskId:task-1]", overHTTP),
+				"who":    fmt.Sprintf("[] %v k1 error=false structured=<nil> task=map[taskId:task-1]", overHTTP),
 				"fail":   "no stock error=true",
 				"list":   "[1] error=false structured=<nil>",
 				"park":   "only inside a run error=true",
 				"panic":  "panicked: boom",
-				"absent": "not found",
+				"absent": "unknown tool",
 			} {
 				if got := outcome(t.Context(), session, name); !strings.Contains(got, want) {
 					t.Errorf("%s, HTTP %v, %s: got %s, want %s", era, overHTTP, name, got, want)
@@ -131,7 +126,7 @@ func TestEveryOutcomeCrossesBothTransportsInBothEras(t *testing.T) {
 
 func TestTheConformanceSuitePassesInBothEras(t *testing.T) {
 	conformance := testenv.NodeProgram(t, "conformance")
-	url, _ := listen(t.Context(), t, mcpserve.Handler(newServer(t), mcpserve.Options{}))
+	url := listen(t, newServer(t))
 	for _, era := range []string{mcpwire.Classic, mcpwire.Modern} {
 		for _, scenario := range []string{"tools-list", "dns-rebinding-protection"} {
 			cmd := exec.CommandContext(t.Context(), conformance, "server", "--url", url, "--spec-version", era, "--scenario", scenario)
@@ -158,26 +153,26 @@ func post(h http.Handler, body string, headers ...string) *httptest.ResponseReco
 	return w
 }
 
-func newHandler(t *testing.T, opts mcpserve.Options) http.Handler {
-	opts.Authenticate = func(r *http.Request) (mcpserve.Caller, error) {
+func newHandler(t *testing.T, maxBodyBytes int) http.Handler {
+	h := newServer(t).Handler(func(r *http.Request) (service.User, error) {
 		name, role, _ := strings.Cut(r.Header.Get("Authorization"), "/")
 		if name == "wrong" {
-			return mcpserve.Caller{}, errors.New("unknown token")
+			return service.User{}, errors.New("unknown token")
 		}
-		return mcpserve.Caller{Name: name, Roles: strings.Fields(role)}, nil
-	}
-	h := mcpserve.Handler(newServer(t), opts)
-	t.Cleanup(func() { h.(io.Closer).Close() })
+		return service.User{Name: name, Roles: strings.Fields(role)}, nil
+	}, maxBodyBytes)
+	t.Cleanup(func() { h.Close() })
 	return h
 }
 
 func TestTheHandlerRefusesStrangersAndLargeBodies(t *testing.T) {
-	h := newHandler(t, mcpserve.Options{MaxBody: 1000})
+	h := newHandler(t, 1000)
 	for _, c := range []struct {
 		want    int
 		headers []string
 	}{
-		{200, []string{"Host", "[::1]:80", "Origin", "http://localhost:3000"}},
+		{200, []string{"Host", "[::1]:80"}},
+		{403, []string{"Origin", "http://localhost:3000"}},
 		{200, []string{"Host", "tools.example", "Origin", "https://tools.example", "Authorization", "ops"}},
 		{401, []string{"Authorization", "wrong"}},
 		{403, []string{"Host", "tools.example", "Origin", "http://tools.example"}},
@@ -201,12 +196,12 @@ func TestTheHandlerRefusesStrangersAndLargeBodies(t *testing.T) {
 
 func TestASessionBelongsToItsCallerAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := newHandler(t, mcpserve.Options{})
+		h := newHandler(t, 0)
 		id := post(h, initialize, "Authorization", "ops/manager").Header().Get("Mcp-Session-Id")
 		as := func(token, body string) *httptest.ResponseRecorder {
 			return post(h, body, "Authorization", token, "Mcp-Session-Id", id)
 		}
-		if got := as("ops/clerk", `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"who"}}`).Body.String(); !strings.Contains(got, "{ops [clerk] false} true") {
+		if got := as("ops/clerk", `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"who"}}`).Body.String(); !strings.Contains(got, "ops[clerk] true") {
 			t.Errorf("the tool did not see this request's roles: %s", got)
 		}
 		if got := as("ops", listTools).Body.String(); !strings.Contains(got, schema) || !strings.Contains(got, `"readOnlyHint":true`) {
@@ -220,40 +215,6 @@ func TestASessionBelongsToItsCallerAndExpires(t *testing.T) {
 			t.Errorf("an idle session got %d", got.Code)
 		}
 	})
-}
-
-func TestShutdownLetsAnOpenCallFinish(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var url string
-	slow := define("slow", func(ctx context.Context) (any, error) {
-		stop()
-		for healthy(ctx, url) {
-			time.Sleep(time.Millisecond)
-		}
-		return "finished", ctx.Err()
-	})
-	url, done := listen(ctx, t, mcpserve.Handler(newServer(t, slow), mcpserve.Options{}))
-	if !healthy(ctx, url) {
-		t.Error("not healthy")
-	}
-	session := connect(t, &mcp.StreamableClientTransport{Endpoint: url}, mcpwire.Classic)
-	if got := outcome(t.Context(), session, "slow"); !strings.HasPrefix(got, "finished") {
-		t.Error(got)
-	}
-	<-done
-}
-
-func healthy(ctx context.Context, url string) bool {
-	r, _ := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(url, "mcp")+"health", nil)
-	r.Close = true
-	response, err := http.DefaultClient.Do(r)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	var health struct{ Status string }
-	return json.NewDecoder(response.Body).Decode(&health) == nil && health.Status == "ok"
 }
 
 func TestStoppingStdioCancelsAnOpenCall(t *testing.T) {

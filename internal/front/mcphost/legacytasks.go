@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// The SDK's types have no fields for the older era's tasks. This file adds them on the way
+// The SDK's types have no fields for the tasks of 2025-11-25. This file adds them on the way
 // out, and on the way in moves a call's request for a task to where the SDK keeps it.
 
 const (
@@ -18,7 +18,7 @@ const (
 	maxMessageBytes = 16 << 20
 )
 
-type classicGreeting struct {
+type greeting2025 struct {
 	*mcp.InitializeResult
 	Capabilities struct {
 		*mcp.ServerCapabilities
@@ -26,29 +26,30 @@ type classicGreeting struct {
 	} `json:"capabilities"`
 }
 
-type classicTools struct {
+type toolList2025 struct {
 	*mcp.ListToolsResult
-	Tools []classicTool `json:"tools"`
+	Tools []tool2025 `json:"tools"`
 }
 
-type classicTool struct {
+type tool2025 struct {
 	*mcp.Tool
 	Execution map[string]string `json:"execution,omitempty"`
 }
 
 // advertiseTasks adds task support to the results that tell of it, and returns others as they are.
-func (h *Host) advertiseTasks(result mcp.Result) mcp.Result {
+func (h *host) advertiseTasks(result mcp.Result) mcp.Result {
 	switch r := result.(type) {
 	case *mcp.InitializeResult:
-		greeting := &classicGreeting{InitializeResult: r}
+		greeting := &greeting2025{InitializeResult: r}
 		greeting.Capabilities.ServerCapabilities = r.Capabilities
 		greeting.Capabilities.Tasks = json.RawMessage(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`)
 		return greeting
 	case *mcp.ListToolsResult:
-		list := &classicTools{ListToolsResult: r, Tools: make([]classicTool, len(r.Tools))}
+		list := &toolList2025{ListToolsResult: r, Tools: make([]tool2025, len(r.Tools))}
 		for i, t := range r.Tools {
-			if list.Tools[i].Tool = t; h.byTool[t.Name] != nil {
-				list.Tools[i].Execution = map[string]string{"taskSupport": h.byTool[t.Name].TaskSupport}
+			list.Tools[i].Tool = t
+			if agent := h.byTool[t.Name]; agent != nil {
+				list.Tools[i].Execution = map[string]string{"taskSupport": agent.TaskSupport}
 			}
 		}
 		return list
@@ -81,11 +82,8 @@ type taskMarker struct {
 	unread   []byte
 }
 
-func markTasks(in io.Reader) io.ReadCloser {
-	m := &taskMarker{Closer: io.NopCloser(in), messages: bufio.NewScanner(in)}
-	if closer, ok := in.(io.Closer); ok {
-		m.Closer = closer
-	}
+func markTasks(in io.ReadCloser) io.ReadCloser {
+	m := &taskMarker{Closer: in, messages: bufio.NewScanner(in)}
 	m.messages.Buffer(nil, maxMessageBytes)
 	return m
 }

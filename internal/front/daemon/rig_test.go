@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"bufio"
@@ -23,7 +23,11 @@ import (
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/models/provider/script"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -34,12 +38,46 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const secret = "sk-a-long-secret"
 
+const (
+	idempotencyKey = "Idempotency-Key"
+	lastEventID    = "Last-Event-ID"
+)
+
+var operator = service.User{Operator: true}
+
+type runPage struct {
+	Runs       []service.Result
+	NextCursor string `json:"next_cursor"`
+}
+
+type approvalPage struct {
+	Approvals  []service.Wait
+	NextCursor string `json:"next_cursor"`
+}
+
+// setup is what a test may change in a server.
+type setup struct {
+	Options
+	Site
+	Users      []*pack.User
+	AdminToken string
+}
+
+func (c setup) build() (*Server, error) {
+	tokens, err := auth.NewTokens(c.Users, c.AdminToken)
+	if err != nil {
+		return nil, err
+	}
+	c.Tokens = tokens
+	return New(c.Site, c.Options)
+}
+
 // Each user's token is their name.
-var staff = []User{
-	{Name: "owner", Token: "owner"},
-	{Name: "other", Token: "other"},
-	{Name: "boss", Token: "boss", Roles: []string{"manager"}},
-	{Name: "root", Token: "root", Roles: []string{"admin"}},
+var staff = []*pack.User{
+	{Entry: pack.Entry{Name: "owner"}, Token: "owner"},
+	{Entry: pack.Entry{Name: "other"}, Token: "other"},
+	{Entry: pack.Entry{Name: "boss"}, Token: "boss", Roles: []string{"manager"}},
+	{Entry: pack.Entry{Name: "root"}, Token: "root", Roles: []string{"admin"}},
 }
 
 type modelFunc func(context.Context, *model.Request) (*model.Reply, error)
@@ -90,7 +128,7 @@ type rig struct {
 	stop    func()
 }
 
-func newRig(t *testing.T, c Config, setUp ...func(*rig)) *rig {
+func newRig(t *testing.T, c setup, setUp ...func(*rig)) *rig {
 	r := &rig{
 		t: t, store: &fallible{Store: memstore.New()}, agents: map[string]*runner.Agent{},
 		client: &http.Client{Transport: new(http.Transport)}, entered: make(chan struct{}, 16), release: make(chan struct{}),
@@ -104,14 +142,16 @@ func newRig(t *testing.T, c Config, setUp ...func(*rig)) *rig {
 		f(r)
 	}
 	for name := range r.agents {
-		c.Agents = append(c.Agents, Agent{Name: name, Kind: "agent"})
+		c.Service.Agents = append(c.Service.Agents, service.Agent{Name: name, Kind: "agent"})
 	}
+	c.MCP.Agents = []mcphost.Agent{{Agent: service.Agent{Name: "echo"}}}
+	c.Service.Store = r.store
 	c.Logger = slog.New(slog.NewJSONHandler(&r.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	c.Runner = runner.New(runner.Config{
-		Store: r.store, Pack: "shop", Redactor: redact.New(secret), Notify: c.Notify.URL != "",
+	c.Service.Runner = runner.New(runner.Config{
+		Store: r.store, Pack: "shop", Redactor: redact.New(secret), Notify: c.Service.Webhook.URL != "",
 		Agents: func(name string) (*runner.Agent, error) { return r.agents[name], nil },
 	})
-	r.Server = must(New(c))
+	r.Server = must(c.build())
 
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	r.addr, r.url = l.Addr(), r.URL(l.Addr())
@@ -212,14 +252,14 @@ func decode[T any](a answer) (v T) {
 
 func task(agent string) string { return `{"agent":"` + agent + `","input":"hi"}` }
 
-func (r *rig) run(token, agent string) runner.Result {
+func (r *rig) run(token, agent string) service.Result {
 	r.t.Helper()
-	return decode[runner.Result](r.do(token, "POST /run", task(agent)).expect(200))
+	return decode[service.Result](r.do(token, "POST /run", task(agent)).expect(200))
 }
 
 func (r *rig) queue(agent string) string {
 	r.t.Helper()
-	return decode[runner.Result](r.do("", "POST /v1/runs", task(agent)).expect(202)).ID
+	return decode[service.Result](r.do("", "POST /v1/runs", task(agent)).expect(202)).ID
 }
 
 type frame struct{ id, event, data string }

@@ -1,4 +1,4 @@
-package httpapi
+package daemon
 
 import (
 	"fmt"
@@ -10,18 +10,18 @@ import (
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
+	"github.com/troupe/troupe/internal/service"
 )
 
 func TestRunAnswersWithTheResult(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, setup{})
 	r.do("", "POST /run", task("echo")).expect(200, `"status":"completed"`, `"output":"you said hi"`)
 	r.do("", "POST /run", "\ufeff"+task("echo")+"\r\n").expect(200, `"status":"completed"`)
 }
 
 func TestInputMayBeJSONThatMeetsAContract(t *testing.T) {
-	r := newRig(t, Config{}, func(r *rig) {
+	r := newRig(t, setup{}, func(r *rig) {
 		schema := must(contract.Compile([]byte(`{"type":"object","required":["order"]}`)))
 		r.define(loop.Agent{Name: "typed", Input: schema}, scripted(script.Reply{Text: "got {{ input }}"}))
 	})
@@ -30,7 +30,7 @@ func TestInputMayBeJSONThatMeetsAContract(t *testing.T) {
 }
 
 func TestBadRequestsAreToldWhatIsWrong(t *testing.T) {
-	r := newRig(t, Config{MaxBodyBytes: 100 << 10})
+	r := newRig(t, setup{Options: Options{MaxBodyBytes: 100 << 10}})
 	for _, c := range []struct {
 		route, body string
 		status      int
@@ -62,7 +62,7 @@ func TestBadRequestsAreToldWhatIsWrong(t *testing.T) {
 }
 
 func TestAnIdempotencyKeyStartsOneRunForEachUser(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	body := `{"agent":"echo","thread":"t","input":"the key is ` + secret + `"}`
 	answers := make([]answer, 8)
 	var wg sync.WaitGroup
@@ -70,7 +70,7 @@ func TestAnIdempotencyKeyStartsOneRunForEachUser(t *testing.T) {
 		wg.Go(func() { answers[i] = r.do("owner", "POST /v1/runs", body, idempotencyKey, "k") })
 	}
 	wg.Wait()
-	id := decode[runner.Result](answers[0]).ID
+	id := decode[service.Result](answers[0]).ID
 	for _, a := range answers {
 		a.expect(202, id)
 	}
@@ -79,9 +79,9 @@ func TestAnIdempotencyKeyStartsOneRunForEachUser(t *testing.T) {
 }
 
 func TestAThreadTakesOneRunAtATime(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	body := `{"agent":"refund","input":"hi","thread":"t"}`
-	id := decode[runner.Result](r.do("owner", "POST /run", body)).ID
+	id := decode[service.Result](r.do("owner", "POST /run", body)).ID
 	r.do("owner", "POST /run", body).expect(409, "thread_busy", id)
 	r.do("other", "POST /run", body).expect(200)
 	r.do("owner", "POST /v1/runs/"+id+"/cancel", "").expect(200, `"status":"cancelled"`)
@@ -89,17 +89,17 @@ func TestAThreadTakesOneRunAtATime(t *testing.T) {
 }
 
 func TestOnlyAnAdminResumesARunAboveItsAgentsLimits(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	first := r.do("owner", "POST /run", `{"agent":"loop","input":"hi","limits":{"turns":1}}`).expect(200, "limit_reached", `"turns":1,"tool`)
-	id := decode[runner.Result](first).ID
+	id := decode[service.Result](first).ID
 	resume := func(token string, turns int) answer {
 		return r.do(token, "POST /v1/runs/"+id+"/resume", fmt.Sprintf(`{"limits":{"turns":%d}}`, turns))
 	}
 	resume("owner", 2).expect(202)
-	must(r.runner.Await(t.Context(), id))
+	must(r.service.Await(t.Context(), operator, id))
 	resume("owner", 3).expect(403, "limit_too_high")
 	resume("root", 3).expect(202)
-	if turns := must(r.runner.Await(t.Context(), id)).Turns; turns != 3 {
+	if turns := must(r.service.Await(t.Context(), operator, id)).Turns; turns != 3 {
 		t.Errorf("%d turns, want 3", turns)
 	}
 	r.do("owner", "POST /v1/runs/"+r.run("owner", "echo").ID+"/resume", "").expect(409, "not_resumable")
@@ -119,7 +119,7 @@ func (r *rig) listAll(token, query string) (ids []string) {
 
 func TestPagesHoldEachRunThatAUserMaySeeOnce(t *testing.T) {
 	twice := script.Reply{Calls: []script.Call{{Tool: "refund", Arguments: []byte(`{"amount":1}`)}, {Tool: "refund", Arguments: []byte(`{"amount":2}`)}}}
-	r := newRig(t, Config{Users: staff}, func(r *rig) {
+	r := newRig(t, setup{Users: staff}, func(r *rig) {
 		r.define(loop.Agent{Name: "twice", Approve: []policy.Rule{{Tool: "refund", By: "manager"}}}, scripted(twice))
 	})
 	a, b, c := r.run("owner", "twice").ID, r.run("boss", "echo").ID, r.run("owner", "echo").ID
@@ -151,11 +151,32 @@ func TestPagesHoldEachRunThatAUserMaySeeOnce(t *testing.T) {
 }
 
 func TestACursorThatNamesNothingIsRefused(t *testing.T) {
-	r := newRig(t, Config{Users: staff})
+	r := newRig(t, setup{Users: staff})
 	id := r.run("owner", "refund").ID
 	for _, token := range []string{"root", "boss"} {
 		for _, query := range []string{"runs?cursor=bad", "runs?cursor=" + id[:8], "runs?cursor=asking.bad", "approvals?cursor=bad", "approvals?cursor=last"} {
 			r.do(token, "GET /v1/"+query, "").expect(400, "start again")
 		}
 	}
+}
+
+func TestOnlyItsOwnerForksOrSavesARun(t *testing.T) {
+	r := newRig(t, setup{Users: staff})
+	waiting := "/v1/runs/" + r.run("owner", "refund").ID
+	r.do("other", "POST "+waiting+"/fork", `{"at":1}`).expect(404)
+	r.do("boss", "POST "+waiting+"/fork", `{"at":1}`).expect(403)
+	r.do("boss", "GET "+waiting+"/test", "").expect(403)
+	r.do("owner", "POST "+waiting+"/fork", `{"at":99}`).expect(400, "no event 99")
+
+	fork := decode[service.Result](r.do("owner", "POST /v1/runs/"+r.run("owner", "echo").ID+"/fork", `{"at":1,"input":"again"}`).expect(202))
+	r.do("owner", "GET /v1/runs/"+fork.ID+"/events", "").expect(200, "you said again")
+}
+
+func TestSpendingCountsOnlyTheCallersRuns(t *testing.T) {
+	r := newRig(t, setup{Users: staff})
+	r.run("owner", "echo")
+	r.run("other", "loop")
+	r.do("owner", "GET /v1/spending", "").expect(200, `"agent":"echo"`).lacks("loop")
+	r.do("root", "GET /v1/spending", "").expect(200, `"agent":"echo"`, `"agent":"loop"`)
+	r.do("root", "GET /v1/spending?since=yesterday", "").expect(400, "since must be")
 }

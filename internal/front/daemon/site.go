@@ -1,0 +1,92 @@
+package daemon
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/front/gateway"
+	"github.com/troupe/troupe/internal/front/httpapi"
+	"github.com/troupe/troupe/internal/front/httpapi/console"
+	"github.com/troupe/troupe/internal/front/mcphost"
+	"github.com/troupe/troupe/internal/front/pmcp"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/replay"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/service/telemetry"
+)
+
+// SiteOf returns all that `troupe serve` offers for a pack. Its health checks end with ctx. The tracer may be nil.
+func SiteOf(ctx context.Context, a *app.App, tracer *telemetry.Tracer) (Site, error) {
+	tokens, err := auth.TokensOf(a.Pack)
+	if err != nil {
+		return Site{}, err
+	}
+	hosting, err := HostingOf(a)
+	if err != nil {
+		return Site{}, err
+	}
+	metrics := telemetry.NewMetrics(a.Runner)
+	site := Site{
+		Service: service.ConfigOf(a),
+		Tokens:  tokens,
+		API:     apiOf(ctx, a),
+		MCP:     hosting,
+		Console: http.HandlerFunc(console.Serve),
+		Metrics: metrics,
+	}
+	site.Service.Export = func(ctx context.Context, id string) ([]byte, error) { return replay.Export(ctx, a, id) }
+	site.Gateway = gateway.Gateway{Models: a.Models, Redactor: a.Runner.Redactor, Called: func(c telemetry.Call) {
+		metrics.Count(c)
+		if tracer != nil {
+			tracer.Trace(c)
+		}
+	}}
+	for _, alias := range pack.InOrder(a.Pack.Models) {
+		if _, err := a.Models(alias.Name); err == nil && alias.Provider != "sampling" {
+			site.Gateway.Aliases = append(site.Gateway.Aliases, alias.Name)
+		}
+	}
+	return site, nil
+}
+
+func apiOf(ctx context.Context, a *app.App) httpapi.API {
+	monitor := a.Monitor(ctx)
+	return httpapi.API{
+		Version: app.Version(),
+		Wiring:  func(ctx context.Context) any { return monitor.Report(ctx) },
+		Health: func(ctx context.Context) (any, bool) {
+			r := monitor.Report(ctx)
+			return map[string]any{"pack": r.Pack, "station": r.Station, "servers": r.Servers, "models": r.Models}, r.Ready()
+		},
+	}
+}
+
+// HostingOf returns what offers the named agents and teams, or all of them, as MCP tools. It still needs its Service.
+func HostingOf(a *app.App, names ...string) (mcphost.Config, error) {
+	config := mcphost.Config{Name: a.Pack.Name, Version: app.Version()}
+	for _, name := range names {
+		if _, err := a.Choose(name); err != nil {
+			return config, err
+		}
+	}
+	var dialect *mcphost.Dialect
+	if main := a.Pack.Main; main != "" { // the pack is a PMCP package
+		dialect = pmcp.HostedAgent()
+		if len(names) == 0 {
+			config.Name, names = main, []string{main}
+		}
+	}
+	for _, entry := range a.Entries() {
+		if len(names) > 0 && !slices.Contains(names, entry.Name) {
+			continue
+		}
+		if err := a.Buildable(entry.Name); err != nil {
+			return config, err
+		}
+		config.Agents = append(config.Agents, mcphost.Agent{Agent: entry, Dialect: dialect})
+	}
+	return config, nil
+}
