@@ -30,6 +30,7 @@ type grant struct {
 
 	Token *oauth2.Token `json:"token,omitempty"`
 
+	Issuer       string           `json:"issuer,omitempty"`
 	TokenURL     string           `json:"token_url,omitempty"`
 	AuthStyle    oauth2.AuthStyle `json:"auth_style,omitempty"`
 	ClientID     string           `json:"client_id,omitempty"`
@@ -76,6 +77,20 @@ func (c *Credentials) save(ctx context.Context, g *grant) error {
 	return nil
 }
 
+// replace stores g, whatever other processes have written meanwhile.
+func (c *Credentials) replace(ctx context.Context, g *grant) error {
+	for {
+		current, err := c.load(ctx)
+		if err != nil {
+			return err
+		}
+		g.version = current.version
+		if err := c.save(ctx, g); !errors.Is(err, store.ErrExists) {
+			return err
+		}
+	}
+}
+
 // remember leaves a challenge for the next login, which may not draw the same one.
 func (c *Credentials) remember(ctx context.Context, header []string) {
 	g, err := c.load(ctx)
@@ -93,6 +108,8 @@ func (c *Credentials) stored(ctx context.Context, spent string) (*oauth2.Token, 
 		switch {
 		case err != nil:
 			return nil, err
+		case c.config.Issuer != "" && g.Issuer != "" && !sameIssuer(g.Issuer, c.config.Issuer):
+			return new(oauth2.Token), nil // the configured secret must not go to the issuer of that login
 		case g.Token.Valid() && g.Token.AccessToken != spent:
 			return g.Token, nil
 		case g.Token == nil || g.Token.RefreshToken == "":
@@ -119,8 +136,13 @@ func (c *Credentials) stored(ctx context.Context, spent string) (*oauth2.Token, 
 func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, error) {
 	// Of the oauth2 package's requests, only this kind can name the resource, as MCP requires.
 	request := clientcredentials.Config{
-		ClientID: g.ClientID, ClientSecret: cmp.Or(g.ClientSecret, c.config.ClientSecret), TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
-		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Token.RefreshToken}, "resource": {g.Resource}},
+		ClientID: g.ClientID, ClientSecret: g.ClientSecret, TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
+		EndpointParams: url.Values{
+			"grant_type": {"refresh_token"}, "refresh_token": {g.Token.RefreshToken}, "resource": {g.Resource},
+		},
+	}
+	if g.ClientID == c.config.ClientID {
+		request.ClientSecret = cmp.Or(g.ClientSecret, c.config.ClientSecret)
 	}
 	client := *c.client
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -133,7 +155,8 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 	case isWrongClient(err) && g.ClientID == c.config.ClientID:
 		err = fmt.Errorf("%w: %s", err, checkClient) // the other processes may have it right
 	case isRevoked(err):
-		g.Token, token, err = nil, new(oauth2.Token), nil
+		g.Token = nil
+		token, err = new(oauth2.Token), nil
 	}
 	if err = cmp.Or(err, c.release(ctx, g)); err != nil {
 		return nil, fmt.Errorf("refreshing its token: %w", err)
@@ -145,7 +168,8 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 // the only refresh token that works.
 func (c *Credentials) release(ctx context.Context, g *grant) error {
 	until := g.LockedUntil
-	for g.LockedUntil = (time.Time{}); ; time.Sleep(lockPoll) {
+	g.LockedUntil = time.Time{}
+	for {
 		err := c.save(ctx, g)
 		if errors.Is(err, store.ErrExists) {
 			return nil // a login meanwhile stands
@@ -153,6 +177,7 @@ func (c *Credentials) release(ctx context.Context, g *grant) error {
 		if err == nil || time.Now().After(until) {
 			return err
 		}
+		time.Sleep(lockPoll)
 	}
 }
 

@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
-
-	"github.com/troupe/troupe/store"
 )
 
-const loginTimeout = 10 * time.Minute
+const registerByHand = "register a client there, and set the server's `oauth.client_id` and `oauth.port`"
 
 // Login has a person authorize troupe in a browser, and stores the tokens. header is the
 // server's challenge to a request without a token, if it sent one.
@@ -38,126 +34,163 @@ func (c *Credentials) Login(ctx context.Context, header []string, open func(url 
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", c.config.Port))
+	if len(header) == 0 {
+		header = old.Challenge
+	}
+	s, err := c.discover(ctx, header)
+	if err != nil {
+		return err
+	}
+	if err := c.checkIssuer(s, old); err != nil {
+		return err
+	}
+	listener, redirects, err := c.listen()
 	if err != nil {
 		return fmt.Errorf("listening for the browser's return: %w", err)
 	}
 	defer listener.Close()
 
-	g := new(grant)
-	config := c.flow(listener, old, g, open)
-	handler, err := auth.NewAuthorizationCodeHandler(config)
-	if err != nil {
+	l := &login{Credentials: c, site: s, old: old, listener: listener, open: open}
+	if err := l.run(ctx, redirects); err != nil {
 		return err
 	}
-	if len(header) == 0 {
-		header = old.Challenge
-	}
-	if err := c.authorize(ctx, handler.Authorize, header); err != nil {
-		if c.config.ClientID == "" && strings.Contains(err.Error(), "regist") {
-			return fmt.Errorf("%w: register a client there, and set the server's `oauth` client id and port", err)
-		}
-		return err
-	}
-	c.token.Store(g.Token)
-	return c.replace(ctx, g)
+	c.token.Store(l.granted.Token)
+	return c.replace(ctx, &l.granted)
 }
 
-// flow configures the SDK's authorization code flow to fill in g.
-func (c *Credentials) flow(listener net.Listener, old, g *grant, open func(url string)) *auth.AuthorizationCodeHandlerConfig {
-	config := &auth.AuthorizationCodeHandlerConfig{
-		Client:                c.client,
-		RedirectURL:           "http://" + listener.Addr().String() + "/callback",
-		RequestRefreshToken:   true,
-		AcceptUnadvertisedIss: true,
-		ScopeFilter:           func(advertised []string) []string { return c.scopes(advertised, old) },
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			page, err := url.Parse(args.URL)
-			if err != nil || page.Scheme != "https" && page.Scheme != "http" {
-				return nil, fmt.Errorf("its login page %q is not a web address", args.URL)
-			}
-			g.Resource = page.Query().Get("resource")
-			return awaitBrowser(ctx, listener, page.Query().Get("state"), func() { open(args.URL) })
-		},
-		NewTokenSource: func(_ context.Context, used *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-			g.Token, g.ClientID, g.Scopes = token, used.ClientID, used.Scopes
-			g.TokenURL, g.AuthStyle = used.Endpoint.TokenURL, used.Endpoint.AuthStyle
-			if used.ClientSecret != c.config.ClientSecret {
-				g.ClientSecret = used.ClientSecret
-			}
-			return oauth2.StaticTokenSource(token), nil
-		},
+// listen opens the loopback port, and returns the redirect URIs that lead to it, the best first.
+func (c *Credentials) listen() (net.Listener, []string, error) {
+	if c.config.RedirectURI != "" {
+		redirect, err := url.Parse(c.config.RedirectURI)
+		if err != nil {
+			return nil, nil, err
+		}
+		listener, err := net.Listen("tcp", "127.0.0.1:"+redirect.Port())
+		return listener, []string{c.config.RedirectURI}, err
 	}
-	if c.config.ClientID != "" && !strings.HasPrefix(c.config.ClientID, "https://") || c.config.ClientSecret != "" {
-		config.PreregisteredClient = c.fixedClient()
+	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(c.config.Port))
+	if err != nil {
+		return nil, nil, err
+	}
+	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	// RFC 8252 prefers the address, but some issuers register only the name.
+	return listener, []string{"http://127.0.0.1:" + port + "/callback", "http://localhost:" + port + "/callback"}, nil
+}
+
+// login is one authorization code flow.
+type login struct {
+	*Credentials
+	site     *site
+	old      *grant
+	listener net.Listener
+	open     func(url string)
+
+	opened  bool // it got as far as the browser, so it has a client
+	granted grant
+}
+
+// run tries each redirect URI until the issuer registers a client with it.
+func (l *login) run(ctx context.Context, redirects []string) error {
+	authority := l.site.authority
+	hasClient := l.config.hasFixedClient() || l.config.ClientID != "" && authority.ClientIDMetadataDocumentSupported
+	switch {
+	case authority.AuthorizationEndpoint != "" && !slices.Contains(authority.CodeChallengeMethodsSupported, "S256"):
+		return fmt.Errorf("its issuer %s does not offer PKCE with S256, which MCP requires", authority.Issuer)
+	case !hasClient && authority.RegistrationEndpoint == "":
+		return fmt.Errorf("its issuer %s does not let troupe register itself: %s", authority.Issuer, registerByHand)
+	}
+
+	var refusal error
+	for _, redirect := range redirects {
+		handler, err := auth.NewAuthorizationCodeHandler(l.handlerConfig(redirect))
+		if err != nil {
+			return err
+		}
+		err = l.site.authorize(ctx, handler.Authorize)
+		if isWrongClient(err) && hasClient {
+			return fmt.Errorf("%w: %s", err, checkClient)
+		}
+		if err == nil || l.opened || hasClient {
+			return err
+		}
+		refusal = err
+	}
+	return fmt.Errorf("%w: %s", refusal, registerByHand)
+}
+
+func (l *login) handlerConfig(redirect string) *auth.AuthorizationCodeHandlerConfig {
+	config := &auth.AuthorizationCodeHandlerConfig{
+		Client:                   l.client,
+		RedirectURL:              redirect,
+		RequestRefreshToken:      true,
+		AcceptUnadvertisedIss:    true,
+		ScopeFilter:              l.scopes,
+		AuthorizationCodeFetcher: l.fetchCode,
+		NewTokenSource:           l.keep,
+	}
+	if l.config.hasFixedClient() {
+		config.PreregisteredClient = l.fixedClient(l.site)
 		return config
 	}
-	if c.config.ClientID != "" {
-		config.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: c.config.ClientID}
+	if l.config.ClientID != "" {
+		config.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: l.config.ClientID}
 	}
-	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-		ClientName: "troupe", RedirectURIs: []string{config.RedirectURL},
-		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
-	}}
+	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{
+		Metadata: &oauthex.ClientRegistrationMetadata{
+			ClientName:    "troupe",
+			RedirectURIs:  []string{redirect},
+			GrantTypes:    []string{"authorization_code", "refresh_token"},
+			ResponseTypes: []string{"code"},
+		},
+	}
 	return config
 }
 
 // scopes returns what to ask for: exactly what is configured, or else what the server advertises,
 // what it last found lacking, and what was granted before.
-func (c *Credentials) scopes(advertised []string, old *grant) []string {
-	if len(c.config.Scopes) > 0 {
-		return slices.Clone(c.config.Scopes)
+func (l *login) scopes(advertised []string) []string {
+	if len(l.config.Scopes) > 0 {
+		return slices.Clone(l.config.Scopes)
 	}
-	scopes := slices.Concat(advertised, strings.Fields(parameter(old.Challenge, "scope")), old.Scopes)
+	scopes := slices.Concat(advertised, strings.Fields(parameter(l.old.Challenge, "scope")), l.old.Scopes)
 	slices.Sort(scopes)
 	return slices.Compact(scopes)
 }
 
-// replace stores g, whatever other processes have written meanwhile.
-func (c *Credentials) replace(ctx context.Context, g *grant) error {
-	for {
-		current, err := c.load(ctx)
-		if err != nil {
-			return err
-		}
-		g.version = current.version
-		if err := c.save(ctx, g); !errors.Is(err, store.ErrExists) {
-			return err
-		}
+func (l *login) fetchCode(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+	l.opened = true
+	page, err := url.Parse(args.URL)
+	if err != nil || page.Scheme != "https" && page.Scheme != "http" {
+		return nil, fmt.Errorf("its login page %q is not a web address", args.URL)
 	}
+	l.granted.Resource = page.Query().Get("resource")
+	query, err := l.awaitBrowser(ctx, page)
+	switch {
+	case err != nil:
+		return nil, err
+	case query.Get("code") != "": // the SDK checks its iss
+		return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
+	case !l.fromIssuer(query):
+		return nil, fmt.Errorf("the browser came back with an answer that is not from its issuer %s", l.site.authority.Issuer)
+	}
+	return nil, fmt.Errorf("it was refused: %q", strings.TrimSpace(query.Get("error")+" "+query.Get("error_description")))
 }
 
-// awaitBrowser returns the first redirect that carries this login's state.
-func awaitBrowser(ctx context.Context, listener net.Listener, state string, open func()) (*auth.AuthorizationResult, error) {
-	redirects := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: requestTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Get("state") != state {
-			http.Error(w, "This is not the login that troupe is waiting for.", http.StatusBadRequest)
-			return
-		}
-		select {
-		case redirects <- r.URL.Query():
-		default:
-		}
-		_, _ = io.WriteString(w, "You can close this page and go back to troupe.\n")
-	})}
-	go server.Serve(listener) //nolint:errcheck // it ends when it is closed
-	defer func() {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_ = server.Shutdown(ctx) // lets the page reach the browser
-		server.Close()
-	}()
-	open()
-	select {
-	case query := <-redirects:
-		if query.Get("code") == "" {
-			return nil, fmt.Errorf("it was refused: %q", strings.TrimSpace(query.Get("error")+" "+query.Get("error_description")))
-		}
-		return &auth.AuthorizationResult{Code: query.Get("code"), State: state, Iss: query.Get("iss")}, nil
-	case <-time.After(loginTimeout):
-		return nil, fmt.Errorf("the browser did not come back within %v", loginTimeout)
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+// fromIssuer makes the check of RFC 9207, before which an error may be neither shown nor acted on.
+func (l *login) fromIssuer(redirect url.Values) bool {
+	if !redirect.Has("iss") {
+		return !l.site.authority.AuthorizationResponseIssParameterSupported
 	}
+	return redirect.Get("iss") == l.site.authority.Issuer
+}
+
+// keep notes all that a refresh will need.
+func (l *login) keep(_ context.Context, used *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
+	g := &l.granted
+	g.Token, g.ClientID, g.Scopes = token, used.ClientID, used.Scopes
+	g.Issuer, g.TokenURL, g.AuthStyle = l.site.authority.Issuer, used.Endpoint.TokenURL, used.Endpoint.AuthStyle
+	if used.ClientSecret != l.config.ClientSecret {
+		g.ClientSecret = used.ClientSecret
+	}
+	return oauth2.StaticTokenSource(token), nil
 }

@@ -10,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +26,8 @@ type Config struct {
 	ClientSecret string
 	Scopes       []string // in place of those that the server advertises
 	Port         int      // of the loopback redirect; zero picks a free one
+	RedirectURI  string   // the whole loopback redirect, in place of Port
+	Issuer       string   // the only one to use; by default a fixed client keeps to its first
 	Grant        string   // authorization_code (the default) or client_credentials
 }
 
@@ -54,29 +54,36 @@ type Credentials struct {
 }
 
 // New returns the credentials for the server called name. config and records may be nil.
-func New(name, url string, config *Config, records store.Records, scope string, transport http.RoundTripper) *Credentials {
+func New(
+	name, url string, config *Config, records store.Records, scope string, transport http.RoundTripper,
+) *Credentials {
 	return &Credentials{
 		name: name, url: url, config: *cmp.Or(config, new(Config)),
 		records: records, scope: "oauth/" + scope,
-		client: &http.Client{Transport: transport, Timeout: requestTimeout},
+		client: &http.Client{Transport: optionalResource{transport}, Timeout: requestTimeout},
 		busy:   make(chan struct{}, 1),
 	}
 }
 
 // IsChallenge reports whether a response asks for a token, or for one with more scopes.
 func IsChallenge(resp *http.Response) bool {
-	return resp.StatusCode == http.StatusUnauthorized ||
-		resp.StatusCode == http.StatusForbidden && parameter(resp.Header[challengeHeader], "error") == "insufficient_scope"
+	if resp.StatusCode == http.StatusForbidden {
+		return parameter(resp.Header[challengeHeader], "error") == "insufficient_scope"
+	}
+	return resp.StatusCode == http.StatusUnauthorized
 }
 
+// parameter returns a parameter of the Bearer challenge, or else of another.
 func parameter(header []string, name string) string {
+	var other string
 	challenges, _ := oauthex.ParseWWWAuthenticate(header) // a garbled one has no parameters
 	for _, c := range challenges {
 		if c.Scheme == "bearer" && c.Params[name] != "" {
 			return c.Params[name]
 		}
+		other = cmp.Or(other, c.Params[name])
 	}
-	return ""
+	return other
 }
 
 func usable(token *oauth2.Token) bool {
@@ -129,8 +136,8 @@ func (c *Credentials) Renew(ctx context.Context, refused string, resp *http.Resp
 		return nil
 	}
 	c.remember(ctx, header)
-	if scope := parameter(header, "scope"); resp.StatusCode == http.StatusForbidden {
-		return fmt.Errorf("%w for the scope %q: run `troupe login %s`", ErrLogin, scope, c.name)
+	if resp.StatusCode == http.StatusForbidden {
+		return fmt.Errorf("%w for the scope %q: run `troupe login %s`", ErrLogin, parameter(header, "scope"), c.name)
 	}
 	return fmt.Errorf("%w: run `troupe login %s`, or give it a key in `headers`", ErrLogin, c.name)
 }
@@ -149,45 +156,6 @@ func (c *Credentials) fetch(ctx context.Context, spent string) (*oauth2.Token, e
 		return new(oauth2.Token), nil
 	}
 	return nil, fmt.Errorf("the OAuth grant %q is not authorization_code or client_credentials", c.config.Grant)
-}
-
-// authorizeMachine gets a token by client credentials. It costs no person anything, so it is not stored.
-func (c *Credentials) authorizeMachine(ctx context.Context, header []string) (err error) {
-	if c.machine == nil {
-		if c.config.ClientID == "" || c.config.ClientSecret == "" {
-			return errors.New("the client_credentials grant needs a client id and a client secret")
-		}
-		c.machine, err = extauth.NewClientCredentialsHandler(&extauth.ClientCredentialsHandlerConfig{Credentials: c.fixedClient(), HTTPClient: c.client})
-		if err != nil {
-			return err
-		}
-	}
-	if len(c.config.Scopes) > 0 { // the SDK takes scopes from the first challenge that has some
-		header = slices.Concat([]string{fmt.Sprintf("Bearer scope=%q", strings.Join(c.config.Scopes, " "))}, header)
-	}
-	c.token.Store(nil)
-	err = c.authorize(ctx, c.machine.Authorize, header)
-	if isWrongClient(err) {
-		return fmt.Errorf("%w: %s", err, checkClient)
-	}
-	return err
-}
-
-// authorize runs one of the SDK's flows as if the server had just sent this challenge.
-func (c *Credentials) authorize(ctx context.Context, flow func(context.Context, *http.Request, *http.Response) error, header []string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, nil)
-	if err != nil {
-		return err
-	}
-	return flow(ctx, req, &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{challengeHeader: header}, Body: http.NoBody})
-}
-
-func (c *Credentials) fixedClient() *oauthex.ClientCredentials {
-	client := &oauthex.ClientCredentials{ClientID: c.config.ClientID}
-	if c.config.ClientSecret != "" {
-		client.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: c.config.ClientSecret}
-	}
-	return client
 }
 
 func (c *Credentials) lock(ctx context.Context) error {

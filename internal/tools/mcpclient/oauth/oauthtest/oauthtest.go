@@ -85,7 +85,8 @@ func (a *Authority) SetLifetime(seconds int) {
 func (a *Authority) Revoke(refresh bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.valid = nil; refresh {
+	a.valid = nil
+	if refresh {
 		a.refresh = "revoked"
 	}
 }
