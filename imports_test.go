@@ -35,7 +35,7 @@ var groups = []group{
 	{"models", shared},
 	{"tools", append([]string{"mcpwire"}, shared...)},
 	{"stores", nil},
-	{"pack", append([]string{"models/provider/script"}, shared...)},
+	{"pack", append([]string{"models/provider"}, shared...)},
 
 	{"app", []string{"engine", "models", "tools", "stores", "pack"}},
 	{"service", []string{"engine", "app", "pack"}},

@@ -3,17 +3,13 @@ package pack
 import (
 	"net/url"
 	"strings"
-	"unicode"
 
-	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
 
-const (
-	maxNameLength = 64
-	maxEntries    = 1000 // in one section
-)
+const maxEntries = 1000 // in one section
 
 // check completes the decoded entries, and checks what they say of each other.
 func (l *loader) check(root *node) {
@@ -35,8 +31,8 @@ func (l *loader) check(root *node) {
 
 	each(models, l.checkModel)
 	l.checkFallbacks()
+	l.checkUsers(users) // first, since servers and agents name their roles
 	each(servers, l.checkServer)
-	l.checkUsers(users)
 	each(agents, l.checkAgent)
 	each(teams, l.checkTeam)
 	if n := root.Get("notify"); l.Notify != nil {
@@ -81,21 +77,10 @@ func adopt[T any, E interface {
 }
 
 func (l *loader) checkName(name, extra string, at Position) {
-	illegal := func(r rune) bool { return !isNameRune(r) && !strings.ContainsRune(extra, r) }
-	if name == "" || name[0] == '.' || len(name) > maxNameLength || strings.ContainsFunc(name, illegal) {
-		l.problems.Add(at, "%q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)", name, maxNameLength)
+	illegal := func(r rune) bool { return !naming.Allows(r) && !strings.ContainsRune(extra, r) }
+	if name == "" || name[0] == '.' || len(name) > naming.MaxLength || strings.ContainsFunc(name, illegal) {
+		l.problems.Add(at, "%q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)", name, naming.MaxLength)
 	}
-}
-
-func isNameRune(r rune) bool {
-	return r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_-.", r))
-}
-
-// legalName makes a name out of any text. It holds no __, so it suits a server too.
-func legalName(text string, maxLength int) string {
-	parts := strings.FieldsFunc(text, func(r rune) bool { return !isNameRune(r) })
-	name := strings.TrimLeft(strings.ReplaceAll(strings.Join(parts, "-"), policy.Separator, "_-"), ".")
-	return name[:min(len(name), maxLength)]
 }
 
 func (l *loader) require(e *Entry, key string) {
@@ -116,16 +101,18 @@ func (l *loader) missing(e *Entry, what string) {
 }
 
 func (l *loader) checkURL(e *Entry, key, address string) {
-	if address == "" {
-		return
-	}
-	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+	if address != "" && !isWebAddress(address) {
 		l.problems.Add(e.At(key), "%s must be an address that starts with http:// or https://", key)
 	}
 }
 
+func isWebAddress(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
 func (l *loader) checkHeaders(e *Entry, headers map[string]string) {
-	illegal := func(r rune) bool { return !isNameRune(r) && !strings.ContainsRune("!#$%&'*+^`|~", r) }
+	illegal := func(r rune) bool { return !naming.Allows(r) && !strings.ContainsRune("!#$%&'*+^`|~", r) }
 	for name, value := range headers {
 		if l.problems.Full() {
 			return
@@ -147,7 +134,8 @@ func (l *loader) checkUsers(users []*User) {
 		for _, role := range u.Roles {
 			l.roles[role] = true
 		}
-		if u.Token = strings.TrimSpace(u.Token); u.Token == "" {
+		u.Token = strings.TrimSpace(u.Token)
+		if u.Token == "" {
 			if u.has("token") && u.Unset == nil {
 				l.missing(&u.Entry, "a token that is not blank")
 			}

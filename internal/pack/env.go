@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
 
@@ -92,7 +93,7 @@ func nextSetting(text string) (name, value, rest, fault string) {
 		words = words[1:]
 	}
 	// Other programs share the file, and some have dots and dashes in their names.
-	if !ok || len(words) != 1 || legalName(words[0], len(left)) == "" {
+	if !ok || len(words) != 1 || naming.Legal(words[0], len(left)) == "" {
 		return "", "", rest, "a line must be NAME=value"
 	}
 	if quoted := strings.TrimLeft(text[len(left)+1:], " \t"); strings.HasPrefix(quoted, `"`) || strings.HasPrefix(quoted, `'`) {

@@ -84,7 +84,7 @@ func (l *loader) checkStation(root, station *node) {
 func (l *loader) addAgentFiles(root *node) {
 	files := l.list("agents", ".yaml", ".yml", ".md")
 	if len(files) > 0 && root.Get("agents").Is(strictyaml.Null) {
-		root.Set("agents", &node{Kind: strictyaml.Map, Position: root.Position})
+		root.Set("agents", strictyaml.NewMap(root.Position))
 	}
 	agents := root.Get("agents")
 	for _, f := range files {
@@ -95,8 +95,14 @@ func (l *loader) addAgentFiles(root *node) {
 		if agent == nil {
 			continue
 		}
+		misnamed := &l.problems
+		if isMarkdown(f.path) {
+			l.fromSubagent(agent, root)
+			misnamed = &l.Warnings // Claude Code lets the two differ
+		}
 		if name := agent.Take("name"); name != nil && name.Text != f.name {
-			l.problems.Add(name.Position, "an agent takes its name from its file, so this one is %q; remove name or rename the file", f.name)
+			misnamed.Add(name.Position,
+				"an agent takes its name from its file, so this one is %q; remove name or rename the file", f.name)
 		}
 		if other := agents.Get(f.name); other != nil {
 			l.problems.Add(agent.Position, "the agent %q is also defined at %s", f.name, other.Position)
@@ -120,8 +126,9 @@ func (l *loader) readAgent(path string) *node {
 	if problems != nil {
 		return l.keep(nil, problems)
 	}
-	agent := l.keepMap(strictyaml.Parse(path, front))
-	if body = strings.TrimSpace(body); agent == nil || body == "" {
+	agent := l.keepMap(parseFrontMatter(path, front))
+	body = strings.TrimSpace(body)
+	if agent == nil || body == "" {
 		return agent
 	}
 	if n := agent.Get("instructions"); n != nil {

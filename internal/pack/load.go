@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/pack/naming"
+	"github.com/troupe/troupe/internal/pack/pmcp"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 )
 
@@ -19,8 +21,18 @@ const (
 	maxPackBytes = 16 << 20 // of all the files read
 )
 
+// LoadError is why a pack cannot be loaded. It wraps its Problems.
+type LoadError struct {
+	Problems Problems
+	// Unset names the variables that its entries lack. They are not why it failed.
+	Unset Problems
+}
+
+func (e *LoadError) Error() string { return e.Problems.Error() }
+func (e *LoadError) Unwrap() error { return e.Problems }
+
 // Load reads the pack at path: a folder, a YAML file, or a PMCP package in JSON. Its
-// error is [Problems], or wraps [ErrNoPack] if path is a folder with no pack in it.
+// error is a [*LoadError], or wraps [ErrNoPack] if path is a folder with no pack in it.
 func Load(path string, opts Options) (*Pack, error) {
 	file, err := locate(cmp.Or(path, "."))
 	if err != nil {
@@ -37,14 +49,20 @@ func Load(path string, opts Options) (*Pack, error) {
 		l.checkStation(root, station)
 		root = strictyaml.Merge(root, station)
 	}
-	if !l.unreadable { // else what is missing would look like mistakes in the rest
+	switch {
+	case !l.unreadable:
 		l.decode(root)
+	case root != nil:
+		// What is missing would look like mistakes in the rest, so that is read only for its unset variables.
+		found := l.problems
+		l.decode(root)
+		l.problems = found
 	}
 	if err := l.finish(); err != nil {
 		return nil, err
 	}
 	l.Unnamed = l.Name == "" && l.Main == ""
-	l.Name = cmp.Or(l.Name, nameOf(l.Dir))
+	l.Name = cmp.Or(l.Name, DefaultName(l.Dir))
 	l.Digest = fmt.Sprintf("sha256:%x", l.digest.Sum(nil))
 	return l.Pack, nil
 }
@@ -53,7 +71,7 @@ func Load(path string, opts Options) (*Pack, error) {
 // secrets of the environment.
 func Empty(opts Options) *Pack {
 	dir, _ := os.Getwd() // without one, paths stay relative
-	l := &loader{Pack: &Pack{Version: 1, Name: nameOf(dir), Dir: dir, env: newEnvironment(opts.Environ)}}
+	l := &loader{Pack: &Pack{Version: 1, Name: DefaultName(dir), Dir: dir, env: newEnvironment(opts.Environ)}}
 	l.check(nil)
 	return l.Pack
 }
@@ -78,13 +96,13 @@ func locate(path string) (string, error) {
 	return "", fmt.Errorf("%w in %s: it has no troupe.yaml or agent.package.json; troupe init writes one", ErrNoPack, path)
 }
 
-// nameOf gives each folder its own name, by whichever link it is reached.
-func nameOf(dir string) string {
+// DefaultName gives each absolute folder its own name, by whichever link it is reached.
+func DefaultName(dir string) string {
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = target
 	}
 	sum := sha256.Sum256([]byte(dir))
-	return fmt.Sprintf("%s-%x", cmp.Or(legalName(filepath.Base(dir), 40), "pack"), sum[:4])
+	return fmt.Sprintf("%s-%x", cmp.Or(naming.Legal(filepath.Base(dir), 40), "pack"), sum[:4])
 }
 
 // loader is a pack being loaded.
@@ -191,7 +209,7 @@ func (l *loader) readMain(file string) *node {
 	switch {
 	case root == nil:
 		return nil
-	case isPMCP(root):
+	case pmcp.Is(root):
 		return l.fromPMCP(root)
 	case isMarkdown(file), root.Get("model") != nil && root.Get("agents") == nil && filepath.Base(l.Dir) == "agents":
 		const fix = "this is one agent, and not a pack: keep it in agents/ beside a troupe.yaml, name the folder of that, and pick it with -a"
@@ -246,7 +264,29 @@ func (l *loader) finish() error {
 		}
 	}
 	l.Warnings = l.Warnings.Sorted()
-	return l.problems.Err()
+	if len(l.problems) == 0 {
+		return nil
+	}
+	return &LoadError{Problems: l.problems.Sorted(), Unset: l.unset()}
+}
+
+// unset returns the variables that any entry needs and lacks.
+func (l *loader) unset() Problems {
+	unset := slices.Concat(unsetIn(l.Models), unsetIn(l.Servers), unsetIn(l.Agents), unsetIn(l.Teams), unsetIn(l.Users))
+	for _, m := range l.Models {
+		unset = append(unset, m.UnsetKey...)
+	}
+	if l.Notify != nil {
+		unset = append(unset, l.Notify.Unset...)
+	}
+	return unset.Sorted()
+}
+
+func unsetIn[E entry](entries map[string]E) (unset Problems) {
+	for _, e := range entries {
+		unset = append(unset, e.entry().Unset...)
+	}
+	return unset
 }
 
 // shorten drops the middle of a message that quotes a long value.

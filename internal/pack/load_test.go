@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/troupe/troupe/internal/models/provider"
 )
 
 type files map[string]string
@@ -324,10 +322,6 @@ servers: {s: {url: "sk-in-a-url", headers: "Authorization: sk-header"}}`}.write(
 	}
 }
 
-func TestAPackCanNameEveryProvider(t *testing.T) {
-	same(t, slices.Sorted(slices.Values(providers())), slices.Sorted(slices.Values(provider.Names())))
-}
-
 func TestParseLimit(t *testing.T) {
 	limits := Limits{Cost: 1}
 	same(t, ParseLimit(&limits, "turns=20,time=3d"), nil)
@@ -335,30 +329,6 @@ func TestParseLimit(t *testing.T) {
 		says(t, ParseLimit(&limits, setting), want)
 	}
 	same(t, limits, Limits{Turns: 20, Cost: 1, Time: 72 * time.Hour})
-}
-
-func TestOtherHostsServerListsLoad(t *testing.T) {
-	const servers = `{
-	"github.com/a b": {"command": "npx", "args": ["${workspaceFolder}"], "alwaysAllow": ["x"], "timeout": 60},
-	"web": {"type": "streamableHttp", "url": "http://localhost", "headers": {"Authorization": "Bearer ${input:api-key}"}, "timeout": 30000},
-	"old": {"transportType": "sse", "serverUrl": "${env:GONE}"}, // note
-	"off": {"command": "x", "disabled": true},
-}`
-	for _, shape := range []string{`{"mcpServers": %s, "theme": 1}`, `{"inputs": [], "servers": %s}`, `{"mcp": {"servers": %s}}`} {
-		dir := files{".vscode/mcp.json": "\ufeff" + fmt.Sprintf(shape, servers)}.write(t)
-		got, warnings, err := LoadMCPConfig(filepath.Join(dir, ".vscode", "mcp.json"), with("API_KEY=k"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		local, web := got["github.com-a-b"], got["web"]
-		same(t, []string{local.Args[0], web.Transport, web.Headers["Authorization"], got["old"].Transport}, []string{dir, "http", "Bearer k", "sse"})
-		same(t, []time.Duration{local.Timeout, web.Timeout}, []time.Duration{time.Minute, 30 * time.Second})
-		same(t, got["off"].Disabled, true)
-		says(t, got["old"].Unset, "GONE is not set")
-		says(t, warnings, `"alwaysAllow" is another host's setting`)
-	}
-	_, _, err := LoadMCPConfig(filepath.Join(files{"c.json": "{}"}.write(t), "c.json"), with())
-	says(t, err, "no map of")
 }
 
 func FuzzLoad(f *testing.F) {

@@ -2,13 +2,13 @@ package pack
 
 import (
 	"encoding/json"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 )
 
@@ -16,7 +16,7 @@ import (
 type Model struct {
 	Entry
 	// Whose API the model speaks.
-	Provider string `json:"provider" oneof:"openai anthropic gemini ollama openrouter azure openai-compat script sampling fixed"`
+	Provider string `json:"provider"`
 
 	Model             string            `json:"model"`                        // The provider's name for the model; on Azure, the deployment's.
 	BaseURL           string            `json:"base_url"`                     // Replaces the provider's address.
@@ -77,7 +77,8 @@ func (r *Replies) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 		}
 		var reply script.Reply
 		before := len(d.Problems)
-		if d.Decode(item, &reply); len(d.Problems) == before && item.AllUnset() == nil {
+		d.Decode(item, &reply)
+		if len(d.Problems) == before && item.AllUnset() == nil {
 			if err := script.Validate(reply); err != nil {
 				d.Problems.Add(item.Position, "%v", err)
 			}
@@ -86,20 +87,21 @@ func (r *Replies) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 	}
 }
 
-func providers() []string {
-	field, _ := reflect.TypeFor[Model]().FieldByName("Provider")
-	return strings.Fields(field.Tag.Get("oneof"))
-}
-
 // remoteProviders are those that need a model's name.
 func remoteProviders() []string {
-	return slices.DeleteFunc(providers(), func(p string) bool { return p == "script" || p == "sampling" || p == "fixed" })
+	isLocal := func(name string) bool { return name == "script" || name == "sampling" || name == "fixed" }
+	return slices.DeleteFunc(provider.Names(), isLocal)
 }
 
 func (l *loader) checkModel(m *Model) {
 	m.Unset, m.UnsetKey = m.unsetExcept("api_key"), m.node.Get("api_key").AllUnset()
 	m.AllowInsecureHTTP = m.AllowInsecureHTTP || l.AllowInsecureHTTP
 	l.require(&m.Entry, "provider")
+	if m.Provider != "" && !slices.Contains(provider.Names(), m.Provider) {
+		// As it is written, since a variable's value may be a secret.
+		shown := m.node.Get("provider").Shown()
+		l.problems.Add(m.At("provider"), "provider cannot be %s%s", shown, suggest.Hint(m.Provider, provider.Names()))
+	}
 	if slices.Contains(remoteProviders(), m.Provider) {
 		l.require(&m.Entry, "model")
 	}

@@ -30,14 +30,14 @@ func TestAnAgentPackageIsAPack(t *testing.T) {
 	same(t, []string{a.Description, a.Instructions, a.Model, a.Tools[0].Value, string(a.Output)},
 		[]string{"You fix ${prose}.", "You fix ${prose}.\nWell.", "main-llm", "word-list__look", `{"type":"object"}`})
 	same(t, a.Limits, Limits{Turns: 6, OutputTokens: 2048})
-	same(t, []string{m.Provider, m.Model, m.BaseURL}, []string{"openai-compat", "small", pmcpEndpoint})
+	same(t, []string{m.Provider, m.Model, m.BaseURL}, []string{"openai-compat", "small", "http://localhost:11434/v1"})
 	says(t, p.Servers["word-list"].Unset, "agent.package.json:4:16: no endpoint configured for connector 'word-list'; set WORD_LIST_ENDPOINT")
 
 	for environ, want := range map[string]string{
-		"MAIN_LLM=org/big MAIN_LLM_ENDPOINT=http://localhost:1 " + pmcpKeyVariable + "=k": "openai-compat org/big http://localhost:1 k",
-		"MAIN_LLM=anthropic MAIN_LLM_MODEL=big":                                           "anthropic big  ",
-		"MAIN_LLM=gemini/big":                                                             "gemini big  ",
-		"MAIN_LLM=fixed":                                                                  "fixed   ",
+		"MAIN_LLM=org/big MAIN_LLM_ENDPOINT=http://localhost:1 PMCP_TEAM_MEMBER_LLM_KEY=k": "openai-compat org/big http://localhost:1 k",
+		"MAIN_LLM=anthropic MAIN_LLM_MODEL=big":                                            "anthropic big  ",
+		"MAIN_LLM=gemini/big":                                                              "gemini big  ",
+		"MAIN_LLM=fixed":                                                                   "fixed   ",
 	} {
 		p := fs.load(t, with(strings.Fields(environ)...))
 		m := p.Models["main-llm"]
@@ -84,27 +84,11 @@ func TestMembersMustMeetTheirReferences(t *testing.T) {
 	}
 }
 
-func TestRangesMeanWhatTheyDoInCargo(t *testing.T) {
-	for _, c := range [][4]string{ // as written, as printed, allowed, refused
-		{"1.2", "^1.2", "1.2.0 1.9.0", "1.1.9 2.0.0 1.3.0-rc.1"},
-		{"^0.2.3", "^0.2.3", "0.2.3 0.2.9", "0.2.2 0.3.0"},
-		{"^0.0.3", "^0.0.3", "0.0.3", "0.0.4"},
-		{"^0", "^0", "0.0.1 0.9.0", "1.0.0"},
-		{"~1.2.3", "~1.2.3", "1.2.4", "1.3.0"},
-		{"1.*", "1.*", "1.0.0 1.9.9", "2.0.0"},
-		{"*", "*", "0.0.1 9.0.0+build", "1.0.0-rc.1"},
-		{">1,<= 3.1", ">1, <=3.1", "2.0.0 3.1.9", "1.9.0 3.2.0"},
-		{"=1.0.0", "=1.0.0", "1.0.0", "1.0.1"},
-		{">=1.0.0-rc.2", ">=1.0.0-rc.2", "1.0.0-rc.10 1.1.0", "1.0.0-rc.1 1.1.0-rc.3"},
-	} {
-		r, _ := parseRange(c[0])
-		same(t, r.String(), c[1])
-		for want, versions := range map[bool]string{true: c[2], false: c[3]} {
-			for version := range strings.FieldsSeq(versions) {
-				if r.allows(version) != want {
-					t.Errorf("%s allows %s: %v", c[0], version, !want)
-				}
-			}
-		}
-	}
+func TestEndpointAndAuthModeSlotsAreRead(t *testing.T) {
+	const slots = `{"type": "endpoint", "name": "backend.base_url", "tested_value": "http://localhost:1"}},
+		{"config_key": "backend.auth.type", "slot": {"type": "auth_mode", "name": "backend.auth", "tested_value": "api_key"}`
+	team := strings.Replace(desk, `{"type": "secret", "name": "crm"}`, slots, 1)
+	p := files{"team.package.json": team, "editor.json": editor}.load(t, with("BACKEND_AUTH=bearer"))
+	same(t, p.Teams["desk"].Unset, nil)
+	says(t, p.Warnings, `BACKEND_AUTH differs from "api_key"`)
 }

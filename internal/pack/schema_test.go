@@ -3,6 +3,7 @@ package pack
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/textfile"
@@ -153,6 +155,9 @@ func (g schemaWriter) fields(t reflect.Type) object {
 	properties, required := object{}, []string{}
 	keys, fields := strictyaml.Keys(t)
 	for i, f := range fields {
+		if t == reflect.TypeFor[Model]() && f.Name == "Provider" {
+			f.Tag = reflect.StructTag(fmt.Sprintf("oneof:%q", strings.Join(provider.Names(), " ")))
+		}
 		property := g.of(f.Type, f.Tag)
 		if comment := g.comments[t.String()+"."+f.Name]; comment != "" {
 			property["description"] = comment

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
@@ -11,34 +12,48 @@ import (
 // Server is an MCP server. Once loaded it has a Transport, and only that transport's fields.
 type Server struct {
 	Entry
-	Command      string            `json:"command"`                                       // The program to start.
-	Args         []string          `json:"args"`                                          // Its arguments.
-	Env          map[string]string `json:"env"`                                           // Its variables, or a built-in server's settings.
-	Cwd          string            `json:"cwd"`                                           // Its working folder; by default, the pack's.
-	URL          string            `json:"url"`                                           // The address of a remote server.
-	Headers      map[string]string `json:"headers"`                                       // Sent with every request.
-	Transport    string            `json:"transport" oneof:"stdio http sse"`              // Chooses, when there is a url beside a command or builtin.
-	Builtin      string            `json:"builtin" oneof:"toolbox tools team-fs mem-mcp"` // One of troupe's own servers.
-	Timeout      time.Duration     `json:"timeout" is:"positive"`                         // For one call.
-	StartTimeout time.Duration     `json:"start_timeout" is:"positive"`                   // For starting and connecting.
-	ReadOnly     []string          `json:"read_only"`                                     // Globs of unmarked tools that only read.
-	Idempotent   []string          `json:"idempotent"`                                    // Globs of unmarked tools that are safe to repeat.
-	Required     bool              `json:"required"`                                      // Fails a run when the server is down.
-	Disabled     bool              `json:"disabled"`                                      // Never starts the server.
-	Sampling     bool              `json:"sampling"`                                      // Lets the server borrow the calling agent's model.
-	Resources    *bool             `json:"resources"`                                     // Whether agents can read the server's resources.
-	Prompts      *bool             `json:"prompts"`                                       // Whether agents can get the server's prompts.
-	Protocol     string            `json:"protocol"`                                      // The newest protocol version to try.
-	OAuth        *OAuth            `json:"oauth"`                                         // How troupe login signs in.
+	Command string            `json:"command"` // The program to start.
+	Args    []string          `json:"args"`    // Its arguments.
+	Env     map[string]string `json:"env"`     // Its variables, or a built-in server's settings.
+	Cwd     string            `json:"cwd"`     // Its working folder; by default, the pack's.
+
+	URL     string            `json:"url"`     // The address of a remote server.
+	Headers map[string]string `json:"headers"` // Sent with every request.
+	OAuth   *OAuth            `json:"oauth"`   // How troupe login signs in.
+
+	// One of troupe's own servers.
+	Builtin string `json:"builtin" oneof:"toolbox tools team-fs mem-mcp"`
+	// Chooses, when there is a url beside a command or builtin.
+	Transport string `json:"transport" oneof:"stdio http sse"`
+	Protocol  string `json:"protocol"` // The newest protocol version to try.
+
+	Timeout      time.Duration `json:"timeout" is:"positive"`       // For one call.
+	StartTimeout time.Duration `json:"start_timeout" is:"positive"` // For starting and connecting.
+
+	ReadOnly      []string `json:"read_only"`      // Globs of unmarked tools that only read.
+	Idempotent    []string `json:"idempotent"`     // Globs of unmarked tools that are safe to repeat.
+	EnabledTools  []string `json:"enabled_tools"`  // Globs of the only tools to take from the server.
+	DisabledTools []string `json:"disabled_tools"` // Globs of tools to leave out.
+	Resources     *bool    `json:"resources"`      // Whether agents can read the server's resources.
+	Prompts       *bool    `json:"prompts"`        // Whether agents can get the server's prompts.
+
+	Required    bool   `json:"required"`     // Fails a run when the server is down.
+	Disabled    bool   `json:"disabled"`     // Never starts the server.
+	Sampling    bool   `json:"sampling"`     // Lets the server borrow the calling agent's model.
+	QuestionsBy string `json:"questions_by"` // The role that answers the server's questions; by default, the run's owner.
 }
 
 // OAuth is a client of a server's authorization server.
 type OAuth struct {
-	ClientID     string   `json:"client_id"`                                           // By default, troupe registers a client.
-	ClientSecret string   `json:"client_secret"`                                       // For a confidential client.
-	Scopes       []string `json:"scopes"`                                              // What to ask for.
-	Port         int      `json:"port" is:"positive"`                                  // Of the loopback redirect.
-	Grant        string   `json:"grant" oneof:"authorization_code client_credentials"` // How to get a token.
+	ClientID     string   `json:"client_id"`          // By default, troupe registers a client.
+	ClientSecret string   `json:"client_secret"`      // For a confidential client.
+	Scopes       []string `json:"scopes"`             // What to ask for.
+	Port         int      `json:"port" is:"positive"` // Of the loopback redirect.
+	RedirectURI  string   `json:"redirect_uri"`       // The whole loopback redirect, in place of port.
+	Issuer       string   `json:"issuer"`             // The only authorization server to use.
+
+	// How to get a token.
+	Grant string `json:"grant" oneof:"authorization_code client_credentials"`
 }
 
 func (l *loader) checkServer(s *Server) {
@@ -71,17 +86,42 @@ func (l *loader) checkServer(s *Server) {
 			l.problems.Add(s.At("env", name), `write each variable as "NAME: value"`)
 		}
 	}
-	for key, globs := range map[string][]string{"read_only": s.ReadOnly, "idempotent": s.Idempotent} {
+	for key, globs := range map[string][]string{
+		"read_only": s.ReadOnly, "idempotent": s.Idempotent,
+		"enabled_tools": s.EnabledTools, "disabled_tools": s.DisabledTools,
+	} {
 		for i, glob := range globs {
 			l.checkGlob(glob, s.node.Get(key).Items[i].Position)
 		}
 	}
-	if s.OAuth != nil && s.OAuth.Port > 65535 {
-		l.problems.Add(s.At("oauth", "port"), "port cannot be more than 65535")
+	if s.OAuth != nil {
+		l.checkOAuth(s)
+	}
+	if s.QuestionsBy != "" && len(l.Users) > 0 && !l.roles[s.QuestionsBy] {
+		l.Warnings.Add(s.At("questions_by"), "no user has the role %q, so it cannot answer over HTTP", s.QuestionsBy)
 	}
 	if s.Disabled {
 		s.Unset = nil
 	}
+}
+
+func (l *loader) checkOAuth(s *Server) {
+	if s.OAuth.Port > 65535 {
+		l.problems.Add(s.At("oauth", "port"), "port cannot be more than 65535")
+	}
+	if s.OAuth.Issuer != "" && !isWebAddress(s.OAuth.Issuer) {
+		l.problems.Add(s.At("oauth", "issuer"), "issuer must be an address that starts with https://")
+	}
+	if s.OAuth.RedirectURI != "" && !isLoopbackRedirect(s.OAuth.RedirectURI) {
+		l.problems.Add(s.At("oauth", "redirect_uri"),
+			"redirect_uri must lead to a port of this machine, as http://localhost:8765/callback does")
+	}
+}
+
+func isLoopbackRedirect(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Scheme == "http" && u.Port() != "" &&
+		(u.Hostname() == "localhost" || u.Hostname() == "127.0.0.1")
 }
 
 func (l *loader) chooseTransport(s *Server) {

@@ -3,9 +3,9 @@ package pack
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
@@ -102,17 +102,7 @@ func (r *Review) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 }
 
 // Slug is a member's ID or a role as it stands in a tool's name.
-func Slug(name string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case 'A' <= r && r <= 'Z':
-			return r - 'A' + 'a'
-		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
-			return r
-		}
-		return '_'
-	}, name)
-}
+func Slug(name string) string { return naming.Slug(name) }
 
 func teamBuiltins() []string { return []string{"team-fs", "mem-mcp"} }
 

@@ -5,7 +5,8 @@ import (
 )
 
 // maxValues bounds a file before it is parsed, because the YAML library builds the whole
-// tree first, at over a kilobyte for a value that may be two bytes long.
+// tree first, at some 200 bytes for a value that may be two bytes long.
+// Its own limits cover only nesting and aliases.
 const maxValues = 250_000
 
 // countValues estimates a text's values: one for each line and each comma, leaving out

@@ -54,6 +54,15 @@ type Field struct {
 	Value    *Node
 }
 
+// NewMap returns an empty map.
+func NewMap(at Position) *Node { return &Node{Kind: Map, Position: at} }
+
+// NewList returns an empty list.
+func NewList(at Position) *Node { return &Node{Kind: List, Position: at} }
+
+// NewText returns a scalar, as if it were in quotes.
+func NewText(at Position, text string) *Node { return &Node{Kind: Scalar, Position: at, Text: text} }
+
 // ReadFile parses a file of at most maxBytes: as JSON if it is named so, and else as YAML.
 func ReadFile(path string, maxBytes int64) (*Node, Problems) {
 	text, problems := ReadText(path, maxBytes)
@@ -110,6 +119,9 @@ func (n *Node) Set(key string, value *Node) *Node {
 	return n
 }
 
+// Append adds items to a list.
+func (n *Node) Append(items ...*Node) { n.Items = append(n.Items, items...) }
+
 // Take removes a map's key, and returns its value or nil.
 func (n *Node) Take(key string) *Node {
 	value := n.Get(key)
@@ -121,7 +133,7 @@ func (n *Node) Take(key string) *Node {
 
 // Under returns a new map that holds n as its only value.
 func (n *Node) Under(key string) *Node {
-	return (&Node{Kind: Map, Position: n.Position}).Set(key, n)
+	return NewMap(n.Position).Set(key, n)
 }
 
 // AsList returns a new list that holds n as its only item.

@@ -46,12 +46,12 @@ func (d *Decoder) scalar(n *Node, v reflect.Value) {
 		panic("strictyaml: cannot decode into " + v.Type().String())
 	}
 	if !ok {
-		d.Problems.Add(n.Position, "%s must be %s, not %s", d.subject(), want, n.shown())
+		d.Problems.Add(n.Position, "%s must be %s, not %s", d.subject(), want, n.Shown())
 	}
 }
 
-// shown is a scalar as a message gives it: short, and with nothing from the environment.
-func (n *Node) shown() string {
+// Shown is a scalar as a message gives it: short, and with nothing from the environment.
+func (n *Node) Shown() string {
 	text := []rune(cmp.Or(n.source, n.Text))
 	if len(text) > 60 {
 		return "this long text"
@@ -97,7 +97,7 @@ func ParseDuration(text string) (time.Duration, bool) {
 
 func (d *Decoder) checkTag(n *Node, v reflect.Value, tag reflect.StructTag) {
 	if choices := strings.Fields(tag.Get("oneof")); len(choices) > 0 && !slices.Contains(choices, v.String()) {
-		d.Problems.Add(n.Position, "%s cannot be %s%s", d.subject(), n.shown(), suggest.Hint(v.String(), choices))
+		d.Problems.Add(n.Position, "%s cannot be %s%s", d.subject(), n.Shown(), suggest.Hint(v.String(), choices))
 	}
 	negative := v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0
 	switch bound := tag.Get("is"); {

@@ -1,0 +1,127 @@
+package pack
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe/troupe/internal/pack/strictyaml"
+)
+
+// An agent in Markdown may be a subagent of Claude Code. This file rewrites what that spells another way.
+
+// parseFrontMatter also reads a description that is not YAML. Claude Code writes it without
+// quotes, whatever it holds.
+func parseFrontMatter(file, front string) (*node, Problems) {
+	agent, problems := strictyaml.Parse(file, front)
+	if agent == nil {
+		return strictyaml.Parse(file, quoteDescription(front))
+	}
+	return agent, problems
+}
+
+// quoteDescription quotes the description, which runs to the next key that is not inside an
+// <example>. The other lines keep their numbers.
+func quoteDescription(front string) string {
+	const key = "description:"
+	lines := strings.Split(front, "\n")
+	first := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, key) })
+	if first < 0 {
+		return front
+	}
+	startsKey := regexp.MustCompile(`^["']?[\w<-]+["']? *:`)
+	var description []string
+	openExamples := 0
+	for i := first; i < len(lines); i++ {
+		if i > first && openExamples <= 0 && startsKey.MatchString(lines[i]) {
+			break
+		}
+		openExamples += strings.Count(lines[i], "<example>") - strings.Count(lines[i], "</example>")
+		description = append(description, lines[i])
+		lines[i] = ""
+	}
+	if openExamples > 0 && len(description) > 1 {
+		return front // it would swallow the keys after it
+	}
+	text := strings.TrimSpace(strings.TrimPrefix(strings.Join(description, "\n"), key))
+	lines[first] = key + " " + strconv.Quote(text)
+	return strings.Join(lines, "\n")
+}
+
+// fromSubagent turns Claude Code's keys into ours. root is the pack's main file.
+func (l *loader) fromSubagent(agent, root *node) {
+	if model := agent.Get("model"); model != nil && model.Text == "inherit" && root.Get("models").Get("inherit") == nil {
+		agent.Take("model")
+	}
+	if turns := agent.Take("maxTurns"); turns != nil {
+		agent.Set("limits", strictyaml.Merge(turns.Under("turns"), agent.Get("limits")))
+	}
+	if tools := agent.Get("tools"); tools != nil {
+		agent.Set("tools", subagentTools(tools, root))
+	}
+	if refused := agent.Take("disallowedTools"); !refused.Absent() {
+		disallow(agent, subagentTools(refused, root))
+	}
+	if mode := agent.Get("permissionMode"); mode != nil && mode.Text == "plan" {
+		agent.Take("permissionMode")
+		agent.Set("read_only", &node{Kind: strictyaml.Scalar, Position: mode.Position, Text: "true", Plain: true})
+	}
+	agent.Take("color")
+	for _, key := range []string{
+		"permissionMode", "skills", "mcpServers", "hooks", "memory", "background", "effort", "isolation", "initialPrompt",
+	} {
+		if value := agent.Take(key); value != nil {
+			l.Warnings.Add(value.Position, "%q is Claude Code's setting, and is ignored", key)
+		}
+	}
+}
+
+// subagentTools reads names parted by commas as a list, and mcp__SERVER__TOOL as SERVER__TOOL.
+func subagentTools(tools, root *node) *node {
+	if tools.Kind == strictyaml.Scalar {
+		tools = listOfWords(tools, strings.FieldsFunc(tools.Text, func(r rune) bool { return r == ',' || r == ' ' }))
+	}
+	for _, item := range tools.Items {
+		name, prefixed := strings.CutPrefix(item.Text, "mcp__")
+		if !prefixed || root.Get("servers").Get("mcp") != nil {
+			continue
+		}
+		if !strings.Contains(name, "__") {
+			name += "__*" // a whole server
+		}
+		item.Text = name
+	}
+	return tools
+}
+
+// disallow takes tools off the agent's list, and denies those that one of its globs would still allow.
+func disallow(agent, refused *node) {
+	tools := agent.Get("tools")
+	if tools == nil {
+		return
+	}
+	matches := func(glob, name *node) bool {
+		ok, _ := path.Match(glob.Text, name.Text) // a bad glob is reported where it is used
+		return ok
+	}
+	deny := strictyaml.NewList(refused.Position)
+	for _, name := range refused.Items {
+		tools.Items = slices.DeleteFunc(tools.Items, func(tool *node) bool { return matches(name, tool) })
+		isClaudes := name.Text != strings.ToLower(name.Text) && !strings.Contains(name.Text, "__") // such as Bash
+		hasGlob := slices.ContainsFunc(tools.Items, func(tool *node) bool { return strings.ContainsAny(tool.Text, "*?[") })
+		if hasGlob && !isClaudes {
+			deny.Append(name)
+		}
+	}
+	if deny.Items == nil {
+		return
+	}
+	if own := agent.Get("deny"); own.Is(strictyaml.List) {
+		deny.Append(own.Items...)
+	} else if !own.Absent() {
+		deny.Append(own)
+	}
+	agent.Set("deny", deny)
+}
