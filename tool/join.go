@@ -23,18 +23,23 @@ type listing struct {
 }
 
 func (j *joined) List(ctx context.Context) ([]Spec, error) {
-	l, err := j.current(ctx)
+	specs, _, err := j.ListWithServers(ctx)
+	return specs, err
+}
+
+func (j *joined) ListWithServers(ctx context.Context) ([]Spec, []Server, error) {
+	l, servers, err := j.current(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return l.all, nil
+	return l.all, servers, nil
 }
 
 func (j *joined) Call(ctx context.Context, call *Call) (*Result, error) {
 	l := j.latest.Load()
 	if l == nil || l.owner[call.Name] == nil {
 		var err error
-		if l, err = j.current(ctx); err != nil {
+		if l, _, err = j.current(ctx); err != nil {
 			return nil, fmt.Errorf("%w: %w", err, ErrNotStarted)
 		}
 	}
@@ -45,16 +50,18 @@ func (j *joined) Call(ctx context.Context, call *Call) (*Result, error) {
 	return owner.Call(ctx, call)
 }
 
-// current lists every set once, and allocates only if one of them has changed.
-func (j *joined) current(ctx context.Context) (*listing, error) {
+// current lists every set once, and indexes the tools only if one of them has changed.
+func (j *joined) current(ctx context.Context) (*listing, []Server, error) {
 	last := j.latest.Load()
 	unchanged := last != nil
 	var parts [][]Spec
+	var servers []Server
 	for i, set := range j.sets {
-		specs, err := set.List(ctx)
+		specs, its, err := ListWithServers(ctx, set)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+		servers = append(servers, its...)
 		if unchanged && !sameSlice(specs, last.parts[i]) {
 			unchanged, parts = false, slices.Clone(last.parts[:i])
 		}
@@ -63,9 +70,10 @@ func (j *joined) current(ctx context.Context) (*listing, error) {
 		}
 	}
 	if unchanged {
-		return last, nil
+		return last, servers, nil
 	}
-	return j.index(parts)
+	l, err := j.index(parts)
+	return l, servers, err
 }
 
 func (j *joined) index(parts [][]Spec) (*listing, error) {

@@ -116,20 +116,13 @@ type block struct {
 // DecodeParts reads a list of content blocks, a lone block or a string. The SDK fails a whole
 // result for one bad block; here it becomes a note.
 func DecodeParts(raw json.RawMessage) []model.Part {
-	var blocks []block
-	if fastjson.Unmarshal(raw, &blocks) == nil { // the SDK's own decoder
-		parts := make([]model.Part, 0, len(blocks))
-		for _, b := range blocks {
-			if part, ok := b.part(); ok {
-				parts = append(parts, part)
-			}
-		}
-		if len(parts) == len(blocks) {
-			return parts
-		}
+	if len(raw) == 0 {
+		return nil
 	}
-	list := []json.RawMessage{bytes.Clone(raw)}
-	_ = json.Unmarshal(raw, &list) // or it is not a list
+	var list []json.RawMessage
+	if fastjson.Unmarshal(raw, &list) != nil { // the SDK's own decoder
+		list = []json.RawMessage{raw}
+	}
 	parts := make([]model.Part, len(list))
 	for i, item := range list {
 		parts[i] = decodePart(item)
@@ -139,16 +132,17 @@ func DecodeParts(raw json.RawMessage) []model.Part {
 
 func decodePart(raw json.RawMessage) model.Part {
 	var text string
-	if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
+	if raw[0] == '"' && fastjson.Unmarshal(raw, &text) == nil {
 		return model.Text(text)
 	}
 	var b block
-	if json.Unmarshal(raw, &b) == nil {
+	if fastjson.Unmarshal(raw, &b) == nil {
 		if part, ok := b.part(); ok {
 			return part
 		}
 	}
-	return model.Text(fmt.Sprintf("[a content block of %d bytes that MCP does not define: %.200s]", len(raw), []byte(raw)))
+	note := fmt.Sprintf("[a content block of %d bytes that MCP does not define: %.200s]", len(raw), []byte(raw))
+	return model.Text(note)
 }
 
 func (b *block) part() (part model.Part, known bool) {

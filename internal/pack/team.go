@@ -3,6 +3,7 @@ package pack
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/pack/naming"

@@ -6,15 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -48,7 +44,7 @@ func (p *parked) wait(atLeast time.Duration) *tool.Result {
 	return p.pending(max(atLeast, backoff(time.Second, p.Waits-1, maxParkDelay)), nil)
 }
 
-// call runs one of the server's tools, named as the server names it.
+// call runs one of the server's tools, named without the server's prefix. It may change tc.
 func (s *server) call(ctx context.Context, tc *tool.Call) (*tool.Result, error) {
 	p := new(parked)
 	if tc.Resume != nil {
@@ -96,6 +92,7 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 	c.stamp()
 
 	var result *tool.Result
+	tc.Name = s.ownName(st.catalog, tc.Name)
 	how, known := st.catalog.how[tc.Name]
 	switch {
 	case tc.Resume != nil && p.Modern && !st.session.modern():
@@ -104,7 +101,8 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 		c.cancelTask(p.Task)
 		result = tool.Error("The task was cancelled.")
 	case p.Task != "":
-		if result, err = c.follow(p); ctx.Err() != nil && result == nil && !errors.Is(context.Cause(ctx), tool.ErrLeaving) {
+		result, err = c.follow(p)
+		if ctx.Err() != nil && result == nil && !errors.Is(context.Cause(ctx), tool.ErrLeaving) {
 			c.cancelTask(p.Task)
 		}
 	case !known:
@@ -155,110 +153,21 @@ func (c *call) rounds(method string, request *params, p *parked) (*tool.Result, 
 			return nil, err
 		}
 		out := decodeOutcome(raw)
-		*p = parked{Modern: p.Modern, RequestState: out.RequestState, Task: out.taskID(), Waits: p.Waits}
+		*p = parked{Modern: p.Modern, RequestState: as[*string](out.RequestState), Task: out.taskID(), Waits: p.Waits}
+		requests := as[map[string]inputRequest](out.InputRequests)
 		switch {
 		case p.Task != "":
 			return p.pending(firstPoll, nil), nil // the task's ID goes into the journal first
-		case out.ResultType != "input_required":
+		case as[string](out.ResultType) != "input_required":
 			return out.result(), nil
-		case len(out.InputRequests) == 0 && p.Waits >= maxPutOffs:
+		case len(requests) == 0 && p.Waits >= maxPutOffs:
 			return tool.Error(fmt.Sprintf("The server put the call off %d times.", maxPutOffs)), nil
-		case len(out.InputRequests) == 0:
+		case len(requests) == 0:
 			return p.wait(0), nil
 		}
-		if stop, err := c.gather(out.InputRequests, p); stop != nil || err != nil {
+		if stop, err := c.gather(requests, p); stop != nil || err != nil {
 			return stop, err
 		}
 	}
 	return tool.Error(fmt.Sprintf("The server still wanted input after %d rounds.", maxRounds)), nil
-}
-
-// outcome is any result that a call can get.
-type outcome struct {
-	ResultType string
-
-	Content           blocks
-	StructuredContent json.RawMessage
-	IsError           bool
-
-	Contents []json.RawMessage // of a resource
-	Messages []struct {        // of a prompt
-		Role    string
-		Content blocks
-	}
-
-	InputRequests map[string]inputRequest
-	RequestState  *string
-
-	TaskID string                   // in the newer era
-	Task   *struct{ TaskID string } // in the older
-
-	whole json.RawMessage
-}
-
-// blocks also reads a lone block, or a string, in place of a list.
-type blocks []model.Part
-
-func (b *blocks) UnmarshalJSON(data []byte) error {
-	*b = mcpwire.DecodeParts(data)
-	return nil
-}
-
-func decodeOutcome(raw json.RawMessage) *outcome {
-	out := new(outcome)
-	if fastjson.Unmarshal(raw, out) != nil {
-		*out = outcome{}
-		_ = json.Unmarshal(raw, out) // it is slower, but goes on past a field of the wrong type
-	}
-	out.whole = raw
-	return out
-}
-
-// garbled reports whether a result that has no content holds something in a shape of its own.
-func (out *outcome) garbled() bool {
-	var fields map[string]any
-	if json.Unmarshal(out.whole, &fields) != nil {
-		return len(out.whole) > 0
-	}
-	for _, known := range [...]string{"content", "structuredContent", "isError", "resultType", "_meta"} {
-		delete(fields, known)
-	}
-	return len(fields) > 0
-}
-
-func saysSomething(p model.Part) bool {
-	return p.Type != model.TextPart || strings.TrimSpace(p.Text) != ""
-}
-
-func (out *outcome) taskID() string {
-	switch {
-	case out.ResultType == "task":
-		return out.TaskID
-	case out.Task != nil && len(out.Content) == 0:
-		return out.Task.TaskID
-	}
-	return ""
-}
-
-func (out *outcome) result() *tool.Result {
-	r := &tool.Result{Content: out.Content, IsError: out.IsError}
-	if string(out.StructuredContent) != "null" {
-		r.Structured = out.StructuredContent
-	}
-	for _, resource := range out.Contents {
-		r.Content = append(r.Content, mcpwire.DecodeParts(fmt.Appendf(nil, `{"type":"resource","resource":%s}`, resource))...)
-	}
-	for _, m := range out.Messages {
-		r.Content = append(append(r.Content, model.Text("["+m.Role+"]")), m.Content...)
-	}
-	switch {
-	case slices.ContainsFunc(r.Content, saysSomething):
-	case len(r.Structured) > 0:
-		r.Content = []model.Part{model.Text(string(r.Structured))}
-	case out.garbled():
-		r.Content = []model.Part{model.Text(string(out.whole))}
-	default:
-		r.Content = []model.Part{model.Text("(no output)")}
-	}
-	return r
 }

@@ -118,3 +118,35 @@ func TestOnlyWhatIsServedIsAdvertised(t *testing.T) {
 		}
 	})
 }
+
+func TestStructuredContentReachesTheModelOnce(t *testing.T) {
+	r, _ := plainJSON.start(t, "")
+	texts := func(texts ...string) string {
+		var blocks []string
+		for _, text := range texts {
+			blocks = append(blocks, fmt.Sprintf(`{"type":"text","text":%q}`, text))
+		}
+		return "[" + strings.Join(blocks, ",") + "]"
+	}
+	const image = `[{"type":"image","mimeType":"image/gif","data":"R0lGODlhAQABAAAAACw="}]`
+	for _, c := range []struct{ content, structured, want string }{
+		{texts("2 depots found."), `{"rows":[{"id":2}]}`, "2 depots found.\n" + `{"rows":[{"id":2}]}`},
+		{texts("2 depots found."), `{"count":2}`, "2 depots found.\n" + `{"count":2}`},
+		{texts("the file"), `{"text":"the file","next":"<b>"}`, "the file\n" + `{"next":"<b>"}`},
+		{texts(`{"n":9007199254740992}`), `{"n":9007199254740993}`, `{"n":9007199254740992}` + "\n" + `{"n":9007199254740993}`},
+
+		{texts(`{"a":1}`), `{"a":1}`, `{"a":1}`},
+		{texts("{\n \"b\": 2, \"a\": 1\n}"), `{"a":1,"b":2}`, "{\n \"b\": 2, \"a\": 1\n}"},
+		{texts("Found:", `{"a": 1}`), `{"a":1}`, "Found:\n" + `{"a": 1}`},
+		{texts("5"), `{"result":5}`, "5"},
+		{texts("5"), `{"result":"5"}`, "5"},
+		{texts(`[{"a": 1}]`), `{"entities":[{"a":1}]}`, `[{"a": 1}]`},
+		{texts("x", `{"a": 1}`), `{"result":["x",{"a":1}]}`, "x\n" + `{"a": 1}`},
+		{image, `{"content":` + image + `}`, "(media)"},
+	} {
+		got := r.text(nil, "s__raw", `{"result":{"content":`+c.content+`,"structuredContent":`+c.structured+`}}`)
+		if got != c.want {
+			t.Errorf("%s beside %s:\n got %s\nwant %s", c.structured, c.content, got, c.want)
+		}
+	}
+}

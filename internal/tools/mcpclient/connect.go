@@ -82,7 +82,17 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 		}
 		return nil, err
 	}
+	session.instructions = shortened(session.sdk.InitializeResult().Instructions)
 	return session, nil
+}
+
+// shortened keeps a server's instructions from filling the model's window.
+func shortened(instructions string) string {
+	instructions = strings.TrimSpace(instructions)
+	if len(instructions) <= maxInstructions {
+		return instructions
+	}
+	return strings.ToValidUTF8(instructions[:maxInstructions], "") + " [truncated]"
 }
 
 // dial returns the session's transport, after starting its process if it has one.

@@ -122,6 +122,7 @@ func (q question) answer(ctx context.Context, method string) (json.RawMessage, e
 	if err != nil {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 	}
+	ask.Role = c.session.server.QuestionsBy
 	c.pause()
 	defer c.unpause()
 	answer, err := c.Host.Ask(callCtx, ask)

@@ -50,6 +50,10 @@ type Server struct {
 	// ReadOnly and Idempotent are globs that mark tools which the server left unmarked.
 	ReadOnly, Idempotent []string
 
+	// EnabledTools, unless nil, are globs of the only tools to take. DisabledTools are those to leave out.
+	EnabledTools, DisabledTools []string
+
+	QuestionsBy        string // the role that answers its questions; empty is the run's owner
 	Required           bool   // List fails while the server is down
 	Sampling           bool   // the server may borrow the calling agent's model
 	Resources, Prompts *bool  // offer them as tools; by default, if the server lists any
@@ -81,6 +85,7 @@ const (
 	defaultStartTimeout = 90 * time.Second // a cold npx needs up to a minute
 	parallelStarts      = 4
 	maxMessage          = 32 << 20
+	maxInstructions     = 8 << 10 // bytes of a server's instructions, which go with every request
 	maxIdleConnections  = 1024
 )
 

@@ -29,12 +29,13 @@ type session struct {
 	process   *child.Process // on stdio
 	lines     *lines         // on stdio and in process
 
-	takesTasks bool          // it declared the older era's tasks for tools
-	listLife   time.Duration // how long its last list of tools may be trusted
-	stocked    sync.Map      // by a list's method, whether its first page had entries
-	probeErr   error         // why the newer era was not used
-	listening  atomic.Bool   // it has a stream on which to announce changes
-	retired    atomic.Bool   // it takes no new call, and ends with its last
+	instructions string        // its notes on its tools, for the model
+	takesTasks   bool          // it declared the older era's tasks for tools
+	listLife     time.Duration // how long its last list of tools may be trusted
+	stocked      sync.Map      // by a list's method, whether its first page had entries
+	probeErr     error         // why the newer era was not used
+	listening    atomic.Bool   // it has a stream on which to announce changes
+	retired      atomic.Bool   // it takes no new call, and ends with its last
 
 	ctx context.Context
 	end context.CancelCauseFunc

@@ -1,6 +1,7 @@
 package mcpclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 )
 
 // Only returns the tools of the named servers, each as SERVER__TOOL. The first List starts them.
-func (p *Pool) Only(names ...string) tool.Set {
+func (p *Pool) Only(names ...string) tool.ServerSet {
 	key := strings.Join(names, "\x00")
 	if v, ok := p.views.Load(key); ok {
 		return v.(*view)
@@ -20,7 +21,8 @@ func (p *Pool) Only(names ...string) tool.Set {
 	v := new(view)
 	for _, name := range names {
 		s, err := p.find(name)
-		if v.err = errors.Join(v.err, err); err == nil && !slices.Contains(v.servers, s) {
+		v.err = errors.Join(v.err, err)
+		if err == nil && !slices.Contains(v.servers, s) {
 			v.servers = append(v.servers, s)
 		}
 	}
@@ -41,45 +43,64 @@ type listing struct {
 }
 
 func (v *view) List(ctx context.Context) ([]tool.Spec, error) {
+	specs, _, err := v.ListWithServers(ctx)
+	return specs, err
+}
+
+func (v *view) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
 	if v.err != nil {
-		return nil, v.err
+		return nil, nil, v.err
 	}
 	for _, s := range v.servers {
 		s.refresh() // all at once, before waiting for any
 	}
-	last := v.last.Load()
 	var buffer [16]*catalog
 	from := buffer[:0]
+	var servers []tool.Server
 	for _, s := range v.servers {
 		st, err := s.current(ctx, false)
-		if err != nil {
-			return nil, err
-		}
-		if st.err != nil && s.Required {
-			return nil, fmt.Errorf("required server %q is down: %w", s.Name, st.err)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case st.err != nil && s.Required:
+			return nil, nil, fmt.Errorf("required server %q is down: %w", s.Name, st.err)
+		case st.err != nil:
+			servers = append(servers, tool.Server{Name: s.Name, Down: st.err.Error()})
+		case st.session != nil && st.session.instructions != "":
+			servers = append(servers, tool.Server{Name: s.Name, Instructions: st.session.instructions})
 		}
 		from = append(from, st.catalog)
 	}
+	return v.specs(from), servers, nil
+}
+
+// specs returns the tools of the catalogs, as the same slice for as long as those are the same.
+func (v *view) specs(from []*catalog) []tool.Spec {
+	last := v.last.Load()
 	if last != nil && slices.Equal(last.from, from) {
-		return last.specs, nil
+		return last.specs
 	}
 	next := v.join(append([]*catalog(nil), from...))
 	if !v.last.CompareAndSwap(last, next) {
 		if won := v.last.Load(); slices.Equal(won.from, from) {
-			return won.specs, nil
+			return won.specs
 		}
 	}
-	return next.specs, nil
+	return next.specs
 }
 
 func (v *view) join(from []*catalog) *listing {
 	l := &listing{from: from}
-	for i, c := range from {
+	for i, cat := range from {
 		s := v.servers[i]
-		for _, spec := range c.specs {
-			spec.Name = s.prefix + spec.Name
+		for _, spec := range cat.specs {
+			if !s.enables(spec.Name) {
+				continue
+			}
+			spec.Name = s.fullName(cat, spec.Name)
 			if owner := v.route(spec.Name); owner != s {
-				s.pool.opts.Warn(fmt.Sprintf("tool %s of server %q is left out, since the name belongs to server %q", spec.Name, s.Name, owner.Name))
+				s.pool.opts.Warn(fmt.Sprintf("tool %s of server %q is left out, since the name belongs to server %q",
+					spec.Name, s.Name, owner.Name))
 				continue
 			}
 			l.specs = append(l.specs, spec)
@@ -106,8 +127,25 @@ func (v *view) Call(ctx context.Context, c *tool.Call) (*tool.Result, error) {
 	}
 	own := *c
 	own.Name = c.Name[len(s.prefix):]
+	call := s.call
 	if s.Tools != nil {
-		return s.Tools.Call(ctx, &own)
+		call = s.callBuiltin
 	}
-	return s.call(ctx, &own)
+	result, err := call(ctx, &own)
+	if err == nil && result != nil && result.Pending != nil {
+		for i := range result.Pending.Questions {
+			q := &result.Pending.Questions[i]
+			q.Role = cmp.Or(q.Role, s.QuestionsBy)
+		}
+	}
+	return result, err
+}
+
+func (s *server) callBuiltin(ctx context.Context, c *tool.Call) (*tool.Result, error) {
+	st, err := s.listBuiltin(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", tool.ErrNotStarted, err)
+	}
+	c.Name = s.ownName(st.catalog, c.Name)
+	return s.Tools.Call(ctx, c)
 }
