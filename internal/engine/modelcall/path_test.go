@@ -77,7 +77,7 @@ func TestNoSecretPassesInEitherDirection(t *testing.T) {
 			"request": sent, "stream": streamed, "reply": fmt.Sprintf("%s %s", reply.Parts, reply.Warnings),
 			"error": fmt.Sprint(err), "report": (*reports)[1].Message,
 		} {
-			if strings.Contains(text, secret) || !strings.Contains(text, redact.Mask) {
+			if strings.Contains(text, secret) || !strings.Contains(text, redact.Marker) {
 				t.Errorf("the %s is %s", what, text)
 			}
 		}

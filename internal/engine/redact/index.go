@@ -1,140 +1,151 @@
 package redact
 
 import (
-	"bytes"
-	"cmp"
+	"encoding/base64"
 	"slices"
-	"strings"
 )
 
-// Every form has at least MinLength bytes, so wherever one stands, one of its first
-// stride four-byte grams starts at a multiple of stride. A search looks only there, and
-// its cost does not grow with the number of secrets.
+// kind is how a secret is looked for.
+type kind int
+
 const (
-	gramSize = 4
-	stride   = MinLength - gramSize + 1
+	anywhere   kind = iota
+	asPassword      // an ordinary word: see words.go
+	inBase64
+	kinds
 )
 
-type text interface{ string | []byte }
-
-// index finds the forms of a set of secrets. It does not change once built.
+// index finds a set of secrets. It does not change once built.
 type index struct {
-	forms   []form
-	filter  [1 << 10]uint64 // a bit for the hash of each key of grams
-	grams   map[uint32][]anchor
-	escaped bool // JSON escapes a character of some form
+	forms [kinds][]string // sorted
+
+	// starts has, for each pair of bytes, a bit for each kind of match that can start with it.
+	// Most places in a text are ruled out by this alone, however many secrets there are.
+	starts [1 << 16]uint8
 }
 
-// anchor is a gram's place in a form.
-type anchor struct {
-	form
-	offset int
-}
-
+// span is where a secret stands in a text.
 type span struct {
 	start, end int
 	base64     bool
 }
 
 func newIndex(secrets map[string]bool) *index {
-	x := &index{grams: map[uint32][]anchor{}}
+	x := new(index)
 	for secret := range secrets {
-		x.escaped = x.escaped || escape(secret) != secret || escapeASCII(secret) != secret
-		x.forms = append(x.forms, formsOf(secret)...)
-	}
-	for _, f := range x.forms {
-		for offset := range stride {
-			g := gram(f.text, offset)
-			word, bit := slot(g)
-			x.filter[word] |= bit
-			x.grams[g] = append(x.grams[g], anchor{f, offset})
+		if isOrdinaryWord(secret) {
+			x.forms[asPassword] = append(x.forms[asPassword], secret)
+			continue
 		}
+		x.forms[anywhere] = append(x.forms[anywhere], secret)
+		x.forms[inBase64] = append(x.forms[inBase64], base64Forms(secret)...)
 	}
+	x.sortAndMark()
 	return x
 }
 
-func gram[T text](s T, i int) uint32 {
-	s = s[i : i+gramSize]
-	return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24
-}
-
-func slot(gram uint32) (word uint32, bit uint64) {
-	hash := gram * 2654435761 >> 16
-	return hash >> 6, 1 << (hash & 63)
-}
-
-// find returns where the secrets are in s, in order, with overlaps joined.
-func find[T text](x *index, s T) []span {
-	if x == nil {
-		return nil
+// sortAndMark makes the forms ready to be searched.
+func (x *index) sortAndMark() {
+	for k := range kinds {
+		slices.Sort(x.forms[k])
+		x.forms[k] = slices.Compact(x.forms[k])
+		x.markStarts(k)
 	}
-	var spans []span
-	for i := 0; i+gramSize <= len(s); i += stride {
-		g := gram(s, i)
-		if word, bit := slot(g); x.filter[word]&bit == 0 {
+}
+
+// base64Forms returns what a secret looks like within a longer base64 text. It starts at one of three
+// places in a group, and only the characters that depend on nothing around it are certain.
+func base64Forms(secret string) (forms []string) {
+	for lead := range 3 {
+		data := append(make([]byte, lead), secret...)
+		from, to := (lead*8+5)/6, len(data)*8/6
+		forms = append(forms, base64.StdEncoding.EncodeToString(data)[from:to])
+		forms = append(forms, base64.URLEncoding.EncodeToString(data)[from:to])
+	}
+	return forms
+}
+
+func (x *index) markStarts(k kind) {
+	if len(x.forms[k]) == 0 {
+		return
+	}
+	mark := func(first byte, seconds string) {
+		for _, second := range []byte(seconds) {
+			x.starts[pair(first, second)] |= 1 << k
+		}
+	}
+	for _, form := range x.forms[k] {
+		mark(form[0], form[1:2]+`\%&+`)
+		if k == inBase64 || form[1] == '\n' {
+			mark(form[0], " \n\r\t")
+		}
+	}
+	// No form starts with white space, so \n starts none.
+	mark('\\', `\/"'bfxu`)
+	mark('%', "0123456789abcdefABCDEF")
+	mark('&', "#abcdefghijklmnopqrstuvwxyz")
+}
+
+func pair(first, second byte) uint16 { return uint16(first)<<8 | uint16(second) }
+
+// candidates calls yield for each place and kind at which a match may start, until it returns false.
+func (x *index) candidates(text []byte, from int, yield func(start int, k kind) bool) {
+	for i := from; i < len(text); i++ {
+		possible := uint8(1<<kinds - 1)
+		if i+1 < len(text) {
+			possible = x.starts[pair(text[i], text[i+1])]
+		}
+		if possible == 0 {
 			continue
 		}
-		for _, a := range x.grams[g] {
-			start := i - a.offset
-			if end := start + len(a.text); start >= 0 && end <= len(s) && string(s[start:end]) == a.text {
-				spans = append(spans, span{start, end, a.base64})
+		for k := range kinds {
+			if possible&(1<<k) != 0 && !yield(i, k) {
+				return
 			}
 		}
 	}
-	return join(spans)
 }
 
-func join(spans []span) []span {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	joined := spans[:0]
-	for _, s := range spans {
-		if n := len(joined) - 1; n >= 0 && s.start < joined[n].end {
-			joined[n].end = max(joined[n].end, s.end)
-			joined[n].base64 = joined[n].base64 && s.base64
-		} else {
-			joined = append(joined, s)
+func (x *index) matchAt(text []byte, start int, k kind) matcher {
+	m := matcher{text: text, kind: k}
+	m.match(prefix{forms: x.forms[k]}, start)
+	return m
+}
+
+// mayBeIn reports whether a text spells a secret, whatever stands around it. Since it reads through
+// escapes, it can be asked of JSON that has not been decoded.
+func (x *index) mayBeIn(text []byte) (found bool) {
+	x.candidates(text, 0, func(start int, k kind) bool {
+		found = x.matchAt(text, start, k).end > 0
+		return !found
+	})
+	return found
+}
+
+// find returns where the secrets are in text[from:], in order and with overlaps joined. What comes
+// before from only tells whether a word stands as a password. From unsettled on, more text could
+// change the result.
+func (x *index) find(text []byte, from int) (spans []span, unsettled int) {
+	unsettled = len(text)
+	x.candidates(text, from, func(start int, k kind) bool {
+		m := x.matchAt(text, start, k)
+		if m.open || k == asPassword && m.end == len(text) {
+			unsettled = min(unsettled, start)
 		}
-	}
-	return joined
-}
-
-// mayBeIn reports whether the strings of a JSON text could hold a secret once decoded.
-func (x *index) mayBeIn(data []byte) bool {
-	if x.escaped && bytes.IndexByte(data, '\\') >= 0 {
+		if m.end > 0 && (k != asPassword || standsAsPassword(text, start, m.end)) {
+			spans = appendJoined(spans, span{start, m.end, k == inBase64})
+		}
 		return true
-	}
-	return bytes.Contains(data, []byte(`\u`)) || bytes.Contains(data, []byte(`\/`)) || len(find(x, data)) > 0
+	})
+	return spans, unsettled
 }
 
-// unfinished returns where the longest end of s that could grow into a secret starts.
-func (x *index) unfinished(s string) int {
-	cut := len(s)
-	for _, f := range x.forms {
-		for i := max(0, len(s)-len(f.text)+1); i < cut; i++ {
-			if s[i] == f.text[0] && strings.HasPrefix(f.text, s[i:]) {
-				cut = i
-			}
-		}
+func appendJoined(spans []span, s span) []span {
+	if len(spans) == 0 || s.start >= spans[len(spans)-1].end {
+		return append(spans, s)
 	}
-	return cut
-}
-
-func mask(s string, spans []span) string {
-	if len(spans) == 0 {
-		return s
-	}
-	var b strings.Builder
-	copied := 0
-	for _, sp := range spans {
-		b.WriteString(s[copied:sp.start])
-		if sp.base64 {
-			// Same length and alphabet, so that an attachment still decodes.
-			b.WriteString(strings.Repeat("X", sp.end-sp.start))
-		} else {
-			b.WriteString(Mask)
-		}
-		copied = sp.end
-	}
-	b.WriteString(s[copied:])
-	return b.String()
+	last := &spans[len(spans)-1]
+	last.end = max(last.end, s.end)
+	last.base64 = last.base64 && s.base64
+	return spans
 }

@@ -1,4 +1,7 @@
 // Package redact takes known secrets out of text, by value.
+//
+// It changes what is shown, stored and sent to a model, and never what a tool is given: the loop
+// refuses a call that would carry a marker to a tool (see [HasMarker]).
 package redact
 
 import (
@@ -13,13 +16,10 @@ import (
 	"unicode/utf8"
 )
 
-// Mask is what stands in a secret's place.
-const Mask = "[redacted]"
-
 // MinLength is the length, in characters, of the shortest value that counts as a secret.
 const MinLength = 8
 
-// Redactor hides a set of secrets, also where they are JSON-escaped, URL-encoded or in
+// Redactor hides a set of secrets, also where they are escaped for JSON, a URL or HTML, or are in
 // base64. It is safe for concurrent use, and a nil Redactor hides nothing.
 type Redactor struct {
 	mu      sync.Mutex
@@ -65,7 +65,22 @@ func (r *Redactor) current() *index {
 
 // String returns s without its secrets.
 func (r *Redactor) String(s string) string {
-	return mask(s, find(r.current(), s))
+	if clean, changed := r.hideIn([]byte(s)); changed {
+		return string(clean)
+	}
+	return s
+}
+
+func (r *Redactor) hideIn(text []byte) (clean []byte, changed bool) {
+	x := r.current()
+	if x == nil {
+		return nil, false
+	}
+	spans, _ := x.find(text, 0)
+	if len(spans) == 0 {
+		return nil, false
+	}
+	return hide(text, 0, len(text), spans), true
 }
 
 // JSON hides the secrets in the strings of a JSON text, and keeps its shape. It returns data
@@ -78,19 +93,20 @@ func (r *Redactor) JSON(data []byte) (out []byte, changed bool) {
 	}
 	copied := 0
 	for start, end := nextString(data, 0); start >= 0; start, end = nextString(data, end) {
-		literal := data[start:end]
-		isKey := bytes.HasPrefix(bytes.TrimLeft(data[end:], " \t\r\n"), []byte(":"))
-		var text string
-		if !x.mayBeIn(literal) || json.Unmarshal(literal, &text) != nil {
+		var value string
+		if !x.mayBeIn(data[start:end]) || json.Unmarshal(data[start:end], &value) != nil {
 			continue
 		}
-		spans := find(x, text)
-		if isKey {
-			spans = slices.DeleteFunc(spans, func(s span) bool { return isWord(text[s.start:s.end]) })
+		// The key before a value tells whether an ordinary word is a password.
+		context := data[max(0, start-maxContext) : start+1]
+		text := append(slices.Clip(context), value...)
+		spans, _ := x.find(text, len(context))
+		if isKey := bytes.HasPrefix(bytes.TrimLeft(data[end:], " \t\r\n"), []byte(":")); isKey {
+			spans = slices.DeleteFunc(spans, func(s span) bool { return couldNameField(text[s.start:s.end]) })
 		}
 		if len(spans) > 0 {
 			out = append(out, data[copied:start]...)
-			out = append(out, `"`+escape(mask(text, spans))+`"`...)
+			out = append(out, quote(hide(text, len(context), len(text), spans))...)
 			copied = end
 		}
 	}
@@ -100,8 +116,17 @@ func (r *Redactor) JSON(data []byte) (out []byte, changed bool) {
 	return append(out, data[copied:]...), true
 }
 
-func isWord(text string) bool {
-	return !strings.ContainsFunc(text, func(c rune) bool { return c != '_' && !unicode.IsLetter(c) })
+func couldNameField(text []byte) bool {
+	return !bytes.ContainsFunc(text, func(c rune) bool { return c != '_' && !unicode.IsLetter(c) })
+}
+
+// quote returns a text as a JSON string, with <, > and & as they are.
+func quote(text []byte) []byte {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(string(text)) // a string always encodes
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
 
 // nextString returns the bounds of the next string literal, quotes included, or -1.
@@ -123,7 +148,7 @@ func nextString(data []byte, from int) (start, end int) {
 }
 
 // Writer hides the secrets in each write to w. It holds nothing back, so text that is
-// cut at arbitrary places needs a [Stream].
+// cut at arbitrary places needs a [Relay].
 func (r *Redactor) Writer(w io.Writer) io.Writer {
 	if r == nil {
 		return w
@@ -137,11 +162,11 @@ type writer struct {
 }
 
 func (w writer) Write(p []byte) (int, error) {
-	spans := find(w.r.current(), p)
-	if len(spans) == 0 {
+	clean, changed := w.r.hideIn(p)
+	if !changed {
 		return w.w.Write(p)
 	}
-	if _, err := io.WriteString(w.w, mask(string(p), spans)); err != nil {
+	if _, err := w.w.Write(clean); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -24,10 +24,16 @@ func TestEverySpellingIsHidden(t *testing.T) {
 		`sk-\\\"é<a/b>\\\\ 12345`,
 		url.QueryEscape(secret),
 		`sk-%22%c3%a9%3ca%2fb%3e%5c%2012345`,
+		`sk-%22%C3%A9%3Ca/b%3E%5C%2012345`,                 // Python's quote()
+		`sk-\u0022\u00E9\u003Ca/b\u003E\\ 12345`,           // .NET's JSON
+		`sk-%2522%25C3%25A9%253Ca%252Fb%253E%255C%2B12345`, // a URL within a URL
+		`sk-%22%C3%A9%3Ca\/b%3E%5C\u002B12345`,             // a URL within JSON
+		`sk-&quot;&#233;&lt;a&#x2F;b\u0026gt;\ 12345`,      // HTML, partly within JSON
+		`\u0073%6b-"\xc3\xa9<a/b>\\ 1234\u0035`,
 	} {
-		for pad := range 2 * stride {
+		for pad := range 3 {
 			lead := strings.Repeat(".", pad)
-			if got := r.String(lead + spelled); got != lead+Mask {
+			if got := r.String(lead + spelled); got != lead+Marker {
 				t.Errorf("String(%q) = %q", lead+spelled, got)
 			}
 		}
@@ -53,10 +59,76 @@ func TestBase64StillDecodesWithoutTheSecret(t *testing.T) {
 	}
 }
 
+func TestWrappedBase64IsHiddenAndKeepsItsLines(t *testing.T) {
+	const secret = "sk-~~~???>>>-0123456789"
+	r := New(secret)
+	for lead := range 60 {
+		encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat(".", lead) + secret + strings.Repeat(".", 60)))
+		for _, lineBreak := range []string{"\n", "\r\n", "\n    ", `\r\n`, " ", "%0A"} {
+			wrap := func(text string) string { return text[:64] + lineBreak + text[64:] }
+			if got, want := r.String(wrap(encoded)), wrap(r.String(encoded)); got != want || got == wrap(encoded) {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+			if !HasMarker([]byte(r.String(wrap(encoded)))) {
+				t.Fatalf("no marker in %q", r.String(wrap(encoded)))
+			}
+		}
+		if got := r.String(url.QueryEscape(encoded)); got != url.QueryEscape(r.String(encoded)) {
+			t.Fatalf("in a URL: %q", got)
+		}
+	}
+}
+
+func TestASecretOfSeveralLinesIsHiddenHoweverTheyAreLaidOut(t *testing.T) {
+	r := New("BEGIN\nabc😀\nEND", "12345678")
+	for _, text := range []string{"BEGIN\r\n  abc😀\r\n  END", `BEGIN\nabc\ud83d\uDE00\nEND`, `BEGIN\\nabc\\ud83d\\ude00\\nEND`} {
+		if got := r.String(text); got != Marker {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+	if text := "1\n2\n3\n4\n5\n6\n7\n8"; r.String(text) != text {
+		t.Error("a list was taken for a secret")
+	}
+}
+
+func TestAnOrdinaryWordIsHiddenOnlyAsAPassword(t *testing.T) {
+	r := New("postgres", "password")
+	for _, want := range []string{
+		`sql.Open("postgres", "postgres://postgres:[redacted]@db/postgres")`,
+		`POSTGRES_USER=postgres POSTGRES_PASSWORD=[redacted] PGPASSWORD='[redacted]'`,
+		`{"image": "postgres:17", "key": "postgres", "password": "[redacted]"}`,
+		`psql --user postgres --password [redacted]; the password for postgres; token: postgresql`,
+		`connect(password=password)`,
+	} {
+		text := strings.ReplaceAll(want, Marker, "postgres")
+		if got := r.String(text); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if got, _ := r.JSON(quote([]byte(text))); !bytes.Equal(got, quote([]byte(want))) {
+			t.Errorf("in a JSON string: got %s, want %s", got, want)
+		}
+		if got, _ := r.JSON([]byte(text)); json.Valid(got) && string(got) != want {
+			t.Errorf("as JSON: got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAMarkerIsFoundInAnySpelling(t *testing.T) {
+	for text, want := range map[string]bool{
+		`{"a": "key=[redacted]"}`: true, `"\u005bredacted]"`: true, `?key=%5Bredacted%5D`: true,
+		base64.StdEncoding.EncodeToString([]byte("me:[redacted]")): true,
+		`redacted [x] XXXX`: false,
+	} {
+		if HasMarker([]byte(text)) != want {
+			t.Errorf("HasMarker(%s) = %v", text, !want)
+		}
+	}
+}
+
 func TestJSONKeepsKeysAndShape(t *testing.T) {
-	r := New("password", "12345678", "nnnnnnnn")
-	in := `{"password" : "my p\u0061ssword", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "12345678"]}`
-	want := `{"password" : "my [redacted]", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "[redacted]"]}`
+	r := New("arguments", "12345678", "nnnnnnnn")
+	in := `{"arguments" : "my \u0061rguments", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "12345678"]}`
+	want := `{"arguments" : "my [redacted]", "n": 12345678, "line": "\nnnnnnnn", "list": ["\\", "[redacted]"]}`
 	if got, changed := r.JSON([]byte(in)); string(got) != want || !changed {
 		t.Errorf("got %s", got)
 	}
@@ -76,7 +148,7 @@ func TestCleanJSONCostsNoAllocation(t *testing.T) {
 }
 
 func TestOverlappingSecretsLeaveNoPart(t *testing.T) {
-	if got := New("abcdefgh", "efghijklm").String("<abcdefghijklm>"); got != "<"+Mask+">" {
+	if got := New("abcdefgh", "efghijklm").String("<abcdefghijklm>"); got != "<"+Marker+">" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -96,16 +168,19 @@ func TestNilAndShortSecretsHideNothing(t *testing.T) {
 
 func TestWriterCountsWhatItWasGiven(t *testing.T) {
 	var b bytes.Buffer
-	if n, err := New(secret).Writer(&b).Write([]byte(secret)); n != len(secret) || err != nil || b.String() != Mask {
+	if n, err := New(secret).Writer(&b).Write([]byte(secret)); n != len(secret) || err != nil || b.String() != Marker {
 		t.Errorf("got %d, %v, %q", n, err, &b)
 	}
 }
 
 func TestStreamMatchesTheWholeTextHoweverItIsCut(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	r := New("abababab", "abababc1", "c1c1xyzzy")
-	parts := []string{"ab", "abababab", "c1", "xyzzy", " ", "YWJhYmFiYWI"}
-	for range 2000 {
+	r := New("abababab", "abababc1", "c1c1xyzzy", "postgres")
+	parts := []string{
+		"ab", "abababab", "c1", "xyzzy", " ", "YWJhYmFiYWI", "YWJhY\r\n", "mFiYWI", "%61b", `a\u0062`, "&#97;b",
+		"ababab", `\`, "%", "&", "postgres", "token=", ":", "@",
+	}
+	for range 5000 {
 		var text, got string
 		for range rng.IntN(12) {
 			text += parts[rng.IntN(len(parts))]
@@ -130,7 +205,7 @@ func TestAddIsSafeBesideUse(t *testing.T) {
 	for i := range 8 {
 		wg.Go(func() {
 			secret := fmt.Sprint("secret-number-", i)
-			if r.Add(secret); r.String(secret) != Mask {
+			if r.Add(secret); r.String(secret) != Marker {
 				t.Errorf("%s is not hidden", secret)
 			}
 		})

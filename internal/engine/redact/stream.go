@@ -29,8 +29,9 @@ func (r *Relay) Flush() { r.send(model.Delta{Text: r.text.flush(), Thinking: r.t
 
 // stream hides secrets in text that arrives in pieces.
 type stream struct {
-	r    *Redactor
-	held string
+	r     *Redactor
+	text  []byte // the end of what has been shown, as context, and then what is held back
+	shown int
 }
 
 // write returns the text that is now safe to show. It holds back what may be the start of a secret.
@@ -39,20 +40,28 @@ func (s *stream) write(piece string) string {
 	if x == nil {
 		return piece
 	}
-	text := s.held + piece
-	cut := x.unfinished(text)
-	spans := find(x, text)
+	s.text = append(s.text, piece...)
+	spans, cut := x.find(s.text, s.shown)
 	for len(spans) > 0 && spans[len(spans)-1].end > cut {
 		cut = min(cut, spans[len(spans)-1].start)
 		spans = spans[:len(spans)-1]
 	}
-	s.held = text[cut:]
-	return mask(text[:cut], spans)
+	safe := hide(s.text, s.shown, cut, spans)
+
+	forgotten := max(0, cut-maxContext)
+	s.text = append(s.text[:0], s.text[forgotten:]...)
+	s.shown = cut - forgotten
+	return string(safe)
 }
 
 // flush returns what was held back. The stream can then be used again.
 func (s *stream) flush() string {
-	text := s.held
-	s.held = ""
-	return s.r.String(text)
+	if len(s.text) == 0 {
+		return ""
+	}
+	spans, _ := s.r.current().find(s.text, s.shown)
+	rest := hide(s.text, s.shown, len(s.text), spans)
+	s.text = s.text[:0]
+	s.shown = 0
+	return string(rest)
 }
