@@ -54,7 +54,7 @@ type Options struct {
 	// CallMeta returns extra _meta for a call to an MCP server.
 	CallMeta func(context.Context, *tool.Call) map[string]any
 
-	Patience time.Duration // see runner.Config
+	RetryFor time.Duration // see runner.Config
 	Warn     func(string)
 	Redactor *redact.Redactor // learns the pack's secrets
 }
@@ -157,7 +157,7 @@ func (a *App) Attach(s store.Store) {
 	})
 	a.Runner = runner.New(runner.Config{
 		Store: s, Pack: a.Pack.Name, Agents: a.Agent, Origin: a.origin(), Redactor: a.options.Redactor,
-		Notify: a.Pack.Notify != nil && (a.Pack.Notify.URL != "" || a.Pack.Notify.Unset != nil), Patience: a.options.Patience,
+		Notify: a.Pack.Notify != nil && (a.Pack.Notify.URL != "" || a.Pack.Notify.Unset != nil), RetryFor: a.options.RetryFor,
 	})
 }
 

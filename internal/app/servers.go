@@ -147,7 +147,7 @@ func (a *App) Builtin(name string) (tool.Set, error) {
 			env = s.Env
 		}
 	}
-	return a.builtin(name, env, a.Runner.Store)
+	return a.builtin(name, env, a.Store)
 }
 
 // CheckServer says why the pack has no usable server of that name.

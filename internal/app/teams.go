@@ -134,7 +134,7 @@ func (a *App) teamTools(team *pack.Team) (tool.Set, error) {
 		sets = append(sets, approval.Members(Roles(team)))
 	}
 	for _, name := range team.Builtins {
-		set, err := a.builtin(name, nil, a.Runner.Store)
+		set, err := a.builtin(name, nil, a.Store)
 		if err != nil {
 			return nil, err
 		}

@@ -56,12 +56,12 @@ func (a *App) checkVolume(ctx context.Context, key, dir string) error {
 		return fmt.Errorf("team files cannot be written in %s (%w): mount a writable volume there, or name another folder with --data-dir or the team's workspace", dir, err)
 	}
 	marker := store.Record{Scope: "volumes/" + a.Pack.Name, Key: key, Value: []byte(own)}
-	_, err := a.Runner.Store.PutRecord(ctx, marker)
+	_, err := a.Store.PutRecord(ctx, marker)
 	if !errors.Is(err, store.ErrExists) {
 		return err // the marker stays, since even a failed write may have been stored
 	}
 	_ = os.Remove(filepath.Join(dir, own)) // a spare one does no harm
-	if marker, err = a.Runner.Store.Record(ctx, marker.Scope, key); err != nil {
+	if marker, err = a.Store.Record(ctx, marker.Scope, key); err != nil {
 		return err
 	}
 	path := filepath.Join(dir, string(marker.Value))

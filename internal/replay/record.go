@@ -28,7 +28,7 @@ const (
 
 // Record returns a stored run as a test, which expects what happened. Retries, repeated
 // calls, polls and compactions leave no trace in it but the time that they took.
-func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
+func Record(ctx context.Context, r *runner.Reader, id string) (*Test, error) {
 	thread, err := r.Thread(ctx, id)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
 	if started, err := r.Started(ctx, id); err == nil && started.Continues {
 		thread = []string{id} // the others are part of it
 	}
-	rec := &recorder{runner: r, test: &Test{Version: version, Instructions: map[string]string{}}, listed: map[string]int{}}
+	rec := &recorder{runs: r, test: &Test{Version: version, Instructions: map[string]string{}}, listed: map[string]int{}}
 	var runs []*Run
 	var state loop.State
 	for _, id := range thread {
@@ -54,13 +54,13 @@ func Record(ctx context.Context, r *runner.Runner, id string) (*Test, error) {
 
 // recorder gathers what the runs of a test share.
 type recorder struct {
-	runner *runner.Runner
+	runs   *runner.Reader
 	test   *Test
 	listed map[string]int // places in test.Tools
 }
 
 func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Run, error) {
-	result, err := rec.runner.Result(ctx, id)
+	result, err := rec.runs.Result(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -111,14 +111,14 @@ type transcript struct {
 
 // readRun reads a run's journal, after those of the stopped children whose work it took over.
 func (t *transcript) readRun(ctx context.Context, id string) error {
-	started, err := t.runner.Started(ctx, id)
+	started, err := t.runs.Started(ctx, id)
 	if err == nil && started.Continues {
 		err = t.readRun(ctx, started.Previous)
 	}
 	if err != nil {
 		return err
 	}
-	return t.runner.Events(ctx, id, 0, t.read)
+	return t.runs.Events(ctx, id, 0, t.read)
 }
 
 func (t *transcript) read(e journal.Event) error {

@@ -137,7 +137,7 @@ func TestRetriesFallbacksTasksAndCompactionReplayWithoutSleeping(t *testing.T) {
 			})
 			run := r.run(runner.Input{})
 			var types string
-			r.must(r.runner().Events(t.Context(), run.ID, 0, func(e journal.Event) error { types += e.Body.Type(); return nil }))
+			r.must(r.runner().Runs.Events(t.Context(), run.ID, 0, func(e journal.Event) error { types += e.Body.Type(); return nil }))
 			if contains(t, types, "model.failed"); fallback {
 				contains(t, types, "model.switched", "tool.parked", "context.compacted")
 			}
@@ -149,7 +149,7 @@ func TestRetriesFallbacksTasksAndCompactionReplayWithoutSleeping(t *testing.T) {
 	}
 }
 
-func TestACrashInAWriteReplaysAsAnUnknownOutcomeAndItsDoubt(t *testing.T) {
+func TestACrashInAWriteReplaysAsAnUnknownOutcome(t *testing.T) {
 	r := newRig(t, scripted(`[{call: {tool: orders__refund}, repeat: 2}, Done.]`))
 	ctx, crash := context.WithCancel(t.Context())
 	r.orders.on("orders__refund", func(ctx context.Context, _ *tool.Call) (*tool.Result, error) {
@@ -159,10 +159,11 @@ func TestACrashInAWriteReplaysAsAnUnknownOutcomeAndItsDoubt(t *testing.T) {
 	})
 	id, err := r.runner().Start(ctx, runner.Input{Agent: "support", Parts: []model.Part{model.Text("Go.")}})
 	r.must(err)
-	if _, err := r.runner().Carry(ctx, id, nil); !errors.Is(err, context.Canceled) {
-		t.Fatal(err)
-	}
-	if _, err := Record(t.Context(), r.runner(), id); !errors.Is(err, runner.ErrInvalid) {
+	worker := r.runner().NewWorker(1, func(_ string, err error) { t.Error(err) })
+	worker.Adopt(id)
+	<-ctx.Done()
+	worker.Close()
+	if _, err := Record(t.Context(), r.runner().Runs, id); !errors.Is(err, runner.ErrInvalid) {
 		t.Errorf("saving an interrupted run: %v", err)
 	}
 	run, err := r.runner().Drive(t.Context(), id)

@@ -147,7 +147,7 @@ func (r *rig) run(in runner.Input, decisions ...runner.Decision) *runner.Result 
 	result, err := runs.Run(r.Context(), in)
 	r.must(err)
 	for _, d := range decisions {
-		_, err = runs.Decide(r.Context(), result.Waiting[0].ID, runner.User{Name: "ops", Admin: true}, d)
+		err = runs.Decide(r.Context(), result.Waiting[0], "ops", d)
 		r.must(err)
 		result, err = runs.Drive(r.Context(), result.ID)
 		r.must(err)
@@ -171,7 +171,7 @@ func (r *rig) suite(o Options) *Suite {
 // save writes a run as the rig's test, which must then pass without a real call.
 func (r *rig) save(run *runner.Result) {
 	r.Helper()
-	test, err := Record(r.Context(), r.runner(), run.ID)
+	test, err := Record(r.Context(), r.runner().Runs, run.ID)
 	r.must(err)
 	r.must(r.suite(Options{}).Save(test, r.file))
 	r.orders.called = nil

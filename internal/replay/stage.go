@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -123,7 +125,7 @@ func (st *stage) runner(ctx context.Context, live bool) *runner.Runner {
 		return agent, nil
 	}}
 	if !liveModel {
-		config.Took = st.took
+		config.Clock = &recordedClock{stage: st}
 	}
 	r := runner.New(config)
 	r.Observe("", runner.Observer{Event: func(e journal.Event) { st.observe(ctx, r, e) }})
@@ -148,11 +150,22 @@ func (st *stage) cue(run, call string) (c *cue) {
 	return c
 }
 
-func (st *stage) took(run, call string) (took journal.Millis) {
-	st.in(run, func(s *scene) {
+// recordedClock gives each effect the time that it took in the recording, and runs ahead of the wall clock by their sum.
+type recordedClock struct {
+	stage *stage
+	ahead atomic.Int64
+}
+
+func (c *recordedClock) Stamp() time.Time {
+	return time.Now().UTC().Truncate(time.Microsecond).Add(time.Duration(c.ahead.Load()))
+}
+
+func (c *recordedClock) Took(run, call string, _ journal.Millis) (took journal.Millis) {
+	c.stage.in(run, func(s *scene) {
 		took = journal.Millis(s.took[call])
 		delete(s.took, call)
 	})
+	c.ahead.Add(int64(took))
 	return took
 }
 
@@ -236,14 +249,17 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 		data, err := journal.Marshal(journal.WaitClosed{ID: w.ID, Decision: journal.Expired})
 		return errors.Join(err, st.store.Answer(ctx, w.ID, data))
 	}
-	person := runner.User{Name: d.By, Admin: true}
 	decision := runner.Decision{Approve: d.Decision != journal.Deny, Note: d.Note, Content: []byte(d.Answer)}
 	if d.Decision == journal.Edit {
 		decision.Arguments = append([]byte{}, d.Arguments...)
 	}
-	_, err := r.Decide(ctx, w.ID, person, decision)
+	open, err := r.Runs.Wait(ctx, w.ID)
+	if err != nil {
+		return err
+	}
+	err = r.Decide(ctx, open, d.By, decision)
 	if err != nil { // the answer does not fit the question, which must not hold its call for ever
-		_, denyErr := r.Decide(ctx, w.ID, person, runner.Decision{})
+		denyErr := r.Decide(ctx, open, d.By, runner.Decision{})
 		return errors.Join(err, denyErr)
 	}
 	return nil

@@ -115,7 +115,7 @@ func (s *Suite) Save(t *Test, path string) error {
 
 // Export returns the file that Record and Save would make of one of a pack's runs.
 func Export(ctx context.Context, a *app.App, id string) ([]byte, error) {
-	t, err := Record(ctx, a.Runner, id)
+	t, err := Record(ctx, a.Runner.Runs, id)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +178,7 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 	if err != nil {
 		return err
 	}
-	now, err := Record(ctx, runner.New(runner.Config{Store: st.store}), id)
+	now, err := Record(ctx, runner.NewReader(st.store, ""), id)
 	if err != nil {
 		return err
 	}

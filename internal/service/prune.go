@@ -25,7 +25,7 @@ func (s *Service) Prunable(ctx context.Context, user User, before time.Time) (*P
 	if err := user.checkOperator("delete runs"); err != nil {
 		return nil, err
 	}
-	rows, err := s.runner.Prunable(ctx, before)
+	rows, err := s.retention.Prunable(ctx, before)
 	if err != nil {
 		return nil, err
 	}
@@ -49,5 +49,6 @@ func (s *Service) Prune(ctx context.Context, user User, chosen *Prunable) (Prune
 	if err := user.checkOperator("delete runs"); err != nil {
 		return Pruned{}, err
 	}
-	return s.runner.Prune(ctx, chosen.rows, func(scope string) error { return app.RemoveWorkspace(s.config.DataDir, scope) })
+	removeFiles := func(scope string) error { return app.RemoveWorkspace(s.config.DataDir, scope) }
+	return s.retention.Prune(ctx, chosen.rows, removeFiles)
 }

@@ -111,12 +111,13 @@ func ConfigOf(a *app.App) Config {
 
 // Service offers one pack's runs to its users. It is safe for concurrent use.
 type Service struct {
-	config  Config
-	runner  *runner.Runner
-	runs    *runner.Runner
-	worker  *runner.Worker
-	replies *replies
-	backlog backlog
+	config    Config
+	runner    *runner.Runner
+	runs      *runner.Reader
+	retention *runner.Retention
+	worker    *runner.Worker
+	replies   *replies
+	backlog   backlog
 
 	held      chan struct{} // a token for each request that is held open
 	drainHeld sync.Once
@@ -128,11 +129,12 @@ func New(c Config) *Service {
 	c.MaxRunning = cmp.Or(c.MaxRunning, DefaultMaxRunning)
 	c.MaxQueued = cmp.Or(c.MaxQueued, DefaultMaxQueued)
 	s := &Service{
-		config:  c,
-		runner:  c.Runner,
-		runs:    c.Runner,
-		replies: newReplies(),
-		held:    make(chan struct{}, c.MaxRunning),
+		config:    c,
+		runner:    c.Runner,
+		runs:      c.Runner.Runs,
+		retention: runner.NewRetention(c.Store, c.Runner.Runs.Pack()),
+		replies:   newReplies(),
+		held:      make(chan struct{}, c.MaxRunning),
 	}
 	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)
 	if c.KeepReplies {
@@ -142,7 +144,7 @@ func New(c Config) *Service {
 }
 
 // Pack returns the name of the pack, which is empty for a service of every pack's runs.
-func (s *Service) Pack() string { return s.runner.Pack }
+func (s *Service) Pack() string { return s.runs.Pack() }
 
 // Agents returns what may be started, in the pack's order.
 func (s *Service) Agents() []Agent { return slices.Clone(s.config.Agents) }

@@ -79,7 +79,6 @@ func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	in.WaitForThread = true
 	return s.runner.Run(ctx, in)
 }
 

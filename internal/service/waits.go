@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -100,7 +99,7 @@ func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) 
 	if err := user.CheckDecides(w); err != nil {
 		return Wait{}, err
 	}
-	if _, err := s.runner.Decide(ctx, w.ID, runner.User{Name: user.Name, Admin: true}, d); err != nil {
+	if err := s.runner.Decide(ctx, w, user.Name, d); err != nil {
 		return Wait{}, err
 	}
 	s.calledFor(w.Root)

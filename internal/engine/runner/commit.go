@@ -33,7 +33,7 @@ func (x *execution) record(bodies ...journal.Body) error {
 		if _, first := body.(*journal.RunStarted); first {
 			seq = 1
 		}
-		stored, event, err := x.r.encode(journal.Event{Run: x.row.ID, Seq: seq, Time: now().Add(time.Duration(x.r.ahead.Load())), Body: body})
+		stored, event, err := x.r.encode(journal.Event{Run: x.row.ID, Seq: seq, Time: x.r.clock.Stamp(), Body: body})
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (x *execution) commit(ctx context.Context, state store.State) error {
 	began := time.Now()
 	if len(x.batch.Events) > 0 || state != store.Running {
 		change := x.change(state)
-		if err := x.r.patiently(ctx, func() error { return x.writer.Append(ctx, change) }); err != nil {
+		if err := x.r.retrying(ctx, func() error { return x.writer.Append(ctx, change) }); err != nil {
 			return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
 		}
 	}
@@ -129,7 +129,7 @@ func (x *execution) release(ctx context.Context, state store.State) error {
 	case state == store.Parked:
 		x.r.parked.put(x.state)
 	case state == store.Ended && x.state.Ended.Status == journal.Failed && x.state.Children > 0:
-		return x.r.Store.Cancel(ctx, x.row.ID) // nobody is left to hear from its children
+		return x.r.store.Cancel(ctx, x.row.ID) // nobody is left to hear from its children
 	}
 	return nil
 }
@@ -179,13 +179,13 @@ func (x *execution) committed() {
 	x.batch = batch{}
 }
 
-// patiently retries a store that is briefly away, since giving the run up would turn
+// retrying retries a store that is briefly away, since giving the run up would turn
 // the calls in flight into unknown outcomes.
-func (r *Runner) patiently(ctx context.Context, try func() error) error {
+func (r *Runner) retrying(ctx context.Context, try func() error) error {
 	began := time.Now()
 	for {
 		err := try()
-		if err == nil || errors.Is(err, store.ErrLost) || time.Since(began) >= r.Patience || !sleep(ctx, time.Second/2) {
+		if err == nil || errors.Is(err, store.ErrLost) || time.Since(began) >= r.retryFor || !sleep(ctx, time.Second/2) {
 			return err
 		}
 	}

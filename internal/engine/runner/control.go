@@ -18,12 +18,12 @@ type Resumption struct {
 // returns the ID of the tree's top-level run. It fails with store.ErrOwned if that is
 // being worked on, and with ErrFinished if it has ended for good.
 func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string, error) {
-	row, err := r.Get(ctx, id)
+	row, err := r.Runs.Get(ctx, id)
 	if err == nil && row.Parent != "" {
 		if with.Limits != (journal.Limits{}) {
 			return row.Root, explain(ErrInvalid, "run %s is a child, whose own limits come from the pack: to change its team's, resume run %s", id, row.Root)
 		}
-		row, err = r.Get(ctx, row.Root)
+		row, err = r.Runs.Get(ctx, row.Root)
 	}
 	if err != nil {
 		return "", err
@@ -38,7 +38,7 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 	if err != nil {
 		return row.ID, err
 	}
-	tree, err := r.subtree(ctx, row)
+	tree, err := r.Runs.subtree(ctx, row)
 	if err != nil {
 		return row.ID, err
 	}
@@ -79,17 +79,17 @@ func (r *Runner) Cancel(ctx context.Context, id string) (*Result, error) {
 	if err := r.askToStop(ctx, id); err != nil {
 		return nil, err
 	}
-	return r.follow(ctx, id, nil, helping)
+	return r.help(ctx, id, nil)
 }
 
 // askToStop is Store.Cancel that also reaches the runs which need a retry. The store passes
 // over what has ended, so those are held meanwhile, and then left for anyone to wind down.
 func (r *Runner) askToStop(ctx context.Context, id string) error {
-	row, err := r.Get(ctx, id)
+	row, err := r.Runs.Get(ctx, id)
 	if err != nil {
 		return err
 	}
-	tree, err := r.subtree(ctx, row)
+	tree, err := r.Runs.subtree(ctx, row)
 	if err != nil {
 		return err
 	}
@@ -97,13 +97,13 @@ func (r *Runner) askToStop(ctx context.Context, id string) error {
 		if !awaitsRetry(run) {
 			continue
 		}
-		if writer, err := r.Store.Claim(ctx, run.ID, func() {}); err == nil {
+		if writer, err := r.store.Claim(ctx, run.ID, func() {}); err == nil {
 			defer writer.Abandon()
 		} else if !beatenToIt(err) {
 			return err
 		}
 	}
-	return r.Store.Cancel(ctx, id)
+	return r.store.Cancel(ctx, id)
 }
 
 // awaitsRetry reports whether a run has ended in a way that leaves it unfinished.

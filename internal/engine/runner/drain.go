@@ -1,16 +1,13 @@
 package runner
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // Drain stops this process working on runs. Calls in flight finish and are journaled, and
 // then each run is left queued for another process. Those still busy when ctx is done are
 // left as a crash would leave them.
 func (r *Runner) Drain(ctx context.Context) {
 	r.mu.Lock()
-	if !r.isDraining() {
+	if !r.Draining() {
 		close(r.draining)
 	}
 	r.mu.Unlock()
@@ -22,17 +19,8 @@ func (r *Runner) Drain(ctx context.Context) {
 // Drained returns a channel that is closed once Drain has given up the last run.
 func (r *Runner) Drained() <-chan struct{} { return r.drained.Done() }
 
-// DrainTime is how long calls in flight usually get. Orchestrators commonly allow 30 s after SIGTERM.
-const DrainTime = 25 * time.Second
-
-// Shutdown is Drain within DrainTime.
-func (r *Runner) Shutdown() {
-	ctx, cancel := context.WithTimeout(context.Background(), DrainTime)
-	defer cancel()
-	r.Drain(ctx)
-}
-
-func (r *Runner) isDraining() bool {
+// Draining reports whether Drain has been called.
+func (r *Runner) Draining() bool {
 	select {
 	case <-r.draining:
 		return true
@@ -45,12 +33,9 @@ func (r *Runner) isDraining() bool {
 func (r *Runner) enter() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.isDraining() {
+	if r.Draining() {
 		return false
 	}
 	r.executions.Add(1)
 	return true
 }
-
-// Draining reports whether Drain has been called.
-func (r *Runner) Draining() bool { return r.isDraining() }

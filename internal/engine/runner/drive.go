@@ -8,51 +8,38 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// A dead owner changes nothing in the store, so it is found only by looking.
-const orphanPoll = time.Second
-
 // Drive works on a run and its descendants in this process, and returns when the run has
 // ended or nothing can happen without a person, a caller or a long wait. It follows any
 // part that another process holds. If ctx is cancelled, so is the run. After Drain it
 // returns the run as it was handed back.
 func (r *Runner) Drive(ctx context.Context, id string) (*Result, error) {
-	row, err := r.Get(ctx, id)
+	row, err := r.Runs.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	return r.drive(ctx, row.Root, nil)
 }
 
+// drive is Drive for a top-level run, which first may already hold.
 func (r *Runner) drive(ctx context.Context, root string, first *execution) (*Result, error) {
-	return r.follow(ctx, root, first, owning)
+	f := &follower{r: r, id: root, ownsRun: true}
+	return f.follow(ctx, first)
 }
 
-// Carry is Drive for a top-level run that must outlive this process. If ctx is cancelled,
-// the run is left as a crash would leave it. Unless slots is nil, each run of the tree stays queued until it has one.
-func (r *Runner) Carry(ctx context.Context, id string, slots Slots) (*Result, error) {
-	return r.followWithin(ctx, id, nil, helping, slots)
+// help works on a run's tree as Drive does, but if ctx is cancelled it leaves the run as a crash would.
+// Unless limit is nil, each run of the tree stays queued until it has a slot.
+func (r *Runner) help(ctx context.Context, id string, limit slots) (*Result, error) {
+	f := &follower{r: r, id: id, slots: limit}
+	return f.follow(ctx, nil)
 }
 
-// Await returns as Drive does, but leaves the work to others, and the run alone if ctx is cancelled.
-func (r *Runner) Await(ctx context.Context, id string) (*Result, error) {
-	return r.follow(ctx, id, nil, watching)
-}
-
-// stake is what a follower has to do with a run.
-type stake int
-
-const (
-	watching stake = iota
-	helping        // it also works on whatever is due
-	owning         // it also cancels the run when its context is
-)
-
-// follower sees one run through.
+// follower sees one run's tree through: it executes whatever comes due there, until the tree is at rest.
 type follower struct {
 	r       *Runner
 	id      string
-	stake   stake
-	slots   Slots
+	ownsRun bool // the run is cancelled with the follower's context
+	slots   slots
+
 	work    context.Context
 	active  map[string]bool // the runs that it is working on
 	done    chan outcome
@@ -65,13 +52,13 @@ type outcome struct {
 	err error
 }
 
-func (r *Runner) follow(ctx context.Context, id string, first *execution, stake stake) (*Result, error) {
-	return r.followWithin(ctx, id, first, stake, nil)
-}
-
-func (r *Runner) followWithin(ctx context.Context, id string, first *execution, stake stake, slots Slots) (*Result, error) {
+func (f *follower) follow(ctx context.Context, first *execution) (*Result, error) {
+	r, id := f.r, f.id
 	work, stop := context.WithCancel(context.WithoutCancel(ctx))
-	f := &follower{r: r, id: id, stake: stake, slots: slots, work: work, active: map[string]bool{}, done: make(chan outcome), changed: make(chan struct{}, 1)}
+	f.work = work
+	f.active = map[string]bool{}
+	f.done = make(chan outcome)
+	f.changed = make(chan struct{}, 1)
 	defer func() {
 		stop()
 		for range len(f.active) {
@@ -92,13 +79,13 @@ func (r *Runner) followWithin(ctx context.Context, id string, first *execution, 
 		select {
 		case o := <-f.done:
 			delete(f.active, o.run)
-			if o.err != nil && !errors.Is(o.err, store.ErrLost) && !beatenToIt(o.err) && !r.isDraining() {
+			if o.err != nil && !errors.Is(o.err, store.ErrLost) && !beatenToIt(o.err) && !r.Draining() {
 				return nil, o.err
 			}
 		case <-f.changed:
 		case <-due:
 		case <-cancelled:
-			if stake != owning {
+			if !f.ownsRun {
 				return nil, ctx.Err()
 			}
 			cancelled = nil
@@ -117,17 +104,17 @@ func (r *Runner) followWithin(ctx context.Context, id string, first *execution, 
 // scan starts work on whatever is due. It returns the result if there is no more to
 // follow, and otherwise how soon to look again.
 func (f *follower) scan() (*Result, time.Duration, error) {
-	row, err := f.r.Get(f.work, f.id)
+	row, err := f.r.Runs.Get(f.work, f.id)
 	if err != nil {
 		return nil, 0, err
 	}
-	tree, err := f.r.subtree(f.work, row)
+	tree, err := f.r.Runs.subtree(f.work, row)
 	if err != nil {
 		return nil, 0, err
 	}
 	next, unfinished := orphanPoll, false
 	for _, run := range tree {
-		if isDue(run) && f.stake != watching && !f.active[run.ID] && !f.r.isDraining() {
+		if isDue(run) && !f.active[run.ID] && !f.r.Draining() {
 			f.execute(run.ID, nil)
 		}
 		if run.State == store.Parked && time.Now().Before(run.WakeAt) {
@@ -136,15 +123,15 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 		unfinished = unfinished || run.State == store.Running || isDue(run)
 	}
 	if len(f.active) == 0 {
-		result, err := f.r.summarise(f.work, tree)
-		// Only a watcher returns at a held question. A driver sees the call out.
-		settled := err != nil || result.Settled() && !result.Overdue && (f.stake == watching || !unfinished)
-		if settled || f.r.isDraining() {
+		result, err := f.r.Runs.summarise(f.work, tree)
+		// A run whose question holds a call open is waiting, and yet unfinished: the call is seen out.
+		settled := err != nil || result.AtRest() && !unfinished
+		if settled || f.r.Draining() {
 			return result, 0, err
 		}
 	}
 	if f.unwatch == nil {
-		f.unwatch = f.r.Store.Watch(row.Root, func() { signal(f.changed) })
+		f.unwatch = f.r.store.Watch(row.Root, func() { signal(f.changed) })
 		next = 0 // for what changed before the watch began
 	}
 	return nil, next, nil
@@ -179,7 +166,7 @@ func (f *follower) executeInTurn(id string, x *execution) error {
 	return f.r.execute(f.work, id, x, func() { signal(f.changed) })
 }
 
-// execute carries a run as far as it goes, first claiming it unless x already holds it.
+// execute takes a run as far as it goes, first claiming it unless x already holds it.
 func (r *Runner) execute(ctx context.Context, id string, x *execution, spawned func()) (err error) {
 	if !r.enter() {
 		if x != nil {
@@ -198,5 +185,5 @@ func (r *Runner) execute(ctx context.Context, id string, x *execution, spawned f
 		}
 	}
 	x.spawned = spawned
-	return x.carry(ctx)
+	return x.run(ctx)
 }

@@ -57,11 +57,8 @@ func TestApprovalIsTheRolesToGiveAndTheFirstStands(t *testing.T) {
 	r.expect(result, journal.Waiting)
 	id := result.Waiting[0].ID
 
-	if _, err := r.Decide(t.Context(), id, User{Name: "clerk"}, yes); !errors.Is(err, ErrForbidden) {
-		t.Errorf("without the role: %v", err)
-	}
-	must(r.Decide(t.Context(), id[:9], User{Name: "boss", Roles: []string{"manager"}}, yes))
-	if _, err := r.Decide(t.Context(), id, User{Admin: true}, no); !errors.Is(err, store.ErrAnswered) {
+	check(r.Decide(t.Context(), must(r.Runs.Wait(t.Context(), id)), "boss", yes))
+	if err := r.Decide(t.Context(), must(r.Runs.Wait(t.Context(), id)), "", no); !errors.Is(err, store.ErrAnswered) {
 		t.Errorf("a second decision: %v", err)
 	}
 	r.expect(must(r.Drive(t.Context(), result.ID)), journal.Completed)
@@ -77,11 +74,11 @@ func TestALateDecisionIsToldWhoCameFirstEvenPastTheDeadline(t *testing.T) {
 		id := result.Waiting[0].ID
 		expectRefusal := func() {
 			t.Helper()
-			if _, err := r.Decide(t.Context(), id, User{Admin: true}, no); err == nil || err.Error() != id+" has already been approved by boss" {
+			if err := r.Decide(t.Context(), must(r.Runs.Wait(t.Context(), id)), "", no); err == nil || err.Error() != id+" has already been approved by boss" {
 				t.Error(err)
 			}
 		}
-		must(r.Decide(t.Context(), id, User{Name: "boss", Admin: true}, yes))
+		check(r.Decide(t.Context(), must(r.Runs.Wait(t.Context(), id)), "boss", yes))
 		expectRefusal()
 		must(r.Drive(t.Context(), result.ID))
 		time.Sleep(2 * time.Hour)
@@ -99,7 +96,7 @@ func TestDenialAndTimeoutReachTheModel(t *testing.T) {
 		}
 		result = r.decide(result, no)
 		time.Sleep(73 * time.Hour)
-		if _, err := r.Decide(t.Context(), result.Waiting[0].ID, User{Admin: true}, yes); !errors.Is(err, store.ErrAnswered) {
+		if err := r.Decide(t.Context(), result.Waiting[0], "", yes); !errors.Is(err, store.ErrAnswered) {
 			t.Errorf("a late decision: %v", err)
 		}
 		r.expect(r.resume(result.ID, Resumption{}), journal.Completed)
@@ -122,7 +119,7 @@ func (r *rig) crash(in Input) string {
 	r.handle = nil
 	r.restart()
 	id := r.onlyRun().ID
-	r.expect(must(r.Result(r.t.Context(), id)), journal.Interrupted)
+	r.expect(must(r.Runs.Result(r.t.Context(), id)), journal.Interrupted)
 	return id
 }
 
@@ -151,7 +148,7 @@ func TestThreadGoesOnAfterACrashWithEveryCallAnswered(t *testing.T) {
 	crashed := r.crash(in)
 	in.Parts = task("second").Parts
 	r.expect(r.run(in), journal.Completed)
-	r.expect(must(r.Result(t.Context(), crashed)), journal.Cancelled)
+	r.expect(must(r.Runs.Result(t.Context(), crashed)), journal.Cancelled)
 	contains(t, m.heard(), "first", "outcome is unknown", "not started", "second")
 
 	in.Owner = "someone else"
@@ -165,7 +162,7 @@ func TestThreadWithAWaitingRunRefusesAnother(t *testing.T) {
 	r := newRig(t)
 	r.define(loop.Agent{}, plays(calls("destroy")))
 	in := task("go")
-	in.Thread, in.WaitForThread = "t", true
+	in.Thread = "t"
 	r.run(in)
 	if _, err := r.Run(t.Context(), in); !errors.Is(err, store.ErrThread) {
 		t.Errorf("got %v", err)
@@ -208,7 +205,7 @@ func TestParkedQuestionIsCheckedAndAnsweredInAnotherProcess(t *testing.T) {
 	}
 	r.define(loop.Agent{}, m)
 	result := r.run(task("go"))
-	if _, err := r.Decide(t.Context(), "last", User{}, yes); !errors.Is(err, ErrInvalid) {
+	if err := r.Decide(t.Context(), must(r.Runs.Waits(t.Context(), store.WaitFilter{}))[0], "", yes); !errors.Is(err, ErrInvalid) {
 		t.Errorf("an answer that misses the schema: %v", err)
 	}
 	r.expect(r.decide(result, Decision{Approve: true, Content: json.RawMessage(`{"name":"x"}`)}), journal.Completed)
@@ -226,8 +223,8 @@ func TestHeldQuestionStopsTheClockAndLentModelIsOnTheBudget(t *testing.T) {
 		r.define(loop.Agent{Limits: journal.Limits{Time: journal.Millis(time.Minute)}}, m)
 		go func() {
 			time.Sleep(time.Hour)
-			r.expect(must(r.Await(t.Context(), r.onlyRun().ID)), journal.Waiting)
-			must(r.Decide(t.Context(), "last", User{}, Decision{Approve: true, Content: json.RawMessage(`{"name":"x"}`)}))
+			r.expect(must(r.Runs.Until(t.Context(), r.onlyRun().ID, (*Result).AtRest)), journal.Waiting)
+			check(r.Decide(t.Context(), must(r.Runs.Waits(t.Context(), store.WaitFilter{}))[0], "", Decision{Approve: true, Content: json.RawMessage(`{"name":"x"}`)}))
 		}()
 		result := r.run(task("go"))
 		r.expect(result, journal.Completed)
@@ -287,7 +284,7 @@ func TestDamagedJournalFailsOnlyItsRun(t *testing.T) {
 	if result = must(r.Drive(t.Context(), result.ID)); result.Error.Code != "damaged" {
 		t.Errorf("got %+v", result)
 	}
-	if waits := must(r.Waits(t.Context(), store.WaitFilter{})); len(waits) != 0 {
+	if waits := must(r.Runs.Waits(t.Context(), store.WaitFilter{})); len(waits) != 0 {
 		t.Errorf("it left %+v", waits)
 	}
 	r.expect(r.run(task("go")), journal.Waiting)
@@ -308,12 +305,12 @@ func TestARunOfALaterVersionIsLeftAsItIsUntilCancelled(t *testing.T) {
 		var reports []string
 		ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
 		defer stop()
-		r.Work(ctx, 1, func(_ string, err error) { reports = append(reports, err.Error()) })
+		r.NewWorker(1, func(_ string, err error) { reports = append(reports, err.Error()) }).Work(ctx)
 		if len(reports) == 0 || len(reports) > 11 {
 			t.Fatalf("the worker tried %d times in 10 s", len(reports))
 		}
 		contains(t, reports[0], "a later version of troupe", "run.dreamed")
-		if waits := must(r.Waits(t.Context(), store.WaitFilter{})); r.journal(id) != before || len(waits) != 1 {
+		if waits := must(r.Runs.Waits(t.Context(), store.WaitFilter{})); r.journal(id) != before || len(waits) != 1 {
 			t.Errorf("%d waits are left, after:\n%s", len(waits), r.journal(id))
 		}
 		r.expect(must(r.Cancel(t.Context(), id)), journal.Failed)
@@ -327,7 +324,7 @@ func TestPruneKeepsUnfinishedRunsAndTheirThreads(t *testing.T) {
 	threaded.Thread = "t"
 	r.run(threaded)
 	r.run(threaded)
-	if got := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 1 || got[0].ID != alone.ID {
+	if got := must(NewRetention(r.store, "").Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 1 || got[0].ID != alone.ID {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -340,11 +337,11 @@ func TestPruneKeepsWhatAKeptForkReads(t *testing.T) {
 	r.run(threaded)
 	must(r.Fork(t.Context(), r.run(threaded).ID, Forking{ID: "fork", At: 1}))
 	waiting := must(r.Drive(t.Context(), "fork"))
-	if got := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 0 {
+	if got := must(NewRetention(r.store, "").Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 0 {
 		t.Errorf("while the fork waits: %+v", got)
 	}
 	r.decide(waiting, yes)
-	if got := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 3 || got[0].ID != "fork" {
+	if got := must(NewRetention(r.store, "").Prunable(t.Context(), time.Now().Add(time.Hour))); len(got) != 3 || got[0].ID != "fork" {
 		t.Errorf("once it has ended: %+v", got)
 	}
 }
@@ -361,19 +358,19 @@ func TestPruneKeepsWhatIsForkedOrContinuedAfterTheListing(t *testing.T) {
 	must(r.Fork(t.Context(), say("gone"), Forking{ID: "old-fork", At: 1}))
 	must(r.Drive(t.Context(), "old-fork"))
 	say("gone")
-	listed := must(r.Prunable(t.Context(), time.Now().Add(time.Hour)))
+	listed := must(NewRetention(r.store, "").Prunable(t.Context(), time.Now().Add(time.Hour)))
 
 	must(r.Fork(t.Context(), forked, Forking{ID: "new-fork", At: 1}))
 	say("continued")
 	scopes := 0
-	pruned := must(r.Prune(t.Context(), listed, func(string) error { scopes++; return nil }))
+	pruned := must(NewRetention(r.store, "").Prune(t.Context(), listed, func(string) error { scopes++; return nil }))
 	if pruned.Deleted != 3 || scopes != 2 || strings.Join(pruned.Kept, " ") != continued+" "+forked {
 		t.Errorf("%+v, in %d scopes", pruned, scopes)
 	}
 	r.expect(must(r.Drive(t.Context(), "new-fork")), journal.Completed)
 }
 
-func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
+func TestARunOutlivesWhoeverHelpsWithIt(t *testing.T) {
 	r := newRig(t)
 	ctx, leave := context.WithCancel(t.Context())
 	r.define(loop.Agent{}, plays(func(ctx context.Context) any {
@@ -382,10 +379,10 @@ func TestARunOutlivesWhoeverCarriesIt(t *testing.T) {
 		return ctx.Err()
 	}, says("done")))
 	id := must(r.Start(ctx, task("go")))
-	if _, err := r.Carry(ctx, id, nil); !errors.Is(err, context.Canceled) {
+	if _, err := r.help(ctx, id, nil); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
-	r.expect(must(r.Carry(t.Context(), id, nil)), journal.Completed)
+	r.expect(must(r.help(t.Context(), id, nil)), journal.Completed)
 }
 
 func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {
@@ -394,7 +391,7 @@ func TestReusedIDDoesNotWakeThePrunedRun(t *testing.T) {
 	in, first := task("the old task"), r.Runner
 	in.ID = "key"
 	r.decide(r.run(in), yes)
-	if err := r.store.Delete(t.Context(), must(r.Get(t.Context(), in.ID))); err != nil {
+	if err := r.store.Delete(t.Context(), must(r.Runs.Get(t.Context(), in.ID))); err != nil {
 		t.Fatal(err)
 	}
 	in.Parts = task("the new task").Parts

@@ -59,12 +59,7 @@ func RunOf(ctx context.Context) string {
 
 // took returns the time that counts for an effect which has just returned.
 func (x *execution) took(call string, measured journal.Millis) journal.Millis {
-	if x.r.Took == nil {
-		return measured
-	}
-	given := x.r.Took(x.row.ID, call)
-	x.r.ahead.Add(int64(given))
-	return given
+	return x.r.clock.Took(x.row.ID, call, measured)
 }
 
 // guarded keeps a fault in a tool set from taking the process with it.
@@ -93,7 +88,7 @@ func (x *execution) look() {
 			case x.world.Cancel:
 				return nil
 			case errors.Is(err, errDisowned):
-				if err := x.r.Store.Cancel(x.effects, x.row.ID); err != nil {
+				if err := x.r.store.Cancel(x.effects, x.row.ID); err != nil {
 					return err
 				}
 				return x.collect(x.effects)
@@ -108,7 +103,7 @@ func (x *execution) look() {
 func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, error) {
 	var budgets []loop.Budget
 	for _, id := range runs {
-		row, err := r.Store.Get(ctx, id)
+		row, err := r.store.Get(ctx, id)
 		if err != nil {
 			return nil, err
 		}

@@ -58,7 +58,7 @@ func (x *execution) use(agent *Agent) {
 // returns has already released the run if that could go no further.
 func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResumed) (x *execution, err error) {
 	x = r.newExecution()
-	if x.writer, err = r.Store.Claim(ctx, id, x.notify); err != nil {
+	if x.writer, err = r.store.Claim(ctx, id, x.notify); err != nil {
 		return nil, err
 	}
 	x.row = x.writer.Run()
@@ -126,9 +126,9 @@ func (x *execution) stall(ctx context.Context, code string, cause error) error {
 	return x.commit(ctx, store.Ended)
 }
 
-// carry works on the run until it parks, ends or is handed back. After an error the run
+// run works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
-func (x *execution) carry(ctx context.Context) (err error) {
+func (x *execution) run(ctx context.Context) (err error) {
 	x.effects, x.abort = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID))
 	defer func() {
 		if p := recover(); p != nil {
@@ -162,7 +162,7 @@ func (x *execution) advance(ctx context.Context) error {
 				return err
 			}
 		case loop.CallTool:
-			if x.r.isDraining() {
+			if x.r.Draining() {
 				return x.handBack(ctx)
 			}
 			x.batch.calls = append(x.batch.calls, action)
@@ -180,7 +180,7 @@ func (x *execution) advance(ctx context.Context) error {
 }
 
 func (x *execution) unlessDraining(ctx context.Context, effect func()) error {
-	if x.r.isDraining() {
+	if x.r.Draining() {
 		return x.handBack(ctx)
 	}
 	err := x.commit(ctx, store.Running)
@@ -201,7 +201,7 @@ func (x *execution) handBack(ctx context.Context) error {
 // rest parks the run, unless a call is open or a retry is moments away.
 func (x *execution) rest(ctx context.Context) error {
 	holding := len(x.calls) > 0 || len(x.batch.calls) > 0 ||
-		!x.r.isDraining() && slices.ContainsFunc(x.state.Waits(), shortRetry)
+		!x.r.Draining() && slices.ContainsFunc(x.state.Waits(), shortRetry)
 	if holding || len(x.batch.children) > 0 {
 		if err := x.commit(ctx, store.Running); err != nil || holding {
 			return err
@@ -269,7 +269,7 @@ func (x *execution) collect(ctx context.Context) error {
 	}
 
 	var inbox store.Inbox
-	err := x.r.patiently(ctx, func() (err error) { inbox, err = x.writer.Inbox(ctx); return err })
+	err := x.r.retrying(ctx, func() (err error) { inbox, err = x.writer.Inbox(ctx); return err })
 	if err != nil {
 		return err
 	}

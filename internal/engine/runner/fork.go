@@ -31,13 +31,13 @@ type Forking struct {
 // counts towards the fork's limits, but not towards its usage, which was paid once.
 func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, err error) {
 	var events []journal.Event
-	if err := r.Events(ctx, id, 0, func(e journal.Event) error { events = append(events, e); return nil }); err != nil {
+	if err := r.Runs.Events(ctx, id, 0, func(e journal.Event) error { events = append(events, e); return nil }); err != nil {
 		return nil, err
 	}
 	if f.At < 1 || f.At > int64(len(events)) {
 		return nil, explain(ErrInvalid, "run %s has events 1 to %d, and no event %d", id, len(events), f.At)
 	}
-	started, err := r.Started(ctx, id)
+	started, err := r.Runs.Started(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	}
 	x := r.newExecution()
 	x.row = store.Run{
-		ID: f.ID, Root: f.ID, Pack: r.Pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
+		ID: f.ID, Root: f.ID, Pack: r.pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
 	}
 	x.state = new(loop.State)
 	x.use(agent)
@@ -94,7 +94,7 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	x.batch = batch{Change: store.Change{Events: x.batch.Events}}
 	change := x.change(store.Ready)
 	change.Summary = x.summary()
-	_, err = r.Store.Create(ctx, x.row, change, x.notify)
+	_, err = r.store.Create(ctx, x.row, change, x.notify)
 	return err
 }
 
@@ -175,7 +175,7 @@ func (r *Runner) wrote(ctx context.Context, kept, left []journal.Body) ([]string
 		case *journal.WaitOpened:
 			if i >= len(kept) && b.Kind == journal.Child {
 				harmless[b.Tool] = true
-				err = r.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
+				err = r.Runs.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
 			}
 		}
 		if ignore(err, store.ErrNotFound) != nil {

@@ -41,7 +41,7 @@ func (x *execution) notices() []store.Record {
 		}
 		if n.Type != "" {
 			value, _ := journal.Marshal(n) // all of it has been encoded before, in events
-			records = append(records, store.Record{Scope: NoticeScope(x.r.Pack), Key: n.ID, Value: value})
+			records = append(records, store.Record{Scope: NoticeScope(x.r.pack), Key: n.ID, Value: value})
 		}
 	}
 	return records

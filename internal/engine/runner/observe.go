@@ -1,13 +1,11 @@
 package runner
 
 import (
-	"context"
 	"slices"
 	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
-	"github.com/troupe/troupe/store"
 )
 
 // Delta is a piece of a reply or, if Call is set, a tool's report of progress. It is never stored.
@@ -90,33 +88,5 @@ func (all *observers) replyOver(root, run string, after int64) {
 func (x *execution) showReply(after int64) func(model.Delta) {
 	return func(d model.Delta) {
 		x.r.observers.delta(x.row.Root, Delta{Run: x.row.ID, Text: d.Text, Thinking: d.Thinking, After: after})
-	}
-}
-
-// Follow calls visit for each event of a run with Seq above after, as any process writes
-// them, until the run has ended. It reads the store, so a slow visit holds up no run.
-func (r *Runner) Follow(ctx context.Context, id string, after int64, visit func(journal.Event) error) error {
-	row, err := r.Get(ctx, id)
-	if err != nil {
-		return err
-	}
-	changed := make(chan struct{}, 1)
-	defer r.Store.Watch(row.Root, func() { signal(changed) })()
-	for {
-		if row, err = r.Get(ctx, id); err != nil {
-			return err
-		}
-		err = r.Events(ctx, id, after, func(e journal.Event) error {
-			after = e.Seq
-			return visit(e)
-		})
-		if err != nil || row.State == store.Ended {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
 	}
 }

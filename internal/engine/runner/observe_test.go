@@ -37,10 +37,10 @@ func TestADrainingRunnerDoesNotWaitForAThread(t *testing.T) {
 	r := newRig(t)
 	r.define(loop.Agent{}, plays(says("done")))
 	in := task("go")
-	in.Thread, in.WaitForThread = "chat", true
+	in.Thread = "chat"
 	must(r.Start(t.Context(), in))
 	r.Drain(t.Context())
-	if _, err := r.Start(t.Context(), in); !errors.Is(err, store.ErrThread) {
+	if _, err := r.Run(t.Context(), in); !errors.Is(err, store.ErrThread) {
 		t.Errorf("got %v, want ErrThread", err)
 	}
 }

@@ -9,16 +9,25 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
+// Retention chooses and deletes old runs.
+type Retention struct {
+	store store.Store
+	pack  string
+}
+
+// NewRetention returns the Retention of one pack's runs, or of all if pack is empty.
+func NewRetention(s store.Store, pack string) *Retention { return &Retention{store: s, pack: pack} }
+
 // Prunable returns the top-level runs that finished before the given time, the latest first.
 // A thread goes whole or not at all, since each of its runs reads those before it. A fork that
 // stays keeps its original, whose thread and children it reads.
-func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
+func (r *Retention) Prunable(ctx context.Context, before time.Time) ([]store.Run, error) {
 	var prunable []store.Run
 	threadStays := map[string]bool{} // by scope; it has an entry for each thread seen so far
 	forked := map[string]bool{}      // the trees that a fork which stays reads
-	filter := store.Filter{Pack: r.Pack, TopLevel: true, Limit: 1000}
+	filter := store.Filter{Pack: r.pack, TopLevel: true, Limit: 1000}
 	for {
-		page, err := r.Store.List(ctx, filter)
+		page, err := r.store.List(ctx, filter)
 		if err != nil {
 			return nil, err
 		}
@@ -50,11 +59,11 @@ func (r *Runner) Prunable(ctx context.Context, before time.Time) ([]store.Run, e
 
 // noteOriginal adds to forked the root of the tree that a run reads, if the run is a fork.
 // A fork is always dealt with before its original, which is older.
-func (r *Runner) noteOriginal(ctx context.Context, run store.Run, forked map[string]bool) error {
+func (r *Retention) noteOriginal(ctx context.Context, run store.Run, forked map[string]bool) error {
 	if run.Original == "" {
 		return nil
 	}
-	original, err := r.Store.Get(ctx, run.Original)
+	original, err := r.store.Get(ctx, run.Original)
 	if err != nil {
 		return ignore(err, store.ErrNotFound)
 	}
@@ -71,13 +80,13 @@ type Pruned struct {
 // Prune deletes the runs that Prunable returned. Each thread, and each run outside one, goes in one
 // transaction, so Prune is safe beside live workers and may be killed at any point. What has been
 // resumed, continued or forked since it was listed stays. deleted is told each scope that is gone.
-func (r *Runner) Prune(ctx context.Context, runs []store.Run, deleted func(scope string) error) (Pruned, error) {
+func (r *Retention) Prune(ctx context.Context, runs []store.Run, deleted func(scope string) error) (Pruned, error) {
 	var pruned Pruned
 	forked := map[string]bool{}
 	for _, group := range groupByScope(runs) {
 		err := store.ErrInUse
 		if !slices.ContainsFunc(group, func(run store.Run) bool { return forked[run.ID] }) {
-			err = r.Store.Delete(ctx, group...)
+			err = r.store.Delete(ctx, group...)
 		}
 		switch {
 		case err == nil:

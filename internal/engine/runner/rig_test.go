@@ -142,7 +142,7 @@ func (r *rig) resume(id string, with Resumption) *Result {
 func (r *rig) decide(result *Result, d Decision) *Result {
 	r.t.Helper()
 	r.expect(result, journal.Waiting)
-	must(r.Decide(r.t.Context(), result.Waiting[0].ID, User{Name: "ops", Admin: true}, d))
+	check(r.Decide(r.t.Context(), result.Waiting[0], "ops", d))
 	r.restart()
 	return must(r.Drive(r.t.Context(), result.ID))
 }
@@ -169,7 +169,9 @@ func (r *rig) journal(id string) string {
 	return text.String()
 }
 
-func (r *rig) onlyRun() store.Run { return must(r.Find(context.Background(), "last")) }
+func (r *rig) onlyRun() store.Run {
+	return must(r.store.List(context.Background(), store.Filter{TopLevel: true, Limit: 1}))[0]
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -186,3 +188,5 @@ func contains(t *testing.T, text string, wants ...string) {
 		}
 	}
 }
+
+func check(err error) { must(0, err) }

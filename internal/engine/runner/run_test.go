@@ -166,9 +166,9 @@ func TestLongRetryAfterParksTheRunUntilItIsDue(t *testing.T) {
 		if time.Until(result.RetryAt) != 3*time.Hour || result.Error.Message != "quota" {
 			t.Errorf("got %+v", result)
 		}
-		go r.Work(t.Context(), 1, func(_ string, err error) { t.Error(err) })
+		go r.NewWorker(1, func(_ string, err error) { t.Error(err) }).Work(t.Context())
 		time.Sleep(3*time.Hour + 2*time.Second)
-		r.expect(must(r.Result(t.Context(), result.ID)), journal.Completed)
+		r.expect(must(r.Runs.Result(t.Context(), result.ID)), journal.Completed)
 		r.Drain(t.Context())
 	})
 }

@@ -1,11 +1,15 @@
 // Package runner carries out the loop's actions through the three seams.
 //
-// Every front end starts, follows, answers and stops runs through a [Runner]. While a
-// process works on a run it has an execution: the run's one writer. A run that waits has
-// none, and whichever process claims it next folds its journal and goes on.
+// A [Runner] executes runs. While a process works on a run it has an execution: the run's one
+// writer. A run that waits has none, and whichever process claims it next folds its journal and goes on.
+//
+// A run is seen through in one of two ways: by its caller, with [Runner.Run] or [Runner.Drive], or
+// in the background, by a [Worker]. A [Reader] shows runs, and [Retention] deletes them.
+// Nothing here asks who is calling: package service does.
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -26,12 +30,10 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// Errors that front ends map to exit codes and statuses, beside those of package store.
+// The errors that lie with the caller, beside those of package store.
 var (
-	ErrInvalid   = errors.New("invalid request") // the caller can fix it
-	ErrForbidden = errors.New("forbidden")
-	ErrBusy      = errors.New("busy") // nothing was started, and the caller may try again
-	ErrFinished  = fmt.Errorf("%w: the run has ended for good", ErrInvalid)
+	ErrInvalid  = errors.New("invalid request")
+	ErrFinished = fmt.Errorf("%w: the run has ended for good", ErrInvalid)
 )
 
 // Invalid returns an ErrInvalid with a message of its own.
@@ -51,7 +53,7 @@ func explain(kind error, format string, args ...any) error {
 }
 
 // Config sets up a Runner. Only Store is required, though a runner without Agents can
-// only read, answer and cancel.
+// only answer and cancel.
 type Config struct {
 	Store store.Store
 	// Pack scopes the runs that the runner starts, shows and takes. Empty shows all.
@@ -64,22 +66,31 @@ type Config struct {
 	Redactor *redact.Redactor
 	// Notify leaves a Notice in the store whenever a run waits for a person or ends.
 	Notify bool
-	// Patience is how long a failing write is retried before the run is abandoned.
-	Patience time.Duration
-	// Took, if set, says how long a call took, or a reply if call is empty, in place of the
-	// clock. With it a replay meets time limits as its recording did, without sleeping.
-	Took func(run, call string) journal.Millis
+	// RetryFor is how long a failing write is retried before the run is abandoned.
+	RetryFor time.Duration
+	// Clock is by default the wall clock.
+	Clock Clock
 }
 
 // Runner runs agents on one store. It is safe for concurrent use.
 type Runner struct {
-	Config
+	// These four are as in Config.
+	Agents   func(name string) (*Agent, error)
+	Origin   journal.Origin
+	Redactor *redact.Redactor
+	Notify   bool
+
+	// Runs reads the runs of its pack.
+	Runs *Reader
 	// Calls is the path that every model call takes, in a run or outside one.
 	Calls *modelcall.Path
 
+	store     store.Store
+	pack      string
+	retryFor  time.Duration
+	clock     Clock
 	observers observers
 	parked    stateCache
-	ahead     atomic.Int64 // of the clock, by the durations that Took has given
 
 	mu         sync.Mutex
 	executions sync.WaitGroup
@@ -92,7 +103,19 @@ type Runner struct {
 
 // New returns a Runner. It starts no goroutine.
 func New(c Config) *Runner {
-	r := &Runner{Config: c, Calls: &modelcall.Path{Redactor: c.Redactor}, draining: make(chan struct{})}
+	r := &Runner{
+		Agents:   c.Agents,
+		Origin:   c.Origin,
+		Redactor: c.Redactor,
+		Notify:   c.Notify,
+		Runs:     NewReader(c.Store, c.Pack),
+		Calls:    &modelcall.Path{Redactor: c.Redactor},
+		store:    c.Store,
+		pack:     c.Pack,
+		retryFor: c.RetryFor,
+		clock:    cmp.Or[Clock](c.Clock, wallClock{}),
+		draining: make(chan struct{}),
+	}
 	r.drained, r.endDrain = context.WithCancel(context.Background())
 	r.alive, r.halt = context.WithCancel(context.Background())
 	return r
@@ -155,6 +178,9 @@ func (a *Agent) policy() *loop.Agent {
 	}
 	return policy
 }
+
+// LimitsInForce returns the agent's limits, with the defaults for those that it leaves out.
+func (a *Agent) LimitsInForce() journal.Limits { return a.Limits.Or(loop.DefaultLimits) }
 
 // Model returns the agent's first model.
 func (a *Agent) Model() model.Model { return a.models[0] }
@@ -227,8 +253,6 @@ func HashID(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return loop.ID(sum[:])
 }
-
-func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 
 // signal leaves a token in a channel of capacity one.
 func signal(c chan struct{}) {

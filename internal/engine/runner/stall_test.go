@@ -71,7 +71,7 @@ func TestARunThatNeedsARetryCanBeCancelledAndThenPruned(t *testing.T) {
 	r.outage()
 	r.expect(r.decide(waiting, yes), journal.RetryRequired)
 	r.expect(must(r.Cancel(t.Context(), waiting.ID)), journal.Cancelled)
-	if old := must(r.Prunable(t.Context(), time.Now().Add(time.Hour))); len(old) != 1 {
+	if old := must(NewRetention(r.store, "").Prunable(t.Context(), time.Now().Add(time.Hour))); len(old) != 1 {
 		t.Errorf("%d runs can be pruned", len(old))
 	}
 }
@@ -83,7 +83,7 @@ func TestAThreadThatGoesOnWithdrawsTheApprovalsOfItsStalledRun(t *testing.T) {
 	r.outage()
 	r.expect(r.decide(waiting, yes), journal.RetryRequired)
 	r.expect(r.run(onThread("never mind")), journal.Completed)
-	if open := must(r.Waits(t.Context(), store.WaitFilter{})); len(open) > 0 {
+	if open := must(r.Runs.Waits(t.Context(), store.WaitFilter{})); len(open) > 0 {
 		t.Errorf("a person is still asked for %+v", open)
 	}
 }
@@ -94,7 +94,7 @@ func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
 	waiting := r.run(task("go"))
 	r.outage()
 	r.Notify = true
-	must(r.Decide(t.Context(), waiting.Waiting[0].ID, User{Admin: true}, yes))
+	check(r.Decide(t.Context(), waiting.Waiting[0], "", yes))
 	r.expect(must(r.Drive(t.Context(), waiting.ID)), journal.RetryRequired)
 	notices := must(r.store.FindRecords(t.Context(), store.RecordQuery{Scope: NoticeScope("test")}))
 	if len(notices) != 1 {
@@ -102,7 +102,7 @@ func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
 	}
 	contains(t, string(notices[0].Value), `"run":"`+waiting.ID, `"status":"retry_required"`, "the server is down")
 	must(r.Cancel(t.Context(), waiting.ID))
-	r.expect(must(r.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
+	r.expect(must(r.Runs.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
 }
 
 func TestAWriteThatCancellingCutOffInAChildIsNotRepeatedUnaskedOnTheThread(t *testing.T) {

@@ -30,10 +30,8 @@ type Input struct {
 	Owner string
 	Roles []string // the owner's, for the agent's rules to read
 	// Thread continues the owner's conversation of that name. While the thread has an
-	// unfinished run, starting another fails with store.ErrThread, unless WaitForThread
-	// is set and that run gets on by itself.
-	Thread        string
-	WaitForThread bool
+	// unfinished run, Start fails with store.ErrThread. So does Run, unless that run gets on by itself.
+	Thread string
 
 	Limits      journal.Limits
 	AutoApprove bool
@@ -77,7 +75,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	brokenRules := r.checkRules(ctx, agent)
 	// A repeated request must hear that its run exists, whatever would now stop a new one.
 	if in.Thread != "" || brokenRules != nil {
-		if _, err := r.Store.Get(ctx, id); err == nil {
+		if _, err := r.store.Get(ctx, id); err == nil {
 			return nil, store.ErrExists
 		}
 	}
@@ -88,7 +86,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	if in.Thread == "" {
 		return r.begin(ctx, id, agent, started, state)
 	}
-	started.Scope = ScopeOf(store.Run{Pack: r.Pack, Owner: in.Owner, Thread: in.Thread})
+	started.Scope = ScopeOf(store.Run{Pack: r.pack, Owner: in.Owner, Thread: in.Thread})
 	for {
 		previous, err := r.freeThread(ctx, in, state == store.Running)
 		if err != nil {
@@ -158,7 +156,7 @@ func (r *Runner) isGone(ctx context.Context, id string) bool {
 	if id == "" {
 		return false
 	}
-	_, err := r.Store.Get(ctx, id)
+	_, err := r.store.Get(ctx, id)
 	return errors.Is(err, store.ErrNotFound)
 }
 
@@ -185,7 +183,7 @@ func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *jo
 	started.Instructions = agent.Instructions
 	started.Origin.Digest = agent.Digest
 	row := store.Run{
-		ID: id, Root: id, Pack: r.Pack, Agent: started.Agent,
+		ID: id, Root: id, Pack: r.pack, Agent: started.Agent,
 		Owner: started.Owner, Thread: started.Thread, Previous: started.Previous,
 	}
 	if above := started.Ancestry.Runs; len(above) > 0 {
@@ -202,7 +200,7 @@ func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *jo
 	if err := x.record(started); err != nil {
 		return nil, err
 	}
-	writer, err := r.Store.Create(ctx, row, x.change(state), x.notify)
+	writer, err := r.store.Create(ctx, row, x.change(state), x.notify)
 	if err != nil {
 		return nil, err
 	}

@@ -10,9 +10,10 @@ import (
 )
 
 // freeThread returns the thread's latest run, if it has one, once that has ended.
+// Only a caller who drives its own run waits for that, and helps it along meanwhile.
 func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.Run, error) {
 	for {
-		rows, err := r.Store.List(ctx, store.Filter{Pack: r.Pack, Owner: &in.Owner, Thread: in.Thread, Limit: 1})
+		rows, err := r.store.List(ctx, store.Filter{Pack: r.pack, Owner: &in.Owner, Thread: in.Thread, Limit: 1})
 		if err != nil || len(rows) == 0 {
 			return store.Run{}, err
 		}
@@ -20,7 +21,7 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 			return r.leaveBehind(ctx, rows[0])
 		}
 		id := rows[0].ID
-		latest, err := r.ResultOf(ctx, rows[0])
+		latest, err := r.Runs.ResultOf(ctx, rows[0])
 		if err != nil {
 			return store.Run{}, err
 		}
@@ -28,12 +29,11 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 		switch {
 		case driving && stalled:
 			_, err = r.Cancel(ctx, id)
-		case latest.Settled() && !latest.Overdue || !in.WaitForThread || r.isDraining():
-			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it", in.Thread, id, latest.Status)
-		case driving:
-			_, err = r.follow(ctx, id, nil, helping)
+		case !driving || latest.AtRest() || r.Draining():
+			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it",
+				in.Thread, id, latest.Status)
 		default:
-			_, err = r.Await(ctx, id)
+			_, err = r.help(ctx, id, nil)
 		}
 		if err != nil {
 			return store.Run{}, err
@@ -47,14 +47,14 @@ func (r *Runner) leaveBehind(ctx context.Context, run store.Run) (store.Run, err
 	if !awaitsRetry(run) {
 		return run, nil
 	}
-	waits, err := r.Store.Waits(ctx, store.WaitFilter{Root: run.ID})
+	waits, err := r.store.Waits(ctx, store.WaitFilter{Root: run.ID})
 	if err != nil || !slices.ContainsFunc(waits, func(w store.Wait) bool { return !w.Closed }) {
 		return run, err
 	}
 	if _, err := r.Cancel(ctx, run.ID); err != nil {
 		return run, err
 	}
-	return r.Get(ctx, run.ID)
+	return r.Runs.Get(ctx, run.ID)
 }
 
 // unreportedMarks returns the marks of a cancelled run's children. Such a run does not
@@ -63,10 +63,10 @@ func (r *Runner) unreportedMarks(ctx context.Context, run store.Run) (marks []jo
 	if run.Status != string(journal.Cancelled) || summaryOf(run).Children == 0 {
 		return nil, nil
 	}
-	if _, err := r.follow(ctx, run.ID, nil, helping); err != nil { // they may still be stopping
+	if _, err := r.help(ctx, run.ID, nil); err != nil { // they may still be stopping
 		return nil, err
 	}
-	children, err := r.Store.List(ctx, store.Filter{Root: run.ID, Statuses: []string{string(journal.Cancelled)}})
+	children, err := r.store.List(ctx, store.Filter{Root: run.ID, Statuses: []string{string(journal.Cancelled)}})
 	if err != nil {
 		return nil, err
 	}

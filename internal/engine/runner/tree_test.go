@@ -33,7 +33,7 @@ func TestGrandchildsApprovalIsTheWholeTreesWait(t *testing.T) {
 	r := newRig(t)
 	lead := r.chain(journal.Limits{})
 	result := r.run(task("go"))
-	if waiting := must(r.List(t.Context(), store.Filter{TopLevel: true}, journal.Waiting)); len(waiting) != 1 {
+	if waiting := must(r.Runs.List(t.Context(), store.Filter{TopLevel: true}, journal.Waiting)); len(waiting) != 1 {
 		t.Errorf("listed %d waiting runs", len(waiting))
 	}
 	result = r.decide(result, yes)
@@ -51,7 +51,7 @@ func TestCancelCoversTheTree(t *testing.T) {
 	id := r.run(task("go")).ID
 	r.Agents = nil
 	r.expect(must(r.Cancel(t.Context(), id)), journal.Cancelled)
-	if cancelled := must(r.List(t.Context(), store.Filter{Root: id}, journal.Cancelled)); len(cancelled) != 3 {
+	if cancelled := must(r.Runs.List(t.Context(), store.Filter{Root: id}, journal.Cancelled)); len(cancelled) != 3 {
 		t.Errorf("%d of 3 runs are cancelled", len(cancelled))
 	}
 }
@@ -129,12 +129,12 @@ func TestChildLeftBehindByAFailedParentCancelsItself(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.restart()
-	r.Store = deafToCancel{r.store}
+	r.Runner.store = deafToCancel{r.store}
 	r.expect(must(r.Drive(t.Context(), waiting.ID)), journal.Failed)
 
 	r.decide(waiting, yes)
 	r.expectCalls()
-	r.expect(must(r.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
+	r.expect(must(r.Runs.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
 }
 
 func TestNextChildDoesNotRepeatACutOffWriteUnasked(t *testing.T) {

@@ -45,55 +45,6 @@ func decodeWait(stored store.Wait) Wait {
 	return w
 }
 
-// Waits returns what people can still answer, the latest first. f.Kinds may name other kinds.
-func (r *Runner) Waits(ctx context.Context, f store.WaitFilter) ([]Wait, error) {
-	f.Pack, f.Pending = cmp.Or(r.Pack, f.Pack), true
-	if f.Kinds == nil {
-		f.Kinds = []string{string(journal.Approval), string(journal.Input)}
-	}
-	waits := []Wait{}
-	for {
-		page, err := r.Store.Waits(ctx, f)
-		for _, stored := range page {
-			if w := decodeWait(stored); !w.expired() && (f.Limit == 0 || len(waits) < f.Limit) {
-				waits = append(waits, w)
-			}
-		}
-		if err != nil || f.Limit == 0 || len(page) < f.Limit || len(waits) == f.Limit {
-			return waits, err
-		}
-		f.Before = page[len(page)-1].ID
-	}
-}
-
-// FindWait returns the question or approval with the given ID or unique prefix, open or not.
-// "last" is the latest that is unanswered, even if it has just timed out: whoever meant that
-// one must not decide an older one in its place.
-func (r *Runner) FindWait(ctx context.Context, ref string) (Wait, error) {
-	f := store.WaitFilter{Pack: r.Pack, IDPrefix: ref, Kinds: []string{string(journal.Approval), string(journal.Input)}, Limit: 2}
-	if ref == "last" {
-		f.IDPrefix, f.Pending, f.Limit = "", true, 1
-	}
-	found, err := r.Store.Waits(ctx, f)
-	switch {
-	case err != nil:
-		return Wait{}, err
-	case len(found) == 0 || ref == "":
-		return Wait{}, explain(store.ErrNotFound, "no approval or question matches %q", ref)
-	case len(found) > 1:
-		return Wait{}, explain(ErrInvalid, "%q matches more than one approval: give more of the ID", ref)
-	}
-	return decodeWait(found[0]), nil
-}
-
-// User is someone who acts on runs.
-type User struct {
-	Name  string
-	Roles []string
-	// Admin sees and decides everything, as does whoever can write the store.
-	Admin bool
-}
-
 // Decision is a person's answer.
 type Decision struct {
 	Approve bool
@@ -106,32 +57,22 @@ type Decision struct {
 
 const maxDecisionBytes = 1 << 20
 
-// Decide records a person's answer, and queues the run. It fails with ErrForbidden if it
-// is not theirs to give, and with store.ErrAnswered if it comes second or too late.
-func (r *Runner) Decide(ctx context.Context, ref string, user User, d Decision) (Wait, error) {
-	w, err := r.FindWait(ctx, ref)
-	switch {
-	case err != nil:
-		return w, err
-	case user.Admin:
-	case w.Role != "" && !slices.Contains(user.Roles, w.Role):
-		return Wait{}, explain(ErrForbidden, "deciding %s needs the role %s", w.ID, w.Role)
-	case w.Role == "" && w.Owner != user.Name:
-		return Wait{}, explain(store.ErrNotFound, "no approval or question matches %q", ref)
-	}
+// Decide records the answer of the person named by, and queues the run. Whether it is theirs to give is for
+// the service to say. It fails with store.ErrAnswered if the answer comes second or too late.
+func (r *Runner) Decide(ctx context.Context, w Wait, by string, d Decision) error {
 	if w.expired() {
-		return w, r.tooLate(ctx, w)
+		return r.tooLate(ctx, w)
 	}
 	answer, err := r.answerFor(ctx, w, d)
 	if err != nil {
-		return w, err
+		return err
 	}
-	answer.By = user.Name
+	answer.By = by
 	err = r.answer(ctx, answer)
 	if errors.Is(err, store.ErrAnswered) {
 		err = r.tooLate(ctx, w)
 	}
-	return w, err
+	return err
 }
 
 // answerFor checks a decision against its wait, and returns it as the run's inbox holds it.
@@ -184,7 +125,7 @@ func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessag
 // offeredSchema returns a tool's input schema from a run's journal, or nil if the tool has gone.
 func (r *Runner) offeredSchema(ctx context.Context, run, name string) (json.RawMessage, error) {
 	var latest *journal.ToolsOffered
-	err := r.Events(ctx, run, 0, func(e journal.Event) error {
+	err := r.Runs.Events(ctx, run, 0, func(e journal.Event) error {
 		if offered, ok := e.Body.(*journal.ToolsOffered); ok {
 			latest = offered
 		}
@@ -208,8 +149,8 @@ func (r *Runner) offeredSchema(ctx context.Context, run, name string) (json.RawM
 // tooLate says what became of a wait that can no longer be decided.
 func (r *Runner) tooLate(ctx context.Context, w Wait) error {
 	var first *journal.WaitClosed
-	if found, _ := r.Store.Waits(ctx, store.WaitFilter{IDPrefix: w.ID, Limit: 1}); len(found) > 0 {
-		first, _ = r.AnswerTo(ctx, found[0]) // a fault costs only the detail
+	if found, _ := r.store.Waits(ctx, store.WaitFilter{IDPrefix: w.ID, Limit: 1}); len(found) > 0 {
+		first, _ = r.Runs.AnswerTo(ctx, found[0]) // a fault costs only the detail
 	}
 	switch {
 	case first != nil && (first.Decision == journal.Approve || first.Decision == journal.Edit):
@@ -220,23 +161,6 @@ func (r *Runner) tooLate(ctx context.Context, w Wait) error {
 		return explain(store.ErrAnswered, "%s timed out at %s", w.ID, w.Deadline.Format(time.RFC3339))
 	}
 	return explain(store.ErrAnswered, "%s has been withdrawn: run %s no longer waits for it", w.ID, w.Root)
-}
-
-// AnswerTo finds a wait's answer in its run's inbox or, once the run has read it, in its journal.
-// It returns nil if there is none.
-func (r *Runner) AnswerTo(ctx context.Context, wait store.Wait) (answer *journal.WaitClosed, err error) {
-	switch {
-	case wait.Closed:
-		err = r.Events(ctx, wait.Run, 0, func(e journal.Event) error {
-			if closed, ok := e.Body.(*journal.WaitClosed); ok && closed.ID == wait.ID {
-				answer = closed
-			}
-			return nil
-		})
-	case wait.Answer != nil:
-		err = json.Unmarshal(wait.Answer, &answer)
-	}
-	return answer, err
 }
 
 // Accept checks the content of an answer, and supplies the default.
@@ -275,12 +199,12 @@ func (r *Runner) answer(ctx context.Context, answer *journal.WaitClosed) error {
 		return err
 	}
 	data, _ = r.Redactor.JSON(data)
-	return r.Store.Answer(ctx, answer.ID, data)
+	return r.store.Answer(ctx, answer.ID, data)
 }
 
 // OwedRequest derives the request that a Completion wait is for.
 func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error) {
-	row, err := r.Get(ctx, w.Run)
+	row, err := r.Runs.Get(ctx, w.Run)
 	if err != nil {
 		return nil, err
 	}

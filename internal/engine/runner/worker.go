@@ -6,20 +6,14 @@ import (
 	"time"
 )
 
-// How many runs a serving process works on at once, and how many more may queue.
-const (
-	DefaultMaxRunning = 64
-	DefaultMaxQueued  = 1000
-)
-
 // faultPause is how long a worker waits after a fault, so that it does not spin on one that lasts.
 const faultPause = time.Second
 
-// Slots caps the runs that are worked on at once at its capacity. A run that waits holds none.
-type Slots chan struct{}
+// slots caps the runs that are worked on at once at its capacity. A run that waits holds none.
+type slots chan struct{}
 
 // take waits for a slot, and reports false if ctx ends first.
-func (s Slots) take(ctx context.Context) bool {
+func (s slots) take(ctx context.Context) bool {
 	select {
 	case s <- struct{}{}:
 		return true
@@ -28,13 +22,13 @@ func (s Slots) take(ctx context.Context) bool {
 	}
 }
 
-func (s Slots) free() { <-s }
+func (s slots) free() { <-s }
 
 // Worker is the scheduler: it works on queued runs in the background, a limited number at a time.
 // It takes all of the pack's under Work, or single trees through Adopt. A fault harms one run only.
 type Worker struct {
 	r      *Runner
-	slots  Slots
+	slots  slots
 	report func(run string, err error)
 
 	open  context.Context // until Close
@@ -49,7 +43,7 @@ type Worker struct {
 
 // NewWorker returns a Worker for up to limit runs at a time, which tells report of each fault. It starts no goroutine.
 func (r *Runner) NewWorker(limit int, report func(run string, err error)) *Worker {
-	w := &Worker{r: r, slots: make(Slots, limit), report: report, adopted: map[string]bool{}}
+	w := &Worker{r: r, slots: make(slots, limit), report: report, adopted: map[string]bool{}}
 	w.open, w.close = context.WithCancel(context.Background())
 	return w
 }
@@ -71,7 +65,7 @@ func (w *Worker) Work(ctx context.Context) {
 	})
 
 	for w.slots.take(ctx) {
-		id, err := w.r.Store.Next(ctx, w.r.Pack)
+		id, err := w.r.store.Next(ctx, w.r.pack)
 		if err != nil {
 			w.slots.free()
 			if ctx.Err() != nil {
@@ -107,7 +101,7 @@ func (w *Worker) Adopt(root string) {
 
 func (w *Worker) workOn(root string) {
 	for {
-		_, err := w.r.followWithin(w.open, root, nil, helping, w.slots)
+		_, err := w.r.help(w.open, root, w.slots)
 		if err != nil && w.open.Err() == nil {
 			w.report(root, err)
 			sleep(w.open, faultPause)
@@ -153,9 +147,4 @@ func (w *Worker) Close() {
 	w.close()
 	w.mu.Unlock()
 	w.adopting.Wait()
-}
-
-// Work is a Worker's Work.
-func (r *Runner) Work(ctx context.Context, limit int, report func(run string, err error)) {
-	r.NewWorker(limit, report).Work(ctx)
 }

@@ -24,7 +24,7 @@ func (s *session) runsSave() *cobra.Command {
 		} else if err == nil && !force {
 			return usage("%s exists: pick another name, or add --force to replace it", path)
 		}
-		test, err := replay.Record(ctx, runner.New(runner.Config{Store: s.store}), run.ID)
+		test, err := replay.Record(ctx, runner.NewReader(s.store, ""), run.ID)
 		if err != nil {
 			return err
 		}

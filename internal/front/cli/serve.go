@@ -16,8 +16,8 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
-// storePatience is how long a server's runs sit out an outage of the database.
-const storePatience = time.Minute
+// storeRetryFor is how long a server's runs sit out an outage of the database.
+const storeRetryFor = time.Minute
 
 func (s *session) serveCommand() *cobra.Command {
 	var config daemon.Options
@@ -47,7 +47,7 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 func (s *session) serve(ctx context.Context, flags daemon.Options, level slog.Level) error {
 	flags.Logger = s.logger(level)
 	options := s.options
-	options.Patience = storePatience
+	options.RetryFor = storeRetryFor
 	options.Warn = func(message string) { flags.Logger.Warn(message) }
 	a, err := s.open(ctx, options)
 	if err != nil {

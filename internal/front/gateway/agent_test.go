@@ -22,7 +22,7 @@ var looks = script.Reply{Text: "Let me see.", Calls: []script.Call{{Tool: "look"
 
 func (r *rig) onlyRun() *service.Result {
 	r.t.Helper()
-	runs := must(r.runner.List(r.t.Context(), store.Filter{}, ""))
+	runs := must(r.runner.Runs.List(r.t.Context(), store.Filter{}, ""))
 	if len(runs) != 1 {
 		r.t.Fatalf("%d runs were started", len(runs))
 	}
@@ -95,5 +95,5 @@ func TestHangingUpCancelsTheRun(t *testing.T) {
 		text = stream.Current().Choices[0].Delta.Content
 	}
 	stream.Close()
-	equal(t, must(r.runner.Until(t.Context(), r.onlyRun().ID, (*service.Result).AtRest)).Status, journal.Cancelled)
+	equal(t, must(r.runner.Runs.Until(t.Context(), r.onlyRun().ID, (*service.Result).AtRest)).Status, journal.Cancelled)
 }

@@ -30,7 +30,7 @@ func TestRunsPastTheCapQueueAndPastTheQueueAreRefused(t *testing.T) {
 				go func() { results <- c.call("a", hello) }()
 				synctest.Wait()
 			}
-			queued := must(r.runner.List(t.Context(), store.Filter{}, journal.Queued))
+			queued := must(r.runner.Runs.List(t.Context(), store.Filter{}, journal.Queued))
 			if len(r.blocked) != 2 || len(queued) != 2 {
 				t.Fatalf("%d runs are at work, and %d queued", len(r.blocked), len(queued))
 			}
@@ -106,7 +106,7 @@ func TestACallerThatLeavesARoundHoldsItsThreadOnlyUntilTheDeadline(t *testing.T)
 		expect(t, c.call("a", onThread), true, "which is waiting")
 		time.Sleep(time.Second)
 		expect(t, c.call("a", onThread), false, "finished after")
-		failed := must(r.runner.List(t.Context(), store.Filter{}, journal.Failed))
+		failed := must(r.runner.Runs.List(t.Context(), store.Filter{}, journal.Failed))
 		contains(t, string(encode(failed)), "no reply in time")
 	})
 }

@@ -163,7 +163,7 @@ func (r *rig) start() *rig {
 }
 
 func (r *rig) lastRun() *service.Result {
-	return must(r.runner.List(r.t.Context(), store.Filter{Limit: 1}, ""))[0]
+	return must(r.runner.Runs.List(r.t.Context(), store.Filter{Limit: 1}, ""))[0]
 }
 
 // serve returns the host's URL. A caller's bearer token is its name.
@@ -288,7 +288,7 @@ func (r *rig) expectWrites(want int32) {
 
 // await returns once a run has the given status, without working on it.
 func (r *rig) await(id string, status journal.Status) {
-	must(r.runner.Until(r.t.Context(), id, func(run *service.Result) bool { return run.Status == status }))
+	must(r.runner.Runs.Until(r.t.Context(), id, func(run *service.Result) bool { return run.Status == status }))
 }
 
 func must[T any](v T, err error) T {

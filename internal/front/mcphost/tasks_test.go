@@ -167,7 +167,7 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 		contains(t, got, "sampling/createMessage")
 		pipes.Writer.Close()
 		must(io.Copy(io.Discard, lines))
-		if run := must(r.runner.Result(t.Context(), id)); run.Status != want {
+		if run := must(r.runner.Runs.Result(t.Context(), id)); run.Status != want {
 			t.Errorf("with %q the run is %s, want %s", params, run.Status, want)
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
-	"github.com/troupe/troupe/store"
 )
 
 const (
@@ -52,7 +51,7 @@ func (m *Metrics) count(e journal.Event) {
 		m.add(1, "troupe_runs_started_total", m.label("agent", b.Agent))
 	case *journal.RunEnded:
 		agent := other
-		if run, err := m.runner.Get(context.Background(), e.Run); err == nil {
+		if run, err := m.runner.Runs.Get(context.Background(), e.Run); err == nil {
 			agent = run.Agent
 		}
 		m.add(1, "troupe_runs_ended_total", m.label("agent", agent), m.label("status", string(b.Status)))
@@ -124,9 +123,8 @@ func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m *Metrics) openWaits(ctx context.Context) *metrics.Set {
 	set := metrics.NewSet()
 	for _, kind := range []journal.WaitKind{journal.Approval, journal.Input} {
-		filter := store.WaitFilter{Pack: m.runner.Pack, Kinds: []string{string(kind)}, Pending: true, Limit: mostWaits}
-		if waits, err := m.runner.Store.Waits(ctx, filter); err == nil {
-			set.NewGauge(fmt.Sprintf("troupe_open_waits{kind=%q}", kind), nil).Set(float64(len(waits)))
+		if open, err := m.runner.Runs.CountPending(ctx, kind, mostWaits); err == nil {
+			set.NewGauge(fmt.Sprintf("troupe_open_waits{kind=%q}", kind), nil).Set(float64(open))
 		}
 	}
 	return set

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -115,10 +114,9 @@ func (d *draft) caller(ctx context.Context) (spanID, error) {
 	if d.run.Parent == "" {
 		return d.outer, nil
 	}
-	waits, err := d.runner.Store.Waits(ctx, store.WaitFilter{Root: d.run.Root, IDPrefix: journal.ChildWait(d.run.ID), Limit: 1})
-	var opened journal.WaitOpened
-	if len(waits) > 0 && json.Unmarshal(waits[0].Data, &opened) == nil && opened.Call != "" {
-		return callSpan(d.run.Parent, opened.Call), nil
+	call, err := d.runner.Runs.CallOf(ctx, d.run)
+	if call != "" {
+		return callSpan(d.run.Parent, call), nil
 	}
 	return runSpan(d.run.Parent), err
 }

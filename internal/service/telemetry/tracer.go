@@ -111,7 +111,7 @@ func turnOf(ctx context.Context, r *runner.Runner, e journal.Event) ([]journal.E
 }
 
 func eventsUpTo(ctx context.Context, r *runner.Runner, after int64, last journal.Event) (events []journal.Event, err error) {
-	err = r.Events(ctx, last.Run, after, func(e journal.Event) error {
+	err = r.Runs.Events(ctx, last.Run, after, func(e journal.Event) error {
 		if e.Seq < last.Seq {
 			events = append(events, e)
 		}

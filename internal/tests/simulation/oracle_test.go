@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -67,7 +68,7 @@ func (w *world) see(call *tool.Call, args arguments) {
 	w.sightings = append(w.sightings, s)
 }
 
-func (w *world) grant(wait runner.Wait, user runner.User) {
+func (w *world) grant(wait runner.Wait, user service.User) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := argumentsOf(wait.Arguments).N
@@ -128,13 +129,13 @@ func (w *world) judge() {
 // judgeJournal returns what the run itself used.
 func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 	var state loop.State
-	if must(w.desk.Started(context.Background(), row.ID)).Continues {
-		for _, id := range must(w.desk.Thread(context.Background(), row.Previous)) {
-			_ = w.desk.Events(context.Background(), id, 0, state.Apply) // it is judged in its turn
+	if must(w.desk.Runs.Started(context.Background(), row.ID)).Continues {
+		for _, id := range must(w.desk.Runs.Thread(context.Background(), row.Previous)) {
+			_ = w.desk.Runs.Events(context.Background(), id, 0, state.Apply) // it is judged in its turn
 		}
 	}
 	turns := 0
-	err := w.desk.Events(context.Background(), row.ID, 0, func(e journal.Event) error {
+	err := w.desk.Runs.Events(context.Background(), row.ID, 0, func(e journal.Event) error {
 		w.met[e.Body.Type()]++
 		switch b := e.Body.(type) {
 		case *journal.RunStarted:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -15,8 +16,8 @@ import (
 const patience = 30 * time.Minute
 
 var (
-	owner   = runner.User{Name: "owner"}
-	manager = runner.User{Name: "boss", Roles: []string{"manager"}}
+	owner   = service.User{Name: "owner"}
+	manager = service.User{Name: "boss", Roles: []string{"manager"}}
 )
 
 // live tells the story: an owner sends messages on a thread, and sees each run to its end.
@@ -28,7 +29,7 @@ func (w *world) live() {
 		id := fmt.Sprint("run", i)
 		w.start(runner.Input{
 			ID: id, Agent: team[0], Parts: []model.Part{model.Text(id)}, Owner: owner.Name, Thread: "thread",
-			WaitForThread: true, AutoApprove: w.yes, HasCaller: !d.oneIn(4),
+			AutoApprove: w.yes, HasCaller: !d.oneIn(4),
 		})
 		if d.oneIn(5) {
 			delay := d.upTo(6 * time.Second)
@@ -75,7 +76,7 @@ func (w *world) attend(id string) bool {
 	})()
 	giveUp := time.After(patience)
 	for {
-		result := must(w.desk.Result(w.ctx, id))
+		result := must(w.desk.Runs.Result(w.ctx, id))
 		for _, wait := range result.Waiting {
 			if w.count(wait.ID) == 1 {
 				w.others.Go(func() { w.answer(wait) })
@@ -154,15 +155,16 @@ func (w *world) answer(wait runner.Wait) {
 		return
 	}
 
+	front := service.New(service.Config{Runner: w.desk, Store: w.store})
 	user := owner
 	if wait.Role != "" {
-		if _, err := w.desk.Decide(w.ctx, wait.ID, owner, runner.Decision{Approve: true}); !errors.Is(err, runner.ErrForbidden) {
+		if _, err := front.Decide(w.ctx, owner, wait.ID, runner.Decision{Approve: true}); service.CodeOf(err) != service.Forbidden {
 			w.violate("%s was decided without its role: %v", wait.ID, err)
 		}
 		user = manager
 	}
 	approve := !d.oneIn(4)
-	_, err := w.desk.Decide(w.ctx, wait.ID, user, runner.Decision{Approve: approve})
+	_, err := front.Decide(w.ctx, user, wait.ID, runner.Decision{Approve: approve})
 	switch late := !wait.Deadline.IsZero() && !time.Now().Before(wait.Deadline); {
 	case late && err == nil:
 		w.violate("%s was decided after its deadline", wait.ID)
@@ -173,7 +175,7 @@ func (w *world) answer(wait runner.Wait) {
 	}
 	if d.oneIn(3) {
 		w.meet("second decision")
-		if _, err := w.desk.Decide(w.ctx, wait.ID, user, runner.Decision{Approve: !approve}); !errors.Is(err, store.ErrAnswered) {
+		if _, err := front.Decide(w.ctx, user, wait.ID, runner.Decision{Approve: !approve}); !errors.Is(err, store.ErrAnswered) {
 			w.violate("%s was decided twice: %v", wait.ID, err)
 		}
 	}

@@ -34,9 +34,9 @@ type process struct {
 func (w *world) boot(slot int) {
 	p := &process{world: w, slot: slot}
 	p.life, p.end = context.WithCancel(w.ctx)
-	p.Runner = runner.New(runner.Config{Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), Patience: time.Second})
+	p.Runner = runner.New(runner.Config{Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), RetryFor: time.Second})
 	w.processes[slot] = p
-	w.others.Go(func() { p.Work(p.life, 4, func(_ string, err error) { p.excuse(err) }) })
+	w.others.Go(func() { p.NewWorker(4, func(_ string, err error) { p.excuse(err) }).Work(p.life) })
 }
 
 // excuse lets pass the errors that the faults and the races explain.

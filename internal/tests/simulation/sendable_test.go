@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/internal/models/provider/wiretest"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -38,6 +39,7 @@ var (
 type oddThread struct {
 	t      *testing.T
 	dice   dice
+	store  store.Store
 	runner *runner.Runner
 	agent  *runner.Agent
 	runs   []string
@@ -77,18 +79,19 @@ func (o *oddThread) talk(clients []model.Model) {
 	}
 	definition := loop.Agent{Instructions: pick(o.dice, oddTexts...), ToolGlobs: []string{"*"}, Limits: journal.Limits{Turns: 5}, ResultBytes: pick(o.dice, 0, 100)}
 	o.agent = must(runner.NewAgent(definition, oddTools{o, o.dice.Int()}, models...))
-	o.runner = runner.New(runner.Config{Store: memstore.New(), Agents: func(string) (*runner.Agent, error) { return o.agent, nil }})
+	o.store = memstore.New()
+	o.runner = runner.New(runner.Config{Store: o.store, Agents: func(string) (*runner.Agent, error) { return o.agent, nil }})
 
 	for i := range 4 {
 		id := fmt.Sprint("run", i)
 		o.runs = append(o.runs, id)
-		o.cancel = func() { _ = o.runner.Store.Cancel(o.t.Context(), id) }
+		o.cancel = func() { _ = o.store.Cancel(o.t.Context(), id) }
 		result := must(o.runner.Run(o.t.Context(), runner.Input{ID: id, Thread: "thread", Parts: oddParts(o.dice)}))
 		if !result.Ended {
 			result = must(o.runner.Cancel(o.t.Context(), id))
 		}
 		o.met[string(result.Status)]++
-		for _, e := range must(o.runner.Store.Events(o.t.Context(), id, 0, 0)) {
+		for _, e := range must(o.store.Events(o.t.Context(), id, 0, 0)) {
 			o.met[e.Type]++
 		}
 	}
@@ -142,7 +145,7 @@ func (m oddModel) Complete(ctx context.Context, req *model.Request) (*model.Repl
 func (o *oddThread) resumed(ctx context.Context) *model.Request {
 	var state loop.State
 	for _, id := range o.runs {
-		if err := o.runner.Events(ctx, id, 0, state.Apply); err != nil {
+		if err := o.runner.Runs.Events(ctx, id, 0, state.Apply); err != nil {
 			o.t.Error(err)
 		}
 	}
@@ -151,7 +154,7 @@ func (o *oddThread) resumed(ctx context.Context) *model.Request {
 
 // describe shows every byte of a request, which JSON would not.
 func describe(req *model.Request) string {
-	text := fmt.Appendf(nil, "%q %q", req.Instructions, req.Tools)
+	text := fmt.Appendf(nil, "%q %v", req.Instructions, req.Tools)
 	for _, m := range req.Messages {
 		text = fmt.Appendf(text, "\n%s %q %q %q %v %q", m.Role, m.Source, m.CallID, m.Tool, m.IsError, m.Parts)
 	}
