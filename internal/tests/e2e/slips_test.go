@@ -20,7 +20,7 @@ func TestCheckWarnsOfAModelThatItsServerDoesNotList(t *testing.T) {
 		says(`model openai/gpt-4oo is unlisted`, `did you mean "gpt-4o"?`, `"autoApprove" is another host's setting`)
 }
 
-func TestARuleThatGuardsNothingFailsCheckAndWarnsARun(t *testing.T) {
+func TestCheckReportsEveryMistypedRuleAndKeyword(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", `version: 1
 servers: {box: {builtin: toolbox}, other: {builtin: toolbox}}
@@ -34,10 +34,10 @@ agents:
       - other__calculate
     output: {requird: [a]}
 `)
-	slips := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`, `did you mean "required"?`}
-	u.troupe(2, "check").says(slips...).says("2 errors")
-	if run := u.troupe(0, "run", "hi").says(slips...); strings.Contains(run.String(), `matches "other__calculate"`) {
-		t.Errorf("a rule for a server that the run did not start is no slip:\n%s", run)
+	hints := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`, `did you mean "required"?`}
+	u.troupe(2, "check").says(hints...).says("2 errors")
+	if run := u.troupe(2, "run", "hi").says(hints...); strings.Contains(run.String(), `matches "other__calculate"`) {
+		t.Errorf("a rule for a server that the agent does not use is no fault:\n%s", run)
 	}
 }
 

@@ -21,7 +21,7 @@ export interface Opened {
   call?: string; tool?: string; arguments?: Source; reason?: string; deadline?: string; child?: string; agent?: string;
 }
 export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
-export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; duration_ms?: number }
+export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; arguments?: Source; duration_ms?: number }
 
 export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number } }
 export interface Reply { model: string; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }

@@ -44,10 +44,11 @@ function remark(e) {
 }
 
 /** @param {Opened} wait @param {Closed} end */
-function verdict(wait, { decision, by, content, note: remarks }) {
-  const verbs = new Map([["approve", wait.kind === "input" ? "Answered" : "Approved"], ["deny", "Denied"], ["timeout", "Timed out"]]);
+function verdict(wait, { decision, by, content, arguments: edit, note: remarks }) {
+  const verbs = new Map([["approve", wait.kind === "input" ? "Answered" : "Approved"], ["edit", "Edited"], ["deny", "Denied"], ["timeout", "Timed out"]]);
   const text = `${verbs.get(decision) ?? "Withdrawn"}${by ? ` by ${by}` : ""}`;
-  return note(decision === "approve" ? "good" : "bad", text, [content && textOf(content), remarks].filter(Boolean).join(" · "));
+  const agreed = decision === "approve" || decision === "edit";
+  return note(agreed ? "good" : "bad", text, [content && textOf(content), edit, remarks].filter(Boolean).join(" · "));
 }
 
 export class Story {

@@ -34,7 +34,7 @@ const ignoreRepeat = (event) => event.detail > 1 && event.preventDefault();
 function decision(wait, decided) {
   const answer = wait.options ? optionList(wait.options) : wait.schema ? schemaForm(JSON.parse(wait.schema)) : undefined;
   const asks = answer !== undefined || wait.kind === "input";
-  const note = h("textarea", { name: "note", rows: 1, placeholder: "Kept in the journal. With a refusal, the agent reads it." });
+  const note = h("textarea", { name: "note", rows: 1, placeholder: "Kept in the journal. The agent reads it." });
   /** @param {string} pressed */
   const send = async (pressed) => {
     const approved = pressed === "approve";
