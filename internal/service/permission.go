@@ -75,7 +75,7 @@ func (u User) CheckDecides(w Wait) error {
 	case u.Admin():
 		return nil
 	case w.Role != "" && !u.holds(w.Role):
-		return Refuse(Forbidden, "deciding %s needs a token with the role %s", w.ID, w.Role)
+		return Refuse(Forbidden, "deciding %s needs a token with the role %q", w.ID, w.Role)
 	case w.Role == "" && !u.owns(w.Owner):
 		return Refuse(Forbidden, "deciding %s is up to the owner of its run", w.ID)
 	}

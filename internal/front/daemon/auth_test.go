@@ -120,7 +120,7 @@ func TestTheFirstDecisionByTheRightRoleStands(t *testing.T) {
 	decide := "POST /v1/approvals/" + waiting.Waiting[0].ID
 	r.do("owner", decide, approve).expect(403, "manager")
 	r.do("boss", decide, `{}`).expect(400, "approve")
-	r.do("boss", decide, `{"decision":"approve","content":{"amount":1}}`).expect(400, "exact arguments")
+	r.do("boss", decide, `{"decision":"approve","content":{"amount":1}}`).expect(400, "takes no content")
 	r.do("boss", "POST /v1/approvals/last", approve).expect(404)
 	r.do("boss", decide[:len(decide)-1], approve).expect(404)
 	r.do("boss", decide, approve).expect(200, waiting.ID)

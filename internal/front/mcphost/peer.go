@@ -67,6 +67,9 @@ func (h *host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 		if err != nil {
 			return nil, h.onWire(err)
 		}
+		if list, ok := result.(*mcp.ListToolsResult); ok {
+			result = h.withHints(ctx, list)
+		}
 		if !p.stateless {
 			result = h.advertiseTasks(result)
 		}
