@@ -1,4 +1,4 @@
-//nolint:staticcheck // Sampling is deprecated in the newer era, and still part of both.
+//nolint:staticcheck // Sampling is deprecated in 2026-07-28, and still part of it.
 package mcpwire
 
 import (
@@ -29,18 +29,21 @@ func SamplingParams(req *model.Request) *mcp.CreateMessageWithToolsParams {
 		params.Temperature = *req.Temperature
 	}
 	for _, t := range req.Tools {
-		params.Tools = append(params.Tools, &mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: objectSchema(t.Input)})
+		offered := &mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: objectSchema(t.Input)}
+		params.Tools = append(params.Tools, offered)
 	}
 	for i, m := range req.Messages {
 		if m.Role != model.ToolResult {
-			params.Messages = append(params.Messages, &mcp.SamplingMessageV2{Role: mcp.Role(m.Role), Content: samplingContent(m.Parts)})
+			message := &mcp.SamplingMessageV2{Role: mcp.Role(m.Role), Content: samplingContent(m.Parts)}
+			params.Messages = append(params.Messages, message)
 			continue
 		}
 		if i == 0 || req.Messages[i-1].Role != model.ToolResult {
 			params.Messages = append(params.Messages, &mcp.SamplingMessageV2{Role: "user"})
 		}
 		results := params.Messages[len(params.Messages)-1]
-		results.Content = append(results.Content, &mcp.ToolResultContent{ToolUseID: m.CallID, Content: Content(m.Parts), IsError: m.IsError})
+		result := &mcp.ToolResultContent{ToolUseID: m.CallID, Content: Content(m.Parts), IsError: m.IsError}
+		results.Content = append(results.Content, result)
 	}
 	return params
 }
@@ -55,7 +58,8 @@ func samplingContent(parts []model.Part) []mcp.Content {
 		}
 		for _, block := range Content([]model.Part{p}) {
 			if _, ok := block.(*mcp.EmbeddedResource); ok {
-				block = &mcp.TextContent{Text: fmt.Sprintf("[%s of %d bytes, which sampling cannot carry]", p.MIME, len(p.Data))}
+				note := fmt.Sprintf("[%s of %d bytes, which sampling cannot carry]", p.MIME, len(p.Data))
+				block = &mcp.TextContent{Text: note}
 			}
 			content = append(content, block)
 		}
@@ -85,7 +89,8 @@ func Request(params *mcp.CreateMessageWithToolsParams) (*model.Request, error) {
 	}
 	for _, t := range params.Tools {
 		if t != nil && (params.ToolChoice == nil || params.ToolChoice.Mode != "none") {
-			req.Tools = append(req.Tools, model.Tool{Name: t.Name, Description: t.Description, Input: encodeObject(t.InputSchema)})
+			offered := model.Tool{Name: t.Name, Description: t.Description, Input: encodeObject(t.InputSchema)}
+			req.Tools = append(req.Tools, offered)
 		}
 	}
 	var open []model.Part // the calls that the next message must answer
@@ -95,7 +100,8 @@ func Request(params *mcp.CreateMessageWithToolsParams) (*model.Request, error) {
 			return nil, fmt.Errorf("sampling message %d: %w", i+1, err)
 		}
 		req.Messages = append(req.Messages, messages...)
-		open = slices.DeleteFunc(slices.Clone(messages[len(messages)-1].Parts), func(p model.Part) bool { return p.Type != model.CallPart })
+		last := messages[len(messages)-1]
+		open = slices.DeleteFunc(slices.Clone(last.Parts), func(p model.Part) bool { return p.Type != model.CallPart })
 	}
 	switch {
 	case len(req.Messages) == 0:
@@ -131,7 +137,10 @@ func readMessage(m *mcp.SamplingMessageV2, open []model.Part) ([]*model.Message,
 			return nil, fmt.Errorf("tool use %q has no result", call.ID)
 		}
 		delete(results, call.ID)
-		messages = append(messages, &model.Message{Role: model.ToolResult, CallID: call.ID, Tool: call.Name, Parts: Parts(result.Content), IsError: result.IsError})
+		messages = append(messages, &model.Message{
+			Role: model.ToolResult, CallID: call.ID, Tool: call.Name,
+			Parts: Parts(result.Content), IsError: result.IsError,
+		})
 	}
 	if len(results) > 0 {
 		return nil, errors.New("a tool result answers no tool use of the message before")

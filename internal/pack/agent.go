@@ -99,7 +99,8 @@ func (l *loader) readInstructions(a *Agent) {
 		l.problems.Add(at, "prompt is the path of a file, and there is no such file; text goes under instructions")
 	case a.Prompt != "":
 		var ok bool
-		if a.Instructions, ok = l.readReferenced(a.Prompt, at); ok && isBlank(a.Instructions) {
+		a.Instructions, ok = l.readReferenced(a.Prompt, at)
+		if ok && isBlank(a.Instructions) {
 			l.Warnings.Add(at, "the file %q is empty, so the agent has no instructions", a.Prompt)
 		}
 	case a.Instructions != "" && isFile(a.Instructions):
@@ -121,7 +122,8 @@ func (l *loader) schema(n *node) json.RawMessage {
 		if !ok {
 			return nil
 		}
-		if n = l.keep(strictyaml.ParseNamed(l.shown(n.Text), text)); n == nil {
+		n = l.keep(strictyaml.ParseNamed(l.shown(n.Text), text))
+		if n == nil {
 			return nil
 		}
 	}

@@ -79,7 +79,8 @@ func adopt[T any, E interface {
 func (l *loader) checkName(name, extra string, at Position) {
 	illegal := func(r rune) bool { return !naming.Allows(r) && !strings.ContainsRune(extra, r) }
 	if name == "" || name[0] == '.' || len(name) > naming.MaxLength || strings.ContainsFunc(name, illegal) {
-		l.problems.Add(at, "%q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)", name, naming.MaxLength)
+		l.problems.Add(at, "%q is not a legal name: use up to %d of a-z, A-Z, 0-9, _, - and . (but not first)",
+			name, naming.MaxLength)
 	}
 }
 
@@ -144,7 +145,8 @@ func (l *loader) checkUsers(users []*User) {
 		if other, taken := owners[u.Token]; taken {
 			l.problems.Add(u.At("token"), "%q and %q have the same token", other, u.Name)
 		} else if len(u.Token) < redact.MinLength {
-			l.Warnings.Add(u.At("token"), "a token of under %d characters is easy to guess, and is not redacted", redact.MinLength)
+			l.Warnings.Add(u.At("token"), "a token of under %d characters is easy to guess, and is not redacted",
+				redact.MinLength)
 		}
 		owners[u.Token] = u.Name
 	}

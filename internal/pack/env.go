@@ -96,7 +96,8 @@ func nextSetting(text string) (name, value, rest, fault string) {
 	if !ok || len(words) != 1 || naming.Legal(words[0], len(left)) == "" {
 		return "", "", rest, "a line must be NAME=value"
 	}
-	if quoted := strings.TrimLeft(text[len(left)+1:], " \t"); strings.HasPrefix(quoted, `"`) || strings.HasPrefix(quoted, `'`) {
+	quoted := strings.TrimLeft(text[len(left)+1:], " \t")
+	if strings.HasPrefix(quoted, `"`) || strings.HasPrefix(quoted, `'`) {
 		value, rest, fault = unquote(quoted)
 		return words[0], value, rest, fault
 	}

@@ -67,7 +67,8 @@ func (l *loader) checkStation(root, station *node) {
 			known = append(known, f.Key)
 		}
 		theirs.Fields = slices.DeleteFunc(theirs.Fields, func(f strictyaml.Field) bool {
-			if slices.Contains(known, f.Key) || slices.ContainsFunc(defining, func(key string) bool { return f.Value.Get(key) != nil }) {
+			has := func(key string) bool { return f.Value.Get(key) != nil }
+			if slices.Contains(known, f.Key) || slices.ContainsFunc(defining, has) {
 				return false
 			}
 			near, missed := suggest.Nearest(f.Key, known)

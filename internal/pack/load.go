@@ -129,7 +129,9 @@ func newLoader(file string, opts Options) (*loader, error) {
 		return nil, err
 	}
 	p := &Pack{Version: 1, Path: abs, Dir: filepath.Dir(abs), Station: opts.Station, env: newEnvironment(opts.Environ)}
-	return &loader{Pack: p, dataDir: opts.DataDir, resolver: opts.Resolve, shownDir: filepath.Dir(file), digest: sha256.New()}, nil
+	return &loader{
+		Pack: p, dataDir: opts.DataDir, resolver: opts.Resolve, shownDir: filepath.Dir(file), digest: sha256.New(),
+	}, nil
 }
 
 // Resolve makes a path in the pack absolute. A leading ~/ is the home folder.
@@ -152,7 +154,8 @@ func (p *Pack) under(dir, path string) string {
 // text reads a file that counts towards the digest.
 func (l *loader) text(path string) (string, Problems) {
 	if l.bytes >= maxPackBytes {
-		return "", Problems{{Position: Position{File: path}, Message: fmt.Sprintf("the pack's files pass the limit of %d bytes in all", maxPackBytes)}}
+		message := fmt.Sprintf("the pack's files pass the limit of %d bytes in all", maxPackBytes)
+		return "", Problems{{Position: Position{File: path}, Message: message}}
 	}
 	text, problems := strictyaml.ReadText(path, maxFileBytes)
 	l.count(path, text)
@@ -212,7 +215,8 @@ func (l *loader) readMain(file string) *node {
 	case pmcp.Is(root):
 		return l.fromPMCP(root)
 	case isMarkdown(file), root.Get("model") != nil && root.Get("agents") == nil && filepath.Base(l.Dir) == "agents":
-		const fix = "this is one agent, and not a pack: keep it in agents/ beside a troupe.yaml, name the folder of that, and pick it with -a"
+		const fix = "this is one agent, and not a pack: keep it in agents/ beside a troupe.yaml, " +
+			"name the folder of that, and pick it with -a"
 		return l.keep(nil, Problems{{Position: Position{File: file}, Message: fix}})
 	}
 	l.addAgentFiles(root)

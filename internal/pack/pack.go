@@ -87,7 +87,8 @@ type entry interface{ entry() *Entry }
 func (e *Entry) At(keys ...string) Position {
 	at, n := e.Position, e.node
 	for _, key := range keys {
-		if n = n.Get(key); n != nil {
+		n = n.Get(key)
+		if n != nil {
 			at = n.Position
 		}
 	}

@@ -124,7 +124,8 @@ func (l *loader) checkTeam(t *Team) {
 	}
 	for i, name := range t.Builtins {
 		if name != "" && !slices.Contains(teamBuiltins(), name) {
-			l.problems.Add(t.node.Get("builtins").Items[i].Position, "%q is not a server that a team can ask for%s", name, suggest.Hint(name, teamBuiltins()))
+			at := t.node.Get("builtins").Items[i].Position
+			l.problems.Add(at, "%q is not a server that a team can ask for%s", name, suggest.Hint(name, teamBuiltins()))
 		}
 	}
 	t.Builtins = slices.DeleteFunc(t.Builtins, isBlank)

@@ -20,7 +20,8 @@ func countValues(text string) (values int) {
 			continue
 		}
 		blockIndent = -1
-		if header := strings.TrimRight(content, "+-123456789"); strings.HasSuffix(header, " |") || strings.HasSuffix(header, " >") {
+		header := strings.TrimRight(content, "+-123456789")
+		if strings.HasSuffix(header, " |") || strings.HasSuffix(header, " >") {
 			blockIndent = indent
 		}
 		values += 1 + flowCommas(content)

@@ -185,7 +185,8 @@ func (d *Decoder) field(f Field, v reflect.Value, tag reflect.StructTag) {
 
 func (d *Decoder) unknown(f Field, keys []string) {
 	if i := strings.IndexAny(f.Key, ":= "); i >= 0 { // what follows may be a secret
-		d.Problems.Add(f.Position, `unknown key that starts %q; write "key: value", and quote a value that holds a comma`, f.Key[:i+1])
+		d.Problems.Add(f.Position,
+			`unknown key that starts %q; write "key: value", and quote a value that holds a comma`, f.Key[:i+1])
 		return
 	}
 	folded := strings.Map(func(r rune) rune {

@@ -47,7 +47,8 @@ func (e *expander) expand(text string, depth int) (string, error) {
 	var b strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")
-		if b.WriteString(before); !found {
+		b.WriteString(before)
+		if !found {
 			return b.String(), nil
 		}
 		if strings.HasSuffix(before, "$") {
@@ -75,7 +76,8 @@ func closingBrace(s string) int {
 		case '{':
 			open++
 		case '}':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i
 			}
 		}
@@ -92,7 +94,8 @@ func (e *expander) resolve(placeholder string, depth int) (string, error) {
 		return "", errors.New("a placeholder is ${NAME} or ${NAME:default}; write $${ for a literal ${")
 	}
 	value := e.getenv(name)
-	if e.added += len(value); e.added > maxExpandedBytes {
+	e.added += len(value)
+	if e.added > maxExpandedBytes {
 		return "", fmt.Errorf("placeholders expand past the limit of %d bytes", maxExpandedBytes)
 	}
 	if value == "" && hasDefault {

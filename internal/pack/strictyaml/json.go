@@ -70,7 +70,8 @@ func (p *jsonParser) value(depth int) (*Node, bool) {
 	n := &Node{Position: at}
 	switch token := token.(type) {
 	case json.Delim:
-		if n.Kind = List; token == '{' {
+		n.Kind = List
+		if token == '{' {
 			n.Kind = Map
 		}
 		return n, p.contents(n, depth+1)
@@ -90,7 +91,8 @@ func (p *jsonParser) contents(n *Node, depth int) bool {
 			f.Key, f.Position = fmt.Sprint(key), at
 		}
 		var ok bool
-		if f.Value, ok = p.value(depth); !ok {
+		f.Value, ok = p.value(depth)
+		if !ok {
 			return false
 		}
 		if n.Kind == List {

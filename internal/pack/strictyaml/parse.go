@@ -13,7 +13,8 @@ import (
 // The node is nil if the text could not be read to its end.
 func Parse(file, text string) (*Node, Problems) {
 	if countValues(text) > maxValues {
-		return nil, Problems{{Position{File: file}, fmt.Sprintf("the file has more than the limit of %d values: split it, or give long data as text", maxValues)}}
+		const tooMany = "the file has more than the limit of %d values: split it, or give long data as text"
+		return nil, Problems{{Position{File: file}, fmt.Sprintf(tooMany, maxValues)}}
 	}
 	p := &parser{file: file}
 	root := &Node{Position: Position{file, 1, 1}}

@@ -62,7 +62,11 @@ func (ps Problems) Full() bool { return len(ps) > maxShown }
 func (ps Problems) Sorted() Problems {
 	return slices.Compact(slices.SortedFunc(slices.Values(ps), func(a, b Problem) int {
 		p, q := a.Position, b.Position
-		return cmp.Or(cmp.Compare(p.File, q.File), cmp.Compare(p.Line, q.Line), cmp.Compare(p.Column, q.Column), cmp.Compare(a.Message, b.Message))
+		return cmp.Or(
+			cmp.Compare(p.File, q.File),
+			cmp.Compare(p.Line, q.Line),
+			cmp.Compare(p.Column, q.Column),
+			cmp.Compare(a.Message, b.Message))
 	}))
 }
 

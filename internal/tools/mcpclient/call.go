@@ -16,14 +16,14 @@ import (
 
 const (
 	maxRounds    = 1000 // of sampling in one call, between two waits
-	maxFaults    = 12   // in a row, while carrying a parked call on
+	maxFaults    = 12   // in a row, while a parked call is resumed
 	maxPutOffs   = 100  // by a server that neither answers nor asks
 	maxParkDelay = 5 * time.Minute
 )
 
-// parked is what any process needs to carry a call on. It is the State of a [tool.Pending].
+// parked is what any process needs to resume a call. It is the State of a [tool.Pending].
 type parked struct {
-	Modern       bool                       `json:"modern,omitempty"`
+	Modern       bool                       `json:"modern,omitempty"` // it began under 2026-07-28
 	Task         string                     `json:"task,omitempty"`
 	RequestState *string                    `json:"request_state,omitempty"`
 	Asked        map[string]json.RawMessage `json:"asked,omitempty"`     // the schema of each open question
@@ -95,7 +95,7 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 	tc.Name = s.ownName(st.catalog, tc.Name)
 	how, known := st.catalog.how[tc.Name]
 	switch {
-	case tc.Resume != nil && p.Modern && !st.session.modern():
+	case tc.Resume != nil && p.In2026 && !st.session.in2026():
 		err = unsentError{errors.New("it no longer speaks the protocol that the call began in")}
 	case tc.Resume != nil && tc.Resume.Cancel:
 		c.cancelTask(p.Task)
@@ -107,10 +107,10 @@ func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.R
 		}
 	case !known:
 		err = unsentError{fmt.Errorf("it has no tool named %q", tc.Name)}
-	case !p.Modern && p.declined():
+	case !p.In2026 && p.declined():
 		result = tool.Error("The server needs a person to visit its page first, and they declined.")
 	default:
-		p.Modern = st.session.modern()
+		p.In2026 = st.session.in2026()
 		result, err = c.start(how, p)
 	}
 	return result, st.session, err
@@ -145,7 +145,7 @@ func (c *call) start(how calling, p *parked) (*tool.Result, error) {
 // rounds repeats a request until the server has all the input it wants, or a person must give it.
 func (c *call) rounds(method string, request *params, p *parked) (*tool.Result, error) {
 	for range maxRounds {
-		if p.Modern {
+		if p.In2026 {
 			request.RequestState, request.InputResponses = p.RequestState, p.Responses
 		}
 		raw, err := c.send(method, request)
@@ -153,7 +153,7 @@ func (c *call) rounds(method string, request *params, p *parked) (*tool.Result, 
 			return nil, err
 		}
 		out := decodeOutcome(raw)
-		*p = parked{Modern: p.Modern, RequestState: as[*string](out.RequestState), Task: out.taskID(), Waits: p.Waits}
+		*p = parked{In2026: p.In2026, RequestState: as[*string](out.RequestState), Task: out.taskID(), Waits: p.Waits}
 		requests := as[map[string]inputRequest](out.InputRequests)
 		switch {
 		case p.Task != "":

@@ -75,20 +75,24 @@ func (c *call) pages(method string, visit func(*page)) (note string, err error) 
 			return "", fmt.Errorf("its answer to %s is not a list: %s", method, excerpt(raw))
 		}
 		count := len(p.Tools) + len(p.Resources) + len(p.ResourceTemplates) + len(p.Prompts)
-		if size, items = size+len(raw), items+count; size > maxMessage || items > maxItems {
-			return "", fmt.Errorf("its answer to %s is over the limit of %d entries or %d MiB", method, maxItems, maxMessage>>20)
+		size += len(raw)
+		items += count
+		if size > maxMessage || items > maxItems {
+			return "", fmt.Errorf("its answer to %s is over the limit of %d entries or %d MiB",
+				method, maxItems, maxMessage>>20)
 		}
 		visit(&p)
 		next := string(p.NextCursor)
 		switch {
-		case next == "", next == "null", next == "false", next == `""` && (seen[next] || !c.session.modern()):
+		case next == "", next == "null", next == "false", next == `""` && (seen[next] || !c.session.in2026()):
 			return "", nil
 		case seen[next]:
 			return fmt.Sprintf("%s repeats a cursor, so the list may be incomplete", method), nil
 		case len(seen)+1 == maxPages:
 			return fmt.Sprintf("%s was cut off after %d pages", method, maxPages), nil
 		}
-		seen[next], request = true, &params{Cursor: p.NextCursor}
+		seen[next] = true
+		request = &params{Cursor: p.NextCursor}
 	}
 }
 
@@ -119,7 +123,7 @@ func (s *session) listTools(ctx context.Context, timeout time.Duration) (*catalo
 	slices.SortFunc(cat.specs, func(a, b tool.Spec) int { return strings.Compare(a.Name, b.Name) })
 
 	s.listLife = max(ttl, s.server.pool.pace.relist)
-	hasStream := s.listening.Load() || s.transport != viaHTTP && !s.modern()
+	hasStream := s.listening.Load() || s.transport != viaHTTP && !s.in2026()
 	if offers.Tools != nil && offers.Tools.ListChanged && hasStream {
 		s.listLife = maxListLife
 	}
@@ -144,7 +148,7 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 		return excerpt(raw), errors.New("it has no name")
 	case len(t.InputSchema) > 0 && json.Unmarshal(t.InputSchema, &schema) != nil, !allowsObject(schema.Type):
 		return t.Name, errors.New("its input schema does not describe an object")
-	case c.session.transport == viaHTTP && c.session.modern() && wantsHeaders(t.InputSchema) && !c.hasHeaders(t.Name):
+	case c.session.transport == viaHTTP && c.session.in2026() && wantsHeaders(t.InputSchema) && !c.hasHeaders(t.Name):
 		return t.Name, errors.New("its x-mcp-header annotations are not valid")
 	}
 	if !bytes.HasPrefix(t.OutputSchema, []byte("{")) {
@@ -153,7 +157,8 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 	spec := mcpwire.Spec(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, OutputSchema: t.OutputSchema})
 	support := t.Execution.TaskSupport
 	cat.specs = append(cat.specs, c.session.server.withEffects(spec, t.Annotations))
-	cat.how[t.Name] = calling{method: methodCallTool, asTask: c.session.takesTasks && (support == "required" || support == "optional")}
+	asTask := c.session.takesTasks && (support == "required" || support == "optional")
+	cat.how[t.Name] = calling{method: methodCallTool, asTask: asTask}
 	return t.Name, nil
 }
 
@@ -172,7 +177,8 @@ func (s *server) withEffects(spec tool.Spec, hints *mcpwire.Hints) tool.Spec {
 func wantsHeaders(schema []byte) bool { return bytes.Contains(schema, []byte(`"x-mcp-header"`)) }
 
 func (c *call) hasHeaders(name string) bool {
-	return c.headerTools != nil && slices.ContainsFunc(c.headerTools.Tools, func(t *mcp.Tool) bool { return t.Name == name })
+	isIt := func(t *mcp.Tool) bool { return t.Name == name }
+	return c.headerTools != nil && slices.ContainsFunc(c.headerTools.Tools, isIt)
 }
 
 // headerToolsOf cuts a page of tools down to what the SDK needs to know.

@@ -17,7 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/tools/mcpclient/child"
 )
 
-// errProbe marks a process that ignored the newer era's probe, or did not survive it.
+// errProbe marks a process that ignored 2026-07-28's probe, or did not survive it.
 var errProbe = errors.New("no answer to server/discover")
 
 // connect opens a session, by an older protocol or transport if the newer one fails.
@@ -72,7 +72,7 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 	}
 	if err != nil {
 		if errors.Is(session.probeErr, ErrLogin) {
-			err = session.probeErr // it says more than the older era's refusal
+			err = session.probeErr // it says more than 2025-11-25's refusal
 		}
 		err = session.explain(cmp.Or(context.Cause(ctx), err))
 		session.end(err)
@@ -115,7 +115,8 @@ func (s *session) dial(auth authorizer) (mcp.Transport, error) {
 		}
 		client := &http.Client{Transport: web}
 		if s.transport == viaSSE {
-			return &legacySSE{session: s, transport: &mcp.SSEClientTransport{Endpoint: config.URL, HTTPClient: client, MaxEventSize: 2 * maxMessage}}, nil
+			sse := &mcp.SSEClientTransport{Endpoint: config.URL, HTTPClient: client, MaxEventSize: 2 * maxMessage}
+			return &legacySSE{session: s, transport: sse}, nil
 		}
 		return &mcp.StreamableClientTransport{Endpoint: config.URL, HTTPClient: client, MaxEventSize: 2 * maxMessage}, nil
 	}
@@ -125,8 +126,8 @@ func (s *session) dial(auth authorizer) (mcp.Transport, error) {
 func (s *session) dialInProcess() (mcp.Transport, error) {
 	fromServer, serverOut := io.Pipe()
 	serverIn, toServer := io.Pipe()
-	_, err := s.server.InProcess.Connect(s.ctx, &mcp.IOTransport{Reader: serverIn, Writer: serverOut, MaxLineLength: maxMessage}, nil)
-	if err != nil {
+	transport := &mcp.IOTransport{Reader: serverIn, Writer: serverOut, MaxLineLength: maxMessage}
+	if _, err := s.server.InProcess.Connect(s.ctx, transport, nil); err != nil {
 		return nil, err
 	}
 	s.lines = newLines(s, fromServer, toServer, func() {
@@ -155,8 +156,9 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 	}()
 	probeCtx, ex := withExchange(ctx, &exchange{method: methodDiscover})
 	result, err := send(probeCtx)
-	if s.probeErr = err; s.process != nil && ex.reply.Load() == nil {
-		// It may be wedged as well as silent, so the older era gets a new process.
+	s.probeErr = err
+	if s.process != nil && ex.reply.Load() == nil {
+		// It may be wedged as well as silent, so 2025-11-25 gets a new process.
 		s.probeErr = errProbe
 		s.end(errProbe)
 	}
@@ -164,7 +166,7 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 	return result, err
 }
 
-// listen keeps the newer era's stream of changes open, which the SDK opens only once.
+// listen keeps 2026-07-28's stream of changes open, which the SDK opens only once.
 func (s *session) listen(ctx context.Context, send func(context.Context) (mcp.Result, error)) (mcp.Result, error) {
 	for failures := 0; ; failures++ {
 		began := time.Now()

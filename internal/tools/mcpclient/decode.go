@@ -12,7 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// decodeMessage also reads a result that is nested too deeply for the SDK, since one such schema would cost a whole list.
+// decodeMessage reads one JSON-RPC message. The SDK refuses one that is nested very deeply, so a
+// result is then taken out of it as it stands: otherwise one such schema would cost a whole list.
 func decodeMessage(data []byte) (jsonrpc.Message, error) {
 	msg, err := jsonrpc.DecodeMessage(data)
 	if err == nil {
@@ -23,7 +24,8 @@ func decodeMessage(data []byte) (jsonrpc.Message, error) {
 		ID      *float64
 		Result  json.RawMessage
 	}
-	if json.Unmarshal(data, &answer) != nil || answer.JSONRPC != "2.0" || answer.ID == nil || !bytes.HasPrefix(answer.Result, []byte("{")) {
+	readable := json.Unmarshal(data, &answer) == nil
+	if !readable || answer.JSONRPC != "2.0" || answer.ID == nil || !bytes.HasPrefix(answer.Result, []byte("{")) {
 		return nil, err
 	}
 	id, err := jsonrpc.MakeID(*answer.ID)
@@ -38,7 +40,12 @@ func invalidAnswer(data []byte) error {
 var answerID = sync.OnceValue(func() *regexp.Regexp {
 	const version, id, body = `"jsonrpc":"2\.0"`, `"id":(\d+)`, `"(?:result|error)"`
 	const both = `(?:` + version + `,` + id + `|` + id + `,` + version + `)`
-	return regexp.MustCompile(`^\{(?:` + both + `,` + body + `|` + body + `.*` + both + `\}$|` + version + `,` + body + `.*,` + id + `\}$)`)
+	const (
+		before = both + `,` + body
+		after  = body + `.*` + both + `\}$`
+		around = version + `,` + body + `.*,` + id + `\}$`
+	)
+	return regexp.MustCompile(`^\{(?:` + before + `|` + after + `|` + around + `)`)
 })
 
 // failureOf fails the one call that an unreadable message answers, if that can be told.

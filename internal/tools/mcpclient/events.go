@@ -60,13 +60,17 @@ func (e *events) next() {
 				e.overflow()
 				return
 			}
-			fields, data, tooLarge, e.err = nil, ends(data), true, nil // other answers follow on this stream
+			// Other answers follow on this stream, so only this event is lost.
+			fields, data, tooLarge = nil, ends(data), true
+			e.err = nil
 		}
-		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+		line = bytes.TrimRight(line, "\r\n")
+		if len(line) == 0 {
 			break
 		}
 		name, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(name) {
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(name) {
 		case "data":
 			data = append(append(data, value...), '\n')
 		case "event":
@@ -117,7 +121,8 @@ func (e *events) decode(data []byte) jsonrpc.Message {
 
 // intercept returns the data that the SDK should see of a message, if any.
 func (e *events) intercept(msg jsonrpc.Message) []byte {
-	if msg = e.session.intercept(msg, e.via); msg == nil {
+	msg = e.session.intercept(msg, e.via)
+	if msg == nil {
 		return nil
 	}
 	if _, answered := msg.(*jsonrpc.Response); answered && e.via != nil {
@@ -130,7 +135,7 @@ func (e *events) intercept(msg jsonrpc.Message) []byte {
 	return append(data, '\n')
 }
 
-// standalone gives the SDK the older era's stream for messages that belong to no request, as one
+// standalone gives the SDK 2025-11-25's stream for messages that belong to no request, as one
 // that is open at once and never breaks. The SDK would wait for the real one before anything
 // else, and end the session once a proxy had cut it a few times.
 func (w *web) standalone(req *http.Request) *http.Response {
@@ -152,7 +157,8 @@ func (w *web) standalone(req *http.Request) *http.Response {
 			}
 		}
 	}()
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: reader, Request: req}
+	header := http.Header{"Content-Type": {"text/event-stream"}}
+	return &http.Response{StatusCode: http.StatusOK, Header: header, Body: reader, Request: req}
 }
 
 // relay copies the real stream for as long as it lasts, and reports whether to open it again.

@@ -63,7 +63,7 @@ func withExchange(ctx context.Context, ex *exchange) (context.Context, *exchange
 	return context.WithValue(ctx, exchangeKey{}, ex), ex
 }
 
-// exchangeOf returns the exchange that is being sent under ctx. The notice that cancels one
+// exchangeOf returns the exchange that is being sent under ctx. The notification that cancels one
 // inherits its context's values but not its end, and so has none.
 func exchangeOf(ctx context.Context) *exchange {
 	if ex, ok := ctx.Value(exchangeKey{}).(*exchange); ok && ex.done == ctx.Done() {
@@ -91,7 +91,8 @@ func (s *session) expect(ctx context.Context, msg jsonrpc.Message) *exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.waiting, ex.id)
-	ex.id, s.waiting[req.ID] = req.ID, ex
+	ex.id = req.ID
+	s.waiting[req.ID] = ex
 	return ex
 }
 
@@ -150,20 +151,21 @@ func (c *call) send(method string, p *params) (json.RawMessage, error) {
 	if errors.Is(err, mcp.ErrConnectionClosed) {
 		c.session.retire()
 	}
-	if err = c.session.explain(err); !ex.sent.Load() {
+	err = c.session.explain(err)
+	if !ex.sent.Load() {
 		return nil, unsentError{err}
 	}
 	return nil, err
 }
 
-// dispatch goes through the SDK's own method, which adds what the era requires of a request.
+// dispatch goes through the SDK's own method, which adds what the protocol version requires of a request.
 func (c *call) dispatch(ctx context.Context, method string, p *params) (err error) {
 	sdk, meta := c.session.sdk, c.meta
 	switch method {
 	case methodCallTool:
 		_, err = sdk.CallTool(ctx, &mcp.CallToolParams{Meta: meta, Name: p.Name, Arguments: p.Arguments})
 	case methodListTools:
-		// The SDK keeps each page by its cursor, to make the newer era's headers from.
+		// The SDK keeps each page by its cursor, to make 2026-07-28's headers from.
 		c.page++
 		c.headerTools, err = sdk.ListTools(ctx, &mcp.ListToolsParams{Cursor: fmt.Sprint("page ", c.page)})
 	case methodListResources:

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 // fake is a server that writes its own JSON, so that it can write anything.
 type fake struct {
 	list     func(cursor *string) string // the result of tools/list, if not the usual
-	protocol string                      // the newer era's version, to speak that
+	protocol string                      // 2026-07-28's version, to speak that
 
 	suspects bool // it answers initialize only once its ping is answered
 

@@ -22,7 +22,7 @@ const maxInputs = 100
 
 var declined = json.RawMessage(`{"action":"decline"}`)
 
-// inputRequest is something that a server of the newer era needs before it can go on.
+// inputRequest is something that a server of 2026-07-28 needs before it can go on.
 type inputRequest struct {
 	Method string
 	Params json.RawMessage
@@ -32,7 +32,8 @@ type inputRequest struct {
 // go on now: one that is parked on the other requests, or that has failed.
 func (c *call) gather(requests map[string]inputRequest, p *parked) (*tool.Result, error) {
 	if len(requests) > maxInputs {
-		return tool.Error(fmt.Sprintf("The server asked for %d inputs at once, and the limit is %d.", len(requests), maxInputs)), nil
+		message := fmt.Sprintf("The server asked for %d inputs at once, and the limit is %d.", len(requests), maxInputs)
+		return tool.Error(message), nil
 	}
 	p.Waits, p.Asked, p.Responses = 0, map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	var questions []tool.Question
@@ -42,7 +43,8 @@ func (c *call) gather(requests map[string]inputRequest, p *parked) (*tool.Result
 		case methodElicit:
 			var q tool.Question
 			q, err = readQuestion(key, request.Params)
-			questions, p.Asked[key] = append(questions, q), q.Schema
+			questions = append(questions, q)
+			p.Asked[key] = q.Schema
 		case methodSample:
 			p.Responses[key], err = c.sample(c.ctx, request.Params)
 		case methodListRoots:
@@ -83,18 +85,20 @@ func (p *parked) declined() bool {
 	return false
 }
 
-// refused reports a JSON-RPC error to the model, unless it is the older era's way to say
+// refused reports a JSON-RPC error to the model, unless it is 2025-11-25's way to say
 // that a person must visit a page before the call is made again.
 func (p *parked) refused(err *refusedError) *tool.Result {
 	var data struct{ Elicitations []json.RawMessage }
-	if p.Modern || p.Task != "" || err.answer.Code != mcp.CodeURLElicitationRequired || json.Unmarshal(err.answer.Data, &data) != nil {
+	needsVisit := !p.In2026 && p.Task == "" && err.answer.Code == mcp.CodeURLElicitationRequired
+	if !needsVisit || json.Unmarshal(err.answer.Data, &data) != nil {
 		return tool.Error(err.Error())
 	}
 	*p = parked{Asked: map[string]json.RawMessage{}}
 	var questions []tool.Question
 	for i, raw := range data.Elicitations[:min(len(data.Elicitations), maxInputs)] {
 		if q, err := readQuestion("visit-"+strconv.Itoa(i+1), raw); err == nil && q.URL != "" {
-			questions, p.Asked[q.Key] = append(questions, q), nil
+			questions = append(questions, q)
+			p.Asked[q.Key] = nil // a visit has no schema
 		}
 	}
 	if len(questions) == 0 {
@@ -103,14 +107,14 @@ func (p *parked) refused(err *refusedError) *tool.Result {
 	return p.pending(0, questions)
 }
 
-// answer holds a call of the older era open while a person or the model answers its server.
+// answer holds a call of 2025-11-25 open while a person or the model answers its server.
 func (q question) answer(ctx context.Context, method string) (json.RawMessage, error) {
 	c := q.asker
 	switch {
 	case method == methodElicit && (c == nil || c.Call == nil || c.Host == nil):
 		return declined, nil
 	case c == nil || c.Call == nil:
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "troupe cannot tell which run this request is for"}
+		return nil, invalidRequest("troupe cannot tell which run this request is for")
 	}
 	callCtx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
@@ -130,6 +134,10 @@ func (q question) answer(ctx context.Context, method string) (json.RawMessage, e
 		return json.RawMessage(`{"action":"cancel"}`), nil
 	}
 	return elicitResult(answer, ask.Schema), nil
+}
+
+func invalidRequest(message string) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: message}
 }
 
 func readQuestion(key string, raw json.RawMessage) (tool.Question, error) {
@@ -181,10 +189,10 @@ func elicitResult(answer tool.Answer, schema json.RawMessage) json.RawMessage {
 	return result
 }
 
-// sample lends the server the calling agent's model.
+// sample answers the server's request with the calling agent's model.
 func (c *call) sample(ctx context.Context, raw json.RawMessage) (json.RawMessage, error) {
 	if !c.session.server.Sampling {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "this server may not borrow the model: set `sampling: true` on it in the pack"}
+		return nil, invalidRequest("this server may not borrow the model: set `sampling: true` on it in the pack")
 	}
 	if c.Host == nil {
 		return nil, errors.New("there is no model to borrow outside a run")

@@ -15,8 +15,8 @@ import (
 	"github.com/troupe/troupe/internal/mcpwire"
 )
 
-// afterlife is how long a server is assumed to go on with a call that troupe gave up on.
-const afterlife = 30 * time.Second
+// abandonedFor is how long a server is assumed to go on with a call that troupe gave up on.
+const abandonedFor = 30 * time.Second
 
 var emptyObject = json.RawMessage("{}")
 
@@ -91,7 +91,7 @@ func (s *session) progress(raw json.RawMessage) {
 	}
 }
 
-// question is a request that a server of the older era sends in the middle of a call.
+// question is a request that a server of 2025-11-25 sends in the middle of a call.
 type question struct {
 	asker  *call // nil if it cannot be known
 	params json.RawMessage
@@ -124,8 +124,9 @@ func (s *session) route(req *jsonrpc.Request, via *exchange) {
 	s.mu.Unlock()
 
 	if ambiguous && !s.server.oneAtATime.Swap(true) {
-		s.server.pool.opts.Warn(fmt.Sprintf("server %q asked a question while several runs were calling it, and troupe "+
-			"could not tell which one it meant: it was declined, and the server now gets one call at a time", s.server.Name))
+		s.server.pool.opts.Warn(fmt.Sprintf("server %q asked a question while several runs were calling it, "+
+			"and troupe could not tell which one it meant: "+
+			"it was declined, and the server now gets one call at a time", s.server.Name))
 	}
 }
 
@@ -143,7 +144,7 @@ func (s *session) soleRun() (asker *call, ambiguous bool) {
 		}
 	}
 	for run, when := range s.gone {
-		if asker != nil && run != asker.Run && time.Since(when) < afterlife {
+		if asker != nil && run != asker.Run && time.Since(when) < abandonedFor {
 			return nil, false
 		}
 	}
@@ -157,7 +158,7 @@ func (s *session) abandon(c *call) {
 	if c.Call == nil || c.task != "" {
 		return
 	}
-	// Two runs are enough to cast doubt on any asker, so the older ones can go.
+	// Two runs are enough to make any asker ambiguous, so the older ones can go.
 	if len(s.gone) > 1 {
 		var latest time.Time
 		for _, when := range s.gone {

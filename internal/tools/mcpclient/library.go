@@ -44,19 +44,22 @@ func (cat *catalog) addLibrary(resources, prompts bool) {
 	add := func(name, method, description, input string) {
 		if _, taken := cat.how[name]; !taken {
 			cat.how[name] = calling{method: method}
-			cat.specs = append(cat.specs, tool.Spec{Name: name, Description: description, Input: json.RawMessage(input), ReadOnly: true})
+			spec := tool.Spec{Name: name, Description: description, Input: json.RawMessage(input), ReadOnly: true}
+			cat.specs = append(cat.specs, spec)
 		}
 	}
 	const noInput = `{"type":"object","properties":{}}`
 	if resources {
-		add("list_resources", methodListResources, "Lists this server's resources, and the URI templates of further ones.", noInput)
+		add("list_resources", methodListResources,
+			"Lists this server's resources, and the URI templates of further ones.", noInput)
 		add("read_resource", methodReadResource, "Reads one of this server's resources.",
 			`{"type":"object","properties":{"uri":{"type":"string"}},"required":["uri"]}`)
 	}
 	if prompts {
 		add("list_prompts", methodListPrompts, "Lists this server's prompts and their arguments.", noInput)
 		add("get_prompt", methodGetPrompt, "Fills in one of this server's prompts and returns its messages.",
-			`{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object","additionalProperties":{"type":"string"}}},"required":["name"]}`)
+			`{"type":"object","properties":{"name":{"type":"string"},`+
+				`"arguments":{"type":"object","additionalProperties":{"type":"string"}}},"required":["name"]}`)
 	}
 }
 
@@ -105,7 +108,8 @@ func (c *call) index(methods ...string) (*tool.Result, error) {
 					MIMEType    string          `json:"mimeType,omitempty"`
 					Arguments   json.RawMessage `json:"arguments,omitempty"`
 				}
-				if _ = json.Unmarshal(raw, &entry); !seen[string(raw)] {
+				_ = json.Unmarshal(raw, &entry) // a field of the wrong type is left out
+				if !seen[string(raw)] {
 					seen[string(raw)] = true
 					_ = encoder.Encode(entry) // to memory
 				}

@@ -91,10 +91,8 @@ func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
 		} else {
 			msg = l.decode(line)
 		}
-		if msg != nil {
-			if msg = l.session.intercept(msg, nil); msg != nil {
-				return msg, nil
-			}
+		if passed := l.session.intercept(msg, nil); passed != nil {
+			return passed, nil
 		}
 	}
 }
@@ -146,7 +144,8 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 	line, tooLong := bytes.Clone(chunk), false
 	for errors.Is(err, bufio.ErrBufferFull) {
 		chunk, err = r.ReadSlice('\n')
-		if line = append(line, chunk...); tooLong || len(line) > maxMessage {
+		line = append(line, chunk...)
+		if tooLong || len(line) > maxMessage {
 			line, tooLong = ends(line), true
 		}
 	}

@@ -40,7 +40,8 @@ func (s *session) open(ctx context.Context, tc *tool.Call, timeout time.Duration
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
-	c.id, s.calls[s.lastID] = s.lastID, c
+	c.id = s.lastID
+	s.calls[c.id] = c
 	if s.ctx.Err() != nil {
 		c.cancel(context.Cause(s.ctx))
 	}
@@ -65,7 +66,8 @@ func (c *call) expire() {
 	if time.Now().Before(c.deadline) {
 		c.cancel(fmt.Errorf("timed out after %v with no answer or progress (the server's `timeout` sets this)", c.timeout))
 	} else {
-		c.cancel(fmt.Errorf("timed out after %v, the limit for any call", max(c.timeout, c.session.server.pool.pace.callCap)))
+		limit := max(c.timeout, c.session.server.pool.pace.callCap)
+		c.cancel(fmt.Errorf("timed out after %v, the limit for any call", limit))
 	}
 }
 
@@ -82,7 +84,8 @@ func (c *call) progressed() {
 func (c *call) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pauses++; c.pauses == 1 {
+	c.pauses++
+	if c.pauses == 1 {
 		c.pausedAt = time.Now()
 		c.timer.Stop()
 	}
@@ -90,7 +93,8 @@ func (c *call) pause() {
 
 func (c *call) unpause() {
 	c.mu.Lock()
-	if c.pauses--; c.pauses == 0 {
+	c.pauses--
+	if c.pauses == 0 {
 		c.deadline = c.deadline.Add(time.Since(c.pausedAt))
 	}
 	c.mu.Unlock()

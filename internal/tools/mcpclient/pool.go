@@ -91,7 +91,7 @@ const (
 
 // pace holds the waits that nobody configures, so that tests can shorten them.
 type pace struct {
-	probe       time.Duration // for a started server to answer the newer era's probe
+	probe       time.Duration // for a started server to answer 2026-07-28's probe
 	listTimeout time.Duration // for List to wait on a server that it has heard from before
 	retry       time.Duration // before a down server is first tried again
 	relist      time.Duration // at least, between listings of a server that announces no changes

@@ -203,11 +203,13 @@ func (s *server) reach(old *session) (*session, *catalog, error) {
 			}
 			old.retire()
 		}
-		if s.crashes++; time.Since(old.began) > shortLife {
+		s.crashes++
+		if time.Since(old.began) > shortLife {
 			s.crashes = 0
 		}
 		if s.crashes > 1 {
-			_ = sleep(ctx, backoff(10*time.Millisecond, s.crashes, s.pool.pace.listTimeout)) // connect notices the end of ctx
+			delay := backoff(10*time.Millisecond, s.crashes, s.pool.pace.listTimeout)
+			_ = sleep(ctx, delay) // connect notices the end of ctx
 		}
 	}
 	var auth authorizer
@@ -248,7 +250,8 @@ func (s *server) listBuiltin(ctx context.Context) (*state, error) {
 		return nil, fmt.Errorf("server %q: %w", s.Name, err)
 	}
 	st := s.state.Load()
-	if was := st.catalog.source; len(was) == len(specs) && (len(was) == 0 || &was[0] == &specs[0] || reflect.DeepEqual(was, specs)) {
+	was := st.catalog.source
+	if len(was) == len(specs) && (len(was) == 0 || &was[0] == &specs[0] || reflect.DeepEqual(was, specs)) {
 		return st, nil
 	}
 	next := &state{catalog: &catalog{source: specs}}

@@ -30,10 +30,10 @@ type session struct {
 	lines     *lines         // on stdio and in process
 
 	instructions string        // its notes on its tools, for the model
-	takesTasks   bool          // it declared the older era's tasks for tools
+	takesTasks   bool          // it declared 2025-11-25's tasks for tools
 	listLife     time.Duration // how long its last list of tools may be trusted
 	stocked      sync.Map      // by a list's method, whether its first page had entries
-	probeErr     error         // why the newer era was not used
+	probeErr     error         // why 2026-07-28 was not used
 	listening    atomic.Bool   // it has a stream on which to announce changes
 	retired      atomic.Bool   // it takes no new call, and ends with its last
 
@@ -51,30 +51,37 @@ type session struct {
 func newSession(s *server, transport string) *session {
 	session := &session{
 		server: s, transport: transport, began: time.Now(),
-		calls: map[int64]*call{}, waiting: map[jsonrpc.ID]*exchange{}, asked: map[jsonrpc.ID]question{}, gone: map[string]time.Time{},
+		calls: map[int64]*call{}, waiting: map[jsonrpc.ID]*exchange{},
+		asked: map[jsonrpc.ID]question{}, gone: map[string]time.Time{},
 	}
 	session.ctx, session.end = context.WithCancelCause(s.pool.ctx)
 	return session
 }
 
-func (s *session) modern() bool { return s.sdk.InitializeResult().ProtocolVersion >= mcpwire.Modern }
+// in2026 reports whether the session speaks 2026-07-28 or later.
+func (s *session) in2026() bool { return s.sdk.InitializeResult().ProtocolVersion >= mcpwire.Modern }
 
 func (s *session) client() *mcp.Client {
 	capabilities := &mcp.ClientCapabilities{
-		Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{}},
+		Elicitation: &mcp.ElicitationCapabilities{
+			Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
+		},
 	}
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
 	if s.server.Sampling {
-		capabilities.Sampling = &mcp.SamplingCapabilities{Tools: &mcp.SamplingToolsCapabilities{}} //nolint:staticcheck // deprecated, and still in use
+		//nolint:staticcheck // deprecated, and still in use
+		capabilities.Sampling = &mcp.SamplingCapabilities{Tools: &mcp.SamplingToolsCapabilities{}}
 	}
-	client := mcp.NewClient(&mcp.Implementation{Name: "troupe", Version: cmp.Or(s.server.pool.opts.Version, "dev")}, &mcp.ClientOptions{
+	troupe := &mcp.Implementation{Name: "troupe", Version: cmp.Or(s.server.pool.opts.Version, "dev")}
+	client := mcp.NewClient(troupe, &mcp.ClientOptions{
 		Capabilities:   capabilities,
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
 		// Having a handler makes the SDK subscribe. By the time it runs, intercept has acted.
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 	})
 	for _, method := range [...]string{methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel} {
-		_ = mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, method) // fails only for a method of the SDK's
+		// This fails only for a method of the SDK's own.
+		_ = mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, method)
 	}
 	client.AddSendingMiddleware(s.sending)
 	client.AddReceivingMiddleware(s.receiving)

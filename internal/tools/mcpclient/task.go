@@ -20,12 +20,12 @@ const (
 	cancelTimeout = 2 * time.Second
 )
 
-// task is the answer to tasks/get, in either era.
+// task is the answer to tasks/get, in either protocol version.
 type task struct {
 	Status, StatusMessage        string
 	PollInterval, PollIntervalMs float64
 
-	// Only the newer era has these.
+	// Only 2026-07-28 has these.
 	Result        json.RawMessage
 	Error         *jsonrpc.Error
 	InputRequests map[string]inputRequest
@@ -116,7 +116,7 @@ func (c *call) act(t *task, p *parked) (*tool.Result, error) {
 		return tool.Error("The server's task was cancelled. " + t.StatusMessage), nil
 	case t.Status == "working":
 		return nil, nil
-	case !p.Modern:
+	case !p.In2026:
 		return c.fetchResult(t, p)
 	case t.Status == "completed":
 		return decodeOutcome(t.Result).result(), nil
@@ -134,7 +134,7 @@ func (c *call) act(t *task, p *parked) (*tool.Result, error) {
 	return stop, err
 }
 
-// fetchResult blocks until a task of the older era ends. Its questions arrive meanwhile.
+// fetchResult blocks until a task of 2025-11-25 ends. Its questions arrive meanwhile.
 func (c *call) fetchResult(t *task, p *parked) (*tool.Result, error) {
 	raw, err := c.send(methodTaskResult, &params{TaskID: p.Task})
 	if err != nil && t.Status == "failed" && t.StatusMessage != "" {

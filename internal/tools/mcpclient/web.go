@@ -33,7 +33,7 @@ type authorizer interface {
 	Renew(ctx context.Context, refused string, resp *http.Response) error
 }
 
-// web carries a session's HTTP requests. It intercepts what comes back, and turns each failure into
+// web makes a session's HTTP requests. It intercepts what comes back, and turns each failure into
 // an error for its one request, where the SDK would end the session and every call on it.
 type web struct {
 	session     *session
@@ -71,7 +71,8 @@ func (e *statusError) suggestsSSE() bool {
 
 func (w *web) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Host != w.origin.Host || req.URL.Scheme != w.origin.Scheme {
-		return nil, fmt.Errorf("it sent troupe on to %s://%s: if that is right, put it in the server's `url`", req.URL.Scheme, req.URL.Host)
+		return nil, fmt.Errorf("it sent troupe on to %s://%s: if that is right, put it in the server's `url`",
+			req.URL.Scheme, req.URL.Host)
 	}
 	ex := exchangeOf(req.Context())
 	if req.Method == http.MethodGet && ex == nil && w.session.transport == viaHTTP {
@@ -111,6 +112,7 @@ func (w *web) exchange(req *http.Request, ex *exchange) (*http.Response, error) 
 // send makes a request, and makes it again if its token was renewed or it is safe to repeat.
 func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 	ctx := req.Context()
+	repeatable := ex == nil || ex.method != methodCallTool || req.Method == http.MethodGet
 	for renewed, resends := false, 0; ; {
 		resp, token, err := w.sendOnce(req, ex)
 		switch {
@@ -118,17 +120,19 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 			return nil, err
 		case w.auth != nil && oauth.IsChallenge(resp) && !renewed && req.Method != http.MethodDelete:
 			renewed = true
-			if err = w.auth.Renew(ctx, token, resp); errors.Is(err, ErrLogin) && resp.StatusCode == http.StatusUnauthorized {
+			err = w.auth.Renew(ctx, token, resp)
+			if errors.Is(err, ErrLogin) && resp.StatusCode == http.StatusUnauthorized {
 				w.dropSession(req) // it may be the session that is no longer known
 			}
-		case isTransient(resp.StatusCode) && resends < maxResends && (ex == nil || ex.method != methodCallTool || req.Method == http.MethodGet):
+		case isTransient(resp.StatusCode) && resends < maxResends && repeatable:
 			resends++
 			err = sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
 		default:
 			return resp, nil
 		}
 		resp.Body.Close()
-		if req = req.Clone(ctx); err == nil && req.GetBody != nil {
+		req = req.Clone(ctx)
+		if err == nil && req.GetBody != nil {
 			req.Body, err = req.GetBody()
 		}
 		if err != nil {
@@ -149,7 +153,7 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 	for name, value := range w.session.server.Headers {
 		req.Header.Set(name, value)
 	}
-	if ex != nil && ex.params != nil && ex.params.TaskID != "" && w.session.modern() {
+	if ex != nil && ex.params != nil && ex.params.TaskID != "" && w.session.in2026() {
 		req.Header.Set("Mcp-Name", ex.params.TaskID)
 	}
 	if w.auth != nil {
@@ -173,7 +177,10 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 
 func mayHaveActed(resp *http.Response, err error) bool {
 	if err == nil {
-		turnedAway := resp.StatusCode >= http.StatusTemporaryRedirect && resp.StatusCode < 499 && resp.StatusCode != http.StatusRequestTimeout
+		const clientClosedRequest = 499 // a proxy's word for a request that it had passed on
+		status := resp.StatusCode
+		turnedAway := status >= http.StatusTemporaryRedirect && status < clientClosedRequest &&
+			status != http.StatusRequestTimeout
 		return !turnedAway
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
@@ -188,7 +195,8 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 	resp.Body.Close()
 	msg, _ := jsonrpc.DecodeMessage(body)
 	reply, _ := msg.(*jsonrpc.Response)
-	answered := reply != nil && reply.Error != nil && ex != nil && resp.StatusCode != http.StatusUnauthorized && !isTransient(resp.StatusCode)
+	answered := reply != nil && reply.Error != nil && ex != nil &&
+		resp.StatusCode != http.StatusUnauthorized && !isTransient(resp.StatusCode)
 
 	dropped := w.sessionIsStale(resp.StatusCode, body, answered) && w.dropSession(req)
 	if ex != nil && ex.method == methodCallTool && w.namesSession(req) && !isTransient(resp.StatusCode) {

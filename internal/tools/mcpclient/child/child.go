@@ -113,7 +113,8 @@ func (p *Process) Log(output []byte) {
 func (p *Process) Tail() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	words := strings.FieldsFunc(strings.ToValidUTF8(string(p.tail), " "), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	words := strings.FieldsFunc(strings.ToValidUTF8(string(p.tail), " "), isGap)
 	if len(p.tail) > tailSize && len(words) > 0 {
 		words[0] = "…" // half a secret would not be recognised and redacted
 	}

@@ -116,7 +116,8 @@ func (c *Credentials) stored(ctx context.Context, spent string) (*oauth2.Token, 
 			return new(oauth2.Token), nil
 		case time.Now().After(g.LockedUntil):
 			g.LockedUntil = time.Now().Add(lease)
-			if err = c.save(ctx, g); err == nil {
+			err := c.save(ctx, g)
+			if err == nil {
 				// Giving up half way would lose the only token that still works.
 				return c.refresh(context.WithoutCancel(ctx), g)
 			}
@@ -158,7 +159,8 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 		g.Token = nil
 		token, err = new(oauth2.Token), nil
 	}
-	if err = cmp.Or(err, c.release(ctx, g)); err != nil {
+	releaseErr := c.release(ctx, g)
+	if err := cmp.Or(err, releaseErr); err != nil {
 		return nil, fmt.Errorf("refreshing its token: %w", err)
 	}
 	return token, nil

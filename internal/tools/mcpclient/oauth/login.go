@@ -171,7 +171,8 @@ func (l *login) fetchCode(ctx context.Context, args *auth.AuthorizationArgs) (*a
 	case query.Get("code") != "": // the SDK checks its iss
 		return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
 	case !l.fromIssuer(query):
-		return nil, fmt.Errorf("the browser came back with an answer that is not from its issuer %s", l.site.authority.Issuer)
+		return nil, fmt.Errorf("the browser came back with an answer that is not from its issuer %s",
+			l.site.authority.Issuer)
 	}
 	return nil, fmt.Errorf("it was refused: %q", strings.TrimSpace(query.Get("error")+" "+query.Get("error_description")))
 }
