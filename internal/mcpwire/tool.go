@@ -10,16 +10,16 @@ import (
 
 // Names on the wire that the SDK does not export.
 const (
-	// Modern is the first protocol version without sessions. Versions compare as strings.
-	Modern = "2026-07-28"
-	// Classic is the last version with them.
-	Classic = "2025-11-25"
+	// Protocol2026 is the first protocol version without sessions. Versions compare as strings.
+	Protocol2026 = "2026-07-28"
+	// Protocol2025 is the last version with them.
+	Protocol2025 = "2025-11-25"
 
 	// CallIDKey is the _meta key that holds a [tool.Call]'s Key.
 	CallIDKey = "troupe/call-id"
-	// RelatedTaskKey is the _meta key that ties a Classic message to its task.
+	// RelatedTaskKey is the _meta key that ties a message of 2025-11-25 to its task.
 	RelatedTaskKey = "io.modelcontextprotocol/related-task"
-	// TasksExtension is the capability by which a Modern peer takes tasks.
+	// TasksExtension is the capability by which a peer of 2026-07-28 takes tasks.
 	TasksExtension = "io.modelcontextprotocol/tasks"
 )
 

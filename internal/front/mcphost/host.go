@@ -97,7 +97,9 @@ func versionsOf(pin string) ([]string, error) {
 	if !slices.Contains(all, pin) {
 		return nil, fmt.Errorf("there is no protocol version %q: use one of %s", pin, strings.Join(all, ", "))
 	}
-	dropped := func(version string) bool { return version > pin || pin >= mcpwire.Modern && version < mcpwire.Modern }
+	dropped := func(version string) bool {
+		return version > pin || pin >= mcpwire.Protocol2026 && version < mcpwire.Protocol2026
+	}
 	return slices.DeleteFunc(all, dropped), nil
 }
 

@@ -69,7 +69,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r = r.Clone(ctx)
 
-	stateless := r.Header.Get("Mcp-Protocol-Version") >= mcpwire.Modern
+	stateless := r.Header.Get("Mcp-Protocol-Version") >= mcpwire.Protocol2026
 	if r.Method == http.MethodPost {
 		if err := h.readBody(w, r, h.server.tasks && !stateless); err != nil {
 			web.WriteError(w, web.Known(err))

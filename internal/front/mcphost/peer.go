@@ -48,7 +48,7 @@ func newPeer(ctx context.Context, req mcp.Request) *peer {
 		p.meta = req.GetParams().GetMeta()
 	}
 	version, _ := p.meta[mcp.MetaKeyProtocolVersion].(string)
-	p.stateless = version >= mcpwire.Modern
+	p.stateless = version >= mcpwire.Protocol2026
 	declared := req.(interface {
 		ClientCapabilities() *mcp.ClientCapabilities
 	})

@@ -30,8 +30,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	classic = mcpwire.Classic
-	modern  = mcpwire.Modern
+	classic = mcpwire.Protocol2025
+	modern  = mcpwire.Protocol2026
 )
 
 type modelFunc struct {

@@ -104,7 +104,7 @@ func outcome(ctx context.Context, session *mcp.ClientSession, name string) strin
 
 func TestEveryOutcomeCrossesBothTransportsInBothEras(t *testing.T) {
 	url := listen(t, newServer(t))
-	for _, era := range []string{mcpwire.Classic, mcpwire.Modern} {
+	for _, era := range []string{mcpwire.Protocol2025, mcpwire.Protocol2026} {
 		for overHTTP, transport := range map[bool]mcp.Transport{true: &mcp.StreamableClientTransport{Endpoint: url}, false: stdio(t.Context(), t, newServer(t))} {
 			session := connect(t, transport, era)
 			for name, want := range map[string]string{
@@ -127,7 +127,7 @@ func TestEveryOutcomeCrossesBothTransportsInBothEras(t *testing.T) {
 func TestTheConformanceSuitePassesInBothEras(t *testing.T) {
 	conformance := testenv.NodeProgram(t, "conformance")
 	url := listen(t, newServer(t))
-	for _, era := range []string{mcpwire.Classic, mcpwire.Modern} {
+	for _, era := range []string{mcpwire.Protocol2025, mcpwire.Protocol2026} {
 		for _, scenario := range []string{"tools-list", "dns-rebinding-protection"} {
 			cmd := exec.CommandContext(t.Context(), conformance, "server", "--url", url, "--spec-version", era, "--scenario", scenario)
 			cmd.Dir = t.TempDir()
@@ -225,7 +225,7 @@ func TestStoppingStdioCancelsAnOpenCall(t *testing.T) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	})
-	session := connect(t, stdio(ctx, t, newServer(t, stuck)), mcpwire.Classic)
+	session := connect(t, stdio(ctx, t, newServer(t, stuck)), mcpwire.Protocol2025)
 	if got := outcome(t.Context(), session, "stuck"); !strings.HasPrefix(got, "protocol error") {
 		t.Error(got)
 	}

@@ -188,9 +188,9 @@ func (n *node) open(path string) io.Reader {
 func (n *node) mcp(method, name, params string) string {
 	n.t.Helper()
 	message := fmt.Sprintf(`{"jsonrpc": "2.0", "id": 1, "method": %q, "params": {%s, "task": {}, "_meta": {%q: %q, %q: {"extensions": {%q: {}}}}}}`,
-		method, params, mcp.MetaKeyProtocolVersion, mcpwire.Modern, mcp.MetaKeyClientCapabilities, mcpwire.TasksExtension)
+		method, params, mcp.MetaKeyProtocolVersion, mcpwire.Protocol2026, mcp.MetaKeyClientCapabilities, mcpwire.TasksExtension)
 	data, _ := io.ReadAll(n.send("POST", "/mcp", message, http.Header{
-		"Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {mcpwire.Modern}, "Mcp-Method": {method}, "Mcp-Name": {name},
+		"Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {mcpwire.Protocol2026}, "Mcp-Method": {method}, "Mcp-Name": {name},
 	}))
 	return string(data[max(0, bytes.IndexByte(data, '{')):])
 }

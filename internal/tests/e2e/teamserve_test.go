@@ -102,14 +102,14 @@ teams:
 
 	task := callTeamTool(t, session, "team_mcp__a", `{"message":"go"}`, nil).task
 	fetch, err := http.NewRequest(http.MethodPost, url, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tasks/get","params":{"taskId":"`+task+`","_meta":{
-		"io.modelcontextprotocol/protocolVersion":"`+mcpwire.Modern+`","io.modelcontextprotocol/clientInfo":{"name":"test","version":"1"},
+		"io.modelcontextprotocol/protocolVersion":"`+mcpwire.Protocol2026+`","io.modelcontextprotocol/clientInfo":{"name":"test","version":"1"},
 		"io.modelcontextprotocol/clientCapabilities":{"extensions":{"`+mcpwire.TasksExtension+`":{}}}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
 	resp, err := sendingHeaders{
 		"Content-Type": "application/json", "Accept": "application/json, text/event-stream",
-		"Mcp-Protocol-Version": mcpwire.Modern, "Mcp-Method": "tasks/get", "Mcp-Name": task,
+		"Mcp-Protocol-Version": mcpwire.Protocol2026, "Mcp-Method": "tasks/get", "Mcp-Name": task,
 	}.RoundTrip(fetch)
 	if err != nil {
 		t.Fatal(err)

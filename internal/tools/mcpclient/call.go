@@ -23,7 +23,7 @@ const (
 
 // parked is what any process needs to resume a call. It is the State of a [tool.Pending].
 type parked struct {
-	Modern       bool                       `json:"modern,omitempty"` // it began under 2026-07-28
+	In2026       bool                       `json:"modern,omitempty"` // it began under 2026-07-28
 	Task         string                     `json:"task,omitempty"`
 	RequestState *string                    `json:"request_state,omitempty"`
 	Asked        map[string]json.RawMessage `json:"asked,omitempty"`     // the schema of each open question

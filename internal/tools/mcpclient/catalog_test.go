@@ -53,7 +53,7 @@ func twoPages(next, last string) func(*string) string {
 func TestPagingEndsWhateverTheCursorsDo(t *testing.T) {
 	const all = "s__a s__b s__c"
 	on(t, everyWay, func(t *testing.T, w way) {
-		afterEmpty := map[string]string{mcpwire.Classic: "s__a s__b", mcpwire.Modern: all}[w.protocol]
+		afterEmpty := map[string]string{mcpwire.Protocol2025: "s__a s__b", mcpwire.Protocol2026: all}[w.protocol]
 		for list, want := range map[string]struct{ names, warning string }{
 			"two pages":      {all, ""},
 			"a repeat":       {all, "repeats a cursor"},

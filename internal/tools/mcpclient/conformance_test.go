@@ -24,7 +24,7 @@ import (
 )
 
 func TestEveryRequiredClientScenarioOfTheConformanceSuitePasses(t *testing.T) {
-	for version, required := range map[string]int{mcpwire.Classic: 18, mcpwire.Modern: 32} {
+	for version, required := range map[string]int{mcpwire.Protocol2025: 18, mcpwire.Protocol2026: 32} {
 		t.Run(version, func(t *testing.T) {
 			suite := func(args ...string) ([]byte, error) {
 				cmd := exec.CommandContext(t.Context(), testenv.NodeProgram(t, "conformance"), append([]string{"client", "--command", os.Args[0], "--timeout", "120000"}, args...)...)

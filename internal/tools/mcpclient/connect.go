@@ -41,7 +41,7 @@ func (s *server) connect(ctx context.Context, auth authorizer) (*session, error)
 	switch {
 	case ctx.Err() != nil:
 	case errors.Is(err, errProbe):
-		session, err = s.open(ctx, s.Transport, mcpwire.Classic, auth)
+		session, err = s.open(ctx, s.Transport, mcpwire.Protocol2025, auth)
 	case s.Transport == viaHTTP && errors.As(err, &status) && status.suggestsSSE():
 		legacy, legacyErr := s.open(ctx, viaSSE, s.Protocol, auth)
 		if legacyErr == nil || errors.Is(legacyErr, ErrLogin) {
@@ -60,7 +60,7 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 		return nil, err
 	}
 	if transport == viaSSE {
-		protocol = min(cmp.Or(protocol, mcpwire.Classic), mcpwire.Classic)
+		protocol = min(cmp.Or(protocol, mcpwire.Protocol2025), mcpwire.Protocol2025)
 	}
 	stop := context.AfterFunc(ctx, func() { session.end(context.Cause(ctx)) })
 	session.sdk, err = session.client().Connect(ctx, link, &mcp.ClientSessionOptions{ProtocolVersion: protocol})

@@ -83,7 +83,7 @@ func (f *fake) handle(line []byte, send func(string)) {
 	case m.Method == "notifications/cancelled":
 		f.cancels.Add(1)
 	case m.ID == nil:
-	case m.Method == methodDiscover && f.protocol == mcpwire.Modern:
+	case m.Method == methodDiscover && f.protocol == mcpwire.Protocol2026:
 		result = `{"supportedVersions":["` + f.protocol + `"],"capabilities":{"tools":{}}}`
 	case m.Method == "initialize":
 		if f.suspects {
@@ -205,7 +205,7 @@ func serveFakeOnStdio(quirk string) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	case "slow":
-		f.protocol = mcpwire.Modern
+		f.protocol = mcpwire.Protocol2026
 		time.Sleep(1500 * time.Millisecond)
 	case "broken":
 		fmt.Fprintln(os.Stderr, "API_KEY is not set")
@@ -282,7 +282,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		go s.handle(body, send.(func(string)))
 		return
 	}
-	if s.protocol != mcpwire.Modern {
+	if s.protocol != mcpwire.Protocol2026 {
 		w.Header().Set(sessionHeader, session)
 	}
 	s.handle(body, func(text string) {
@@ -294,8 +294,8 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	})
 	if strings.Contains(string(body), `"hang"`) {
-		if <-r.Context().Done(); s.protocol == mcpwire.Modern {
-			s.cancels.Add(1) // hanging up is how this era cancels
+		if <-r.Context().Done(); s.protocol == mcpwire.Protocol2026 {
+			s.cancels.Add(1) // hanging up is how 2026-07-28 cancels
 		}
 	}
 }
@@ -327,12 +327,12 @@ func (s *site) serveStream(w http.ResponseWriter, r *http.Request, session strin
 	}
 }
 
-// way is a framing, which is lines, json, events or legacy, and an era.
+// way is a framing, which is lines, json, events or legacy, and a protocol version.
 type way struct{ framing, protocol string }
 
 var (
-	framings = []way{{"lines", mcpwire.Classic}, {"json", mcpwire.Classic}, {"events", mcpwire.Classic}, {"legacy", mcpwire.Classic}}
-	everyWay = append([]way{{"lines", mcpwire.Modern}, {"json", mcpwire.Modern}, {"events", mcpwire.Modern}}, framings...)
+	framings = []way{{"lines", mcpwire.Protocol2025}, {"json", mcpwire.Protocol2025}, {"events", mcpwire.Protocol2025}, {"legacy", mcpwire.Protocol2025}}
+	everyWay = append([]way{{"lines", mcpwire.Protocol2026}, {"json", mcpwire.Protocol2026}, {"events", mcpwire.Protocol2026}}, framings...)
 	// webWays leaves out stdio, and streamWays what cannot send anything before its answer.
 	webWays    = slices.DeleteFunc(slices.Clone(everyWay), func(w way) bool { return w.framing == "lines" })
 	streamWays = slices.DeleteFunc(slices.Clone(everyWay), func(w way) bool { return w.framing == "json" })

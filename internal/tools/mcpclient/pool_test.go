@@ -63,7 +63,7 @@ func TestListingSettledServersAllocatesNothing(t *testing.T) {
 }
 
 func TestProgressKeepsACallAliveUpToTheHardCap(t *testing.T) {
-	for _, protocol := range []string{mcpwire.Modern, mcpwire.Classic} {
+	for _, protocol := range []string{mcpwire.Protocol2026, mcpwire.Protocol2025} {
 		synctest.Test(t, func(t *testing.T) {
 			var cancels atomic.Int32
 			r := newRig(t, Server{Name: "s", Protocol: protocol, InProcess: inProcess(func(ctx context.Context, req *mcp.CallToolRequest) string {
@@ -92,7 +92,7 @@ func TestProgressKeepsACallAliveUpToTheHardCap(t *testing.T) {
 
 func TestTheClockStopsWhileAPersonThinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, Server{Name: "s", Protocol: mcpwire.Classic, InProcess: inProcess(func(ctx context.Context, req *mcp.CallToolRequest) string {
+		r := newRig(t, Server{Name: "s", Protocol: mcpwire.Protocol2025, InProcess: inProcess(func(ctx context.Context, req *mcp.CallToolRequest) string {
 			result, err := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?"})
 			time.Sleep(time.Second)
 			return fmt.Sprint(result, err)

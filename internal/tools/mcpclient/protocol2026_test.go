@@ -11,22 +11,22 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-func modernOnStdio(t *testing.T) Server {
-	return Server{Name: "ts", Command: "node", Args: testenv.TypeScript(t, "testdata/modern.ts"), Sampling: true, Required: true}
+func typeScriptOnStdio(t *testing.T) Server {
+	return Server{Name: "ts", Command: "node", Args: testenv.TypeScript(t, "testdata/protocol2026.ts"), Sampling: true, Required: true}
 }
 
 func TestTheNewerEraWorksBesideTheOlderOnOnePool(t *testing.T) {
 	for _, transport := range []string{viaStdio, viaHTTP} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
-			config := modernOnStdio(t)
+			config := typeScriptOnStdio(t)
 			if config.Transport = transport; transport == viaHTTP {
 				addr := testenv.FreeAddr(t)
 				serve(t, addr, config.Command, config.Args...)
 				config.URL = "http://" + addr
 			}
 			r := newRig(t, config, fakeOnStdio("old", ""))
-			if h := r.Health(t.Context()); h[0].Protocol != mcpwire.Modern || h[1].Protocol != mcpwire.Classic {
+			if h := r.Health(t.Context()); h[0].Protocol != mcpwire.Protocol2026 || h[1].Protocol != mcpwire.Protocol2025 {
 				t.Fatalf("%+v", h)
 			}
 			h := &host{run: "r", answer: `{"name":"Ada"}`}
@@ -74,7 +74,7 @@ func longTaskIsParkedThenCancelled(t *testing.T, r *rig) {
 
 func TestAParkedQuestionOutlivesBothProcessesAndAnOutage(t *testing.T) {
 	t.Parallel()
-	config := modernOnStdio(t)
+	config := typeScriptOnStdio(t)
 	first := newRig(t, config)
 	call := &tool.Call{Name: "ts__order", Host: new(host)}
 	asked, err := first.Call(t.Context(), call)
@@ -102,7 +102,7 @@ func TestAParkedQuestionOutlivesBothProcessesAndAnOutage(t *testing.T) {
 
 func TestChangesAreStillSeenAfterAWebServerRestarts(t *testing.T) {
 	t.Parallel()
-	addr, args := testenv.FreeAddr(t), testenv.TypeScript(t, "testdata/modern.ts")
+	addr, args := testenv.FreeAddr(t), testenv.TypeScript(t, "testdata/protocol2026.ts")
 	kill := serve(t, addr, "node", args...)
 	r := newRig(t, Server{Name: "ts", URL: "http://" + addr})
 	r.names()

@@ -39,7 +39,7 @@ func TestTheReferenceServerWorksOnEveryTransport(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, everything(t, transport))
-			if h := r.Health(t.Context())[0]; h.Err != nil || h.Transport != transport || h.Protocol != mcpwire.Classic || h.Tools < 10 {
+			if h := r.Health(t.Context())[0]; h.Err != nil || h.Transport != transport || h.Protocol != mcpwire.Protocol2025 || h.Tools < 10 {
 				t.Fatalf("%+v", h)
 			}
 			eventually(t, "the tools that depend on capabilities appear", func() bool { return r.has("all__simulate-research-query") })

@@ -59,7 +59,9 @@ func newSession(s *server, transport string) *session {
 }
 
 // in2026 reports whether the session speaks 2026-07-28 or later.
-func (s *session) in2026() bool { return s.sdk.InitializeResult().ProtocolVersion >= mcpwire.Modern }
+func (s *session) in2026() bool {
+	return s.sdk.InitializeResult().ProtocolVersion >= mcpwire.Protocol2026
+}
 
 func (s *session) client() *mcp.Client {
 	capabilities := &mcp.ClientCapabilities{

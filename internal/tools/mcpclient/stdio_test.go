@@ -15,7 +15,7 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-var onStdio = []way{{"lines", mcpwire.Classic}, {"lines", mcpwire.Modern}}
+var onStdio = []way{{"lines", mcpwire.Protocol2025}, {"lines", mcpwire.Protocol2026}}
 
 func TestLogsOnEitherStreamDoNotBreakAServer(t *testing.T) {
 	on(t, onStdio, func(t *testing.T, w way) {
@@ -38,7 +38,7 @@ func TestAServerThatLogsWhatItReceivesIsNotTakenToHaveSentIt(t *testing.T) {
 
 func TestAnOlderServerIsReachedWhateverItDoesWithTheProbe(t *testing.T) {
 	for quirk, want := range map[string]string{
-		"exits": mcpwire.Classic, "refuses and exits": mcpwire.Classic, "wedges": mcpwire.Classic, "names no request": mcpwire.Classic, "slow": mcpwire.Modern,
+		"exits": mcpwire.Protocol2025, "refuses and exits": mcpwire.Protocol2025, "wedges": mcpwire.Protocol2025, "names no request": mcpwire.Protocol2025, "slow": mcpwire.Protocol2026,
 	} {
 		t.Run(quirk, func(t *testing.T) {
 			t.Parallel()

@@ -144,7 +144,7 @@ func TestAnOlderWebServerIsReachedWhateverItDoesWithTheProbe(t *testing.T) {
 			}
 			return probe
 		})
-		if h := r.Health(t.Context())[0]; h.Err != nil || h.Protocol != mcpwire.Classic {
+		if h := r.Health(t.Context())[0]; h.Err != nil || h.Protocol != mcpwire.Protocol2025 {
 			t.Errorf("%s: %+v", name, h)
 		}
 	}

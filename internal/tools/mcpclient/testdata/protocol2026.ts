@@ -1,4 +1,4 @@
-// A server of the 2026-07-28 era on the TypeScript SDK: on HTTP if PORT is set, else on stdio.
+// A server of 2026-07-28 on the TypeScript SDK: on HTTP if PORT is set, else on stdio.
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { createMcpHandler, inputRequired, inputResponse, McpServer, type CallToolResult } from "@modelcontextprotocol/server";
