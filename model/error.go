@@ -14,6 +14,12 @@ type Error struct {
 	// Code names the cause. A run that a Permanent failure ends has this error code
 	// in place of model_error, and Message as it stands.
 	Code string
+	// Usage is what the provider had counted before the attempt failed.
+	Usage Usage
+	// Concessions are what the Model could do without to get past a refusal. It lists one if it knows
+	// the cause, and otherwise every suspect, the likeliest first. The caller then tries again at
+	// once, and finds out which are needed. Fault says what to do if none of them helps.
+	Concessions []Concession
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -31,3 +37,9 @@ const (
 // ErrAskCaller is returned by a Model that stands for the MCP caller's. The run
 // then waits until its caller supplies the reply.
 var ErrAskCaller = errors.New("the caller's model writes this reply")
+
+// AskCallerWithin is [ErrAskCaller] with a limit on the wait. Zero is the default limit.
+type AskCallerWithin time.Duration
+
+func (AskCallerWithin) Error() string { return ErrAskCaller.Error() }
+func (AskCallerWithin) Unwrap() error { return ErrAskCaller }

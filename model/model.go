@@ -22,6 +22,7 @@ type Info struct {
 	Name          string // what traces and the journal call it: an alias, or PROVIDER/MODEL
 	Provider      string
 	ID            string // the provider's name for the model
+	Host          string // the name of its endpoint's machine, if it has one
 	ContextWindow int    // in tokens; zero if unknown
 	MaxTokens     int    // its own cap on a reply, which takes room in the window; zero if none is set
 	Price         *Price // nil if unknown
@@ -40,9 +41,14 @@ type Request struct {
 	MaxTokens    int             // cap on this reply; zero leaves it to the model
 	Controls     *Controls       // nil in a run
 
+	// Conceded is what the Model must do without, from among its earlier [Error.Concessions].
+	Conceded []Concession
+	// Probe says that the caller only wants to know if the request is accepted, and will not use the reply.
+	Probe bool
+
 	// OnDelta, if set, receives text and thinking as they arrive, on the caller's goroutine.
 	OnDelta func(Delta)
-	// Scratch, if set, keeps what the Model stores in it until the same run next calls it.
+	// Scratch, if set, is a cache for one run. It is emptied whenever the run waits or moves.
 	Scratch *any
 }
 
@@ -66,8 +72,23 @@ type Reply struct {
 	Parts []Part `json:"parts,omitempty"`
 	Stop  Stop   `json:"stop"`
 	Usage Usage  `json:"usage"`
+	// ServedBy is the name that the provider's response gives the model, which may be more exact than Info.ID.
+	ServedBy string `json:"served_by,omitempty"`
+	// ReasoningTokens is the part of Usage.OutputTokens that was thinking, if the provider says.
+	ReasoningTokens int `json:"reasoning_tokens,omitempty"`
+	// StopDetail is the provider's own account of Stop, such as why it refused.
+	StopDetail string `json:"stop_detail,omitempty"`
+	// Citations are the sources that the provider gives for the text.
+	Citations []Citation `json:"citations,omitempty"`
 	// Warnings name what looked wrong but did not spoil the reply.
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Citation is a source of a reply.
+type Citation struct {
+	URL   string `json:"url,omitempty"`
+	Title string `json:"title,omitempty"`
+	Quote string `json:"quote,omitempty"` // the source's own words
 }
 
 // Stop says why a reply ended. A reason that fits no constant is passed on as the

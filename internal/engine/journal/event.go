@@ -34,6 +34,7 @@ var bodies = map[string]func() Body{
 	"tools.offered":     func() Body { return new(ToolsOffered) },
 	"model.replied":     func() Body { return new(ModelReplied) },
 	"model.failed":      func() Body { return new(ModelFailed) },
+	"model.conceded":    func() Body { return new(ModelConceded) },
 	"model.switched":    func() Body { return new(ModelSwitched) },
 	"model.lent":        func() Body { return new(ModelLent) },
 	"answer.rejected":   func() Body { return new(AnswerRejected) },

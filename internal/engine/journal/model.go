@@ -13,9 +13,11 @@ type ModelReplied struct {
 	RequestBytes int `json:"request_bytes,omitempty"`
 }
 
-// ThinkingRefused is the code of a failure after which a model is sent its earlier replies
-// as another model's: without their thinking and signatures.
+// ThinkingRefused is the code with which journals of format 1 concede model.EarlierThinking.
 const ThinkingRefused = "thinking_refused"
+
+// Probed is the Fault of a probe that was accepted. It gave no reply that the run could use.
+const Probed model.Fault = "probed"
 
 // ModelFailed is an attempt that gave no reply.
 type ModelFailed struct {
@@ -28,6 +30,19 @@ type ModelFailed struct {
 	RequestBytes int         `json:"request_bytes,omitempty"`
 	// CutTo is how many tokens a server kept of a request that it cut in place of refusing it.
 	CutTo int `json:"cut_to_tokens,omitempty"`
+	// Usage is what the provider had counted by then. It is spent like a reply's.
+	Usage model.Usage `json:"usage,omitzero"`
+	// Concessions are what the model could do without, as in model.Error.
+	Concessions []model.Concession `json:"concessions,omitempty"`
+}
+
+// ModelConceded says what a model's next attempt does without, beyond what earlier turns gave up.
+// It replaces any ModelConceded since the last reply, and holds for the thread once a reply follows.
+type ModelConceded struct {
+	Model       string             `json:"model"`
+	Concessions []model.Concession `json:"concessions"`
+	// Probe says that the attempt only narrows down what the endpoint refuses.
+	Probe bool `json:"probe,omitempty"`
 }
 
 // ModelSwitched moves the rest of the run to a fallback.
@@ -66,6 +81,9 @@ func (*ModelReplied) Type() string { return "model.replied" }
 
 // Type implements Body.
 func (*ModelFailed) Type() string { return "model.failed" }
+
+// Type implements Body.
+func (*ModelConceded) Type() string { return "model.conceded" }
 
 // Type implements Body.
 func (*ModelSwitched) Type() string { return "model.switched" }

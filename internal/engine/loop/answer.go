@@ -32,11 +32,17 @@ func (s *State) judge(w *World) journal.Body {
 	case model.StopLength:
 		end = limitReached("output_tokens")
 	case model.StopRefusal:
+		if fallbacks := s.fallbacks(w.Agent); len(fallbacks) > 0 {
+			return &journal.ModelSwitched{From: s.answer.Model, To: fallbacks[0].Name}
+		}
 		end = failure("refusal", "the model refused to answer")
 	case model.StopFiltered:
 		end = failure("content_filter", "the provider's content filter stopped the reply")
 	default:
 		end = failure("unknown_stop", fmt.Sprintf("the reply ended for a reason that troupe does not know: %q", stop))
+	}
+	if end.Error != nil && s.answer.StopDetail != "" {
+		end.Error.Message += ": " + s.answer.StopDetail
 	}
 	end.RawOutput = text
 	return end

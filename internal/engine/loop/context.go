@@ -44,13 +44,13 @@ func (s *State) compactAfterOverflow(w *World) *journal.ContextCompacted {
 
 // promptCut returns the overflow that a reply amounts to if its server cut the request, and otherwise nil.
 // Such a reply answers a question that nobody asked, so none of it is used.
-func (s *State) promptCut(w *World, ask AskModel, usage model.Usage, took journal.Millis) *journal.ModelFailed {
+func (s *State) promptCut(w *World, ask AskModel, usage model.Usage) *journal.ModelFailed {
 	f := s.frame(w)
 	if !s.window.WasCut(f, usage) {
 		return nil
 	}
 	return &journal.ModelFailed{
-		Model: f.Model.Name, Fault: model.Overflow, CutTo: usage.InputTokens, Duration: took, RequestBytes: ask.bytes,
+		Fault: model.Overflow, CutTo: usage.InputTokens, Usage: usage,
 		Message: fmt.Sprintf("its server cut the prompt: it counted %d tokens for %d bytes, so raise the server's context length",
 			usage.InputTokens, ask.bytes),
 	}

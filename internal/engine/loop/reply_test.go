@@ -42,18 +42,3 @@ func TestAnEmptyReplyEndsTheRunWithoutANudge(t *testing.T) {
 		t.Errorf("got %+v", d.Ended)
 	}
 }
-
-func TestOnlyThinkingFromBeforeARefusalOfItIsDisowned(t *testing.T) {
-	d := newDriver(Agent{}, task, readTool)
-	d.turn(calls("read"), "ok")
-	refusal := &model.Error{Fault: model.Transient, Code: journal.ThinkingRefused}
-	d.record(d.ModelReturned(&d.world, d.ask(), nil, refusal, 0))
-	retry := d.Next(&d.world).(Record).Body.(*journal.WaitOpened)
-	d.record(retry, &journal.WaitClosed{ID: retry.ID, Decision: "timeout"})
-	d.turn(calls("read"), "ok")
-	for _, s := range []*State{&d.State, d.fold()} {
-		if m := s.Request(&d.world).Messages; m[1].Source != "" || m[3].Source != "main" {
-			t.Errorf("the replies are from %q and %q", m[1].Source, m[3].Source)
-		}
-	}
-}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -19,22 +20,33 @@ const (
 
 // attempts tracks the failures since the last reply.
 type attempts struct {
-	model   string               // the fallback in use, if any
-	last    *journal.ModelFailed // until something is done about it
-	count   int                  // transient failures of this model
-	passing *journal.ModelFailed // the latest transient failure of any model
+	model     string               // the fallback in use, if any
+	last      *journal.ModelFailed // until something is done about it
+	count     int                  // transient failures of this model
+	transient *journal.ModelFailed // the latest transient failure of any model
+
+	negotiation model.Negotiation
+	negotiable  bool                 // a concession may get past the last failure
+	conceded    []model.Concession   // as the latest model.conceded lists them
+	refusal     *journal.ModelFailed // the failure that began the negotiation
 }
 
 func (s *State) failed(b *journal.ModelFailed) {
-	s.attempts.last = b
+	a := &s.attempts
+	a.last = b
 	if b.Code == journal.ThinkingRefused {
 		s.window.Disown(b.Model)
 	}
-	switch b.Fault {
-	case model.Transient:
-		s.attempts.count++
-		s.attempts.passing = b
-	case model.Overflow:
+	a.negotiable = b.Fault == journal.Probed || a.negotiation.Refused(b.Concessions)
+	switch {
+	case b.Fault == journal.Probed:
+		a.negotiation.Accepted()
+	case a.negotiable:
+		a.refusal = cmp.Or(a.refusal, b)
+	case b.Fault == model.Transient:
+		a.count++
+		a.transient = b
+	case b.Fault == model.Overflow:
 		s.window.Overflowed(b)
 	}
 }
@@ -54,27 +66,25 @@ func (s *State) switched(b *journal.ModelSwitched) {
 		s.undoRun()
 		s.window.AddTask(s.Started.Input)
 	}
-	s.attempts = attempts{model: b.To, passing: s.attempts.passing}
+	s.answer = nil // a refusal to answer, if that is the reason
+	s.attempts = attempts{model: b.To, transient: s.attempts.transient}
 	s.window.ForgetModel()
 }
 
-// recover chooses the remedy for a failed attempt: shrink, wait, fall back or give up.
+// recover chooses the remedy for a failed attempt: concede, shrink, wait, fall back or give up.
 func (s *State) recover(w *World) journal.Body {
 	last := s.attempts.last
-	fallbacks := w.Agent.Models[s.CurrentModel(w.Agent)+1:]
+	fallbacks := s.fallbacks(w.Agent)
 
-	switch last.Fault {
-	case model.Overflow:
+	switch {
+	case s.attempts.negotiable:
+		return s.concede(last.Model)
+	case last.Fault == model.Overflow:
 		if compacted := s.compactAfterOverflow(w); compacted != nil {
 			return compacted
 		}
-	case model.Transient:
-		delay := s.backoff()
-		worthIt := s.attempts.count < maxAttempts
-		if len(fallbacks) > 0 {
-			worthIt = s.attempts.count < maxAttemptsWithFallback && delay <= ShortRetry
-		}
-		if worthIt {
+	case last.Fault == model.Transient:
+		if delay := s.backoff(); s.worthWaiting(delay, len(fallbacks) > 0) {
 			return &journal.WaitOpened{
 				ID: s.newID("retry-"), Kind: journal.Retry, Model: last.Model,
 				Question: journal.Question{Message: last.Message}, Deadline: w.Now.Add(delay),
@@ -84,19 +94,39 @@ func (s *State) recover(w *World) journal.Body {
 	if len(fallbacks) > 0 {
 		return &journal.ModelSwitched{From: last.Model, To: fallbacks[0].Name}
 	}
+	return s.attempts.giveUp()
+}
 
+// fallbacks returns the models that come after the current one.
+func (s *State) fallbacks(a *Agent) []model.Info { return a.Models[s.CurrentModel(a)+1:] }
+
+func (s *State) worthWaiting(delay time.Duration, hasFallback bool) bool {
+	if hasFallback {
+		return s.attempts.count < maxAttemptsWithFallback && delay <= ShortRetry
+	}
+	return s.attempts.count < maxAttempts
+}
+
+// giveUp ends the run. It can be resumed if one of its models may yet recover.
+func (a *attempts) giveUp() *journal.RunEnded {
+	last, transient := a.last, a.transient
 	message := fmt.Sprintf("model %s: %s", last.Model, last.Message)
-	switch passing := s.attempts.passing; {
+	if a.refusal != nil && a.refusal.Message != last.Message {
+		message += " (it first said: " + a.refusal.Message + ")"
+	}
+	switch {
 	case last.Fault == model.Overflow:
-		return failure("context_overflow", message+" (shorten the input or the instructions, offer fewer tools, or pick a model with a larger window)")
+		const fix = " (shorten the input or the instructions, offer fewer tools, or pick a model with a larger window)"
+		return failure("context_overflow", message+fix)
 	case last.Code != "" && last.Fault != model.Transient:
 		return failure(last.Code, last.Message)
-	case passing == nil || passing.Model == last.Model && last.Fault != model.Transient:
+	case transient == nil || transient.Model == last.Model && last.Fault != model.Transient:
 		return failure("model_error", message)
-	case passing != last:
-		message = fmt.Sprintf("model %s: %s; %s", passing.Model, passing.Message, message)
+	case transient != last:
+		message = fmt.Sprintf("model %s: %s; %s", transient.Model, transient.Message, message)
 	}
-	return &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: "model_unavailable", Message: message}}
+	cause := &journal.Error{Code: "model_unavailable", Message: message}
+	return &journal.RunEnded{Status: journal.RetryRequired, Error: cause}
 }
 
 // backoff obeys a stated wait, and otherwise doubles. The jitter comes from the run's ID,

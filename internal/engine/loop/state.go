@@ -17,6 +17,8 @@ type State struct {
 	window window.Window
 	marks  marks
 
+	concessions concessions
+
 	run
 }
 
@@ -31,6 +33,8 @@ type run struct {
 	ToolCalls int
 	Children  int
 	Usage     model.Usage // finished children included
+	// Warnings say what the run's models went without, or what looked wrong in their replies.
+	Warnings []string
 	// Active is the time spent on models, tools and children, overlaps counted once.
 	Active    time.Duration
 	busyUntil time.Time
@@ -84,8 +88,11 @@ func (s *State) apply(e journal.Event) error {
 		s.spend(e.Time, b.Duration, b.Usage)
 		return s.replied(b)
 	case *journal.ModelFailed:
-		s.spend(e.Time, b.Duration, model.Usage{})
+		s.spend(e.Time, b.Duration, b.Usage)
 		s.failed(b)
+	case *journal.ModelConceded:
+		s.attempts.last = nil
+		s.attempts.conceded = b.Concessions
 	case *journal.ModelSwitched:
 		s.switched(b)
 	case *journal.ModelLent:

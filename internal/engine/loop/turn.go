@@ -41,52 +41,63 @@ func (s *State) CurrentModel(a *Agent) int {
 
 // Request derives the next request from the journal.
 func (s *State) Request(w *World) *model.Request {
+	info := w.Agent.Models[s.CurrentModel(w.Agent)]
 	req := &model.Request{
 		Instructions: s.instructions,
-		Messages:     s.window.Messages(w.Agent.Models[s.CurrentModel(w.Agent)]),
+		Messages:     s.window.Messages(info),
 		Tools:        s.window.Tools(w.Tools.shown),
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
+		Conceded:     s.conceded(info),
 	}
 	if w.Agent.Output != nil {
 		req.Output = w.Agent.Output.Schema()
 		req.Instructions = strings.TrimSpace(req.Instructions + "\n\n" + contractInstruction + string(req.Output))
 	}
-	return req
+	return s.attempts.negotiation.Apply(req)
 }
 
 // CallerPatience is how long an MCP caller has for each reply. A person may have to allow it first.
 const CallerPatience = time.Hour
 
-// AskCallerWithin is model.ErrAskCaller with a time of its own in place of CallerPatience.
-type AskCallerWithin time.Duration
-
-func (AskCallerWithin) Error() string { return model.ErrAskCaller.Error() }
-func (AskCallerWithin) Unwrap() error { return model.ErrAskCaller }
-
 // ModelReturned returns the event for the outcome of an AskModel.
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
 	info := w.Agent.Models[ask.Model]
-	if err == nil {
-		if overflow := s.promptCut(w, ask, reply.Usage, took); overflow != nil {
-			return overflow
-		}
+	if errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller {
+		stated, _ := errors.AsType[model.AskCallerWithin](err)
+		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerPatience))
+		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name, Deadline: deadline}
+	}
+
+	var failed *journal.ModelFailed
+	switch {
+	case err != nil:
+		failed = failureOf(err)
+	case ask.Request.Probe:
+		failed = &journal.ModelFailed{Fault: journal.Probed, Message: "it accepted the probe", Usage: reply.Usage}
+	default:
+		failed = s.promptCut(w, ask, reply.Usage)
+	}
+	if failed == nil {
 		return &journal.ModelReplied{
 			Model: info.Name, Target: s.window.NewTarget(info),
 			Reply: Tidy(*reply, info.Price), Duration: took, RequestBytes: ask.bytes,
 		}
 	}
-	failed := &journal.ModelFailed{Model: info.Name, Fault: model.Permanent, Message: err.Error(), Duration: took, RequestBytes: ask.bytes}
-	var known *model.Error
-	switch {
-	case errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller:
-		stated, _ := errors.AsType[AskCallerWithin](err)
-		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerPatience))
-		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name, Deadline: deadline}
-	case errors.Is(err, model.ErrAskCaller):
-		failed.Message = "there is no MCP caller that can lend its model: pick a model with --model, or give the alias a fallback"
-	case errors.As(err, &known):
-		failed.Fault, failed.Code, failed.RetryAfter = known.Fault, known.Code, journal.Millis(known.RetryAfter)
+	failed.Model, failed.Duration, failed.RequestBytes = info.Name, took, ask.bytes
+	failed.Usage = Tidy(model.Reply{Usage: failed.Usage}, info.Price).Usage
+	return failed
+}
+
+func failureOf(err error) *journal.ModelFailed {
+	failed := &journal.ModelFailed{Fault: model.Permanent, Message: err.Error()}
+	if errors.Is(err, model.ErrAskCaller) {
+		failed.Message = "there is no MCP caller that can offer its model: " +
+			"pick a model with --model, or give the alias a fallback"
+	} else if known, ok := errors.AsType[*model.Error](err); ok {
+		failed.Fault, failed.Code = known.Fault, known.Code
+		failed.RetryAfter = journal.Millis(known.RetryAfter)
+		failed.Usage, failed.Concessions = known.Usage, known.Concessions
 	}
 	return failed
 }
@@ -151,6 +162,7 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	}
 	s.Turns++
 	s.takeovers = 0
+	s.keepConcessions(b)
 	s.attempts = attempts{model: s.attempts.model}
 	s.window.Observe(b)
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
@@ -67,6 +68,10 @@ func (x *execution) index(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.ModelReplied:
 		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
+	case *journal.ModelFailed:
+		if b.Usage != (model.Usage{}) {
+			x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
+		}
 	case *journal.ModelLent:
 		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
 	case *journal.ToolFinished:

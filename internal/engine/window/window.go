@@ -100,7 +100,7 @@ func blank(p model.Part) bool {
 // AddReply adds a reply in a form that any provider takes back, and returns the IDs of its calls.
 func (w *Window) AddReply(b *journal.ModelReplied) (callIDs []string) {
 	m := &model.Message{Role: model.Assistant, Source: b.Model}
-	hasText := false
+	hasContent := false
 	for _, p := range b.Parts {
 		switch {
 		case blank(p):
@@ -108,13 +108,13 @@ func (w *Window) AddReply(b *journal.ModelReplied) (callIDs []string) {
 		case p.Type == model.CallPart:
 			p = w.sendableCall(p)
 			callIDs = append(callIDs, p.ID)
-		case p.Type == model.TextPart && strings.TrimSpace(p.Text) != "":
-			hasText = true
+		case p.Type == model.MediaPart, p.Type == model.TextPart && strings.TrimSpace(p.Text) != "":
+			hasContent = true
 		}
 		m.Parts = append(m.Parts, p)
 	}
 	// Providers refuse a message that is empty, or holds only thinking.
-	if hasText || len(callIDs) > 0 {
+	if hasContent || len(callIDs) > 0 {
 		w.add(m)
 	}
 	return callIDs

@@ -20,7 +20,7 @@ type Config struct {
 	BaseURL    string
 	APIKey     string // by default, the value of [KeyVariable]
 	Headers    map[string]string
-	API        string // "chat" (the default) or "responses", for openai, azure and openai-compat
+	API        string // "chat" or "responses", for openai, azure and openai-compat; by default, the one that works
 	APIVersion string // for azure; empty picks its versionless API
 
 	Price         *model.Price // by default, the catalogue's
@@ -39,6 +39,8 @@ type Config struct {
 	Replies []script.Reply // for script
 
 	Getenv func(string) string // reads the provider's usual variables; by default, os.Getenv
+
+	defaultCap int // MaxTokens, if troupe chose it
 }
 
 func (c Config) getenv(name string) string {

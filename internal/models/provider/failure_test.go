@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/models/provider/wiretest"
 	"github.com/troupe/troupe/model"
@@ -51,7 +50,6 @@ func TestRefusalsAreSortedByTheirRemedy(t *testing.T) {
 		{answer: refuse(429, "The project has exceeded its monthly spending cap."), fault: model.Permanent},
 		{answer: refuse(429, "Request too large on tokens per min."), fault: model.Overflow},
 		{answer: refuse(400, `{"error":{"code":"tool_use_failed"}}`), fault: model.Transient},
-		{answer: refuse(400, "Unrecognized request argument: max_completion_tokens"), fault: model.Permanent, says: "max_tokens_field"},
 		{answer: refuse(400, `{"error":{"type":"exceed_context_size_error","n_ctx":2048}}`), fault: model.Overflow, window: 2048},
 		{answer: refuse(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"), fault: model.Overflow},
 		{answer: refuse(400, "Range of input length should be [1, 30720]"), fault: model.Overflow},
@@ -95,32 +93,6 @@ func TestRefusalsAreSortedByTheirRemedy(t *testing.T) {
 func TestAFilteredPromptIsNamedAsAFilteredReplyIs(t *testing.T) {
 	_, m := datedAzure.serve(t, refuse(400, `{"error":{"code":"content_filter","message":"It was filtered."}}`))
 	equal(t, failure(t, m, ask("Go."), model.Permanent).Code, "content_filter")
-}
-
-func TestRefusedThinkingIsWorthAnotherAttemptOnlyIfSomeWasSent(t *testing.T) {
-	eachService(t, func(t *testing.T, v service) {
-		for body, ofThinking := range map[string]bool{
-			"messages.1.content.0: Invalid `signature` in `thinking` block":                                     true,
-			"Invalid `data` in `redacted_thinking` block":                                                       true,
-			`{"error":{"code":"invalid_encrypted_content"}}`:                                                    true,
-			`{"error":{"message":"Provider returned error","metadata":{"raw":"Corrupted thought signature."}}}`: true,
-			"property 'reasoning_content' is unsupported":                                                       true,
-			"The `reasoning_content` in the thinking mode must be passed back":                                  false,
-			"Unsupported parameter: 'reasoning.effort'":                                                         false,
-		} {
-			_, m := v.serve(t, thinksAndCalls, refuse(400, body))
-			own, foreign := ask("Go."), ask("Go.")
-			reply := complete(t, m, own)
-			extend(own, m.Info().Name, reply)
-			extend(foreign, "", reply)
-			if ofThinking {
-				equal(t, failure(t, m, own, model.Transient).Code, journal.ThinkingRefused)
-			} else {
-				equal(t, failure(t, m, own, model.Permanent).Code, "")
-			}
-			equal(t, failure(t, m, foreign, model.Permanent).Code, "")
-		}
-	})
 }
 
 var whole = answer{Text: "Some text.", Calls: []call{{ID: "a", Name: "read", Arguments: `{"path":"a"}`}}}

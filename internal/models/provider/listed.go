@@ -21,15 +21,15 @@ func (e *UnlistedError) Error() string {
 	return fmt.Sprintf("its server does not list %q%s", e.ID, suggest.Hint(e.ID, e.Listed))
 }
 
-// checkListed looks for a model in its server's list, if that is whole and of the names that requests use.
-func checkListed(list string, info model.Info) error {
-	page := gjson.Parse(list)
-	if info.Provider == "azure" || page.Get("has_more").Bool() || page.Get("nextPageToken").Str != "" {
-		return nil
-	}
-	entries := page.Get("data.#.id").Array()
-	if len(entries) == 0 {
-		entries = page.Get("models.#.name").Array()
+// checkListed looks for a model in the pages of its server's list.
+func checkListed(pages []gjson.Result, info model.Info) error {
+	var entries []gjson.Result
+	for _, page := range pages {
+		names := page.Get("data.#.id").Array()
+		if len(names) == 0 {
+			names = page.Get("models.#.name").Array()
+		}
+		entries = append(entries, names...)
 	}
 	varies := regexp.MustCompile(`^models/|:latest$`)
 	switch info.Provider {

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe/troupe/internal/models/provider"
 )
 
-func TestCheckDoubtsOnlyAModelThatAWholeListLacks(t *testing.T) {
+func TestCheckWarnsOnlyOfAModelThatAWholeListLacks(t *testing.T) {
 	const well = "<nil>"
 	for _, c := range []struct{ provider, model, list, want string }{
 		{"openai", "gpt-4oo", `{"data":[{"id":"o3"},{"id":"gpt-4o"}]}`, `does not list "gpt-4oo"; did you mean "gpt-4o"?`},
@@ -27,5 +27,39 @@ func TestCheckDoubtsOnlyAModelThatAWholeListLacks(t *testing.T) {
 		config := handled(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, c.list) })
 		config.Provider, config.Model = c.provider, c.model
 		contains(t, fmt.Sprint(provider.Check(t.Context(), open(t, config))), c.want)
+	}
+}
+
+func TestCheckReadsEveryPageOfAList(t *testing.T) {
+	pages := map[string]string{
+		"":               `{"data":[{"id":"first"}],"has_more":true,"last_id":"first"}`,
+		"after_id=first": `{"data":[{"id":"second"}],"has_more":false}`,
+		"pageToken=t":    `{"models":[{"name":"models/second"}]}`,
+	}
+	for name, first := range map[string]string{"anthropic": pages[""], "gemini": `{"models":[{"name":"models/first"}],"nextPageToken":"t"}`} {
+		config := handled(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.RawQuery == "" {
+				fmt.Fprint(w, first)
+			} else {
+				fmt.Fprint(w, pages[r.URL.RawQuery])
+			}
+		})
+		for model, want := range map[string]string{"first": "<nil>", "second": "<nil>", "secnd": `did you mean "second"?`} {
+			config.Provider, config.Model = name, model
+			contains(t, fmt.Sprint(provider.Check(t.Context(), open(t, config))), want)
+		}
+	}
+}
+
+func TestCheckProvesAnOpenRouterKeyThoughTheListIsPublic(t *testing.T) {
+	config := handled(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/key" && r.Header.Get("Authorization") != "Bearer right" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		fmt.Fprint(w, `{"data":[{"id":"test"}]}`)
+	})
+	for key, want := range map[string]string{"right": "<nil>", "wrong": "check the API key"} {
+		config.Provider, config.APIKey = "openrouter", key
+		contains(t, fmt.Sprint(provider.Check(t.Context(), open(t, config))), want)
 	}
 }

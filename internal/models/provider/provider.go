@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/models/provider/anthropic"
 	"github.com/troupe/troupe/internal/models/provider/ollama"
 	"github.com/troupe/troupe/internal/models/provider/script"
@@ -43,7 +42,7 @@ func New(c Config) (model.Model, error) {
 	case "fixed":
 		return script.New(free, []script.Reply{{Text: FixedText}})
 	case "sampling":
-		return caller{free, loop.AskCallerWithin(c.IdleTimeout)}, nil
+		return caller{free, model.AskCallerWithin(c.IdleTimeout)}, nil
 	}
 	s, ok := services[c.Provider]
 	if !ok {
@@ -55,7 +54,7 @@ func New(c Config) (model.Model, error) {
 // caller stands for the MCP caller's model.
 type caller struct {
 	info model.Info
-	ask  loop.AskCallerWithin
+	ask  model.AskCallerWithin
 }
 
 func (c caller) Info() model.Info { return c.info }
@@ -71,28 +70,34 @@ func newClient(c Config, s service) (model.Model, error) {
 	if c.Provider == "ollama" {
 		c.ContextWindow = cmp.Or(c.ContextWindow, ollama.DefaultContextWindow)
 	}
-	if c.Provider == "anthropic" {
-		c.MaxTokens = cmp.Or(c.MaxTokens, anthropic.DefaultMaxTokens(c.Model, c.ContextWindow))
+	if c.Provider == "anthropic" && c.MaxTokens == 0 {
+		c.defaultCap = anthropic.DefaultMaxTokens(c.Model, c.ContextWindow)
+		c.MaxTokens = c.defaultCap
 	}
 	base, err := baseURL(c, s)
 	if err != nil {
 		return nil, err
 	}
-	options := wire.Options{
-		Name: c.Name, Info: sync.OnceValue(c.info),
-		Temperature: c.Temperature, MaxTokens: c.MaxTokens, MaxInFlight: c.MaxInFlight, IdleTimeout: c.IdleTimeout,
-		// Ollama answers to other providers' formats too, and no hosted service takes plain HTTP.
-		MayCut: !hosted(c.Provider) || base.Scheme == "http",
-	}
-	if options.Header, err = headers(c, s, base); err != nil {
+	header, err := headers(c, s, base)
+	if err != nil {
 		return nil, err
 	}
-	var format wire.Format
-	format, options.URL, options.ListURL = s.route(c, base)
-	if options.Extra, err = extraBody(c.ExtraBody, format.Rules().History); err != nil {
+	routes := s.routes(c, base)
+	extra, err := extraBody(c.ExtraBody, routes.first.Format.Rules().History)
+	if err != nil {
 		return nil, err
 	}
-	return wire.NewClient(format, options), nil
+	info := func() model.Info {
+		info := c.info()
+		info.Host = base.Hostname()
+		return info
+	}
+	return wire.NewClient(routes.first, wire.Options{
+		Name: c.Name, Info: sync.OnceValue(info),
+		Other: routes.other, ListURL: routes.list, KeyURL: routes.key, Header: header, Extra: extra,
+		Temperature: c.Temperature, MaxTokens: c.MaxTokens, ReasoningEffort: c.ReasoningEffort,
+		MaxInFlight: c.MaxInFlight, IdleTimeout: c.IdleTimeout,
+	}), nil
 }
 
 func (c Config) validate(s service) error {
@@ -125,20 +130,22 @@ func extraBody(raw json.RawMessage, history string) (extra wire.Object, err erro
 }
 
 // Check reports whether a model's server answers and takes its key. It spends no tokens.
-// A model with no server is always well. An [UnlistedError] is only a doubt.
+// A model with no server is always well. An [UnlistedError] is only a warning.
 func Check(ctx context.Context, m model.Model) error {
 	client, ok := m.(*wire.Client)
 	if !ok {
 		return nil
 	}
-	list, err := client.List(ctx)
+	pages, whole, err := client.List(ctx)
 	if err != nil {
 		return err
 	}
-	if info := client.Info(); info.Provider != "ollama" {
-		return checkListed(list, info)
-	} else if !ollama.Lists(list, info.ID) {
+	switch info := client.Info(); {
+	case info.Provider == "ollama" && !ollama.Lists(pages[0], info.ID):
 		return wire.Fail(model.Permanent, "Ollama has no model %s: run `ollama pull %[1]s`", info.ID)
+	case info.Provider == "ollama", info.Provider == "azure", !whole: // Azure lists models, not deployments
+		return nil
+	default:
+		return checkListed(pages, info)
 	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/tests/puppet"
 	"github.com/troupe/troupe/model"
@@ -59,7 +60,9 @@ func TestOllamaCallsAndNeverCutsUnnoticed(t *testing.T) {
 	baseURL := puppet.Ollama(t, note)
 	onEachAPI(t, baseURL, func(t *testing.T, m model.Model) {
 		callAndAnswer(t, m)
-		contains(t, strings.Join(complete(t, m, tooLong()).Warnings, "\n"), "probably cut the prompt")
+		if req := tooLong(); !window.WasCut(req, m.Info(), complete(t, m, req).Usage) {
+			t.Error("a prompt was cut unnoticed")
+		}
 	})
 	native := provider.Config{Provider: "ollama", Model: puppet.Model, BaseURL: baseURL, ContextWindow: 4096}
 	m := open(t, native)

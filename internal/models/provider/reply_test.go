@@ -207,18 +207,6 @@ func TestCountsAreRunningTotals(t *testing.T) {
 	}
 }
 
-func TestACountFarTooLowIsAWarningUnlessThinkingExplainsIt(t *testing.T) {
-	long := strings.Repeat("word ", 12000)
-	eachFormat(t, func(t *testing.T, format wiretest.Format) {
-		_, m := serve(t, format, answer{Thinking: long, Text: "Hi", Usage: model.Usage{InputTokens: 2051}})
-		reply := complete(t, m, ask(long))
-		contains(t, strings.Join(reply.Warnings, ""), "probably cut the prompt")
-		req := ask("Go.")
-		extend(req, m.Info().Name, reply)
-		equal(t, len(complete(t, m, req).Warnings), 0)
-	})
-}
-
 func TestAnthropicsInputCountIncludesBothCacheCounts(t *testing.T) {
 	_, m := serve(t, wiretest.Anthropic, answer{Body: events(
 		`{"type":"message_start","message":{"usage":{"input_tokens":5,"cache_read_input_tokens":70,"cache_creation_input_tokens":25,"output_tokens":1}}}`,

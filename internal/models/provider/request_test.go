@@ -136,7 +136,14 @@ func TestSettingsAreSpelledAsEachServiceAndModelTakesThem(t *testing.T) {
 		{openRouter, settings{Model: "m", MaxTokens: 7, ReasoningEffort: "low"}, "[max_tokens,reasoning]", `[7,{"effort":"low"}]`},
 		{openRouter, settings{Model: "anthropic/claude-opus-5"}, "cache_control.type", `"ephemeral"`},
 		{service{format: wiretest.Ollama}, settings{Model: "m"}, "[options.num_ctx,truncate]", "[16384,false]"},
-		{anthropic, settings{Model: "claude-opus-5"}, "max_tokens", "16384"},
+		{anthropic, settings{Model: "claude-opus-5"}, "max_tokens", "64000"},
+		{anthropic, settings{Model: "claude-haiku-4-5"}, "[max_tokens,thinking]", "[16384]"},
+		{anthropic, settings{Model: "claude-opus-4-8"}, "thinking", ""},
+		{anthropic, settings{Model: "claude-sonnet-5-5"}, "[thinking,output_config.effort]", `[{"display":"summarized","type":"adaptive"}]`},
+		{anthropic, settings{Model: "claude-opus-4-7", ReasoningEffort: "max"}, "thinking.display", `"summarized"`},
+		{anthropic, settings{Model: "claude-sonnet-5", ReasoningEffort: "none"}, "thinking", `{"type":"disabled"}`},
+		{service{format: wiretest.Ollama}, settings{Model: "m", ReasoningEffort: "minimal"}, "think", `"low"`},
+		{service{format: wiretest.Ollama}, settings{Model: "m", ReasoningEffort: "xhigh"}, "think", `"high"`},
 		{anthropic, settings{Model: "claude-3-5-haiku-latest"}, "max_tokens", "4096"},
 		{anthropic, settings{Model: "local", ContextWindow: 8000}, "max_tokens", "2000"},
 		{gemini, settings{Model: "gemini-2.5-flash", ReasoningEffort: "none"}, thinking, `{"thinkingBudget":0}`},
@@ -212,6 +219,21 @@ func TestEachRequestStartsWithTheOneBefore(t *testing.T) {
 			equal(t, after.Get("[tools.0,system.0,messages.2.content.0].#.cache_control.type").Raw, `["ephemeral","ephemeral","ephemeral"]`)
 		}
 	})
+}
+
+func TestAnthropicsCacheIsFoundAfterAWideRound(t *testing.T) {
+	for calls, marked := range map[int]string{2: `[]`, 12: `["ephemeral"]`} {
+		var a answer
+		for i := range calls {
+			a.Calls = append(a.Calls, call{ID: fmt.Sprint("c", i), Name: "read"})
+		}
+		s, m := serve(t, wiretest.Anthropic, a)
+		req := ask("Go.")
+		extend(req, m.Info().Name, complete(t, m, req), model.Text("Read."))
+		complete(t, m, req)
+		equal(t, lastRequest(s).Get("messages.0.content.#.cache_control.type").Raw, marked)
+		equal(t, lastRequest(s).Get("messages.2.content.#.cache_control.type").Raw, `["ephemeral"]`)
+	}
 }
 
 func TestOnlyWhatIsSetIsSentAndTheRequestWins(t *testing.T) {
@@ -323,66 +345,23 @@ func TestALongDescriptionIsCutOnlyWhereItMustBe(t *testing.T) {
 	})
 }
 
-func TestAToolThatTheServerRefusesCostsOnlyItself(t *testing.T) {
-	for format, refusal := range map[wiretest.Format]string{
-		wiretest.Chat:      `{"error":{"message":"Invalid schema","param":"tools[1].function.parameters"}}`,
-		wiretest.Responses: `{"error":{"message":"Invalid schema","param":"tools[1].parameters"}}`,
-		wiretest.Anthropic: "tools.1.custom.input_schema.properties: Property keys should match pattern",
-		wiretest.Gemini:    "tools[0].function_declarations[1].parameters_json_schema: reference to undefined schema",
-	} {
-		s, m := serve(t, format, refuse(400, refusal), answer{})
-		req := ask("Go.")
-		req.Tools = append([]model.Tool{{Name: "never sent", Input: json.RawMessage("[]")}}, manyTools(3)...)
-		contains(t, strings.Join(complete(t, m, req).Warnings, ""), "big__1 is not offered: HTTP 400")
-		equal(t, len(complete(t, m, req).Warnings), 0)
-		contains(t, lastRequest(s).Raw, "big__0", "big__2")
-		lacks(t, lastRequest(s).Raw, "big__1")
-		equal(t, len(s.Requests()), 3)
-	}
-}
-
-func TestAServerThatRefusesToolAfterToolFailsTheAttempt(t *testing.T) {
-	for tools, requests := range map[int]int{2: 2, 50: 9} {
-		s, m := serve(t, wiretest.Anthropic, refuse(400, "tools.0.input_schema is unknown"))
-		req := ask("Go.")
-		req.Tools = manyTools(tools)
-		_ = failure(t, m, req, model.Permanent)
-		equal(t, len(s.Requests()), requests)
-	}
-}
-
-func TestMediaIsSniffedAndTheRestDescribed(t *testing.T) {
+func TestMediaThatAModelCannotTakeIsDescribed(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format wiretest.Format) {
 		s, m := serve(t, format, thinksAndCalls)
 		req := ask("Go.")
 		extend(req, m.Info().Name, complete(t, m, req),
-			model.Part{Type: model.MediaPart, MIME: "image/jpeg", Data: png.Data},
+			png,
 			model.Part{Type: model.MediaPart, MIME: "image/svg+xml", Name: "logo.svg", Data: []byte("<svg/>")},
 			model.Part{Type: model.MediaPart, MIME: "audio/wav", Data: []byte("RIFF....WAVE")},
 			model.Part{Type: model.MediaPart, MIME: "image/png"},
 			model.Part{Type: model.MediaPart, MIME: "text/csv", Data: []byte("a,b")},
-			model.Part{Type: model.MediaPart, Data: []byte("%PDF-1.7")})
+			model.Part{Type: model.MediaPart, MIME: "application/pdf", Data: []byte("%PDF-1.7")})
 		complete(t, m, req)
 		sent := lastRequest(s).Raw
 		contains(t, sent, "iVBORw0KGg", "logo.svg (image/svg+xml, 6 bytes) is left out", "a,b", "application/pdf",
 			"(audio/wav, 12 bytes) is left out", "(image/png, 0 bytes) is left out")
-		lacks(t, sent, "image/jpeg")
 		equal(t, strings.Contains(sent, "JVBERi0"), format != wiretest.Ollama)
 	})
-}
-
-func TestWhatAServerRefusesIsLeftOutOfTheNextAttempt(t *testing.T) {
-	s, m := serve(t, wiretest.Chat,
-		answer{Status: 400, Body: `{"error":{"message":"image_url is only supported by certain models."}}`},
-		answer{Status: 400, Body: `{"error":{"message":"'response_format' is not supported with this model."}}`},
-		answer{})
-	req := ask("Go.")
-	req.Messages, req.Output = append(req.Messages, user(png)), readTool.Input
-	_ = failure(t, m, req, model.Transient)
-	_ = failure(t, m, req, model.Transient)
-	complete(t, m, req)
-	lacks(t, lastRequest(s).Raw, "image_url", "response_format")
-	contains(t, lastRequest(s).Raw, "cannot take it")
 }
 
 func TestAContractIsSentWhereItLeavesToolsUsable(t *testing.T) {

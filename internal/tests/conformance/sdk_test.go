@@ -64,7 +64,7 @@ func judge(t *testing.T, format wiretest.Format, sdk func(url string) reading, i
 	req := &model.Request{
 		Instructions: "Help.", MaxTokens: 2000, Output: []byte(schemaText),
 		Tools:    []model.Tool{{Name: "read", Description: "Reads.", Input: []byte(schemaText)}},
-		Messages: []*model.Message{{Role: model.User, Parts: []model.Part{model.Text("Go."), {Type: model.MediaPart, Data: []byte(pixels)}}}},
+		Messages: []*model.Message{{Role: model.User, Parts: []model.Part{model.Text("Go."), {Type: model.MediaPart, MIME: "image/png", Data: []byte(pixels)}}}},
 	}
 	reply := must(m.Complete(t.Context(), req))
 	req.Messages = append(req.Messages,
@@ -176,7 +176,7 @@ func TestMessagesAgreesWithAnthropicsSDK(t *testing.T) {
 		result.SetExtraFields(map[string]any{"content": "Milk."}) // the API's short form of one text block
 		stream := client.Messages.NewStreaming(t.Context(), anthropic.MessageNewParams{
 			Model: "test", MaxTokens: 2000, System: []anthropic.TextBlockParam{{Text: "Help.", CacheControl: mark}},
-			Thinking:     anthropic.ThinkingConfigParamUnion{OfAdaptive: &anthropic.ThinkingConfigAdaptiveParam{}},
+			Thinking:     anthropic.ThinkingConfigParamUnion{OfAdaptive: &anthropic.ThinkingConfigAdaptiveParam{Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized}},
 			OutputConfig: anthropic.OutputConfigParam{Effort: anthropic.OutputConfigEffortLow, Format: anthropic.JSONOutputFormatParam{Schema: schema}},
 			Tools: []anthropic.ToolUnionParam{{OfTool: &anthropic.ToolParam{
 				Name: "read", Description: anthropic.String("Reads."), CacheControl: mark, InputSchema: anthropic.ToolInputSchemaParam{

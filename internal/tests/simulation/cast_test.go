@@ -87,7 +87,7 @@ func (m flakyModel) Info() model.Info { return model.Info{Name: m.name} }
 
 func (m flakyModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	if m.name == "caller" {
-		return nil, loop.AskCallerWithin(approvalTimeout)
+		return nil, model.AskCallerWithin(approvalTimeout)
 	}
 	if err := m.p.step(""); errors.Is(err, errDead) {
 		return nil, err

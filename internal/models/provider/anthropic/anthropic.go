@@ -3,26 +3,34 @@ package anthropic
 
 import (
 	"cmp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/internal/models/provider/wire"
 	"github.com/troupe/troupe/model"
 )
 
-const (
-	// Version is the value of the anthropic-version header.
-	Version = "2023-06-01"
+// Version is the value of the anthropic-version header. The next version, 2026-10-21, adds nothing
+// that troupe needs, and refuses a temperature even for the models that take one.
+const Version = "2023-06-01"
 
-	leastBudget = 1024
+const (
+	cacheMarks = "cache_marks"
+	defaultCap = "default_max_tokens" // the Item is the cap to send in its place
 )
+
+// lowerCaps are tried in turn on a model that refuses the default cap.
+var lowerCaps = []int{32000, 16384, 8192, 4096}
 
 // DefaultMaxTokens returns a cap for a model that was given none, since the API insists on one.
 // The cap takes room in the window, which is zero if it is not set.
 func DefaultMaxTokens(name string, window int) int {
-	tokens := 16384 // every model since Claude 3.7 takes 32,000 or more
-	if strings.Contains(name, "claude-3-") && !strings.Contains(name, "claude-3-7") {
+	tokens := 16384
+	switch {
+	case strings.Contains(name, "claude-3-") && !strings.Contains(name, "claude-3-7"):
 		tokens = 4096
+	case strings.Contains(name, "claude") && !(Format{Model: name}).thinksOnBudget():
+		tokens = 64000 // adaptive thinking has no budget of its own, and counts towards the cap
 	}
 	if window > 0 {
 		return min(tokens, max(window/4, 1))
@@ -34,38 +42,62 @@ func DefaultMaxTokens(name string, window int) int {
 type Format struct {
 	Model           string
 	ReasoningEffort string
+	DefaultCap      int // what DefaultMaxTokens gave, if the settings have no cap
+
+	conceded wire.Conceded
 }
 
 // Rules implements [wire.Format].
-func (Format) Rules() wire.Rules {
-	return wire.Rules{
-		History: "messages",
-		Ending:  "}]}", MarkedEnding: `,"cache_control":{"type":"ephemeral"}}]}`,
+func (f Format) Rules() wire.Rules {
+	rules := wire.Rules{
+		History:       "messages",
 		Media:         []string{wire.PNG, wire.JPEG, wire.GIF, wire.WebP, wire.PDF},
+		ResultMedia:   true,
 		MaxImageBytes: (5 << 20) / 4 * 3,
+		Remedies: append(thinkingRemedies(), wire.Remedy{
+			What: cacheMarks, Loss: "prompts are not cached, since the server refuses cache marks",
+			Signs: []string{"cache_control", "prompt caching"},
+		}),
 	}
+	for _, tokens := range lowerCaps {
+		rules.Remedies = append(rules.Remedies, wire.Remedy{What: defaultCap, Item: strconv.Itoa(tokens), Signs: []string{"max_tokens"}})
+	}
+	if !f.conceded.Has(cacheMarks) {
+		rules.Ending, rules.MarkedEnding = "}]}", `,"cache_control":{"type":"ephemeral"}}]}`
+		rules.MarkReach = 20
+	}
+	return rules
 }
 
-func cacheMark() wire.Object { return wire.Object{"type": "ephemeral"} }
+// Without implements [wire.Format].
+func (f Format) Without(conceded wire.Conceded) wire.Format {
+	f.conceded = conceded
+	return f
+}
+
+// marked asks for everything up to the end of a block to be cached.
+func (f Format) marked(block wire.Object) wire.Object {
+	if !f.conceded.Has(cacheMarks) {
+		block["cache_control"] = wire.Object{"type": "ephemeral"}
+	}
+	return block
+}
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
 	fields, output := wire.Object{"model": f.Model, "stream": true}, wire.Object{}
 	if t.Instructions != "" {
-		fields["system"] = []any{wire.Object{"type": "text", "text": t.Instructions, "cache_control": cacheMark()}}
+		fields["system"] = []any{f.marked(wire.Object{"type": "text", "text": t.Instructions})}
 	}
-	switch effort := t.Effort(f.ReasoningEffort); {
-	case effort == "" || effort == "none":
-	case t.Controls != nil && t.Controls.MustCall: // refused beside thinking
-	case !f.thinksOnBudget():
-		if effort == "minimal" { // other providers' lowest level
-			effort = "low"
-		}
-		fields["thinking"], output["effort"] = wire.Object{"type": "adaptive"}, effort
-	case t.MaxTokens > leastBudget:
-		fields["thinking"] = wire.Object{"type": "enabled", "budget_tokens": budget(effort, t.MaxTokens)}
+	t.MaxTokens = f.outputCap(t.MaxTokens)
+	thinking, effort := f.thinking(t)
+	if thinking != nil {
+		fields["thinking"] = thinking
 	}
-	if fields["thinking"] != nil {
+	if effort != "" {
+		output["effort"] = effort
+	}
+	if asked := t.Effort(f.ReasoningEffort); thinking != nil && asked != "" && asked != "none" {
 		t.Temperature = nil // refused beside thinking
 	}
 	if t.Output != nil && wire.Strict(t.Output) {
@@ -78,29 +110,32 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 	return t.Sampling(fields, "max_tokens")
 }
 
-// thinksOnBudget reports whether the model is from before adaptive thinking.
-func (f Format) thinksOnBudget() bool {
-	versions := []string{"-3-7", "claude-4-", "-4-0", "-4-1", "-4-2025", "-4@2025", "-4-5"}
-	return slices.ContainsFunc(versions, func(version string) bool {
-		return strings.Contains(f.Model, version)
-	})
+// outputCap lowers the default cap as far as has been conceded. A cap that someone set stays.
+func (f Format) outputCap(tokens int) int {
+	if tokens != f.DefaultCap {
+		return tokens
+	}
+	for _, lower := range lowerCaps {
+		if f.conceded.HasItem(defaultCap, strconv.Itoa(lower)) {
+			tokens = min(tokens, lower)
+		}
+	}
+	return tokens
 }
 
-// budget gives thinking a share of the output cap.
-func budget(effort string, maxTokens int) int {
-	quarters := cmp.Or(map[string]int{"minimal": 1, "low": 1, "medium": 2}[effort], 3)
-	return max(maxTokens/4*quarters, leastBudget)
+func (f Format) callID(id string, m *model.Message) string {
+	return wire.IDRules{MaxLength: 64, Plain: true}.Without(f.conceded).CallID(id, m)
 }
 
 // Tools implements [wire.Format].
-func (Format) Tools(tools []model.Tool) (items []any) {
+func (f Format) Tools(tools []model.Tool) (items []any) {
 	for i, t := range tools {
 		item := wire.Object{"name": t.Name, "description": t.Description, "input_schema": t.Input}
 		if t.Strict {
 			item["strict"] = true
 		}
 		if i == len(tools)-1 {
-			item["cache_control"] = cacheMark()
+			item = f.marked(item)
 		}
 		items = append(items, item)
 	}
@@ -108,20 +143,22 @@ func (Format) Tools(tools []model.Tool) (items []any) {
 }
 
 // WriteMessage implements [wire.Format].
-func (Format) WriteMessage(b *wire.Buffer, m *model.Message) {
-	writeBlocks(b.Raw(`{"role":`).Quote(string(m.Role)).Raw(`,"content":`), m.Parts).Raw("},")
+func (f Format) WriteMessage(b *wire.Buffer, m *model.Message) {
+	b.Raw(`{"role":`).Quote(string(m.Role)).Raw(`,"content":`)
+	f.writeBlocks(b, m)
+	b.Raw("},")
 }
 
 // WriteResults implements [wire.Format].
-func (Format) WriteResults(b *wire.Buffer, results []*model.Message) {
+func (f Format) WriteResults(b *wire.Buffer, results []*model.Message) {
 	b.Raw(`{"role":"user","content":[`)
 	for _, m := range results {
-		b.Raw(`{"type":"tool_result","tool_use_id":`).Quote(wire.CallID(m.CallID)).Raw(`,"content":`)
+		b.Raw(`{"type":"tool_result","tool_use_id":`).Quote(f.callID(m.CallID, m)).Raw(`,"content":`)
 		switch {
 		case m.IsError: // an error may hold only text
 			b.Quote(cmp.Or(model.TextOf(m.Parts), "The call failed.")).Raw(`,"is_error":true`)
 		case wire.Has(m, model.MediaPart):
-			writeBlocks(b, m.Parts)
+			f.writeBlocks(b, m)
 		default:
 			b.Quote(model.TextOf(m.Parts))
 		}
@@ -130,29 +167,31 @@ func (Format) WriteResults(b *wire.Buffer, results []*model.Message) {
 	for _, m := range results {
 		for _, p := range m.Parts {
 			if m.IsError && p.Type == model.MediaPart {
-				writeBlock(b, p)
+				f.writeBlock(b, p, m)
 			}
 		}
 	}
 	b.End("]},")
 }
 
-func writeBlocks(b *wire.Buffer, parts []model.Part) *wire.Buffer {
+func (f Format) writeBlocks(b *wire.Buffer, m *model.Message) {
 	b.Raw("[")
-	for _, p := range parts {
-		writeBlock(b, p)
+	for _, p := range m.Parts {
+		f.writeBlock(b, p, m)
 	}
-	return b.End("]")
+	b.End("]")
 }
 
-// writeBlock writes a part. A thinking part's Opaque is its signature, or else a whole
-// block of a kind that only the provider reads.
-func writeBlock(b *wire.Buffer, p model.Part) {
+// writeBlock writes a part of m. A text's Opaque is its citations. A thinking part's is its signature,
+// or else a whole block of a kind that only the provider reads.
+func (f Format) writeBlock(b *wire.Buffer, p model.Part, m *model.Message) {
 	switch {
+	case p.Type == model.TextPart && p.Opaque != nil && p.Opaque[0] == '[':
+		b.Raw(`{"type":"text","text":`).Quote(p.Text).Raw(`,"citations":`).JSON(p.Opaque).Raw("},")
 	case p.Type == model.TextPart:
 		b.Raw(`{"type":"text","text":`).Quote(p.Text).Raw("},")
 	case p.Type == model.CallPart:
-		b.Raw(`{"type":"tool_use","id":`).Quote(wire.CallID(p.ID)).Raw(`,"name":`).Quote(p.Name)
+		b.Raw(`{"type":"tool_use","id":`).Quote(f.callID(p.ID, m)).Raw(`,"name":`).Quote(p.Name)
 		b.Raw(`,"input":`).JSON(p.Arguments).Raw("},")
 	case p.Type == model.MediaPart:
 		kind := "image"

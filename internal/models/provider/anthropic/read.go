@@ -3,6 +3,7 @@ package anthropic
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -12,13 +13,17 @@ import (
 
 // Reader implements [wire.Format].
 func (Format) Reader(d *wire.Draft) func(gjson.Result) error {
-	return (&reader{Draft: d, open: map[int64]*block{}}).event
+	return (&reader{Draft: d, open: map[int64]*block{}, cited: map[*wire.Block][]json.RawMessage{}}).event
 }
 
 type reader struct {
 	*wire.Draft
 	open     map[int64]*block // by index; text needs no entry
 	uncached int
+
+	// Text that follows text joins its block, and so do its citations, which may come before it.
+	citations []json.RawMessage // those of the current content block
+	cited     map[*wire.Block][]json.RawMessage
 }
 
 // block is a content block other than text.
@@ -31,6 +36,7 @@ type block struct {
 func (r *reader) event(event gjson.Result) error {
 	switch event.Get("type").Str {
 	case "message_start":
+		r.ServedBy = event.Get("message.model").Str
 		r.usage(event.Get("message.usage"))
 	case "content_block_start":
 		r.start(event.Get("index").Int(), event.Get("content_block"))
@@ -40,15 +46,16 @@ func (r *reader) event(event gjson.Result) error {
 		r.stop(event.Get("index").Int())
 	case "message_delta":
 		r.usage(event.Get("usage"))
-		r.finish(event.Get("delta.stop_reason").Str)
+		r.finish(event.Get("delta.stop_reason").Str, event.Get("delta.stop_details"))
 	case "message_stop":
 		r.Done = true
 	case "message":
+		r.ServedBy = event.Get("model").Str
 		for _, content := range wire.Items(event.Get("content")) {
 			r.start(0, content)
 		}
 		r.usage(event.Get("usage"))
-		r.finish(cmp.Or(event.Get("stop_reason").Str, "end_turn"))
+		r.finish(cmp.Or(event.Get("stop_reason").Str, "end_turn"), event.Get("stop_details"))
 	}
 	return nil
 }
@@ -57,28 +64,54 @@ func (r *reader) start(index int64, content gjson.Result) {
 	r.stop(index)
 	switch content.Get("type").Str {
 	case "text":
-		r.Text(content.Get("text").Str)
+		r.Text(wire.Piece(content.Get("text")))
+		for _, citation := range wire.Items(content.Get("citations")) {
+			r.cite(citation)
+		}
 	case "tool_use":
 		r.open[index] = &block{Block: r.Open(model.CallPart), start: content}
 	case "":
 	default:
 		r.open[index] = &block{Block: r.Open(model.ThinkingPart), start: content}
-		r.Think(content.Get("thinking").Str)
+		r.Think(wire.Piece(content.Get("thinking")))
 	}
 }
 
 func (r *reader) delta(index int64, delta gjson.Result) {
 	switch b, kind := r.open[index], delta.Get("type").Str; {
 	case kind == "text_delta":
-		r.Text(delta.Get("text").Str)
+		r.Text(wire.Piece(delta.Get("text")))
 	case kind == "thinking_delta":
-		r.Think(delta.Get("thinking").Str)
+		r.Think(wire.Piece(delta.Get("thinking")))
+	case kind == "citations_delta":
+		r.cite(delta.Get("citation"))
 	case b != nil:
-		r.Append(&b.late, delta.Get("partial_json").Str+delta.Get("signature").Str)
+		r.Append(&b.late, wire.Piece(delta.Get("partial_json"))+delta.Get("signature").Str)
 	}
 }
 
+func (r *reader) cite(citation gjson.Result) {
+	if !citation.IsObject() {
+		return
+	}
+	r.citations = append(r.citations, json.RawMessage(citation.Raw))
+	r.Cite(model.Citation{
+		URL:   cmp.Or(citation.Get("url").Str, citation.Get("source").Str),
+		Title: cmp.Or(citation.Get("title").Str, citation.Get("document_title").Str),
+		Quote: citation.Get("cited_text").Str,
+	})
+}
+
+// endText gives the citations that have come to the text that they belong to.
+func (r *reader) endText() {
+	if text := r.Last(model.TextPart); text != nil && r.citations != nil {
+		r.cited[text] = append(r.cited[text], r.citations...)
+	}
+	r.citations = nil
+}
+
 func (r *reader) stop(index int64) {
+	r.endText()
 	b := r.open[index]
 	if b == nil {
 		return
@@ -105,12 +138,20 @@ func (r *reader) stop(index int64) {
 	}
 }
 
-func (r *reader) finish(reason string) {
+func (r *reader) finish(reason string, details gjson.Result) {
 	if reason == "" {
 		return
 	}
 	for index := range r.open {
 		r.stop(index)
+	}
+	r.endText()
+	for text, citations := range r.cited {
+		text.Opaque = wire.Marshal(citations)
+	}
+	r.StopDetail = details.Get("explanation").Str
+	if category := details.Get("category").Str; category != "" {
+		r.StopDetail = strings.TrimSpace(r.StopDetail + " (category: " + category + ")")
 	}
 	switch reason {
 	case "end_turn", "tool_use", "stop_sequence":
@@ -133,5 +174,6 @@ func (r *reader) usage(usage gjson.Result) {
 	u.CachedInputTokens = cmp.Or(wire.Count(usage, "cache_read_input_tokens"), u.CachedInputTokens)
 	u.CacheWriteTokens = cmp.Or(wire.Count(usage, "cache_creation_input_tokens"), u.CacheWriteTokens)
 	u.OutputTokens = cmp.Or(wire.Count(usage, "output_tokens"), u.OutputTokens)
+	r.ReasoningTokens = cmp.Or(wire.Count(usage, "output_tokens_details.thinking_tokens"), r.ReasoningTokens)
 	u.InputTokens = r.uncached + u.CachedInputTokens + u.CacheWriteTokens
 }

@@ -6,21 +6,41 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/troupe/troupe/internal/models/provider/wire"
 	"github.com/troupe/troupe/model"
+)
+
+// Models before version 3 take a budget for thinking, and later ones a level. The name gives a first
+// guess, and these concessions correct it.
+const (
+	thinkingLevel  = "thinking_level"
+	thinkingBudget = "thinking_budget"
 )
 
 // Format is the format of streamGenerateContent.
 type Format struct {
 	Model           string
 	ReasoningEffort string
+
+	conceded wire.Conceded
 }
 
 // Rules implements [wire.Format].
 func (Format) Rules() wire.Rules {
-	return wire.Rules{History: "contents", Media: []string{wire.PNG, wire.JPEG, wire.WebP, wire.PDF}, MaxTools: 512}
+	return wire.Rules{
+		History: "contents", MaxTools: 512,
+		Media: []string{wire.PNG, wire.JPEG, wire.WebP, wire.PDF}, ReplyMedia: true,
+		Remedies: []wire.Remedy{
+			{What: thinkingLevel, Signs: []string{"thinking level is not supported", "thinking_level", "thinkinglevel"}},
+			{What: thinkingBudget, Signs: []string{"thinking budget is not supported", "only works in thinking mode"}},
+		},
+	}
+}
+
+// Without implements [wire.Format].
+func (f Format) Without(conceded wire.Conceded) wire.Format {
+	f.conceded = conceded
+	return f
 }
 
 // Fields implements [wire.Format].
@@ -45,16 +65,20 @@ func (f Format) before3() bool {
 	return strings.Contains(f.Model, "gemini-1") || strings.Contains(f.Model, "gemini-2")
 }
 
+func (f Format) thinksOnBudget() bool {
+	return f.conceded.Has(thinkingLevel) || f.before3() && !f.conceded.Has(thinkingBudget)
+}
+
 // thinking spells the reasoning effort. For "none", a model that cannot stop thinking is asked for little.
 func (f Format) thinking() wire.Object {
 	switch effort := f.ReasoningEffort; {
-	case effort == "none" && !f.before3():
+	case effort == "none" && !f.thinksOnBudget():
 		return wire.Object{"thinkingLevel": "LOW"} // not every model takes MINIMAL
-	case effort == "none" && strings.Contains(f.Model, "-pro"):
+	case effort == "none" && (strings.Contains(f.Model, "-pro") || f.conceded.Has(thinkingBudget)):
 		return wire.Object{"thinkingBudget": 128}
 	case effort == "none":
 		return wire.Object{"thinkingBudget": 0}
-	case f.before3():
+	case f.thinksOnBudget():
 		budget := cmp.Or(map[string]int{"minimal": 512, "low": 1024, "medium": 8192}[effort], 24576)
 		return wire.Object{"thinkingBudget": budget, "includeThoughts": true}
 	default:
@@ -66,7 +90,8 @@ func (f Format) thinking() wire.Object {
 func (Format) Tools(tools []model.Tool) []any {
 	var functions []any
 	for _, t := range tools {
-		functions = append(functions, wire.Object{"name": t.Name, "description": t.Description, "parametersJsonSchema": t.Input})
+		function := wire.Object{"name": t.Name, "description": t.Description, "parametersJsonSchema": t.Input}
+		functions = append(functions, function)
 	}
 	return []any{wire.Object{"functionDeclarations": functions}}
 }
@@ -104,7 +129,7 @@ func (f Format) WriteMessage(b *wire.Buffer, m *model.Message) {
 }
 
 // WriteResults implements [wire.Format].
-func (f Format) WriteResults(b *wire.Buffer, results []*model.Message) {
+func (Format) WriteResults(b *wire.Buffer, results []*model.Message) {
 	b.Raw(`{"role":"user","parts":[`)
 	for _, m := range results {
 		field := "output"
@@ -115,62 +140,4 @@ func (f Format) WriteResults(b *wire.Buffer, results []*model.Message) {
 		b.Raw(`,"response":{`).Quote(field).Raw(":").Quote(wire.ResultText(m)).Raw("}}},")
 	}
 	b.End("]},")
-	wire.WriteResultMedia(f, b, results)
-}
-
-// Reader implements [wire.Format].
-func (Format) Reader(d *wire.Draft) func(gjson.Result) error {
-	return func(chunk gjson.Result) error {
-		if usage := chunk.Get("usageMetadata"); usage.Get("promptTokenCount").Exists() {
-			d.Usage = model.Usage{
-				InputTokens:       wire.Count(usage, "promptTokenCount") + wire.Count(usage, "toolUsePromptTokenCount"),
-				CachedInputTokens: wire.Count(usage, "cachedContentTokenCount"),
-				OutputTokens:      wire.Count(usage, "candidatesTokenCount") + wire.Count(usage, "thoughtsTokenCount"),
-			}
-		}
-		if chunk.Get("promptFeedback.blockReason").Str != "" {
-			d.Stop = model.StopFiltered
-		}
-		candidate := chunk.Get("candidates.0")
-		for _, part := range wire.Items(candidate.Get("content.parts")) {
-			readPart(d, part)
-		}
-		return finish(d, candidate.Get("finishReason").Str)
-	}
-}
-
-func readPart(d *wire.Draft, part gjson.Result) {
-	var b *wire.Block
-	if call := part.Get("functionCall"); call.IsObject() {
-		b = d.Open(model.CallPart)
-		b.ID, b.Name = call.Get("id").Str, call.Get("name").Str
-		d.Append(b, cmp.Or(wire.Arguments(call.Get("args")), "{}"))
-	} else if part.Get("thought").Bool() {
-		d.Think(part.Get("text").Str)
-		b = d.Last(model.ThinkingPart)
-	} else {
-		d.Text(part.Get("text").Str)
-		b = d.Last(model.TextPart)
-	}
-	if signature := part.Get("thoughtSignature"); b != nil && signature.Str != "" {
-		b.Opaque = json.RawMessage(signature.Raw)
-	}
-}
-
-func finish(d *wire.Draft, reason string) error {
-	switch reason {
-	case "", "FINISH_REASON_UNSPECIFIED":
-	case "STOP":
-		d.Stop = model.StopEnd
-	case "MAX_TOKENS", "CONTINUATION":
-		d.Stop = model.StopLength
-	case "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION",
-		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION":
-		d.Stop = model.StopFiltered
-	case "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL":
-		return wire.Fail(model.Transient, "the reply ended with %s", reason)
-	default:
-		d.Stop = model.Stop(reason)
-	}
-	return nil
 }

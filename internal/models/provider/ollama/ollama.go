@@ -26,8 +26,14 @@ type Format struct {
 
 // Rules implements [wire.Format].
 func (Format) Rules() wire.Rules {
-	return wire.Rules{History: "messages", SystemMessage: true, Media: []string{wire.PNG, wire.JPEG, wire.WebP}}
+	return wire.Rules{
+		History: "messages", SystemMessage: true, PlainSchemas: true,
+		Media: []string{wire.PNG, wire.JPEG, wire.WebP},
+	}
 }
+
+// Without implements [wire.Format].
+func (f Format) Without(wire.Conceded) wire.Format { return f }
 
 // Fields implements [wire.Format].
 func (f Format) Fields(t wire.Turn) wire.Object {
@@ -37,9 +43,15 @@ func (f Format) Fields(t wire.Turn) wire.Object {
 		"options":  options,
 		"truncate": false, // an overflow is an error, so that the run compacts
 	}
-	if effort := t.Effort(f.ReasoningEffort); effort == "none" {
+	switch effort := t.Effort(f.ReasoningEffort); effort {
+	case "":
+	case "none":
 		fields["think"] = false
-	} else if effort != "" {
+	case "minimal": // Ollama has neither this level nor the next, so each gets its nearest
+		fields["think"] = "low"
+	case "xhigh":
+		fields["think"] = "high"
+	default:
 		fields["think"] = effort
 	}
 	if t.Output != nil && !t.HasTools { // its grammar leaves the model no way to call a tool
@@ -60,7 +72,8 @@ func (Format) WriteMessage(b *wire.Buffer, m *model.Message) {
 	}
 	writeList(b, "images", m, model.MediaPart, func(p model.Part) { b.Base64("", p.Data) })
 	writeList(b, "tool_calls", m, model.CallPart, func(p model.Part) {
-		b.Raw(`{"id":`).Quote(p.ID).Raw(`,"function":{"name":`).Quote(p.Name).Raw(`,"arguments":`).JSON(p.Arguments).Raw("}}")
+		b.Raw(`{"id":`).Quote(p.ID).Raw(`,"function":{"name":`).Quote(p.Name)
+		b.Raw(`,"arguments":`).JSON(p.Arguments).Raw("}}")
 	})
 	b.Raw("},")
 }
@@ -80,41 +93,47 @@ func writeList(b *wire.Buffer, field string, m *model.Message, t model.PartType,
 }
 
 // WriteResults implements [wire.Format].
-func (f Format) WriteResults(b *wire.Buffer, results []*model.Message) {
+func (Format) WriteResults(b *wire.Buffer, results []*model.Message) {
 	for _, m := range results {
 		b.Raw(`{"role":"tool","tool_call_id":`).Quote(m.CallID).Raw(`,"tool_name":`).Quote(m.Tool)
 		b.Raw(`,"content":`).Quote(wire.ResultText(m)).Raw("},")
 	}
-	wire.WriteResultMedia(f, b, results)
 }
 
 // Reader implements [wire.Format].
 func (Format) Reader(d *wire.Draft) func(gjson.Result) error {
 	return func(chunk gjson.Result) error {
 		message := chunk.Get("message")
-		if thought := message.Get("thinking").Str; thought != "" {
+		if thought := wire.Piece(message.Get("thinking")); thought != "" {
 			d.Think(thought)
 			d.Current(model.ThinkingPart).Opaque = json.RawMessage("true") // marks it as wanted back
 		}
-		d.Text(message.Get("content").Str)
+		d.Text(wire.Piece(message.Get("content")))
 		for _, call := range wire.Items(message.Get("tool_calls")) {
 			b := d.Open(model.CallPart)
 			b.ID, b.Name = call.Get("id").Str, call.Get("function.name").Str
 			d.Append(b, cmp.Or(wire.Arguments(call.Get("function.arguments")), "{}"))
 		}
-		if d.Done = chunk.Get("done").Bool(); d.Done {
-			d.Usage = model.Usage{InputTokens: wire.Count(chunk, "prompt_eval_count"), OutputTokens: wire.Count(chunk, "eval_count")}
-			if d.Stop = model.Stop(chunk.Get("done_reason").Str); d.Stop == "" || d.Stop == "stop" {
-				d.Stop = model.StopEnd // "length" is spelled alike
-			}
+		d.Done = chunk.Get("done").Bool()
+		if !d.Done {
+			return nil
+		}
+		d.ServedBy = chunk.Get("model").Str
+		d.Usage = model.Usage{
+			InputTokens:  wire.Count(chunk, "prompt_eval_count"),
+			OutputTokens: wire.Count(chunk, "eval_count"),
+		}
+		d.Stop = model.Stop(chunk.Get("done_reason").Str) // "length" is spelled alike
+		if d.Stop == "" || d.Stop == "stop" {
+			d.Stop = model.StopEnd
 		}
 		return nil
 	}
 }
 
 // Lists reports whether an answer from /api/tags names a model.
-func Lists(tags, name string) bool {
-	return slices.ContainsFunc(gjson.Get(tags, "models.#.name").Array(), func(listed gjson.Result) bool {
+func Lists(tags gjson.Result, name string) bool {
+	return slices.ContainsFunc(tags.Get("models.#.name").Array(), func(listed gjson.Result) bool {
 		return strings.EqualFold(listed.Str, name) || strings.EqualFold(listed.Str, name+":latest")
 	})
 }

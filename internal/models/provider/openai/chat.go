@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -10,50 +11,97 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// Chat returns the format of /chat/completions.
+// What the chat format can do without. These words are stored in journals.
+const (
+	streamOptions    = "stream_options"
+	capField         = "cap_field" // the usual name of the output cap for the dialect
+	cacheMark        = "cache_marks"
+	nullContent      = "null_content"
+	unsignedCalls    = "unsigned_calls"
+	missingReasoning = "replies_without_reasoning"
+)
+
+// Chat returns the format of /chat/completions. What some families of model need is guessed from the
+// name, and learnt from a refusal where the name does not tell.
 func Chat(s Settings) wire.Format {
+	mistral := s.modelIs("stral", "xtral")
+	gemini := s.Dialect == Compatible && s.modelIs("gemini")
+	// Under a longer name it is on another host than DeepSeek's own, which has no such need.
+	deepSeek := s.Dialect == Compatible && strings.HasPrefix(s.Model, "deepseek-") && !s.modelIs("/", "-r1")
+	takesThinking := !s.conceded.Has(wire.ThinkingFields)
 	return &chat{
-		Settings: s,
-		mistral:  s.modelIs("stral", "xtral"),
-		gemini:   s.Dialect == Compatible && s.modelIs("gemini"),
-		deepSeek: s.Dialect == Compatible && strings.HasPrefix(s.Model, "deepseek-") && !s.modelIs("/", "-r1"),
-		claude:   s.modelIs("claude"),
+		Settings:       s,
+		ids:            wire.IDRules{MaxLength: 40, Plain: s.modelIs("claude"), Regular: mistral}.Without(s.conceded),
+		alternates:     mistral,
+		needsSignature: takesThinking && (gemini || s.conceded.Has(unsignedCalls)),
+		needsReasoning: takesThinking && (deepSeek || s.conceded.Has(missingReasoning)),
 	}
 }
 
 type chat struct {
 	Settings
-	mistral  bool // call IDs are nine letters or digits, and turns alternate
-	gemini   bool // the first call of each reply needs a signature
-	deepSeek bool // by its name, it is on DeepSeek's own service: each reply needs reasoning, if only a blank
-	claude   bool // call IDs hold only letters, digits, _ and -
+	ids            wire.IDRules
+	alternates     bool
+	needsSignature bool // on the first call of each reply
+	needsReasoning bool // on each reply, if only a blank
 }
 
 func (c *chat) Rules() wire.Rules {
 	r := c.rules("messages")
-	r.SystemMessage, r.Alternates = true, c.mistral
+	r.SystemMessage, r.Alternates = true, c.alternates
+	r.API = "chat"
+	r.WrongAPI = func(_ int, words string) bool {
+		return containsAny(words, "v1/responses", "use the responses api", "not supported in the v1/chat/completions",
+			"chatcompletion operation does not work", "the requested operation is unsupported")
+	}
+	r.Remedies = []wire.Remedy{
+		{What: streamOptions, Signs: []string{"stream_options", "include_usage"}},
+		streamingRemedy(),
+		{What: capField, Signs: []string{"max_tokens", "max_completion_tokens"}, And: wire.NotTaken()},
+		{What: cacheMark, Signs: []string{"cache_control"}, Loss: "prompts are not cached, since the server refuses cache marks"},
+		{What: unsignedCalls, Signs: []string{"thought_signature", "thought signature"}},
+		{What: missingReasoning, Signs: []string{"reasoning_content"}, And: []string{"passed back", "missing"}},
+		{What: nullContent, Signs: []string{"content"}, And: []string{"null", "nonetype"}},
+	}
 	return r
 }
 
+func (c *chat) Without(conceded wire.Conceded) wire.Format {
+	s := c.Settings
+	s.conceded = conceded
+	return Chat(s)
+}
+
 func (c *chat) Fields(t wire.Turn) wire.Object {
-	fields := wire.Object{"model": c.Model, "stream": true, "stream_options": wire.Object{"include_usage": true}}
-	capField := "max_tokens"
-	if c.official() {
-		capField = "max_completion_tokens"
+	streams := !c.conceded.Has(streaming)
+	fields := wire.Object{"model": c.Model, "stream": streams}
+	if streams && !c.conceded.Has(streamOptions) {
+		fields["stream_options"] = wire.Object{"include_usage": true}
 	}
 	if effort := t.Effort(c.ReasoningEffort); effort != "" && c.Dialect == OpenRouter {
 		fields["reasoning"] = wire.Object{"effort": effort}
 	} else if effort != "" {
 		fields["reasoning_effort"] = effort
 	}
-	if c.Dialect == OpenRouter && c.modelIs("anthropic/") {
+	if c.Dialect == OpenRouter && c.modelIs("anthropic/") && !c.conceded.Has(cacheMark) {
 		fields["cache_control"] = wire.Object{"type": "ephemeral"}
 	}
 	if format := c.outputFormat(t); format != nil {
 		fields["response_format"] = wire.Object{"type": "json_schema", "json_schema": format}
 	}
 	c.putControls(fields, t.Controls)
-	return t.Sampling(fields, cmp.Or(c.MaxTokensField, capField))
+	return t.Sampling(fields, c.maxTokensField())
+}
+
+func (c *chat) maxTokensField() string {
+	usual, other := "max_tokens", "max_completion_tokens"
+	if c.official() {
+		usual, other = other, usual
+	}
+	if c.conceded.Has(capField) {
+		return cmp.Or(c.MaxTokensField, other)
+	}
+	return cmp.Or(c.MaxTokensField, usual)
 }
 
 func (*chat) Tools(tools []model.Tool) []any { return Functions(tools) }
@@ -78,7 +126,8 @@ func writeChatPart(b *wire.Buffer, p model.Part) {
 	case p.Type == model.TextPart:
 		b.Raw(`{"type":"text","text":`).Quote(p.Text).Raw("},")
 	case p.MIME == wire.PDF:
-		writeDataURL(b.Raw(`{"type":"file","file":{"filename":`).Quote(fileName(p)).Raw(`,"file_data":`), p).Raw("}},")
+		b.Raw(`{"type":"file","file":{"filename":`).Quote(fileName(p)).Raw(`,"file_data":`)
+		writeDataURL(b, p).Raw("}},")
 	default:
 		writeDataURL(b.Raw(`{"type":"image_url","image_url":{"url":`), p).Raw("}},")
 	}
@@ -86,72 +135,70 @@ func writeChatPart(b *wire.Buffer, p model.Part) {
 
 func (c *chat) writeAssistant(b *wire.Buffer, m *model.Message) {
 	b.Raw(`{"role":"assistant","content":`)
-	if text := model.TextOf(m.Parts); text != "" {
+	if text := model.TextOf(m.Parts); text != "" || c.conceded.Has(nullContent) {
 		b.Quote(text)
 	} else {
 		b.Raw("null")
 	}
 	c.writeReasoning(b, m)
 	if wire.Has(m, model.CallPart) {
-		b.Raw(`,"tool_calls":[`)
-		unsigned := c.gemini && m.Source == ""
-		for _, p := range m.Parts {
-			if p.Type != model.CallPart {
-				continue
-			}
-			b.Raw(`{"id":`).Quote(c.callID(p.ID)).Raw(`,"type":"function","function":{"name":`).Quote(p.Name)
-			b.Raw(`,"arguments":`).Quote(string(p.Arguments)).Raw("}")
-			if p.Opaque != nil {
-				b.Raw(`,"extra_content":`).JSON(p.Opaque)
-			} else if unsigned {
-				b.Raw(`,"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
-			}
-			b.Raw("},")
-			unsigned = false
-		}
-		b.End("]")
+		c.writeCalls(b, m)
 	}
 	b.Raw("},")
 }
 
-// writeReasoning gives thinking back in the field that it came in. A part's Opaque is
-// that field's name, or else a list of OpenRouter's details.
+func (c *chat) writeCalls(b *wire.Buffer, m *model.Message) {
+	b.Raw(`,"tool_calls":[`)
+	unsigned := c.needsSignature && m.Source == ""
+	for _, p := range m.Parts {
+		if p.Type != model.CallPart {
+			continue
+		}
+		b.Raw(`{"id":`).Quote(c.ids.CallID(p.ID, m)).Raw(`,"type":"function","function":{"name":`).Quote(p.Name)
+		b.Raw(`,"arguments":`).Quote(string(p.Arguments)).Raw("}")
+		switch {
+		case unsigned:
+			b.Raw(`,"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
+		case p.Opaque != nil && !writeAttached(b, p.Opaque):
+			b.Raw(`,"extra_content":`).JSON(p.Opaque) // as journals of format 1 keep it
+		}
+		b.Raw("},")
+		unsigned = false
+	}
+	b.End("]")
+}
+
+// writeReasoning gives thinking back in the field that it came in. A part's Opaque is that
+// field's name, a list of OpenRouter's details, or the fields that a proxy attached.
 func (c *chat) writeReasoning(b *wire.Buffer, m *model.Message) {
 	var field, text string
-	if c.deepSeek {
+	var details json.RawMessage
+	if c.needsReasoning {
 		field = "reasoning_content"
 	}
 	for _, p := range m.Parts {
 		if p.Type != model.ThinkingPart {
 			continue
 		}
-		opaque := gjson.ParseBytes(p.Opaque)
-		if opaque.IsArray() {
-			b.Raw(`,"reasoning_details":`).JSON(p.Opaque)
-			return
+		switch opaque := gjson.ParseBytes(p.Opaque); {
+		case opaque.IsArray():
+			details = p.Opaque
+		case strings.HasPrefix(opaque.Str, "reasoning"):
+			field, text = opaque.Str, text+p.Text
+		default:
+			writeAttached(b, p.Opaque)
 		}
-		field, text = opaque.Str, text+p.Text
 	}
-	if strings.HasPrefix(field, "reasoning") {
+	if details != nil {
+		b.Raw(`,"reasoning_details":`).JSON(details)
+	} else if field != "" {
 		b.Raw(",").Quote(field).Raw(":").Quote(text)
 	}
 }
 
 func (c *chat) WriteResults(b *wire.Buffer, results []*model.Message) {
 	for _, m := range results {
-		b.Raw(`{"role":"tool","tool_call_id":`).Quote(c.callID(m.CallID)).Raw(`,"content":`).Quote(wire.ResultText(m)).Raw("},")
+		b.Raw(`{"role":"tool","tool_call_id":`).Quote(c.ids.CallID(m.CallID, m))
+		b.Raw(`,"content":`).Quote(wire.ResultText(m)).Raw("},")
 	}
-	wire.WriteResultMedia(c, b, results)
-}
-
-// callID keeps an ID where it can, since some models read meaning into their own.
-func (c *chat) callID(id string) string {
-	const longest, mistralLength = 40, 9
-	switch {
-	case c.mistral && (len(id) != mistralLength || wire.CallID(id) != id || strings.ContainsAny(id, "_-")):
-		return wire.Digest(id, mistralLength)
-	case len(id) > longest, c.claude && wire.CallID(id) != id:
-		return "call_" + wire.Digest(id, 24)
-	}
-	return id
 }

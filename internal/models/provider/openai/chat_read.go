@@ -2,7 +2,6 @@ package openai
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -13,7 +12,9 @@ import (
 )
 
 func (c *chat) Reader(d *wire.Draft) func(gjson.Result) error {
-	return (&chatReader{Draft: d, billed: c.Dialect == OpenRouter}).chunk
+	r := &chatReader{Draft: d, billed: c.Dialect == OpenRouter}
+	d.AtEnd = r.keepOpaque // a signature may come after the stop reason
+	return r.chunk
 }
 
 type chatReader struct {
@@ -21,31 +22,35 @@ type chatReader struct {
 	billed  bool // the usage states a cost in dollars
 	refused bool
 	calls   []fragment
-	details details
+
+	details   details
+	onMessage attached
+	onCalls   map[*wire.Block]*attached
 }
 
-// fragment is a piece of a call. The first piece of each is kept, with its block.
+// fragment is a piece of a call. The first piece of each call is kept, with its block.
 type fragment struct {
 	index               int64 // -1 if it has none
 	id, name, arguments string
-	extra               string
+	others              []gjson.Result // each other field's key, and then its value
 	block               *wire.Block
 }
 
 func (r *chatReader) chunk(chunk gjson.Result) error {
+	var err error
 	for key, value := range chunk.ForEach {
 		switch key.Str {
 		case "choices":
-			if err := r.choice(value.Get("0")); err != nil {
-				return err
-			}
+			err = r.choice(value.Get("0")) // the usage beside an error is still owed
 		case "usage":
 			r.usage(value)
+		case "model":
+			r.ServedBy = cmp.Or(value.Str, r.ServedBy)
 		case "x_groq":
 			r.usage(value.Get("usage"))
 		}
 	}
-	return nil
+	return err
 }
 
 func (r *chatReader) choice(choice gjson.Result) error {
@@ -71,20 +76,21 @@ func (r *chatReader) choice(choice gjson.Result) error {
 			}
 		}
 	}
-	if whole.IsObject() && !delta.Exists() {
-		r.delta(whole, true)
-		reason = cmp.Or(reason, "stop")
-	} else {
-		r.delta(delta, false)
+	isWhole := whole.IsObject() && !delta.Exists()
+	if isWhole {
+		delta, reason = whole, cmp.Or(reason, "stop")
 	}
-	if reason == "" {
-		return nil
+	if err := r.delta(delta, isWhole); err != nil {
+		return err
 	}
-	return r.finish(reason)
+	if reason != "" {
+		return r.finish(reason)
+	}
+	return nil
 }
 
-func (r *chatReader) delta(delta gjson.Result, whole bool) {
-	var content, calls gjson.Result
+func (r *chatReader) delta(delta gjson.Result, whole bool) error {
+	var content, calls, images gjson.Result
 	var field, thought string
 	for key, value := range delta.ForEach {
 		switch key.Str {
@@ -94,13 +100,22 @@ func (r *chatReader) delta(delta gjson.Result, whole bool) {
 			calls = value
 		case "reasoning_content", "reasoning":
 			if thought == "" {
-				field, thought = key.Str, value.Str
+				field, thought = key.Str, wire.Piece(value)
 			}
 		case "reasoning_details":
 			r.details.add(r.Draft, value)
 		case "refusal":
 			r.refused = r.refused || value.Str != ""
-			r.Text(value.Str)
+			r.Text(wire.Piece(value))
+		case "annotations":
+			for _, annotation := range wire.Items(value) {
+				cite(r.Draft, annotation.Get("url_citation"))
+			}
+		case "images":
+			images = value
+		case "role":
+		default:
+			r.onMessage.add(r.Draft, key, value)
 		}
 	}
 	if thought != "" {
@@ -115,16 +130,31 @@ func (r *chatReader) delta(delta gjson.Result, whole bool) {
 			r.call(parseFragment(call), whole)
 		}
 	}
+	return r.images(images)
+}
+
+// images takes those that OpenRouter and LiteLLM send as data URLs.
+func (r *chatReader) images(list gjson.Result) error {
+	for _, image := range wire.Items(list) {
+		url := image.Get("image_url.url").Str
+		mime, encoded, inline := strings.Cut(strings.TrimPrefix(url, "data:"), ";base64,")
+		if !inline {
+			r.Cite(model.Citation{URL: url})
+		} else if _, err := r.Media(mime, encoded); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // content takes a string, or the list of typed pieces that Mistral sends.
 func (r *chatReader) content(content gjson.Result) {
-	r.Text(content.Str)
+	r.Text(wire.Piece(content))
 	for _, piece := range wire.Items(content) {
 		for _, thought := range wire.Items(piece.Get("thinking")) {
-			r.Think(thought.Get("text").Str)
+			r.Think(wire.Piece(thought.Get("text")))
 		}
-		r.Text(piece.Get("text").Str)
+		r.Text(wire.Piece(piece.Get("text")))
 	}
 }
 
@@ -139,15 +169,15 @@ func parseFragment(call gjson.Result) fragment {
 			f.id = value.String()
 		case key.Str == "function":
 			f.name, f.arguments = value.Get("name").Str, wire.Arguments(value.Get("arguments"))
-		case key.Str == "extra_content":
-			f.extra = value.Raw
+		case isAttached(key.Str):
+			f.others = append(f.others, key, value)
 		}
 	}
 	return f
 }
 
 func (r *chatReader) call(f fragment, whole bool) {
-	if f.id == "" && f.name == "" && f.arguments == "" && f.extra == "" {
+	if f.id == "" && f.name == "" && f.arguments == "" && f.others == nil {
 		return
 	}
 	var b *wire.Block
@@ -159,17 +189,39 @@ func (r *chatReader) call(f fragment, whole bool) {
 		f.block = b
 		r.calls = append(r.calls, f)
 	}
-	if b.ID = cmp.Or(b.ID, f.id); f.name != b.Name {
+	b.ID = cmp.Or(b.ID, f.id)
+	if f.name != b.Name {
 		b.Name += f.name
 	}
-	if f.extra != "" {
-		b.Opaque = json.RawMessage(f.extra)
+	for pair := range slices.Chunk(f.others, 2) {
+		r.attachedTo(b).add(r.Draft, pair[0], pair[1])
 	}
 	if string(b.Content) == "{}" && f.name == "" && strings.HasPrefix(f.arguments, "{") {
 		b.Content = b.Content[:0] // it was a placeholder
 	}
 	if string(b.Content) != f.arguments || !b.Whole() { // some servers end by repeating the call
 		r.Append(b, f.arguments)
+	}
+}
+
+func (r *chatReader) attachedTo(call *wire.Block) *attached {
+	if r.onCalls == nil {
+		r.onCalls = map[*wire.Block]*attached{}
+	}
+	if r.onCalls[call] == nil {
+		r.onCalls[call] = new(attached)
+	}
+	return r.onCalls[call]
+}
+
+// keepOpaque puts into the reply's parts what the server wants back with them.
+func (r *chatReader) keepOpaque() {
+	r.details.finish()
+	for call, fields := range r.onCalls {
+		call.Opaque = fields.opaque()
+	}
+	if opaque := r.onMessage.opaque(); opaque != nil {
+		r.Open(model.ThinkingPart).Opaque = opaque
 	}
 }
 
@@ -211,8 +263,12 @@ func (r *chatReader) extended(f fragment) *wire.Block {
 	return b
 }
 
+// endings are the ways in which servers say that the model finished its turn.
+var endings = []string{
+	"stop", "tool_calls", "tool_call", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token",
+}
+
 func (r *chatReader) finish(reason string) error {
-	r.details.finish()
 	switch lower := strings.ToLower(reason); {
 	case r.refused:
 		r.Stop = model.StopRefusal
@@ -225,7 +281,7 @@ func (r *chatReader) finish(reason string) error {
 		r.Stop = model.StopFiltered
 	case lower == "model_length", lower == "model_context_window_exceeded":
 		r.Stop = model.StopWindow
-	case slices.Contains([]string{"stop", "tool_calls", "tool_call", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token"}, lower):
+	case slices.Contains(endings, lower):
 		r.Stop = cmp.Or(r.Stop, model.StopEnd) // a closing "stop" does not undo an earlier reason
 	default:
 		r.Stop = model.Stop(reason)
@@ -238,57 +294,15 @@ func (r *chatReader) usage(usage gjson.Result) {
 	if input+output == 0 {
 		return
 	}
+	cached := wire.Count(usage, "prompt_tokens_details.cached_tokens")
 	r.Usage = model.Usage{
 		InputTokens:       input,
-		CachedInputTokens: cmp.Or(wire.Count(usage, "prompt_tokens_details.cached_tokens"), wire.Count(usage, "prompt_cache_hit_tokens")),
+		CachedInputTokens: cmp.Or(cached, wire.Count(usage, "prompt_cache_hit_tokens")),
 		CacheWriteTokens:  wire.Count(usage, "prompt_tokens_details.cache_write_tokens"),
 		OutputTokens:      max(output, wire.Count(usage, "total_tokens")-input), // some count thinking only in the total
 	}
+	r.ReasoningTokens = wire.Count(usage, "completion_tokens_details.reasoning_tokens")
 	if cost := usage.Get("cost").Num; r.billed && cost > 0 && cost < 1e6 {
 		r.Usage.CostUSD = cost
 	}
-}
-
-// details gathers OpenRouter's reasoning_details, which stream in pieces and go back whole.
-type details struct {
-	block  *wire.Block
-	pieces *wire.Block // the pieces so far, one JSON value after another
-}
-
-func (d *details) add(draft *wire.Draft, list gjson.Result) {
-	for _, piece := range wire.Items(list) {
-		if d.block == nil {
-			d.block, d.pieces = draft.Current(model.ThinkingPart), new(wire.Block)
-		}
-		draft.Append(d.pieces, piece.Raw+"\n")
-	}
-}
-
-func (d *details) finish() {
-	if d.block == nil || d.pieces.Closed {
-		return
-	}
-	d.pieces.Closed = true
-	var items []wire.Object
-	var text strings.Builder
-	var lastKind string
-	gjson.ForEachLine(string(d.pieces.Content), func(piece gjson.Result) bool {
-		field := strings.TrimPrefix(piece.Get("type").Str, "reasoning.")
-		kind, joins := field+piece.Get("index").Raw, field == "text" || field == "summary"
-		if !joins || kind != lastKind {
-			items, lastKind = append(items, wire.Object{}), kind
-			text.Reset()
-		}
-		item := items[len(items)-1]
-		for key, value := range piece.ForEach {
-			if joins && key.Str == field {
-				text.WriteString(value.Str)
-				item[field] = text.String()
-			} else if key.Str != "" && value.Type != gjson.Null && value.Raw != `""` {
-				item[key.Str] = json.RawMessage(value.Raw)
-			}
-		}
-		return true
-	})
-	d.block.Opaque = wire.Marshal(items)
 }

@@ -2,6 +2,8 @@
 package openai
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/models/provider/wire"
@@ -14,6 +16,8 @@ type Settings struct {
 	Dialect         Dialect
 	ReasoningEffort string
 	MaxTokensField  string
+
+	conceded wire.Conceded
 }
 
 // Dialect says whose server it is.
@@ -29,7 +33,41 @@ const (
 
 func (s Settings) official() bool { return s.Dialect == Official || s.Dialect == DatedAzure }
 
-// reasons reports whether the model is one of OpenAI's reasoning models.
+// NeedsResponses reports whether a model's name is that of one which the chat API refuses, at
+// least with tools. It is only a first guess, which the server's refusal corrects.
+func NeedsResponses(name string) bool {
+	name = strings.ToLower(name)
+	version, isGPT := strings.CutPrefix(name, "gpt-")
+	if !isGPT {
+		return strings.Contains(name, "codex") || name == "o1-pro" || name == "o3-pro"
+	}
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // the minor number may be missing
+	const azuresGPT35 = 35
+	switch {
+	case major < 5, major == azuresGPT35, strings.Contains(name, "-chat"):
+		return false
+	case strings.Contains(name, "-codex"), strings.Contains(name, "-pro"):
+		return true
+	}
+	return major > 5 || minor >= 5
+}
+
+// streaming is conceded to a server that will not stream a model, as OpenAI will not for unverified accounts.
+const streaming = "streaming"
+
+func streamingRemedy() wire.Remedy {
+	return wire.Remedy{
+		What: streaming, Loss: "replies are not streamed, since the server refuses to",
+		Signs: []string{"to stream this model", "'stream' does not support", "streaming is not supported"},
+	}
+}
+
+func containsAny(s string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
+}
+
+// reasons reports whether the model's name may be that of one of OpenAI's reasoning models.
 func (s Settings) reasons() bool { return s.official() && !s.modelIs("gpt-3", "gpt-4") }
 
 func (s Settings) rules(history string) wire.Rules {
@@ -84,10 +122,5 @@ func fileName(p model.Part) string {
 }
 
 func (s Settings) modelIs(families ...string) bool {
-	for _, family := range families {
-		if strings.Contains(strings.ToLower(s.Model), family) {
-			return true
-		}
-	}
-	return false
+	return containsAny(strings.ToLower(s.Model), families...)
 }

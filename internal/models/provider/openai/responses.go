@@ -1,9 +1,7 @@
 package openai
 
 import (
-	"cmp"
-	"encoding/json"
-	"strings"
+	"net/http"
 
 	"github.com/tidwall/gjson"
 
@@ -17,10 +15,37 @@ func Responses(s Settings) wire.Format { return &responses{s} }
 
 type responses struct{ Settings }
 
-func (r *responses) Rules() wire.Rules { return r.rules("input") }
+// encryptedReasoning is asked for so that a model keeps its train of thought between calls. Only
+// reasoning models take it, and an Azure deployment's name does not tell which those are.
+const encryptedReasoning = "encrypted_reasoning"
+
+func (r *responses) Rules() wire.Rules {
+	rules := r.rules("input")
+	rules.API = "responses"
+	rules.WrongAPI = func(status int, words string) bool {
+		noSuchPath := status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented
+		return noSuchPath && !containsAny(words, "model_not_found", "deploymentnotfound", "item with id") ||
+			containsAny(words, "responses api is enabled only", "operationnotsupported", "not supported with the responses api")
+	}
+	rules.Remedies = []wire.Remedy{
+		{What: encryptedReasoning, Signs: []string{"encrypted content", "encrypted_content", "include"}, And: wire.NotTaken()},
+		streamingRemedy(),
+	}
+	return rules
+}
+
+func (r *responses) Without(conceded wire.Conceded) wire.Format {
+	s := r.Settings
+	s.conceded = conceded
+	return Responses(s)
+}
+
+func (r *responses) callID(id string, m *model.Message) string {
+	return wire.IDRules{MaxLength: 64, Plain: true}.Without(r.conceded).CallID(id, m)
+}
 
 func (r *responses) Fields(t wire.Turn) wire.Object {
-	fields := wire.Object{"model": r.Model, "stream": true, "store": false}
+	fields := wire.Object{"model": r.Model, "stream": !r.conceded.Has(streaming), "store": false}
 	if t.Instructions != "" {
 		fields["instructions"] = t.Instructions
 	}
@@ -28,7 +53,7 @@ func (r *responses) Fields(t wire.Turn) wire.Object {
 	if effort != "" {
 		fields["reasoning"] = wire.Object{"effort": effort}
 	}
-	if effort != "" || r.reasons() {
+	if (effort != "" || r.reasons()) && !r.conceded.Has(encryptedReasoning) {
 		fields["include"] = []string{"reasoning.encrypted_content"}
 	}
 	if format := r.outputFormat(t); format != nil {
@@ -52,10 +77,10 @@ func (*responses) Tools(tools []model.Tool) (items []any) {
 	return items
 }
 
-func (*responses) WriteMessage(b *wire.Buffer, m *model.Message) {
+func (r *responses) WriteMessage(b *wire.Buffer, m *model.Message) {
 	if m.Role == model.Assistant {
 		for _, p := range m.Parts {
-			writeOutputItem(b, p)
+			r.writeOutputItem(b, p, m)
 		}
 		return
 	}
@@ -74,121 +99,28 @@ func (*responses) WriteMessage(b *wire.Buffer, m *model.Message) {
 	b.End("]},")
 }
 
-func writeOutputItem(b *wire.Buffer, p model.Part) {
-	switch p.Type {
-	case model.ThinkingPart:
-		if p.Opaque[0] == '{' { // else it is from when the alias spoke the chat format
-			b.JSON(p.Opaque).Raw(",")
-		}
-	case model.CallPart:
-		b.Raw(`{"type":"function_call","call_id":`).Quote(wire.CallID(p.ID)).Raw(`,"name":`).Quote(p.Name)
-		b.Raw(`,"arguments":`).Quote(string(p.Arguments)).Raw("},")
-	default:
+// writeOutputItem writes a part of the reply m. A reasoning item is its part's Opaque, and a message has its phase there.
+func (r *responses) writeOutputItem(b *wire.Buffer, p model.Part, m *model.Message) {
+	switch {
+	case p.Type == model.CallPart:
+		b.Raw(`{"type":"function_call","call_id":`).Quote(r.callID(p.ID, m)).Raw(`,"name":`).Quote(p.Name)
+		b.Raw(`,"arguments":`).Quote(string(p.Arguments))
+		writeAttached(b, p.Opaque)
+		b.Raw("},")
+	case p.Type == model.TextPart, string(p.Opaque) == commentary:
 		b.Raw(`{"type":"message","role":"assistant","content":`).Quote(p.Text)
 		if p.Opaque != nil {
 			b.Raw(`,"phase":`).JSON(p.Opaque)
 		}
 		b.Raw("},")
+	case gjson.GetBytes(p.Opaque, "type").Str == "reasoning": // other thinking came in the chat format
+		b.JSON(p.Opaque).Raw(",")
 	}
 }
 
 func (r *responses) WriteResults(b *wire.Buffer, results []*model.Message) {
 	for _, m := range results {
-		b.Raw(`{"type":"function_call_output","call_id":`).Quote(wire.CallID(m.CallID))
+		b.Raw(`{"type":"function_call_output","call_id":`).Quote(r.callID(m.CallID, m))
 		b.Raw(`,"output":`).Quote(wire.ResultText(m)).Raw("},")
 	}
-	wire.WriteResultMedia(r, b, results)
-}
-
-func (*responses) Reader(d *wire.Draft) func(gjson.Result) error {
-	return (&responsesReader{Draft: d}).event
-}
-
-// responsesReader streams text from deltas, and takes all else from finished items.
-type responsesReader struct {
-	*wire.Draft
-	items         int  // how many have finished
-	said, thought bool // deltas have come
-	refused       bool
-}
-
-func (r *responsesReader) event(event gjson.Result) error {
-	switch kind := event.Get("type").Str; kind {
-	case "response.output_text.delta", "response.refusal.delta":
-		r.said, r.refused = true, r.refused || kind == "response.refusal.delta"
-		r.Text(event.Get("delta").Str)
-	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
-		r.thought = true
-		r.Think(event.Get("delta").Str)
-	case "response.output_item.done":
-		r.item(event.Get("item"))
-	case "response.completed", "response.incomplete", "response.failed":
-		return r.finish(event.Get("response"), strings.TrimPrefix(kind, "response."))
-	case "":
-		if event.Get("output").IsArray() {
-			return r.finish(event, "completed")
-		}
-	}
-	return nil
-}
-
-func (r *responsesReader) item(item gjson.Result) {
-	r.items++
-	switch item.Get("type").Str {
-	case "function_call":
-		b := r.Open(model.CallPart)
-		b.ID, b.Name = item.Get("call_id").Str, item.Get("name").Str
-		r.Append(b, wire.Arguments(item.Get("arguments")))
-	case "reasoning":
-		for _, summary := range wire.Items(item.Get("summary")) {
-			if !r.thought {
-				r.Think(summary.Get("text").Str)
-			}
-		}
-		if item.Get("encrypted_content").Str != "" {
-			b := r.Current(model.ThinkingPart)
-			b.Opaque, b.Closed = json.RawMessage(item.Raw), true
-		}
-		r.thought = false
-	case "message":
-		for _, content := range wire.Items(item.Get("content")) {
-			r.refused = r.refused || content.Get("type").Str == "refusal"
-			if !r.said {
-				r.Text(content.Get("text").Str + content.Get("refusal").Str)
-			}
-		}
-		if b, phase := r.Last(model.TextPart), item.Get("phase"); b != nil && phase.Str != "" {
-			b.Opaque, b.Closed = json.RawMessage(phase.Raw), true
-		}
-		r.said = false
-	}
-}
-
-func (r *responsesReader) finish(response gjson.Result, status string) error {
-	if status = cmp.Or(response.Get("status").Str, status); status == "failed" {
-		return wire.ErrorIn(response)
-	}
-	output := wire.Items(response.Get("output"))
-	for _, item := range output[min(r.items, len(output)):] {
-		r.item(item)
-	}
-	usage := response.Get("usage")
-	r.Usage = model.Usage{
-		InputTokens:       wire.Count(usage, "input_tokens"),
-		CachedInputTokens: wire.Count(usage, "input_tokens_details.cached_tokens"),
-		CacheWriteTokens:  wire.Count(usage, "input_tokens_details.cache_write_tokens"),
-		OutputTokens:      wire.Count(usage, "output_tokens"),
-	}
-	switch reason := cmp.Or(response.Get("incomplete_details.reason").Str, status); {
-	case r.refused:
-		r.Stop = model.StopRefusal
-	case reason == "completed":
-		r.Stop = model.StopEnd
-	case reason == "max_output_tokens", reason == "max_tokens":
-		r.Stop = model.StopLength
-	default:
-		r.Stop = model.Stop(reason)
-	}
-	r.Done = true
-	return nil
 }

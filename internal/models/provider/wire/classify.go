@@ -28,9 +28,10 @@ func Fail(fault model.Fault, format string, args ...any) *model.Error {
 // refusal is an error that the server sent, as a status or within a stream.
 type refusal struct {
 	failure
-	status int
-	body   string
-	said   string // the message within body
+	body string
+	// words is the server's message, parameter and code, in lower case and without backquotes. It leaves
+	// out the rest of the body, which may echo the request.
+	words string
 }
 
 type failure = model.Error
@@ -40,14 +41,33 @@ func (r *refusal) Unwrap() error { return &r.failure }
 // aboutContent reports whether the request's content may be what was refused.
 // llama.cpp answers 500, and OpenRouter 404, to an image that the model cannot take.
 func (r *refusal) aboutContent() bool {
-	return slices.Contains([]int{400, 404, 415, 422, 500}, r.status)
+	return slices.Contains([]int{400, 404, 415, 422, 500}, r.Status)
+}
+
+// aboutTools reports whether some tool's definition may be what was refused.
+func (r *refusal) aboutTools() bool {
+	if r.Fault != model.Permanent || r.Status == http.StatusNotFound {
+		return containsAny(r.words, "schema", "grammar") // llama.cpp answers 500 to a schema too
+	}
+	// These are about calls in the conversation, or about tools as such.
+	if containsAny(r.words, "tool_call", "tool call", "tool_use", "tool use", "tool_result", "tool_choice", "tool choice",
+		"function call", "function_call", "function response", "function tools", "role", "not support tool", "--jinja",
+		"array too long") {
+		return false
+	}
+	return containsAny(r.words, "schema", "tool", "function", "regex", "pattern", "grammar", "properties", "enum", "$ref")
 }
 
 func refusalOf(resp *http.Response) *refusal {
 	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
 	r := classify(resp.StatusCode, resp.Header, string(data))
-	r.Message = fmt.Sprintf("HTTP %d: %s%s", r.status, r.Message, advice(r, resp.Header))
+	r.Message = fmt.Sprintf("HTTP %d: %s%s", r.Status, r.Message, advice(r, resp.Header))
 	return r
+}
+
+// Refusal returns the error for a stop reason which says that the request was at fault.
+func Refusal(reason string) error {
+	return classify(http.StatusBadRequest, nil, "the reply ended with "+reason)
 }
 
 // ErrorIn classifies an error that came under status 200, as the status that it stands for would be.
@@ -90,77 +110,69 @@ func statusOfName(name string) int {
 }
 
 func classify(status int, header http.Header, body string) *refusal {
-	r := &refusal{status: status, body: body, said: messageIn(body)}
-	r.Status = status
-	r.Message, r.RetryAfter = excerpt(r.said), retryAfter(header, body)
-	lower, limited := strings.ToLower(body), status == http.StatusTooManyRequests
-	switch hint := header.Get("X-Should-Retry"); {
-	case strings.Contains(lower, `"tool_use_failed"`): // Groq's way to say that the model wrote a broken call
-		r.Fault = model.Transient
-	case status == http.StatusRequestEntityTooLarge,
-		limited && strings.Contains(lower, "request too large"), // over a whole minute's allowance
-		!limited && overflows(lower):
-		r.Fault = model.Overflow
-	case hint == "false", outOfCredit(lower, limited, r.RetryAfter > 0):
-		r.Fault = model.Permanent
-	case hint == "true", limited, status == http.StatusRequestTimeout, status == http.StatusConflict,
-		status >= 500 && status != http.StatusNotImplemented,
-		status == http.StatusPaymentRequired && r.RetryAfter > 0:
-		r.Fault = model.Transient
-	default:
-		r.Fault = model.Permanent
+	said := messageIn(body)
+	r := &refusal{body: body}
+	r.Status, r.Message = status, excerpt(said)
+	code := gjson.Get(body, "error.code").Str
+	r.words = strings.ToLower(strings.ReplaceAll(said, "`", "") + " " + gjson.Get(body, "error.param").Str + " " + code)
+
+	wait := retryAfter(header, body)
+	r.Fault = faultOf(status, header.Get("X-Should-Retry"), strings.ToLower(body), wait > 0)
+	if r.Fault == model.Transient {
+		r.RetryAfter = wait
 	}
-	if r.Fault != model.Transient {
-		r.RetryAfter = 0
-	}
-	if gjson.Get(body, "error.code").Str == string(model.StopFiltered) { // Azure, of a prompt
-		r.Code = string(model.StopFiltered)
+	if code == string(model.StopFiltered) { // Azure, of a prompt
+		r.Code = code
 	}
 	return r
 }
 
+// faultOf sorts a refusal by its remedy. The body is in lower case.
+func faultOf(status int, shouldRetry, body string, namesWait bool) model.Fault {
+	limited := status == http.StatusTooManyRequests
+	switch {
+	case strings.Contains(body, `"tool_use_failed"`): // Groq's way to say that the model wrote a broken call
+		return model.Transient
+	case status == http.StatusRequestEntityTooLarge,
+		limited && strings.Contains(body, "request too large"), // over a whole minute's allowance
+		!limited && overflows(body):
+		return model.Overflow
+	case shouldRetry == "false", outOfCredit(body, limited, namesWait):
+		return model.Permanent
+	case shouldRetry == "true", limited, status == http.StatusRequestTimeout, status == http.StatusConflict,
+		status >= 500 && status != http.StatusNotImplemented,
+		status == http.StatusPaymentRequired && namesWait:
+		return model.Transient
+	}
+	return model.Permanent
+}
+
 func overflows(body string) bool {
-	return containsAny(body,
-		"context_length_exceeded", "exceed_context_size", "context_window_exceeded", "prompt is too long", "prompt too long",
-		"input is too long", "maximum context length", "maximum prompt length", "maximum model length",
-		"reduce the length of the messages", "exceeded model token limit", "tokens to keep from the initial prompt",
-		"`inputs` tokens + `max_new_tokens`", "range of input length", "prompt exceeds max length") ||
-		strings.Contains(body, "array too long") && containsAny(body, "'messages'", "'input'") || // a cap on their number
-		containsAny(body, "exceed", "longer than", "greater than", "too long") && containsAny(body,
-			"context window", "context length", "context size", "context limit", "input token count", "prompt token count", "allowed input length")
+	saysSo := containsAny(body,
+		"context_length_exceeded", "exceed_context_size", "context_window_exceeded", "prompt is too long",
+		"prompt too long", "input is too long", "maximum context length", "maximum prompt length",
+		"maximum model length", "reduce the length of the messages", "exceeded model token limit",
+		"tokens to keep from the initial prompt", "`inputs` tokens + `max_new_tokens`", "range of input length",
+		"prompt exceeds max length")
+	tooManyMessages := strings.Contains(body, "array too long") && containsAny(body, "'messages'", "'input'")
+	overWindow := containsAny(body, "exceed", "longer than", "greater than", "too long") && containsAny(body,
+		"context window", "context length", "context size", "context limit", "input token count",
+		"prompt token count", "allowed input length")
+	return saysSo || tooManyMessages || overWindow
 }
 
 // outOfCredit tells a spent allowance from a rate limit. The word "billing" does not: Gemini
 // and OpenAI use it of both. Gemini also names a short wait when the allowance is a day's.
 func outOfCredit(body string, limited, namesWait bool) bool {
-	return containsAny(body, "insufficient_quota", "credit_balance_exhausted", "billing_not_active",
-		"spend_limit_exceeded", "usage_limit_exceeded", "spend_limit_reached") ||
-		limited && (strings.Contains(body, "perday") || !namesWait && containsAny(body,
-			"credit balance", "credits are depleted", "insufficient balance", "spend limit", "spending limit", "spending cap", "usage limits"))
-}
-
-// refusesThinking reports whether a refusal is of the thinking or signatures that were sent back.
-// A signature holds only for one service and account, and Anthropic's only while all before it is unchanged.
-func refusesThinking(body string) bool {
-	body = strings.ReplaceAll(strings.ToLower(body), "`", "")
-	return containsAny(body, "signature in thinking", "redacted_thinking", "thought signature", "thought_signature",
-		"invalid_encrypted_content", "the encrypted content", "of type 'reasoning'", "item with id 'rs_") ||
-		containsAny(body, "reasoning_content", "reasoning_details", "'reasoning'", "extra_content") &&
-			containsAny(body, "unsupported", "not permitted", "unknown", "unrecognized")
-}
-
-var toolInBody = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`function_declarations\[(\d{1,5})\]|tools[.\[](\d{1,5})\]?\.(?:custom\.|function\.)?(?:input_schema|parameters|description)`)
-})
-
-// refusedTool returns the position of the tool whose definition a refusal names.
-func refusedTool(body string) (position int, ok bool) {
-	match := toolInBody().FindStringSubmatch(body)
-	if match == nil {
-		return 0, false
+	switch {
+	case containsAny(body, "insufficient_quota", "credit_balance_exhausted", "billing_not_active",
+		"spend_limit_exceeded", "usage_limit_exceeded", "spend_limit_reached"):
+		return true
+	case !limited:
+		return false
 	}
-	position, err := strconv.Atoi(match[1] + match[2])
-	return position, err == nil
+	return strings.Contains(body, "perday") || !namesWait && containsAny(body, "credit balance",
+		"credits are depleted", "insufficient balance", "spend limit", "spending limit", "spending cap", "usage limits")
 }
 
 func messageIn(body string) string {
@@ -194,15 +206,13 @@ func excerpt(s string) string {
 
 func advice(r *refusal, header http.Header) string {
 	switch {
-	case r.status/100 == 3:
+	case r.Status/100 == 3:
 		target, _, _ := strings.Cut(header.Get("Location"), "?")
 		return "; redirects are not followed: if " + excerpt(target) + " is right, change base_url"
-	case r.status == http.StatusUnauthorized:
+	case r.Status == http.StatusUnauthorized:
 		return "; check the API key"
-	case r.status == http.StatusNotFound, r.status == http.StatusMethodNotAllowed:
+	case r.Status == http.StatusNotFound, r.Status == http.StatusMethodNotAllowed:
 		return "; check the model's name, and base_url (many end in /v1)"
-	case r.Fault == model.Permanent && strings.Contains(r.said, "max_completion_tokens"):
-		return "; max_tokens_field sets the name of this field"
 	}
 	return ""
 }
@@ -234,7 +244,8 @@ func retryAfter(header http.Header, body string) time.Duration {
 }
 
 var windowInBody = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:"n_ctx"\s*:\s*|maximum (?:context|prompt) length is |context size \(|tokens (?:>|\\u003e) |tokens allowed \(?)(\d{3,9})\b`)
+	return regexp.MustCompile(`(?:"n_ctx"\s*:\s*|maximum (?:context|prompt) length is |context size \(|` +
+		`tokens (?:>|\\u003e) |tokens allowed \(?)(\d{3,9})\b`)
 })
 
 // namedWindow returns the context window that an overflow error states, or zero.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -78,8 +79,8 @@ func settings(c *model.Controls) (list []setting) {
 }
 
 // checkControls refuses a request with controls that could be sent only by leaving something out.
-func (c *Client) checkControls(req *model.Request) error {
-	if limit := c.rules.MaxTools; limit > 0 && len(req.Tools) > limit {
+func (e *encoding) checkControls(req *model.Request) error {
+	if limit := e.rules.MaxTools; limit > 0 && len(req.Tools) > limit {
 		return Unsupported("it takes at most %d tools, and tools has %d", limit, len(req.Tools))
 	}
 	for _, t := range req.Tools {
@@ -87,7 +88,13 @@ func (c *Client) checkControls(req *model.Request) error {
 			return Unsupported("the parameters of the tool %.100q cannot be sent: %v", t.Name, err)
 		}
 	}
-	return c.format.CheckControls(req)
+	err := e.Format.CheckControls(req)
+	if refused, ok := errors.AsType[*model.Error](err); ok && e.hasOtherAPI() {
+		if e.client.options.Other.Format.CheckControls(req) == nil {
+			refused.Concessions = []model.Concession{e.apiConcession()}
+		}
+	}
+	return err
 }
 
 // Unsupported returns the error for a control that a format cannot send. The message must name it.
@@ -110,14 +117,13 @@ func HasStrictTool(tools []model.Tool) bool {
 	return slices.ContainsFunc(tools, func(t model.Tool) bool { return t.Strict })
 }
 
-// namesControl reports whether a refusal names a control that was sent.
-func namesControl(r *refusal, c *model.Controls) bool {
-	if c == nil || r.status != http.StatusBadRequest {
+// namesControl reports whether a refusal names a control that was sent, or the caller's temperature.
+func namesControl(r *refusal, req *model.Request) bool {
+	c := req.Controls
+	if r.Status != http.StatusBadRequest {
 		return false
 	}
-	said := strings.ToLower(r.said)
-	if c.MustCall && strings.Contains(said, "tool_choice") {
-		return true
-	}
-	return slices.ContainsFunc(settings(c), func(s setting) bool { return strings.Contains(said, s.control) })
+	return c.MustCall && strings.Contains(r.words, "tool_choice") ||
+		req.Temperature != nil && strings.Contains(r.words, "temperature") ||
+		slices.ContainsFunc(settings(c), func(s setting) bool { return strings.Contains(r.words, s.control) })
 }

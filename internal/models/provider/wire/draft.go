@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -24,9 +25,19 @@ type Draft struct {
 	Stop  model.Stop // empty until the provider says why the reply ended
 	Done  bool       // nothing more will come
 
-	onDelta func(model.Delta)
-	blocks  []*Block
-	size    int
+	StopDetail      string
+	ServedBy        string
+	ReasoningTokens int
+	// AtEnd, if set, is called once the whole reply has come.
+	AtEnd func()
+	// Continuation, if set, holds the fields with which the same request gets the rest of the reply.
+	Continuation Object
+	earlier      model.Usage // of the responses before this one
+
+	citations []model.Citation
+	onDelta   func(model.Delta)
+	blocks    []*Block
+	size      int
 
 	// Local models write their thinking into the text, between tags.
 	tag  tagState
@@ -47,8 +58,11 @@ type Block struct {
 	Type     model.PartType
 	ID, Name string
 	Opaque   json.RawMessage
-	Content  []byte // its text, or a call's arguments
+	Content  []byte // its text, a call's arguments, or the bytes of media
+	MIME     string // of media
 	Closed   bool   // later text starts another block
+
+	half rune // the first half of a character whose second is yet to come
 }
 
 // Open starts a block.
@@ -74,9 +88,45 @@ func (d *Draft) Current(t model.PartType) *Block {
 	return d.Open(t)
 }
 
-// Append adds to a block's content.
-func (d *Draft) Append(b *Block, s string) {
-	b.Content, d.size = append(b.Content, s...), d.size+len(s)
+// Append adds a [Piece] to a block, and counts it towards the reply's size.
+func (d *Draft) Append(b *Block, piece string) (added string) {
+	d.size += len(piece)
+	return b.Add(piece)
+}
+
+// Media adds media that came in base64.
+func (d *Draft) Media(mime, encoded string) (*Block, error) {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil, Fail(model.Transient, "the reply holds media that is not in base64")
+	}
+	b := d.Open(model.MediaPart)
+	b.MIME, b.Content = mime, data
+	d.size += len(data)
+	return b, nil
+}
+
+// Cite adds a source of the reply, unless it has been given already.
+func (d *Draft) Cite(c model.Citation) {
+	if c != (model.Citation{}) && len(d.citations) < maxBlocks && !slices.Contains(d.citations, c) {
+		d.citations = append(d.citations, c)
+		d.size += len(c.URL) + len(c.Title) + len(c.Quote)
+	}
+}
+
+func (d *Draft) totalUsage() model.Usage { return d.earlier.Add(d.Usage) }
+
+// continues reports whether the provider has more of the reply, and the cap has room for it.
+func (d *Draft) continues(maxTokens int) bool {
+	return d.Continuation != nil && (maxTokens == 0 || d.totalUsage().OutputTokens < maxTokens)
+}
+
+// resume readies the draft for the next response, and returns the fields that ask for it.
+func (d *Draft) resume() Object {
+	fields := d.Continuation
+	d.earlier, d.Usage = d.totalUsage(), model.Usage{}
+	d.Continuation, d.Stop, d.Done = nil, "", false
+	return fields
 }
 
 // Think adds thinking.
@@ -86,8 +136,8 @@ func (d *Draft) emit(t model.PartType, s string) {
 	if s == "" {
 		return
 	}
-	d.Append(d.Current(t), s)
-	if d.onDelta != nil {
+	s = d.Append(d.Current(t), s)
+	if d.onDelta != nil && s != "" {
 		d.onDelta(model.Delta{Text: s, Thinking: t == model.ThinkingPart})
 	}
 }
@@ -119,7 +169,8 @@ func (d *Draft) Text(s string) {
 			d.Text(rest)
 		}
 	case justAfterTag:
-		if s = strings.TrimLeft(s, " \r\n"); s != "" {
+		s = strings.TrimLeft(s, " \r\n")
+		if s != "" {
 			d.tag = pastTag
 			d.Text(s)
 		}
@@ -131,7 +182,7 @@ func (d *Draft) Text(s string) {
 // Arguments returns a piece of a call's arguments, whether it came as a string or as JSON.
 func Arguments(value gjson.Result) string {
 	if value.Type == gjson.String || value.Type == gjson.Null {
-		return value.Str
+		return Piece(value)
 	}
 	return value.Raw
 }
@@ -147,26 +198,28 @@ func (d *Draft) reply(tools *toolList) (*model.Reply, error) {
 	} else if strings.TrimSpace(d.held) != "" {
 		d.emit(model.TextPart, d.held)
 	}
-	reply := &model.Reply{Stop: d.Stop, Usage: d.Usage, Parts: make([]model.Part, 0, len(d.blocks))}
+	if d.AtEnd != nil {
+		d.AtEnd()
+	}
+	reply := &model.Reply{
+		Parts: make([]model.Part, 0, len(d.blocks)),
+		Stop:  d.Stop, StopDetail: d.StopDetail, Usage: d.totalUsage(), Citations: d.citations,
+		ServedBy: strings.Clone(d.ServedBy), ReasoningTokens: d.ReasoningTokens,
+	}
 	called := false
 	for i, b := range d.blocks {
-		p := model.Part{Type: b.Type, ID: b.ID, Opaque: b.Opaque, Text: strings.ToValidUTF8(string(b.Content), "\uFFFD")}
-		if b.Type == model.CallPart {
-			cut := i == len(d.blocks)-1 && (d.Stop == model.StopLength || d.Stop == model.StopWindow)
-			if b.Name == "" && cut {
-				continue
-			}
-			if b.Name == "" {
-				return nil, Fail(model.Transient, "the reply holds a call with no name")
-			}
-			p.Name, called = cmp.Or(tools.original[b.Name], b.Name), true
-			if p.Arguments = objectIn(p.Text, cut); p.Arguments != nil {
-				p.Text = ""
-			}
-		} else if p.Text == "" && p.Opaque == nil {
-			continue
+		cut := i == len(d.blocks)-1 && (d.Stop == model.StopLength || d.Stop == model.StopWindow)
+		switch {
+		case b.Type == model.MediaPart:
+			reply.Parts = append(reply.Parts, model.Part{Type: b.Type, MIME: b.MIME, Data: b.Content, Opaque: b.Opaque})
+		case b.Type == model.CallPart && b.Name != "":
+			called = true
+			reply.Parts = append(reply.Parts, b.call(tools, cut))
+		case b.Type == model.CallPart && !cut:
+			return nil, Fail(model.Transient, "the reply holds a call with no name")
+		case b.Type != model.CallPart && (len(b.Content) > 0 || b.Opaque != nil):
+			reply.Parts = append(reply.Parts, model.Part{Type: b.Type, Text: b.text(), Opaque: b.Opaque})
 		}
-		reply.Parts = append(reply.Parts, p)
 	}
 	reply.Parts = splitUnopenedThinking(reply.Parts)
 	if len(tools.sent) > 0 && !called && spellsACall(model.TextOf(reply.Parts), tools) {
@@ -176,13 +229,26 @@ func (d *Draft) reply(tools *toolList) (*model.Reply, error) {
 	return reply, nil
 }
 
+// call returns a call under its tool's own name. Cut says that the reply broke off in it.
+func (b *Block) call(tools *toolList, cut bool) model.Part {
+	p := model.Part{Type: model.CallPart, ID: b.ID, Name: cmp.Or(tools.original[b.Name], b.Name), Opaque: b.Opaque}
+	p.Arguments = objectIn(b.text(), cut)
+	if p.Arguments == nil {
+		p.Text = b.text()
+	}
+	return p
+}
+
 // spellsACall reports whether text holds some model's marker of a call, or is a call as bare JSON.
 func spellsACall(text string, tools *toolList) bool {
-	if containsAny(text, "<tool_call>", "<function=", "<invoke name=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call", "<｜tool▁call") {
+	if containsAny(text, "<tool_call>", "<function=", "<invoke name=", "[TOOL_CALLS]",
+		"<|python_tag|>", "<|tool_call", "<｜tool▁call") {
 		return true
 	}
 	text = strings.TrimLeft(strings.TrimPrefix(text, "```json"), "[ \r\n")
-	return strings.HasPrefix(text, "{") && slices.Contains(tools.sent, gjson.Get(text, "name").Str)
+	return strings.HasPrefix(text, "{") && slices.ContainsFunc(tools.sent, func(t model.Tool) bool {
+		return t.Name == gjson.Get(text, "name").Str
+	})
 }
 
 // splitUnopenedThinking handles chat templates that put the opening think tag in the prompt.
@@ -203,7 +269,8 @@ func splitUnopenedThinking(parts []model.Part) []model.Part {
 func objectIn(text string, cut bool) json.RawMessage {
 	const maxLayers = 3
 	for range maxLayers {
-		switch text = strings.TrimSpace(text); {
+		text = strings.TrimSpace(text)
+		switch {
 		case text == "" && !cut, text == "null":
 			return json.RawMessage("{}")
 		case !Valid(text):

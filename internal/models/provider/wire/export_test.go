@@ -12,7 +12,7 @@ func Decode(format Format, body io.Reader) (*model.Reply, error) {
 	if err := read(body, format, draft); err != nil {
 		return nil, err
 	}
-	return draft.reply(&toolList{sent: []string{"f"}})
+	return draft.reply(&toolList{sent: []model.Tool{{Name: "f"}}})
 }
 
 // Encode returns the pieces that an attempt would send.

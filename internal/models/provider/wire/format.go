@@ -14,12 +14,15 @@ import (
 //
 // It is given only what it can send: tool names are legal, schemas are repaired, text
 // is not blank, media is of a type that it takes, and Opaque data is its model's own.
-// Source is empty in a message that another model wrote.
+// Source is empty in a message that another model wrote, and in the results of that model's calls.
 type Format interface {
 	Rules() Rules
+	// Without returns the format as it is after some of its Rules.Remedies.
+	Without(Conceded) Format
 	// Fields returns everything in a request but the tools and the conversation.
 	Fields(Turn) Object
-	// CheckControls returns an [Unsupported] error if Fields cannot send all of a request's controls, which are not nil.
+	// CheckControls returns an [Unsupported] error if Fields cannot send all of a request's controls.
+	// It is called only if there are some.
 	CheckControls(*model.Request) error
 	// Tools returns the items of the request's tool list.
 	Tools([]model.Tool) []any
@@ -41,11 +44,23 @@ type Rules struct {
 	// A conversation that ends in the user's turn has its last item's Ending replaced
 	// by MarkedEnding, which asks the provider to cache everything up to there.
 	Ending, MarkedEnding string
+	// MarkReach is how many parts back from a mark the provider looks for an earlier cache.
+	MarkReach int
 
 	Media          []string // the MIME types that it takes
+	ResultMedia    bool     // a result can hold media, which otherwise follows in a user message
+	ReplyMedia     bool     // the model takes back media that it wrote
 	MaxImageBytes  int      // zero is maxMediaBytes
 	MaxTools       int      // zero is no limit
 	MaxDescription int      // bytes of a tool's description; zero is no limit
+	PlainSchemas   bool     // the server reads only the keywords of [PlainSchema]
+
+	// Remedies undo what the format adds unasked, or guesses from a model's name. The first that fits is taken.
+	Remedies []Remedy
+	// API names the format, if its servers may have another. WrongAPI then reports whether a refusal,
+	// in lower case, says that the model needs the other.
+	API      string
+	WrongAPI func(status int, words string) bool
 }
 
 // Turn is the part of a request that seldom changes within a run.

@@ -31,7 +31,7 @@ var formats = map[wiretest.Format]wire.Format{
 var sample = wiretest.Answer{Thinking: "Hm.", Text: "<think>a</think>Hi", Calls: []wiretest.Call{{ID: "a", Name: "f", Arguments: `{"a":1}`}}}
 
 func client(format wiretest.Format) *wire.Client {
-	return wire.NewClient(formats[format], wire.Options{Name: "m", Header: http.Header{}})
+	return wire.NewClient(wire.Route{Format: formats[format]}, wire.Options{Name: "m", Header: http.Header{}})
 }
 
 // Whatever a server sends is a classified error, or a reply that can be stored and sent back.

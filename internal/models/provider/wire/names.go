@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+
+	"github.com/troupe/troupe/model"
 )
 
 const maxNameLength = 64
@@ -22,12 +24,40 @@ func ToolName(name string) string {
 	return legal[:min(len(legal), maxNameLength-len(suffix))] + suffix
 }
 
-// CallID returns id if it is short and holds only letters, digits, _ and -, and else a stable stand-in.
-func CallID(id string) string {
-	if id != "" && len(id) <= maxNameLength && strings.Map(legalRune, id) == id {
-		return id
+// IDRules say which call IDs a server takes.
+type IDRules struct {
+	MaxLength int
+	Plain     bool // only letters, digits, _ and -
+	Regular   bool // exactly nine letters and digits
+	Always    bool // the rules hold even for IDs that the server itself made
+}
+
+// Without returns the rules after a server has refused an ID.
+func (r IDRules) Without(conceded Conceded) IDRules {
+	if conceded.Has(IrregularIDs) {
+		return IDRules{Regular: true, Always: true}
 	}
-	return "call_" + Digest(id, 24)
+	return r
+}
+
+// CallID returns the ID under which a call or a result in m is sent. An ID goes back whole to the
+// model that made it, since a proxy may keep a signature in it. Any other ID is kept if the rules
+// allow, since some models read meaning into theirs, and otherwise gets a stable stand-in.
+func (r IDRules) CallID(id string, m *model.Message) string {
+	const regularLength = 9
+	isPlain := id != "" && strings.Map(legalRune, id) == id
+	madeUp := strings.HasPrefix(id, "call_") && len(id) <= r.MaxLength // perhaps by the loop, for a call that had none
+	switch {
+	case m.Source != "" && !r.Always && !madeUp:
+		return id
+	case r.Regular && isPlain && len(id) == regularLength && !strings.ContainsAny(id, "_-"):
+		return id
+	case r.Regular:
+		return Digest(id, regularLength)
+	case len(id) > r.MaxLength, r.Plain && !isPlain:
+		return "call_" + Digest(id, 24)
+	}
+	return id
 }
 
 // Digest returns n hex digits that depend only on s.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -23,71 +22,78 @@ const (
 	PDF  = "application/pdf"
 )
 
-// prepare returns a copy of a message that holds only what the model called self can be sent.
-func prepare(m *model.Message, self string, rules Rules) *model.Message {
+// prepare returns a copy of a message that holds only what the model can be sent.
+// For a result, caller is the Source of the reply that made the call.
+func (e *encoding) prepare(m *model.Message, caller string) *model.Message {
 	out := *m
-	out.Parts = make([]model.Part, 0, len(m.Parts))
-	if m.Source != self {
+	if m.Role == model.ToolResult {
+		out.Source, out.Tool = caller, ToolName(m.Tool)
+	}
+	if out.Source != e.client.options.Name || e.conceded.Has(model.EarlierThinking) {
 		out.Source = ""
 	}
-	if m.Role == model.ToolResult {
-		out.Tool = ToolName(m.Tool)
-	}
-	says := false
+	out.Parts = make([]model.Part, 0, len(m.Parts))
+	keepsOpaque := out.Source != "" && !e.conceded.Has(ThinkingFields)
+	hasContent := false
 	for _, p := range m.Parts {
-		if out.Source == "" || len(p.Opaque) > 0 && !Valid(string(p.Opaque)) {
+		if !keepsOpaque || len(p.Opaque) == 0 || !Valid(string(p.Opaque)) {
 			p.Opaque = nil
 		}
-		if p, ok := preparePart(p, m.Role, rules); ok {
+		if p, ok := e.preparePart(p, &out); ok {
 			out.Parts = append(out.Parts, p)
-			says = says || p.Type != model.ThinkingPart
+			hasContent = hasContent || p.Type != model.ThinkingPart
 		}
 	}
-	if !says {
+	if !hasContent {
 		out.Parts = append(out.Parts, model.Text("(no content)"))
 	}
 	return &out
 }
 
-func preparePart(p model.Part, role model.Role, rules Rules) (model.Part, bool) {
+// preparePart returns a part of a message as it can be sent, and whether it can be.
+func (e *encoding) preparePart(p model.Part, m *model.Message) (model.Part, bool) {
 	switch p.Type {
 	case model.MediaPart:
-		if role == model.Assistant {
-			rules.Media = nil
-		}
-		return prepareMedia(p, rules), true
+		return e.prepareMedia(p, m), true
 	case model.CallPart:
 		p.Name = ToolName(p.Name)
 		if len(p.Arguments) == 0 {
 			p.Arguments = json.RawMessage("{}")
 		}
-		return p, role == model.Assistant
+		return p, m.Role == model.Assistant
 	case model.ThinkingPart:
-		return p, role == model.Assistant && len(p.Opaque) > 0
+		return p, m.Role == model.Assistant && len(p.Opaque) > 0
 	}
 	return p, p.Type == model.TextPart && strings.TrimSpace(p.Text) != ""
 }
 
-// prepareMedia trusts the bytes and not their label. What the model cannot take becomes text.
-func prepareMedia(p model.Part, rules Rules) model.Part {
-	sniffed := http.DetectContentType(p.Data)
+// prepareMedia turns what the model cannot take into text. It trusts the part's MIME, which was
+// set from the bytes where they came into troupe.
+func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
 	limit := maxMediaBytes
-	if strings.HasPrefix(sniffed, "image/") {
-		limit = cmp.Or(rules.MaxImageBytes, limit)
+	if p.MIME != PDF {
+		limit = cmp.Or(e.rules.MaxImageBytes, limit)
 	}
-	takes := slices.Contains(rules.Media, sniffed)
-	if takes && len(p.Data) <= limit {
-		p.MIME = sniffed
-		return p
+	takes := slices.Contains(e.rules.Media, p.MIME) && len(p.Data) > 0
+	if m.Role == model.Assistant {
+		takes = takes && e.rules.ReplyMedia && m.Source != ""
 	}
-	label := fmt.Sprintf("%s (%s, %d bytes)", cmp.Or(p.Name, "An attachment"), cmp.Or(p.MIME, sniffed), len(p.Data))
+	isText := strings.HasPrefix(p.MIME, "text/") || strings.HasSuffix(p.MIME, "json")
 	switch {
-	case takes:
-		return model.Text("[" + label + " is left out: it is too large for this model.]")
-	case (strings.HasPrefix(p.MIME, "text/") || strings.HasSuffix(p.MIME, "json")) && utf8.Valid(p.Data):
-		return model.Text("[" + label + "]\n" + string(p.Data))
+	case isText && utf8.Valid(p.Data):
+		return model.Text("[" + label(p) + "]\n" + string(p.Data))
+	case !takes:
+		return model.Text("[" + label(p) + " is left out: this model cannot take it.]")
+	case len(p.Data) > limit:
+		return model.Text("[" + label(p) + " is left out: it is too large for this model.]")
+	case e.conceded.Has(oneAttachment) && e.conceded.HasItem(oneAttachment, attachmentItem(p)):
+		return model.Text("[" + label(p) + " is left out: this model's provider refuses it.]")
 	}
-	return model.Text("[" + label + " is left out: this model cannot take it.]")
+	return p
+}
+
+func label(p model.Part) string {
+	return fmt.Sprintf("%s (%s, %d bytes)", cmp.Or(p.Name, "An attachment"), cmp.Or(p.MIME, "of no known type"), len(p.Data))
 }
 
 // Has reports whether a message has a part of a type.
@@ -104,8 +110,8 @@ func ResultText(m *model.Message) string {
 	return text
 }
 
-// WriteResultMedia writes the media of a round's results, if there is any, as a user message.
-func WriteResultMedia(f Format, b *Buffer, results []*model.Message) {
+// resultMedia returns the media of a round's results as a user message, or nil if they have none.
+func resultMedia(results []*model.Message) *model.Message {
 	var parts []model.Part
 	for _, m := range results {
 		for _, p := range m.Parts {
@@ -115,15 +121,7 @@ func WriteResultMedia(f Format, b *Buffer, results []*model.Message) {
 		}
 	}
 	if parts == nil {
-		return
+		return nil
 	}
-	if f.Rules().Alternates {
-		writeBridge(f, b)
-	}
-	f.WriteMessage(b, &model.Message{Role: model.User, Parts: parts})
-}
-
-// writeBridge gives the model a turn, so that a user message can follow.
-func writeBridge(f Format, b *Buffer) {
-	f.WriteMessage(b, &model.Message{Role: model.Assistant, Parts: []model.Part{model.Text("Noted.")}})
+	return &model.Message{Role: model.User, Parts: parts}
 }

@@ -12,23 +12,24 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// encoding is what one run has encoded so far. It lives in Request.Scratch.
-type encoding struct {
-	client *Client
-	tools  *toolList
-	warned *toolList // the list whose warnings the run has had
+var brace = []byte("{")
 
-	withdrawn []withdrawal // tools whose definitions the server has refused in this run
+// encoding is what one run has encoded so far. It is only a cache, which Request.Scratch keeps:
+// a new one gives the same bytes.
+type encoding struct {
+	client   *Client
+	conceded Conceded
+	Route          // as the concessions leave it
+	rules    Rules // likewise
+
+	tools  *toolList
+	warned *toolList // the list whose warnings a reply has carried
 
 	turn Turn
 	head []byte // the turn's fields, and the start of the conversation's list
 
 	history  Buffer
 	messages []encoded // what history holds
-	hasMedia bool
-
-	// What the server has refused in this run, and is no longer sent.
-	noMedia, noOutput bool
 }
 
 type encoded struct {
@@ -38,35 +39,84 @@ type encoded struct {
 
 func (c *Client) encodingOf(req *model.Request) *encoding {
 	if req.Scratch == nil {
-		return &encoding{client: c}
+		return c.newEncoding(req.Conceded)
 	}
 	e, _ := (*req.Scratch).(*encoding)
-	if e == nil || e.client != c {
-		e = &encoding{client: c}
+	if e == nil || e.client != c || !slices.Equal(e.conceded, req.Conceded) {
+		e = c.newEncoding(req.Conceded)
 		*req.Scratch = e
 	}
 	return e
 }
 
-// body returns the request as pieces, of which only what is new has been encoded.
-func (e *encoding) body(req *model.Request) (b body, err error) {
-	if tools := e.offered(req.Tools); e.tools == nil || !e.tools.is(tools) {
-		if e.tools, err = e.client.toolList(tools); err != nil {
-			return b, err
+func (c *Client) newEncoding(conceded Conceded) *encoding {
+	e := &encoding{client: c, conceded: conceded, Route: c.route, rules: c.rules}
+	if len(conceded) == 0 {
+		return e
+	}
+	if conceded.Has(firstAPI) && c.options.Other != nil {
+		e.Route = *c.options.Other
+	}
+	e.Format = e.Format.Without(conceded)
+	e.rules = e.Format.Rules()
+	e.rules.Alternates = e.rules.Alternates || conceded.Has(adjoiningMessages)
+	e.rules.Media = slices.DeleteFunc(slices.Clone(e.rules.Media), func(mime string) bool {
+		if mime == PDF {
+			return conceded.Has(pdfs)
 		}
+		return conceded.Has(images)
+	})
+	return e
+}
+
+// body returns the request as pieces, of which only what is new has been encoded.
+func (e *encoding) body(req *model.Request) (body, error) {
+	if err := e.updateTools(req); err != nil {
+		return body{}, err
 	}
 	e.updateHead(req)
 	e.updateHistory(req.Messages)
 
+	opening := e.tools.opening
 	history := e.history.bytes
 	if len(history) == 0 {
-		return body{e.tools.opening, bytes.TrimSuffix(e.head, []byte(",")), []byte("]}")}, nil
+		return body{brace, opening, bytes.TrimSuffix(e.head, []byte(",")), []byte("]}")}, nil
 	}
-	history, closing := history[:len(history)-len(",")], "]}"
-	if r := &e.client.rules; r.Ending != "" && req.Messages[len(req.Messages)-1].Role != model.Assistant {
-		history, closing = history[:len(history)-len(r.Ending)], r.MarkedEnding+closing
+	ending, marked := e.rules.Ending+",", e.rules.MarkedEnding
+	if marked == "" || req.Messages[len(req.Messages)-1].Role == model.Assistant {
+		return body{brace, opening, e.head, history[:len(history)-len(",")], []byte("]}")}, nil
 	}
-	return body{e.tools.opening, e.head, history, []byte(closing)}, nil
+	history = history[:len(history)-len(ending)]
+	if at := e.farMark(); at > 0 {
+		before, after := history[:at-len(ending)], history[at:]
+		return body{brace, opening, e.head, before, []byte(marked + ","), after, []byte(marked + "]}")}, nil
+	}
+	return body{brace, opening, e.head, history, []byte(marked + "]}")}, nil
+}
+
+// farMark returns where the request before this one ended in the history, if that is too far back for the
+// provider to find its cache from the last mark. Otherwise it returns zero.
+func (e *encoding) farMark() int {
+	parts := 0
+	for i, m := range slices.Backward(e.messages) {
+		parts += len(m.message.Parts)
+		if i > 0 && m.message.Role == model.Assistant && e.messages[i-1].message.Role != model.Assistant {
+			if parts < e.rules.MarkReach {
+				return 0
+			}
+			return e.messages[i-1].end
+		}
+	}
+	return 0
+}
+
+// whole returns a request in one piece, or nil if it cannot be sent.
+func (e *encoding) whole(req *model.Request) []byte {
+	pieces, err := e.body(req)
+	if err != nil {
+		return nil
+	}
+	return bytes.Join(pieces[:], nil)
 }
 
 func (e *encoding) updateHead(req *model.Request) {
@@ -82,8 +132,11 @@ func (e *encoding) updateHead(req *model.Request) {
 	if strings.TrimSpace(t.Instructions) == "" {
 		t.Instructions = ""
 	}
-	if !e.noOutput {
+	if !e.conceded.Has(outputFormat) {
 		t.Output = req.Output
+	}
+	if e.conceded.Has(temperature) {
+		t.Temperature = nil
 	}
 	if e.head != nil && t.equal(e.turn) {
 		return
@@ -94,23 +147,24 @@ func (e *encoding) updateHead(req *model.Request) {
 	}
 	t.Output = outputSchema(t.Output)
 
-	fields := patch(c.format.Fields(t), c.options.Extra)
+	fields := patch(e.Format.Fields(t), c.options.Extra)
 	delete(fields, "tools")
 	b := new(Buffer)
 	if inner := Marshal(fields); len(fields) > 0 {
 		b.JSON(inner[1 : len(inner)-1]).Raw(",")
 	}
-	b.Quote(c.rules.History).Raw(":[")
-	if c.rules.SystemMessage && t.Instructions != "" {
+	b.Quote(e.rules.History).Raw(":[")
+	if e.rules.SystemMessage && t.Instructions != "" {
 		b.Raw(`{"role":"system","content":`).Quote(t.Instructions).Raw("},")
 	}
 	e.head = b.bytes
 }
 
 func (t Turn) equal(u Turn) bool {
-	return t.Instructions == u.Instructions && t.HasTools == u.HasTools && t.MaxTokens == u.MaxTokens &&
-		bytes.Equal(t.Output, u.Output) && t.Controls == u.Controls && t.StrictTools == u.StrictTools &&
-		(t.Temperature == u.Temperature || t.Temperature != nil && u.Temperature != nil && *t.Temperature == *u.Temperature)
+	sameTemperature := t.Temperature == u.Temperature ||
+		t.Temperature != nil && u.Temperature != nil && *t.Temperature == *u.Temperature
+	return sameTemperature && t.Instructions == u.Instructions && t.HasTools == u.HasTools && t.MaxTokens == u.MaxTokens &&
+		bytes.Equal(t.Output, u.Output) && t.Controls == u.Controls && t.StrictTools == u.StrictTools
 }
 
 // outputSchema returns a contract as providers take it, or nil if it is not for an object.
@@ -172,47 +226,46 @@ func (e *encoding) rewind(n int) {
 	e.history.bytes = e.history.bytes[:end:end]
 }
 
+// append encodes one message, or all the results of one round.
 func (e *encoding) append(group []*model.Message) {
-	c, rules := e.client, e.client.rules
-	if e.noMedia {
-		rules.Media = nil
+	var previous model.Message
+	if n := len(e.messages); n > 0 {
+		previous = *e.messages[n-1].message
 	}
 	prepared := make([]*model.Message, len(group))
 	for i, m := range group {
-		prepared[i] = prepare(m, c.options.Name, rules)
-		e.hasMedia = e.hasMedia || Has(prepared[i], model.MediaPart)
+		prepared[i] = e.prepare(m, previous.Source)
 	}
-	if group[0].Role == model.ToolResult {
-		c.format.WriteResults(&e.history, prepared)
+	if group[0].Role != model.ToolResult {
+		e.writeMessage(prepared[0], previous.Role)
 	} else {
-		if n := len(e.messages); n > 0 && group[0].Role == model.User && rules.Alternates && e.messages[n-1].message.Role != model.Assistant {
-			writeBridge(c.format, &e.history)
+		e.Format.WriteResults(&e.history, prepared)
+		if media := resultMedia(prepared); media != nil && !e.rules.ResultMedia {
+			e.writeMessage(media, model.ToolResult)
 		}
-		c.format.WriteMessage(&e.history, prepared[0])
 	}
 	for _, m := range group {
 		e.messages = append(e.messages, encoded{m, len(e.history.bytes)})
 	}
 }
 
-// concede stops sending an optional thing that a refusal names, and says what is sent instead.
-func (e *encoding) concede(refusal string) (instead string) {
-	refusal = strings.ToLower(refusal)
-	switch {
-	case e.hasMedia && containsAny(refusal, "image", "multimodal", "multi-modal", "vision", "pdf", "mime", "file_data"):
-		e.noMedia, e.hasMedia = true, false
-		e.rewind(0)
-		return "the next attempt describes attachments in text"
-	case len(e.turn.Output) > 0 && containsAny(refusal, "response_format", "text.format", "output_config.format", "output format",
-		"json_schema", "structured output", "response mime", "response_mime", "response_schema"):
-		e.noOutput = true
-		return "the next attempt leaves the output schema out"
+// writeMessage first gives the model a turn, if the server lets a user message follow nothing else.
+func (e *encoding) writeMessage(m *model.Message, after model.Role) {
+	if e.rules.Alternates && m.Role == model.User && after != "" && after != model.Assistant {
+		e.Format.WriteMessage(&e.history, &model.Message{Role: model.Assistant, Parts: []model.Part{model.Text("Noted.")}})
 	}
-	return ""
+	e.Format.WriteMessage(&e.history, m)
 }
 
-// body is a request's bytes, in pieces that it shares with other requests.
-type body [4][]byte
+// body is a request's bytes, in pieces that it shares with other requests. The first is the opening brace.
+type body [7][]byte
+
+// with returns the body with more fields, of which there must be at least one.
+func (b *body) with(fields Object) body {
+	out := *b
+	out[0] = append(bytes.TrimSuffix(Marshal(fields), []byte("}")), ',')
+	return out
+}
 
 func (b *body) size() (n int) {
 	for _, piece := range b {

@@ -54,7 +54,8 @@ type root struct {
 }
 
 func (r *root) merge(node gjson.Result, binding bool) error {
-	if r.merges++; r.merges > maxRootMerges {
+	r.merges++
+	if r.merges > maxRootMerges {
 		return fmt.Errorf("its schema has more than %d branches", maxRootMerges)
 	}
 	if binding && node.Get("type").Exists() && !hasType(node, "object") {

@@ -98,7 +98,8 @@ func (s *stream) nextLine() ([]byte, error) {
 
 func (s *stream) line(line []byte) error {
 	if !s.started {
-		if line = bytes.TrimPrefix(line, []byte("\uFEFF")); len(line) == 0 {
+		line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+		if len(line) == 0 {
 			return nil
 		}
 		s.started, s.plain = true, line[0] == '{' || line[0] == '['
@@ -111,7 +112,8 @@ func (s *stream) line(line []byte) error {
 		return s.data(line)
 	}
 	field, value, _ := bytes.Cut(line, []byte(":"))
-	switch value = bytes.TrimSpace(value); {
+	value = bytes.TrimSpace(value)
+	switch {
 	case len(line) == 0:
 		return s.endEvent()
 	case string(field) == "event":
@@ -190,7 +192,8 @@ func (s *stream) value(text string) error {
 }
 
 func (s *stream) chunk(chunk gjson.Result) error {
-	if s.chunks++; s.chunks == 1 {
+	s.chunks++
+	if s.chunks == 1 {
 		s.first = chunk.Raw
 	}
 	if s.failing || strings.Contains(chunk.Raw, `"error"`) && isError(chunk) {

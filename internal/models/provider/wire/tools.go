@@ -3,28 +3,27 @@ package wire
 import (
 	"bytes"
 	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 )
 
-const (
-	maxToolLists = 32
-	maxWithdrawn = 8 // a server that refuses more has a fault with tools as such
-)
+const maxToolLists = 32
 
-// toolList is a list of tools as it is sent. All the runs that offer it share it.
+// toolList is a list of tools as it is sent. The runs that offer it and have conceded nothing share it.
 type toolList struct {
 	source   []model.Tool
-	opening  []byte            // the start of the body, up to the next field
+	opening  []byte            // the request's field of tools and a comma, or nothing
 	original map[string]string // the names that had to change, by their new names
-	sent     []string          // the original names, in the order of the request
+	sent     []model.Tool      // those of source that are in the request, in its order
 	warnings []string
 }
 
@@ -44,36 +43,53 @@ type toolCache struct {
 	lists []*toolList
 }
 
-func (c *Client) toolList(tools []model.Tool) (*toolList, error) {
-	if limit := c.rules.MaxTools; limit > 0 && len(tools) > limit {
-		return nil, Fail(model.Permanent, "it takes at most %d tools and is offered %d (%s): narrow the agent's `tools`",
-			limit, len(tools), countByServer(tools))
+func (e *encoding) updateTools(req *model.Request) error {
+	if e.tools == nil || !e.tools.is(req.Tools) {
+		e.tools = e.toolList(req.Tools)
 	}
-	c.tools.mu.Lock()
-	defer c.tools.mu.Unlock()
-	for _, l := range c.tools.lists {
-		if l.is(tools) {
-			return l, nil
-		}
+	sent := e.tools.sent
+	if limit := e.rules.MaxTools; limit > 0 && len(sent) > limit {
+		return Fail(model.Permanent, "it takes at most %d tools and is offered %d (%s): narrow the agent's `tools`",
+			limit, len(sent), countByServer(sent))
 	}
-	l := c.encodeTools(tools)
-	c.tools.lists = slices.Insert(c.tools.lists[:min(len(c.tools.lists), maxToolLists-1)], 0, l)
-	return l, nil
+	// An agent that lost all its tools would make up what they were to find.
+	if len(sent) == 0 && len(req.Tools) > 0 && e.conceded.Has(oneTool) && !req.Probe {
+		return Fail(model.Permanent, "it refuses every one of the agent's tools: pick a model that can call them")
+	}
+	return nil
 }
 
-func (c *Client) encodeTools(tools []model.Tool) *toolList {
+func (e *encoding) toolList(tools []model.Tool) *toolList {
+	if len(e.conceded) > 0 {
+		return e.encodeTools(tools)
+	}
+	cache := &e.client.tools
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	for _, l := range cache.lists {
+		if l.is(tools) {
+			return l
+		}
+	}
+	l := e.encodeTools(tools)
+	cache.lists = slices.Insert(cache.lists[:min(len(cache.lists), maxToolLists-1)], 0, l)
+	return l
+}
+
+func (e *encoding) encodeTools(tools []model.Tool) *toolList {
 	l := &toolList{source: tools, original: map[string]string{}}
 	sendable := make([]model.Tool, 0, len(tools))
 	for _, t := range tools {
-		schema, err := RepairSchema(t.Input)
+		if e.conceded.Has(oneTool) && e.conceded.HasItem(oneTool, toolItem(t)) {
+			continue
+		}
+		schema, err := e.schemaOf(t)
 		if err != nil {
 			l.warnings = append(l.warnings, notOffered(t.Name, err.Error()))
 			continue
 		}
-		if t.Strict {
-			schema = t.Input // a repaired schema may allow more
-		}
-		if limit := c.rules.MaxDescription; limit > 0 && len(t.Description) > limit {
+		l.sent = append(l.sent, t)
+		if limit := e.rules.MaxDescription; limit > 0 && len(t.Description) > limit {
 			t.Description = strings.ToValidUTF8(t.Description[:limit], "")
 			l.warnings = append(l.warnings, fmt.Sprintf("the description of tool %s is cut to %d bytes", t.Name, limit))
 		}
@@ -81,48 +97,38 @@ func (c *Client) encodeTools(tools []model.Tool) *toolList {
 		if name != t.Name {
 			l.original[name] = t.Name
 		}
-		l.sent = append(l.sent, t.Name)
 		sendable = append(sendable, model.Tool{Name: name, Description: t.Description, Input: schema, Strict: t.Strict})
 	}
 	var items []any
 	if len(sendable) > 0 {
-		items = c.format.Tools(sendable)
+		items = e.Format.Tools(sendable)
 	}
-	extra, _ := c.options.Extra["tools"].([]any)
-	b := new(Buffer).Raw("{")
-	if items = append(items, extra...); len(items) > 0 {
-		b.Raw(`"tools":`).JSON(Marshal(items)).Raw(",")
+	extra, _ := e.client.options.Extra["tools"].([]any)
+	items = append(items, extra...)
+	if len(items) > 0 {
+		l.opening = new(Buffer).Raw(`"tools":`).JSON(Marshal(items)).Raw(",").bytes
 	}
-	l.opening = b.bytes
 	return l
 }
 
+// schemaOf returns a tool's schema as it is sent.
+func (e *encoding) schemaOf(t model.Tool) (json.RawMessage, error) {
+	schema, err := RepairSchema(t.Input)
+	switch {
+	case err != nil:
+		return nil, err
+	case e.rules.PlainSchemas,
+		e.conceded.HasItem(schemaKeywords, ""),
+		e.conceded.HasItem(schemaKeywords, t.Name),
+		e.conceded.Has(advancedPatterns) && hasAdvancedPattern(gjson.ParseBytes(schema)):
+		return PlainSchema(schema), nil
+	case t.Strict:
+		return t.Input, nil // a repaired schema may allow more
+	}
+	return schema, nil
+}
+
 func notOffered(name, why string) string { return "tool " + name + " is not offered: " + why }
-
-type withdrawal struct{ name, why string }
-
-// withdrawTool leaves out the tool whose definition an error names, and reports whether there was one.
-func (e *encoding) withdrawTool(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
-	if !ok || r.Fault != model.Permanent || len(e.withdrawn) == maxWithdrawn {
-		return false
-	}
-	i, ok := refusedTool(r.body)
-	if !ok || i >= len(e.tools.sent) || len(e.tools.sent) == 1 {
-		return false
-	}
-	e.withdrawn = append(e.withdrawn, withdrawal{e.tools.sent[i], r.Message})
-	return true
-}
-
-func (e *encoding) offered(tools []model.Tool) []model.Tool {
-	if e.withdrawn == nil {
-		return tools
-	}
-	return slices.DeleteFunc(slices.Clone(tools), func(t model.Tool) bool {
-		return slices.ContainsFunc(e.withdrawn, func(w withdrawal) bool { return w.name == t.Name })
-	})
-}
 
 func countByServer(tools []model.Tool) string {
 	counts := map[string]int{}
@@ -134,8 +140,10 @@ func countByServer(tools []model.Tool) string {
 		counts[cmp.Or(server, "others")]++
 	}
 	var list []string
-	for _, server := range slices.Sorted(maps.Keys(counts)) {
+	for _, server := range sortedKeys(counts) {
 		list = append(list, fmt.Sprintf("%s: %d", server, counts[server]))
 	}
 	return strings.Join(list, ", ")
 }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -54,6 +54,9 @@ func Check(format Format, body []byte) error {
 	return errors.Join(c.faults...)
 }
 
+// signed reports whether a call's ID carries [Signature], as those do that a proxy makes and takes back.
+func signed(id string) bool { return strings.Contains(id, Signature) }
+
 type checker struct {
 	faults []error
 	open   []string // calls that have no result yet
@@ -153,7 +156,7 @@ func (c *checker) chat(request gjson.Result, ollama bool) {
 			id, arguments := call.Get("id").Str, call.Get("function.arguments")
 			if !ollama {
 				arguments = gjson.Parse(arguments.Str)
-				c.need(len(id) <= 40, "call ID %q is over 40 characters", id)
+				c.need(len(id) <= 40 || signed(id), "call ID %q is over 40 characters", id)
 			}
 			c.call(id, call.Get("function.name").Str, arguments)
 		}
@@ -167,7 +170,7 @@ func (c *checker) responses(request gjson.Result) {
 	for i, item := range items {
 		switch id := item.Get("call_id").Str; item.Get("type").Str {
 		case "function_call":
-			c.need(len(id) <= 64, "call ID %q is over 64 characters", id)
+			c.need(len(id) <= 64 || signed(id), "call ID %q is over 64 characters", id)
 			c.call(id, item.Get("name").Str, gjson.Parse(item.Get("arguments").Str))
 		case "function_call_output":
 			c.result(id)
@@ -222,7 +225,7 @@ func (c *checker) anthropicBlock(block gjson.Result) {
 	case "image":
 		c.image(block.Get("source.media_type").Str)
 	case "tool_use":
-		c.need(legalName.MatchString(block.Get("id").Str), "call ID %s is illegal", block.Get("id").Raw)
+		c.need(legalName.MatchString(block.Get("id").Str) || signed(block.Get("id").Str), "call ID %s is illegal", block.Get("id").Raw)
 		c.call(block.Get("id").Str, block.Get("name").Str, block.Get("input"))
 	case "tool_result":
 		c.result(block.Get("tool_use_id").Str)
