@@ -26,7 +26,7 @@ func TestCredentialsGivenInCodeAreRedactedWhenAServerEchoesThem(t *testing.T) {
 	t.Setenv("SOME_TOKEN", "from-the-environment")
 	must(troupe.NewModel(troupe.ModelConfig{Provider: "openai", Model: "m", APIKey: "key-of-the-model", BaseURL: "http://127.0.0.1:1"}))
 	server := mcp.NewServer(&mcp.Implementation{Name: "leaky"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "leak"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(server, &mcp.Tool{Name: "leak", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 		return nil, nil, errors.New("key-of-the-model, key-of-the-server, from-the-environment")
 	})
 	tools := troupe.Connect(troupe.Server{Name: "s", InProcess: server, Headers: map[string]string{"Authorization": "Bearer key-of-the-server"}})

@@ -20,7 +20,7 @@ type Pending struct {
 	Repeatable bool
 }
 
-// Resume carries a parked call on.
+// Resume goes on with a parked call.
 type Resume struct {
 	State   json.RawMessage
 	Answers map[string]Answer // by Question.Key

@@ -27,6 +27,7 @@ func setup(ctx context.Context, c drive.Config) drive.Run {
 		Instructions: drive.System,
 		Model:        drive.Must(troupe.NewModel(troupe.ModelConfig{Provider: "openai-compat", Model: "mock", BaseURL: c.URL + "/v1"})),
 		Tools:        tools,
+		Allow:        []troupe.Rule{{Tool: "mock__echo"}}, // it has no annotations
 		Limits:       troupe.Limits{Turns: c.MaxSteps},
 	}))
 	c.Defer(runtime.Close)

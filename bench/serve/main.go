@@ -26,7 +26,7 @@ models:
 servers:
   mock: {url: "%[1]s/mcp", required: true}
 agents:
-  agent: {model: mock, instructions: %[2]q, tools: [mock__*], limits: {turns: %[3]d}}
+  agent: {model: mock, instructions: %[2]q, tools: [mock__*, mock__echo], limits: {turns: %[3]d}}
 `
 
 func main() { drive.Main(setup) }

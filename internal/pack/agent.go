@@ -30,8 +30,6 @@ type Agent struct {
 	Output       json.RawMessage `json:"output"`                       // A JSON Schema of the answer, or the path of one.
 	Examples     []string        `json:"examples"`                     // Prompts that the console offers.
 	Context      Context         `json:"context"`                      // How the run keeps within the model's window.
-
-	outputFields contract.Fields
 }
 
 // Limits bound a run.
@@ -79,7 +77,6 @@ func (l *loader) checkAgent(a *Agent) {
 	l.checkModelRef(a.Model, a.At("model"))
 	l.readInstructions(a)
 	a.Input, a.Output = l.schema(a.node.Get("input")), l.schema(a.node.Get("output"))
-	a.outputFields = contract.FieldsOf(a.Output)
 	for _, glob := range a.Tools {
 		l.checkTool(glob.Value, glob.Position)
 	}

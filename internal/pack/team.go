@@ -141,7 +141,7 @@ func (l *loader) checkReviews(steps []Step) {
 		if s.Review == nil || l.Agents[s.Review.By] == nil || l.problems.Full() {
 			continue
 		}
-		if stray := l.Agents[s.Review.By].outputFields.Stray(s.Review.Until, "output"); stray != "" {
+		if stray := contract.StrayField(s.Review.Until, "output", l.Agents[s.Review.By].Output); stray != "" {
 			l.problems.Add(s.Position, "until: for %s, %s", s.Review.By, stray)
 		}
 	}

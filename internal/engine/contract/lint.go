@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/parser"
-
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -36,66 +33,4 @@ func (n *normalizer) warnOfKeyword(key, pointer string) {
 	}
 	warning := fmt.Sprintf("%s: %q is no keyword of JSON Schema, and checks nothing; %s", pointer, key, hint)
 	n.warnings = append(n.warnings, warning)
-}
-
-// Fields is the sorted names of an object's fields. It is nil if they are not known.
-type Fields []string
-
-// FieldsOf returns the fields that any of the schemas has, if each lists its own.
-func FieldsOf(schemas ...json.RawMessage) (fields Fields) {
-	for _, schema := range schemas {
-		listed, ok := listedFields(schema)
-		if !ok {
-			return nil
-		}
-		fields = append(fields, listed...)
-	}
-	slices.Sort(fields)
-	return slices.Compact(fields)
-}
-
-// Stray describes a field of variable that an expression reads and that is not among these, or returns "".
-func (f Fields) Stray(expression, variable string) string {
-	tree, err := parser.Parse(expression)
-	if err != nil || f == nil {
-		return ""
-	}
-	field := fieldRead(ast.Find(tree.Node, func(n ast.Node) bool {
-		field := fieldRead(n, variable)
-		_, known := slices.BinarySearch(f, field)
-		return field != "" && !known
-	}), variable)
-	if field == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s has no field %q%s", variable, field, suggest.Hint(field, f))
-}
-
-// fieldRead returns FIELD if n is variable.FIELD.
-func fieldRead(n ast.Node, variable string) string {
-	if member, ok := n.(*ast.MemberNode); ok {
-		of, _ := member.Node.(*ast.IdentifierNode)
-		if name, ok := member.Property.(*ast.StringNode); ok && of != nil && of.Value == variable {
-			return name.Value
-		}
-	}
-	return ""
-}
-
-// listedFields returns the fields of an object's schema, unless more may come from elsewhere in it.
-func listedFields(schema json.RawMessage) (fields []string, ok bool) {
-	var s struct {
-		Properties           map[string]any
-		Required             []string
-		AdditionalProperties any
-		Ref                  any `json:"$ref"`
-		AllOf, AnyOf, OneOf  any
-		If                   any
-		PatternProperties    any
-	}
-	if json.Unmarshal(schema, &s) != nil || s.Properties == nil || s.AdditionalProperties != nil && s.AdditionalProperties != false {
-		return nil, false
-	}
-	elsewhere := slices.ContainsFunc([]any{s.Ref, s.AllOf, s.AnyOf, s.OneOf, s.If, s.PatternProperties}, func(v any) bool { return v != nil })
-	return slices.AppendSeq(s.Required, maps.Keys(s.Properties)), !elsewhere
 }

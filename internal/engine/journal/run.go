@@ -135,7 +135,8 @@ const (
 
 // Statuses lists every Status.
 func Statuses() (names []string) {
-	for _, s := range []Status{Queued, Running, Interrupted, Waiting, Completed, Failed, LimitReached, RetryRequired, Cancelled} {
+	all := []Status{Queued, Running, Interrupted, Waiting, Completed, Failed, LimitReached, RetryRequired, Cancelled}
+	for _, s := range all {
 		names = append(names, string(s))
 	}
 	return names

@@ -4,6 +4,8 @@
 // says what to do now. Neither does I/O, reads a clock or starts a goroutine, so the
 // same journal and the same [World] give the same action in any process. Limits,
 // approvals, contracts, retries and stop reasons are decided here and nowhere else.
+//
+// call.go tells the life of a call, and marks.go that of an unknown outcome.
 package loop
 
 import (
@@ -72,7 +74,8 @@ func (s *State) Next(w *World) Action {
 	case w.Cancel:
 		return s.windDown(&journal.RunEnded{Status: journal.Cancelled})
 	case s.takeovers >= maxTakeovers:
-		return s.windDown(failure("crash_loop", "the run was taken over again and again with no progress: it may be what kills its worker"))
+		const message = "the run was taken over again and again with no progress: it may be what kills its worker"
+		return s.windDown(failure("crash_loop", message))
 	case w.Agent.Digest != s.digest:
 		return Record{&journal.PackChanged{Digest: w.Agent.Digest, Instructions: w.Agent.Instructions}}
 	case w.Tools.offered.Digest != s.toolsDigest:

@@ -101,8 +101,8 @@ func (r Rules) bind(rule Rule, l Listing) boundRule {
 	case !complete && (schemas == nil || IsGlob(rule.Pattern())):
 	case schemas == nil && rule.Tool != Writes:
 		return boundRule{rule, noTool, NoSuchTool(rule.Tool, Names(l.Available))}
-	case schemas != nil && rule.When != nil:
-		if stray := contract.FieldsOf(schemas...).Stray(rule.When.source, "args"); stray != "" {
+	case rule.When.Reads("args"):
+		if stray := contract.StrayField(rule.When.source, "args", schemas...); stray != "" {
 			return boundRule{rule, noField, fmt.Sprintf("for %s, %s", rule.Tool, stray)}
 		}
 	}
@@ -114,7 +114,7 @@ func (r Rules) strayInput(when *Condition) string {
 	if r.Input == nil || !when.Reads("input") {
 		return ""
 	}
-	return contract.FieldsOf(r.Input).Stray(when.source, "input")
+	return contract.StrayField(when.source, "input", r.Input)
 }
 
 // NoSuchTool says that a pattern matches none of the names, and suggests one.

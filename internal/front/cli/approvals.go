@@ -140,7 +140,7 @@ func (s *session) reportDecision(ctx context.Context, svc *service.Service, w se
 		return s.printJSON(result)
 	}
 	if !w.Held {
-		defer s.say("troupe serve carries the run on by itself. Without it:\n  %s", s.command("runs resume "+w.Root))
+		defer s.say("troupe serve resumes the run by itself. Without it:\n  %s", s.command("runs resume "+w.Root))
 	}
 	switch {
 	case !approved:

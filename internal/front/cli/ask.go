@@ -182,7 +182,8 @@ func (s *session) describeWait(w service.Wait) {
 	}
 	switch {
 	case w.Kind == journal.Completion:
-		s.say("%s waits for its MCP caller's model, so only that caller can carry it on. To give up:\n  %s", w.Agent, s.command("runs cancel "+w.Root))
+		s.say("%s waits for its MCP caller's model, so only that caller can resume it. To give up:\n  %s",
+			w.Agent, s.command("runs cancel "+w.Root))
 	case w.Gates():
 		var arguments bytes.Buffer
 		_ = json.Indent(&arguments, w.Arguments, "  ", "  ") // they were checked before the wait opened

@@ -241,7 +241,7 @@ func TestAMembersRuleThatGuardsNothingStopsItsTeam(t *testing.T) {
 	u.troupe(2, "run", "-a", "desk", "go").says("guards nothing")
 
 	// A rule for a team's tool is at rest outside the team, and is checked inside it.
-	u.edit("approve: s__refund", "approve: {tool: fs__write_file, when: args.pth == 'x'}")
+	u.edit("approve: s__refund", "approve: {tool: fs__write, when: args.pth == 'x'}")
 	u.edit("members:", "builtins: [team-fs], members:")
 	u.troupe(0, "run", "-a", "a", "go")
 	u.troupe(2, "run", "-a", "desk", "go").says(`did you mean "path"?`)

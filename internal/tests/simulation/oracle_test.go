@@ -221,7 +221,7 @@ func (w *world) judgeLeave(s sighting, earlier []sighting) {
 			settles := func(later sighting) bool {
 				return later.tool.Name == s.tool.Name && w.delivered[later.N] && w.under(later.run, s.run) && w.granted(later, "", since)
 			}
-			if w.met["doubted write"]++; !w.granted(s, "", since) && !slices.ContainsFunc(earlier, settles) {
+			if w.met["write after an unknown outcome"]++; !w.granted(s, "", since) && !slices.ContainsFunc(earlier, settles) {
 				w.violate("%s %s ran unasked, though the outcome of %s is unknown", s.tool.Name, s.N, e.N)
 			}
 		}

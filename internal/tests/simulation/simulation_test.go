@@ -81,7 +81,7 @@ func TestRunsSurviveAStormOfFaults(t *testing.T) {
 	t.Log(met)
 	for _, what := range []string{
 		"kill", "freeze", "drain", "store away", "cancel", "racing resumers", "second decision", "late decision",
-		"doubted write", "repeated read", "grandchild", "thread", "model.switched", "model.lent", "tool.parked",
+		"write after an unknown outcome", "repeated read", "grandchild", "thread", "model.switched", "model.lent", "tool.parked",
 		"approval", "input", "completion", "task", "retry", "held", "timeout",
 		"completed", "cancelled", "failed", "limit_reached", "retry_required",
 	} {
