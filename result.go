@@ -17,12 +17,12 @@ type Status string
 const (
 	Queued        Status = "queued"
 	Running       Status = "running"
-	Interrupted   Status = "interrupted"    // its process died; Resume carries it on
+	Interrupted   Status = "interrupted"    // its process died; Resume goes on with it
 	Waiting       Status = "waiting"        // for what Result.Waiting lists
 	Completed     Status = "completed"      // with an answer that meets its contract
 	Failed        Status = "failed"         // for the reason in Result.Error
 	LimitReached  Status = "limit_reached"  // which Result.Limit names
-	RetryRequired Status = "retry_required" // a passing fault outlasted the retries; Resume tries again
+	RetryRequired Status = "retry_required" // a transient error outlasted the retries; Resume tries again
 	Cancelled     Status = "cancelled"
 )
 

@@ -74,7 +74,7 @@ func (in Input) observer() (o service.Observer) {
 	return o
 }
 
-// Resume carries on a run that was interrupted, has been answered, needs a retry or, given
+// Resume goes on with a run that was interrupted, has been answered, needs a retry or, given
 // higher limits, reached one. It returns as Run does, at once if the run has ended for good.
 func (rt *Runtime) Resume(ctx context.Context, id string, limits Limits) (*Result, error) {
 	higher, err := limits.internal()
@@ -99,7 +99,7 @@ type Decision struct {
 	Arguments json.RawMessage
 }
 
-// Decide records a decision, after which Resume carries the run on.
+// Decide records a decision, after which Resume goes on with the run.
 // The first decision stands: a second fails with store.ErrAnswered.
 func (rt *Runtime) Decide(ctx context.Context, waitID string, d Decision) error {
 	person := service.User{Name: d.By, Operator: true}

@@ -56,7 +56,8 @@ func BuildTeam(ctx context.Context, path string, opts TeamOptions) (*Team, error
 	if warn == nil {
 		warn = func(string) {}
 	}
-	if t.hosting, err = teamserve.Host(ctx, a, team, warn); err != nil {
+	t.hosting, err = teamserve.Host(ctx, a, team, warn)
+	if err != nil {
 		t.Runtime.Close()
 		return nil, err
 	}

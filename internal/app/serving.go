@@ -96,5 +96,7 @@ func (m *Monitor) refresh() <-chan struct{} {
 // Ready reports whether every required server is up. A model that is down does not count:
 // it is down for every node alike, and runs can still be shown and decided.
 func (r *Report) Ready() bool {
-	return !slices.ContainsFunc(r.Servers, func(s ServerState) bool { return s.Required && s.Status != StateOK && s.Status != StateDisabled })
+	return !slices.ContainsFunc(r.Servers, func(s ServerState) bool {
+		return s.Required && s.Status != StateOK && s.Status != StateDisabled
+	})
 }

@@ -21,7 +21,8 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 	row, err := r.Runs.Get(ctx, id)
 	if err == nil && row.Parent != "" {
 		if with.Limits != (journal.Limits{}) {
-			return row.Root, explain(ErrInvalid, "run %s is a child, whose own limits come from the pack: to change its team's, resume run %s", id, row.Root)
+			return row.Root, explain(ErrInvalid,
+				"run %s is a child, whose own limits come from the pack: to change its team's, resume run %s", id, row.Root)
 		}
 		row, err = r.Runs.Get(ctx, row.Root)
 	}
@@ -29,7 +30,8 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 		return "", err
 	}
 	if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
-		return row.ID, explain(ErrFinished, "run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
+		return row.ID, explain(ErrFinished,
+			"run %s is %s and cannot be resumed: start a new run, or fork this one", row.ID, row.Status)
 	}
 	agent, err := r.agent(row.Agent)
 	if err == nil {
@@ -47,15 +49,23 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 		if run.ID == row.ID {
 			request.Limits = with.Limits
 		}
-		if err := r.requeue(ctx, run, request); err != nil && (run.ID == row.ID || !errors.Is(err, store.ErrOwned)) {
+		err := r.requeue(ctx, run, request)
+		if run.ID != row.ID {
+			err = ignore(err, store.ErrOwned) // a child that is being worked on has not stalled
+		}
+		if err != nil {
 			return row.ID, err
 		}
 	}
 	return row.ID, nil
 }
 
+// requeue journals the request in a run that has stalled or that it changes, and leaves that run queued.
+// A run that is held counts as stalled here: the claim succeeds only if its owner is dead.
 func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.RunResumed) error {
-	stalled := run.State == store.Running || run.Status == string(journal.RetryRequired) || run.State == store.Ended && run.Parent == ""
+	stalled := run.State == store.Running ||
+		run.Status == string(journal.RetryRequired) ||
+		run.State == store.Ended && run.Parent == ""
 	changes := run.State != store.Ended && (request.AutoApprove || request.Limits != journal.Limits{})
 	if !stalled && !changes {
 		return nil

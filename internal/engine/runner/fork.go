@@ -31,7 +31,11 @@ type Forking struct {
 // counts towards the fork's limits, but not towards its usage, which was paid once.
 func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, err error) {
 	var events []journal.Event
-	if err := r.Runs.Events(ctx, id, 0, func(e journal.Event) error { events = append(events, e); return nil }); err != nil {
+	err = r.Runs.Events(ctx, id, 0, func(e journal.Event) error {
+		events = append(events, e)
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if f.At < 1 || f.At > int64(len(events)) {
@@ -42,10 +46,12 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 		return nil, err
 	}
 	if started.Continues {
-		return nil, explain(ErrInvalid, "run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
+		return nil, explain(ErrInvalid,
+			"run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)
 	}
 	if last := answerOf(events); (f.Input != nil || f.OtherModel) && last > 0 && f.At >= last {
-		return nil, explain(ErrInvalid, "event %d is the answer of run %s, so a fork at %d would only repeat it: fork at %d for another answer, or at 1 to start over", last, id, f.At, last-1)
+		return nil, explain(ErrInvalid, "event %d is the answer of run %s, so a fork at %d would only repeat it: "+
+			"fork at %d for another answer, or at 1 to start over", last, id, f.At, last-1)
 	}
 	kept, left := split(events[1:], f.At)
 	if ask, err = r.wrote(ctx, kept, left); err != nil {
@@ -56,9 +62,17 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 
 	started.Fork = journal.Fork{Run: id, Seq: f.At}
 	started.SetMarks(marks)
-	started.Scope, started.Thread, started.AutoApprove, started.HasCaller = f.ID, "", false, false
-	started.Ancestry.Runs, started.Ancestry.TimeLeft, started.Traceparent = nil, 0, ""
-	started.Origin.Path, started.Origin.Station, started.Origin.Flags = r.Origin.Path, r.Origin.Station, r.Origin.Flags
+	// The fork stands alone: it has no thread, caller or ancestors, and runs under today's pack.
+	started.Scope = f.ID
+	started.Thread = ""
+	started.AutoApprove = false
+	started.HasCaller = false
+	started.Traceparent = ""
+	started.Ancestry.Runs = nil
+	started.Ancestry.TimeLeft = 0
+	started.Origin.Path = r.Origin.Path
+	started.Origin.Station = r.Origin.Station
+	started.Origin.Flags = r.Origin.Flags
 	if f.Input != nil {
 		typed := func(p model.Part) bool { return p.Type == model.TextPart && p.Name == "" }
 		started.Input = slices.Concat(f.Input, slices.DeleteFunc(started.Input, typed))
@@ -175,7 +189,10 @@ func (r *Runner) wrote(ctx context.Context, kept, left []journal.Body) ([]string
 		case *journal.WaitOpened:
 			if i >= len(kept) && b.Kind == journal.Child {
 				harmless[b.Tool] = true
-				err = r.Runs.Events(ctx, b.Child, 0, func(e journal.Event) error { bodies = append(bodies, e.Body); return nil })
+				err = r.Runs.Events(ctx, b.Child, 0, func(e journal.Event) error {
+					bodies = append(bodies, e.Body) // which the loop above goes on to read
+					return nil
+				})
 			}
 		}
 		if ignore(err, store.ErrNotFound) != nil {

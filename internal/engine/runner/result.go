@@ -68,7 +68,12 @@ type summary struct {
 }
 
 func (x *execution) summary() []byte {
-	s := summary{Children: x.state.Children, End: x.state.Ended, Original: x.state.Started.Fork.Run, Traceparent: x.state.Started.Traceparent}
+	s := summary{
+		Children:    x.state.Children,
+		End:         x.state.Ended,
+		Original:    x.state.Started.Fork.Run,
+		Traceparent: x.state.Started.Traceparent,
+	}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)
 	} else {

@@ -117,7 +117,8 @@ func (s *session) agentDev() *cobra.Command {
 			default:
 				return usage("--source is openai-compat, sampling or fixed, not %q", source)
 			}
-			if options.Path, err = s.packageOrDemo(cmp.Or(path, options.Path)); err != nil {
+			options.Path, err = s.packageOrDemo(cmp.Or(path, options.Path))
+			if err != nil {
 				return err
 			}
 			a, err := s.open(ctx, options)

@@ -102,7 +102,9 @@ func (f *forkFlags) decided(ctx context.Context, svc *service.Service, id string
 	err = svc.Events(ctx, operator(), id, 0, func(e journal.Event) error {
 		var w *journal.WaitOpened
 		if opened, ok := e.Body.(*journal.WaitOpened); ok && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
-			w, waits[opened.ID], points = opened, opened, append(points, e.Seq)
+			w = opened
+			waits[opened.ID] = opened
+			points = append(points, e.Seq)
 		} else if closed, ok := e.Body.(*journal.WaitClosed); ok {
 			w = waits[closed.ID]
 		}
@@ -117,7 +119,8 @@ func (f *forkFlags) decided(ctx context.Context, svc *service.Service, id string
 	case points == nil:
 		return nil, usage("run %s asked nobody, so there is nothing to decide; if one of its children asked, fork that child", id)
 	case found == nil:
-		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v", f.At, id, points)
+		return nil, usage("event %d is no approval or question, so there is nothing to decide; those of run %s are %v",
+			f.At, id, points)
 	case found.Gates() && f.AutoApprove:
 		return nil, usage("--yes would decide first: leave it out, or leave out the decision")
 	case found.Gates():
@@ -153,7 +156,8 @@ func (s *session) redecide(ctx context.Context, svc *service.Service, was *journ
 	return func() {
 		unobserve()
 		if !used.Load() {
-			s.warn("the decision was not used, because the fork stopped before it came to that question; if it stopped for the call's approval, fork again with --yes")
+			s.warn("the decision was not used, because the fork stopped before it came to that question; " +
+				"if it stopped for the call's approval, fork again with --yes")
 		}
 	}
 }

@@ -20,12 +20,16 @@ import (
 func (s *session) runsCommand() *cobra.Command {
 	cmd := parent("runs", "List, show, resume, cancel, fork and save runs",
 		s.runsList(), s.runsShow(), s.runsResume(), s.runsCancel(), s.runsFork(), s.runsSave(), s.runsPrune())
-	cmd.Long = "These commands work from any folder, on the runs of every pack unless --pack names one.\nAn ID may be a unique prefix, or last."
+	cmd.Long = "These commands work from any folder, on the runs of every pack unless --pack names one.\n" +
+		"An ID may be a unique prefix, or last."
 	return cmd
 }
 
+// runAction is what a command does with the run that it names. args are those after the ID.
+type runAction func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error
+
 // onRun makes a command whose first argument is a run.
-func (s *session) onRun(cmd *cobra.Command, do func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error) *cobra.Command {
+func (s *session) onRun(cmd *cobra.Command, do runAction) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = takes("an ID")
 	}
@@ -162,8 +166,8 @@ func (s *session) runsResume() *cobra.Command {
 	var limits limitsFlag
 	var show display
 	cmd := s.onRun(&cobra.Command{
-		Use: "resume ID", Short: "Carry on a run that was interrupted, is waiting, needs a retry or reached a limit",
-		Long:    "Carry a run on in this process. Its pack is read afresh, with the flags that the run was started with.",
+		Use: "resume ID", Short: "Go on with a run that was interrupted, is waiting, needs a retry or reached a limit",
+		Long:    "Go on with a run in this process. Its pack is read afresh, with the flags that the run was started with.",
 		Example: "  troupe runs resume last\n  troupe runs resume k3x9 --limit turns=30",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		a, err := s.reopen(ctx, svc, run)
@@ -196,7 +200,9 @@ func (s *session) carryOn(ctx context.Context, svc *service.Service, show displa
 	for _, run := range slices.Backward(tree) {
 		s.trace.Continue(run)
 	}
-	return s.carry(ctx, svc, show, func(ctx context.Context) (*service.Result, error) { return svc.Drive(ctx, operator(), root) })
+	return s.carry(ctx, svc, show, func(ctx context.Context) (*service.Result, error) {
+		return svc.Drive(ctx, operator(), root)
+	})
 }
 
 func (s *session) runsCancel() *cobra.Command {

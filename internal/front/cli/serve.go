@@ -24,7 +24,7 @@ func (s *session) serveCommand() *cobra.Command {
 	var level slog.Level
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Serve the HTTP API, MCP endpoint, gateway and console, and work on runs", Args: takes(),
-		Long: `Serve the HTTP API, the MCP endpoint, the gateway and the console, and carry on the pack's runs as
+		Long: `Serve the HTTP API, the MCP endpoint, the gateway and the console, and work on the pack's runs as
 they are decided, come due or lose their process.
 
 Tokens come from the pack's users, or TROUPE_TOKEN. With none, serve listens only on loopback.
@@ -39,7 +39,8 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 	f.StringVar(&config.TLSKey, "tls-key", "", "the certificate's key, in a PEM `FILE`")
 	addLoadFlags(f, &config)
 	f.DurationVar(&config.DrainTimeout, "drain-timeout", service.DrainTime, "how long calls in flight get after SIGTERM")
-	f.TextVar(&level, "log-level", slog.LevelInfo, "log from this `LEVEL` up: debug, which adds the reads that succeed, info, warn or error")
+	f.TextVar(&level, "log-level", slog.LevelInfo,
+		"log from this `LEVEL` up: debug, which adds the reads that succeed, info, warn or error")
 	s.addModelFlags(cmd)
 	return cmd
 }

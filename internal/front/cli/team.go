@@ -39,7 +39,9 @@ func (s *session) teamCommand() *cobra.Command {
 			"the team has. Without --package it is a built-in team, and --llm writes only the last answer.\n" +
 			"Given a MESSAGE, or both --package and --llm, the team runs on real models instead.\n\n" +
 			"--data-dir is " + teamDataDir + " by default. It holds the members' packages, the files and the runs.",
-		Example: "  troupe team dev\n  troupe team dev --package desk.json --llm http://localhost:11434/v1 \"Draft a launch plan\"\n  troupe team dev --serve --port 8081",
+		Example: "  troupe team dev\n" +
+			"  troupe team dev --package desk.json --llm http://localhost:11434/v1 \"Draft a launch plan\"\n" +
+			"  troupe team dev --serve --port 8081",
 		RunE: s.action(func(ctx context.Context, args []string) error {
 			d.message = strings.Join(args, "")
 			return d.run(ctx)
@@ -125,7 +127,8 @@ func (d teamDev) hosting(ctx context.Context, a *app.App, team *pack.Team, what 
 		d.say("%s is attached to %s: %s", attached.Server, team.Name, attached.Why)
 	}
 	err = work(h)
-	if joined := h.Shutdown(); err == nil && !d.json {
+	joined := h.Shutdown()
+	if err == nil && !d.json {
 		return d.print(fmt.Sprintf("✓ %s complete — %d hosting task(s) torn down cleanly.", what, joined))
 	}
 	return err

@@ -18,6 +18,7 @@ func TestRunAnswersWithTheResult(t *testing.T) {
 	r := newRig(t, setup{})
 	r.do("", "POST /run", task("echo")).expect(200, `"status":"completed"`, `"output":"you said hi"`)
 	r.do("", "POST /run", "\ufeff"+task("echo")+"\r\n").expect(200, `"status":"completed"`)
+	r.do("", "POST /run", `{"agent":"echo","input":"caf`+"\xe9"+`"}`).expect(400, "not UTF-8")
 }
 
 func TestInputMayBeJSONThatMeetsAContract(t *testing.T) {

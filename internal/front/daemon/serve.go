@@ -145,7 +145,7 @@ func (s *Server) URL(addr net.Addr) string {
 	return "http://" + host
 }
 
-// ConsoleLink returns the link to print. If no token is set, it carries the one that the
+// ConsoleLink returns the link to print. If no token is set, it holds the one that the
 // server made, in the fragment, which a browser does not send.
 func (s *Server) ConsoleLink(addr net.Addr) string {
 	if s.tokens.Generated() == "" {

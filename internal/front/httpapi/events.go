@@ -29,7 +29,8 @@ func (a *API) streamEvents(x *web.Exchange, q eventQuery) error {
 		return err
 	}
 	if last := x.Header.Get(lastEventID); last != "" {
-		if q.After, err = strconv.ParseInt(last, 10, 64); err != nil || q.After < 0 {
+		q.After, err = strconv.ParseInt(last, 10, 64)
+		if err != nil || q.After < 0 {
 			return web.Invalid("%s must be the id of an event, which is a whole number", lastEventID)
 		}
 	}

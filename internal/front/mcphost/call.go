@@ -38,6 +38,14 @@ func asTool(handle mcp.ToolHandler) mcp.ToolHandler {
 
 func toolError(err error) *mcp.CallToolResult { return mcpwire.CallResult(tool.Error(err.Error())) }
 
+// agentCall is a plain call of an agent or of the status tool, or one round of such a call.
+type agentCall struct {
+	params *mcp.CallToolParamsRaw
+	peer   *peer
+	agent  *hostedAgent
+	state  roundState // names the run, even in a first round
+}
+
 // call runs an agent for a caller that waits for the result. Giving up the call cancels the run.
 func (h *host) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	p, agent := peerOf(ctx), h.byTool[req.Params.Name]
@@ -55,7 +63,7 @@ func (h *host) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToo
 			return nil, err
 		}
 	}
-	result, err := h.follow(ctx, p, agent, state, req.Params)
+	result, err := h.follow(ctx, agentCall{req.Params, p, agent, state})
 	if err != nil && (ctx.Err() != nil || errors.Is(err, errCallerGone)) {
 		err = errors.Join(err, h.service.Abandon(ctx, p.user, state.Run))
 	}
@@ -86,30 +94,31 @@ func (h *host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 			return nil, err
 		}
 	}
-	return h.follow(ctx, p, agent, state, req.Params)
+	return h.follow(ctx, agentCall{req.Params, p, agent, state})
 }
 
 // follow takes a run as far as this caller can. If the process hands its runs back first, the
 // caller learns where the run stands, and can follow it through the next process.
-func (h *host) follow(ctx context.Context, p *peer, agent *hostedAgent, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
-	result, err := h.exchange(ctx, p, agent, state, params)
-	if err == nil || !errors.Is(err, service.ErrDraining) && !h.service.Drained() {
+func (h *host) follow(ctx context.Context, c agentCall) (*mcp.CallToolResult, error) {
+	result, err := h.exchange(ctx, c)
+	handedBack := errors.Is(err, service.ErrDraining) || h.service.Drained()
+	if err == nil || !handedBack {
 		return result, err
 	}
-	run, err := h.service.Result(context.WithoutCancel(ctx), p.user, state.Run)
+	run, err := h.service.Result(context.WithoutCancel(ctx), c.peer.user, c.state.Run)
 	if err != nil {
 		return nil, err
 	}
-	return agent.result(run, false), nil
+	return c.agent.result(run, false), nil
 }
 
-func (h *host) exchange(ctx context.Context, p *peer, agent *hostedAgent, state roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
-	if p.stateless {
-		return h.round(ctx, p, agent, state, params)
+func (h *host) exchange(ctx context.Context, c agentCall) (*mcp.CallToolResult, error) {
+	if c.peer.stateless {
+		return h.round(ctx, c)
 	}
-	run, err := h.converse(ctx, p, state.Run, false)
+	run, err := h.converse(ctx, c.peer, c.state.Run, false)
 	if err != nil {
 		return nil, err
 	}
-	return agent.result(run, false), nil
+	return c.agent.result(run, false), nil
 }

@@ -26,10 +26,11 @@ type roundState struct {
 }
 
 // round takes a caller's responses, and returns the run's next requests or its result.
-func (h *host) round(ctx context.Context, p *peer, agent *hostedAgent, last roundState, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
+func (h *host) round(ctx context.Context, c agentCall) (*mcp.CallToolResult, error) {
+	p, last := c.peer, c.state
 	responses := mcp.InputResponseMap{}
 	for key, wait := range last.Asked {
-		responses[wait] = params.InputResponses[key]
+		responses[wait] = c.params.InputResponses[key]
 	}
 	if err := h.step(ctx, p, last.Run, responses); err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func (h *host) round(ctx context.Context, p *peer, agent *hostedAgent, last roun
 		}
 		waits := p.owes(run)
 		if len(waits) == 0 {
-			return agent.result(run, false), nil
+			return c.agent.result(run, false), nil
 		}
 		requests, err := h.requests(ctx, p, waits)
 		if err != nil {
@@ -62,7 +63,7 @@ func (h *host) round(ctx context.Context, p *peer, agent *hostedAgent, last roun
 	}
 	next.Expires = time.Now().Add(stateLifetime).Unix()
 	payload := base64.RawURLEncoding.EncodeToString(encode(next))
-	signature, err := h.sign(ctx, p, params.Name, payload)
+	signature, err := h.sign(ctx, p, c.params.Name, payload)
 	result.RequestState = payload + "." + signature
 	return result, err
 }

@@ -10,9 +10,9 @@ import (
 	"reflect"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 // DefaultMaxBodyBytes caps a request on every route, and in every command that serves MCP.
@@ -24,8 +24,8 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// ReadBody returns a request's body as UTF-8. Any content type will do, so that `curl -d`
-// works, except from a browser, where a form on another site could have sent it.
+// ReadBody returns a request's JSON as it was sent, after any byte order mark. Any content type will do, so that
+// `curl -d` works, except from a browser, where a form on another site could have sent it.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // not every writer has deadlines
@@ -38,14 +38,16 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = control.SetReadDeadline(time.Time{})
 
 	fromBrowser := r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != ""
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); fromBrowser && len(data) > 0 && kind != "application/json" {
-		return nil, Errorf(http.StatusUnsupportedMediaType, "unsupported_media_type", "a browser must send Content-Type: application/json")
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if fromBrowser && len(data) > 0 && kind != "application/json" {
+		return nil, Errorf(http.StatusUnsupportedMediaType, "unsupported_media_type",
+			"a browser must send Content-Type: application/json")
 	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, Invalid("the body cannot be read: %v", err)
+	// A JSON decoder would put U+FFFD in place of such bytes, and say nothing.
+	if !utf8.Valid(data) {
+		return nil, Invalid("the body is not UTF-8, which JSON must be: convert it, or save its file as UTF-8")
 	}
-	return []byte(text), nil
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
 // TooLarge returns the Error for a body of more than limit bytes.

@@ -62,7 +62,8 @@ func (s *Stream) write(frame []byte) error {
 	}
 	control := http.NewResponseController(s.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, s.err = s.w.Write(frame); s.err == nil {
+	_, s.err = s.w.Write(frame)
+	if s.err == nil {
 		s.err = control.Flush()
 	}
 	if s.err == nil {

@@ -26,7 +26,10 @@ type Hosting struct {
 func Host(ctx context.Context, a *app.App, team *pack.Team, log func(string)) (*Hosting, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	h := &Hosting{clients: map[string]*mcp.ClientSession{}, stop: stop}
-	client := mcp.NewClient(&mcp.Implementation{Name: "troupe", Version: app.Version()}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	client := mcp.NewClient(
+		&mcp.Implementation{Name: "troupe", Version: app.Version()},
+		&mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}},
+	)
 	for _, attached := range app.Attachments(team) {
 		server, err := New(a, team, attached.Server, log)
 		if err == nil {

@@ -59,7 +59,8 @@ func admit(req *mcp.CallToolRequest, target string, maxDepth int) (journal.Ances
 	var caller string
 	var ancestors []string
 	if !decode(req.Params.Meta[callerKey], &caller) || !decode(req.Params.Meta[ancestorsKey], &ancestors) {
-		return journal.Ancestry{}, fmt.Errorf("malformed team ancestry: %s is a member's ID, and %s a list of them", callerKey, ancestorsKey)
+		return journal.Ancestry{}, fmt.Errorf("malformed team ancestry: %s is a member's ID, and %s a list of them",
+			callerKey, ancestorsKey)
 	}
 	err = loop.CheckHandOver(target, append(slices.Clip(ancestors), caller), depth, maxDepth)
 	if caller != "" && !slices.Contains(ancestors, caller) {

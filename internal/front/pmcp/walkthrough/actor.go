@@ -32,7 +32,11 @@ func part(task string) []cue {
 	return []cue{
 		{"fs__write", map[string]any{"path": document, "content": "# Q3 Launch Plan\n\nDraft for review.\n"}},
 		{"fs__sync_to_review", path},
-		{approval.AskTool(""), map[string]any{"question": "Is " + document + " ready?", "options": []string{verdict, "request-changes"}, "subjectRef": document}},
+		{approval.AskTool(""), map[string]any{
+			"question":   "Is " + document + " ready?",
+			"options":    []string{verdict, "request-changes"},
+			"subjectRef": document,
+		}},
 	}
 }
 
@@ -59,7 +63,9 @@ func Models(live bool) func(string, func() ([]model.Model, error)) ([]model.Mode
 // limits, rules and tools of their own.
 func Prepare(p *pack.Pack) {
 	for name, agent := range p.Agents {
-		p.Agents[name] = &pack.Agent{Entry: agent.Entry, Description: agent.Description, Model: agent.Model, Instructions: agent.Instructions}
+		p.Agents[name] = &pack.Agent{
+			Entry: agent.Entry, Description: agent.Description, Model: agent.Model, Instructions: agent.Instructions,
+		}
 	}
 }
 

@@ -98,7 +98,8 @@ func (p play) draft(ctx context.Context, drafter string) (string, error) {
 	if err := p.step(3, "%s asks the %s → %s", drafter, asked.Role, asked.ID); err != nil {
 		return "", err
 	}
-	resolved, err := p.call(ctx, teamserve.Approvals, "resolve_approval", map[string]string{"approvalId": asked.ID, "decision": verdict})
+	decision := map[string]string{"approvalId": asked.ID, "decision": verdict}
+	resolved, err := p.call(ctx, teamserve.Approvals, "resolve_approval", decision)
 	if err != nil {
 		return "", err
 	}
@@ -109,7 +110,8 @@ func (p play) draft(ctx context.Context, drafter string) (string, error) {
 	if run, err = p.service.Drive(ctx, director, run.ID); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("Approved '%s' (%s)", document, asked.ID), cmp.Or(p.step(4, "%s verdict recorded → %q", record.TargetRole, *record.Verdict), completed(run))
+	err = p.step(4, "%s verdict recorded → %q", record.TargetRole, *record.Verdict)
+	return fmt.Sprintf("Approved '%s' (%s)", document, asked.ID), cmp.Or(err, completed(run))
 }
 
 // dispatch plays steps 5 to 7.
