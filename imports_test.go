@@ -65,7 +65,7 @@ var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack"
 func frontEnd() []string { return []string{"service", "engine/journal", "mcpwire", "front/web"} }
 
 // pending lists the groups whose imports do not yet keep to the list.
-var pending = []string{"models", "tools", "stores", "service", "front/gateway"}
+var pending = []string{"models", "tools", "stores", "service"}
 
 func holds(folder, pkg string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 

@@ -3,11 +3,13 @@ package troupe
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/sqlstore"
@@ -40,6 +42,7 @@ func NewModel(c ModelConfig) (model.Model, error) {
 	return provider.New(provider.Config{
 		Provider: c.Provider, Model: c.Model, BaseURL: c.BaseURL, APIKey: c.APIKey, Headers: c.Headers,
 		Price: c.Price, ContextWindow: c.ContextWindow, ReasoningEffort: c.ReasoningEffort,
+		Catalogue:   catalogue.Open(app.DefaultDataDir(), func(message string) { slog.Warn(message) }),
 		MaxInFlight: c.MaxInFlight, AllowInsecureHTTP: c.AllowInsecureHTTP,
 	})
 }

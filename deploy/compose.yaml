@@ -40,9 +40,19 @@ services:
       TOOLS_URL: http://tools:8080/mcp
       TOOLS_TOKEN: ${TOOLS_TOKEN:?set it, or use deploy/up}
       ANTHROPIC_API_KEY:
+      ANTHROPIC_MODEL:
+      ANTHROPIC_BASE_URL:
       OPENAI_API_KEY:
+      OPENAI_MODEL:
+      OPENAI_BASE_URL:
       GEMINI_API_KEY:
+      GEMINI_MODEL:
+      GEMINI_BASE_URL:
       OPENROUTER_API_KEY:
+      OPENROUTER_MODEL:
+      OPENROUTER_BASE_URL:
+      OLLAMA_MODEL:
+      OLLAMA_URL:
     depends_on:
       tools: {condition: service_healthy}
       postgres: {condition: service_healthy, required: false}

@@ -6,21 +6,21 @@ name: portable
 models:
   main:
     provider: anthropic
-    model: ${ANTHROPIC_MODEL:claude-sonnet-4-5}
+    model: ${ANTHROPIC_MODEL:claude-sonnet-5-5}
     base_url: ${ANTHROPIC_BASE_URL:}
     fallback: [openai, gemini, openrouter, local]
   openai:
     provider: openai
     api: responses
-    model: ${OPENAI_MODEL:gpt-4.1}
+    model: ${OPENAI_MODEL:gpt-6.1-sol}
     base_url: ${OPENAI_BASE_URL:}
   gemini:
     provider: gemini
-    model: ${GEMINI_MODEL:gemini-2.5-flash}
+    model: ${GEMINI_MODEL:gemini-3.8-flash}
     base_url: ${GEMINI_BASE_URL:}
   openrouter:
     provider: openrouter
-    model: ${OPENROUTER_MODEL:openai/gpt-4.1}
+    model: ${OPENROUTER_MODEL:openai/gpt-6.1-sol}
     base_url: ${OPENROUTER_BASE_URL:}
   local:
     provider: ollama

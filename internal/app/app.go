@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/model"
@@ -81,7 +82,8 @@ func (o Options) Continuing(origin journal.Origin) Options {
 // App is a pack that is ready to run. It builds each model, server and agent when first
 // needed, so an entry that cannot be built fails only what uses it.
 type App struct {
-	Pack *pack.Pack
+	Catalogue *catalogue.Catalogue
+	Pack      *pack.Pack
 	// Set by Attach.
 	Store  store.Store
 	Runner *runner.Runner
@@ -135,6 +137,7 @@ func fromPack(p *pack.Pack, o Options) (*App, error) {
 	}
 	p.Name = cmp.Or(o.Name, p.Name)
 	a := &App{Pack: p, options: o}
+	a.Catalogue = catalogue.Open(o.DataDir, a.warn)
 	a.noteIdleLimits()
 	if err := a.addServers(); err != nil {
 		return nil, err

@@ -98,6 +98,9 @@ func (a *App) Check(ctx context.Context, offline bool) *Report {
 	c.checkServers(ctx)
 	probes.Wait()
 	for _, m := range c.report.Models {
+		if entry, err := a.Pack.Model(m.Name); err == nil {
+			c.note(&c.report.Warnings, a.retired(entry))
+		}
 		if m.Status == StateDown || m.Status == StateUnlisted {
 			c.note(&c.report.Warnings, fmt.Errorf("model %s is %s: %s", m.Name, m.Status, m.Detail))
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider"
@@ -20,13 +21,21 @@ func (e *droppedError) Error() string {
 	return fmt.Sprintf("model %s is dropped: %s", e.alias, e.cause)
 }
 
-// Aliases returns the names of the pack's models, in its order.
-func (a *App) Aliases() []string {
+// UsableAliases returns the names of the pack's models that can answer outside a run, in its order.
+func (a *App) UsableAliases() []string {
 	var names []string
 	for _, m := range pack.InOrder(a.Pack.Models) {
-		names = append(names, m.Name)
+		if _, err := a.Models(m.Name); err == nil && m.Provider != "sampling" {
+			names = append(names, m.Name)
+		}
 	}
 	return names
+}
+
+// OwnModels is Models without those that stand for an MCP caller's, which only a run can ask.
+func (a *App) OwnModels(ref string) ([]model.Model, error) {
+	models, err := a.Models(ref)
+	return slices.DeleteFunc(models, func(m model.Model) bool { return m.Info().Provider == "sampling" }), err
 }
 
 // Models returns an alias or PROVIDER/MODEL and then its fallbacks, less those that lack a credential.
@@ -64,7 +73,7 @@ func (a *App) modelRef(agent *pack.Agent) (string, error) {
 		return "", runner.Invalid("no model is chosen: give --model PROVIDER/MODEL, such as --model ollama/llama3.2")
 	}
 	if _, err := a.Pack.Model(ref); err != nil && a.options.Endpoint != "" {
-		ref = "openai-compat/" + ref // an endpoint and a bare name leave no doubt
+		ref = "openai-compat/" + ref // an endpoint and a bare name are not ambiguous
 	}
 	return ref, nil
 }
@@ -91,7 +100,8 @@ func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
 	}
 	var causes []string
 	for _, drop := range dropped {
-		if causes = append(causes, "model "+drop.alias+": "+drop.cause); len(chain) > 0 {
+		causes = append(causes, "model "+drop.alias+": "+drop.cause)
+		if len(chain) > 0 {
 			a.warnOnce("%v", drop)
 		}
 	}
@@ -136,8 +146,25 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 		case err != nil:
 			return nil, runner.Invalid("model %s: %v", m.Name, err)
 		}
+		if err := a.retired(m); err != nil && endpoint == "" {
+			a.warnOnce("%v", err)
+		}
 		return built, nil
 	})
+}
+
+// retired returns a warning if a model's provider no longer serves it. Another address may still do so.
+func (a *App) retired(m *pack.Model) error {
+	// An Azure deployment may bear the name of a model that it has since replaced.
+	if provider.KeyVariable(m.Provider) == "" || m.Provider == "azure" || m.BaseURL != "" {
+		return nil
+	}
+	known, _ := a.Catalogue.Find(m.Provider, m.Model)
+	if !known.Retired(time.Now()) {
+		return nil
+	}
+	return fmt.Errorf("%s was retired on %s: `troupe models %s` lists the models that are served",
+		known.Name, known.Retires.Format(time.DateOnly), m.Provider)
 }
 
 func (a *App) providerConfig(m *pack.Model, endpoint string) provider.Config {
@@ -149,7 +176,7 @@ func (a *App) providerConfig(m *pack.Model, endpoint string) provider.Config {
 		Name: m.Name, Provider: m.Provider, Model: m.Model,
 		BaseURL: cmp.Or(endpoint, m.BaseURL), APIKey: key, Headers: m.Headers, Getenv: a.Pack.Getenv,
 		API: m.API, APIVersion: m.APIVersion, Price: m.Price.Rates(), ContextWindow: m.ContextWindow,
-		MaxTokens: m.MaxTokens, MaxTokensField: m.MaxTokensField, Temperature: m.Temperature,
+		Catalogue: a.Catalogue, MaxTokens: m.MaxTokens, MaxTokensField: m.MaxTokensField, Temperature: m.Temperature,
 		ReasoningEffort: m.ReasoningEffort, ExtraBody: m.ExtraBody, Replies: m.Replies,
 		MaxInFlight: m.MaxInFlight, IdleTimeout: m.IdleTimeout,
 		AllowInsecureHTTP: m.AllowInsecureHTTP || a.Pack.AllowInsecureHTTP || a.options.AllowInsecureHTTP,

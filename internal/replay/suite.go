@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
@@ -101,8 +102,10 @@ func (s *Suite) price(name, fallback string) *model.Price {
 	if team, member, _ := strings.Cut(name, "/"); p.Teams[team] != nil {
 		name = cmp.Or(member, p.Teams[team].Lead)
 	}
-	if m := p.Models[cmp.Or(fallback, cmp.Or(p.Agents[name], &pack.Agent{}).Model)]; m != nil {
-		return m.Price.Rates()
+	if m := p.Models[cmp.Or(fallback, cmp.Or(p.Agents[name], &pack.Agent{}).Model)]; m != nil && m.Price != nil {
+		// The built-in catalogue gives the ratios, so that a test costs the same on every machine.
+		var builtIn *catalogue.Catalogue
+		return builtIn.Price(m.Provider, m.Model, m.Price.Rates())
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"slices"
 
 	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/model"
@@ -18,9 +17,6 @@ type (
 	ModelFailures = modelcall.Failures
 )
 
-// Aliases returns the names of the pack's models.
-func (s *Service) Aliases() []string { return slices.Clone(s.config.Aliases) }
-
 // Complete asks an alias, and then its fallbacks, for one reply. Any user may. The front end chooses
 // which aliases it offers. Secrets are removed both ways, and each attempt is priced and reported.
 func (s *Service) Complete(ctx context.Context, user User, alias string, q Question) (*Answer, error) {
@@ -30,5 +26,5 @@ func (s *Service) Complete(ctx context.Context, user User, alias string, q Quest
 		unusable := &model.Error{Fault: model.Permanent, Message: s.Redact(err.Error())}
 		return nil, ModelFailures{{Model: alias, Error: unusable}}
 	}
-	return s.runner.Calls.Ask(ctx, user.Name, models, q)
+	return s.runner.Calls.Ask(ctx, user.owner(), models, q)
 }

@@ -76,9 +76,8 @@ type Config struct {
 	Runner *runner.Runner
 	Store  store.Store // the one that Runner writes to
 	Agents []Agent
-	// Aliases names the pack's models, and Models returns one of them and then its fallbacks.
-	Aliases []string
-	Models  func(alias string) ([]model.Model, error)
+	// Models returns an alias's model, and then its fallbacks.
+	Models func(alias string) ([]model.Model, error)
 	// Limits replace those of the named agents, both as the defaults and as the ceilings.
 	Limits map[string]journal.Limits
 	// DataDir holds the teams' workspaces.
@@ -101,8 +100,7 @@ func ConfigOf(a *app.App) Config {
 		Runner:  a.Runner,
 		Store:   a.Store,
 		Agents:  a.Entries(),
-		Aliases: a.Aliases(),
-		Models:  a.Models,
+		Models:  a.OwnModels,
 		DataDir: a.Options().DataDir,
 		Webhook: webhookOf(a),
 		Fault:   func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },

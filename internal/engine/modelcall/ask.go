@@ -131,6 +131,3 @@ func withoutSignatures(messages []*model.Message) []*model.Message {
 	}
 	return messages
 }
-
-// Name returns the provider's name for the model that answered, or else its alias.
-func (a *Answer) Name() string { return cmp.Or(a.Model.ID, a.Model.Name) }

@@ -189,7 +189,7 @@ func (a *Agent) Model() model.Model { return a.models[0] }
 func (a *Agent) CheckCostLimit(limit float64) error {
 	for _, m := range a.Models {
 		if limit > 0 && m.Price == nil {
-			return explain(ErrInvalid, "agent %s has a cost limit, but the price of model %s is not known: set the model's price, or drop the limit", a.Name, m.Name)
+			return explain(ErrInvalid, "agent %s has a cost limit, but the price of model %s is not known: run `troupe models update`, set the model's price, or drop the limit", a.Name, m.Name)
 		}
 	}
 	return nil

@@ -101,7 +101,7 @@ func (s *session) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run agents:", []*cobra.Command{s.runCommand(), s.chatCommand(), s.runsCommand(), s.approvalsCommand()}},
-		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.testCommand(), s.toolsCommand(), s.loginCommand()}},
+		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.testCommand(), s.modelsCommand(), s.toolsCommand(), s.loginCommand()}},
 		{"Ship them:", []*cobra.Command{s.serveCommand(), s.mcpCommand(), s.storeCommand()}},
 		{"PMCP packages:", []*cobra.Command{s.agentCommand(), s.teamCommand()}},
 	} {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,6 @@ import (
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/text/terminal"
-	"github.com/troupe/troupe/model"
 )
 
 func (s *session) mcpCommand() *cobra.Command {
@@ -48,15 +46,12 @@ func (s *session) mcpCommand() *cobra.Command {
 		}
 		config, err := daemon.HostingOf(a, names...)
 		if err == nil && llm != "" {
-			config.LLM, err = a.Models(llm)
+			err = checkLLM(a, llm)
 		}
 		if err != nil {
 			return err
 		}
-		config.LLM = slices.DeleteFunc(config.LLM, func(m model.Model) bool { return m.Info().Provider == "sampling" })
-		if llm != "" && len(config.LLM) == 0 {
-			return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", llm)
-		}
+		config.LLM = llm
 		config.Protocol = protocol
 		if over.kind == "stdio" && terminal.Is(os.Stdin) {
 			s.say("This waits for an MCP client on stdio. --print-config CLIENT shows how to have one start it, and Ctrl-C leaves.")
@@ -156,4 +151,13 @@ func (s *session) printClientConfig(client string, names []string, flags *pflag.
 		s.warn("the database's URL may hold a password, so it is left out: set TROUPE_DATABASE_URL under this entry's env")
 	}
 	return s.print(strings.TrimSpace(config))
+}
+
+// checkLLM refuses a value of --llm that could answer no request.
+func checkLLM(a *app.App, alias string) error {
+	models, err := a.OwnModels(alias)
+	if err == nil && len(models) == 0 {
+		return usage("--llm %s would borrow the model that the client is asking for: name an alias with a model of its own", alias)
+	}
+	return err
 }

@@ -36,7 +36,7 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 		Example: `  troupe run "Where is order 1001?"
   git diff | troupe run -a reviewer --limit cost=0.50 --json
   troupe run --thread alice "And the one before that?"
-  troupe run --model anthropic/claude-sonnet-4-5 --mcp-config .mcp.json "Tidy my notes"`,
+  troupe run --model anthropic/claude-sonnet-5-5 --mcp-config .mcp.json "Tidy my notes"`,
 		RunE: s.action(func(ctx context.Context, args []string) error {
 			a, err := s.open(ctx, s.options)
 			if err != nil {

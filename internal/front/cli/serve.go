@@ -59,7 +59,7 @@ func (s *session) serve(ctx context.Context, flags daemon.Options, level slog.Le
 			return usage("%v", err)
 		}
 	}
-	site, err := daemon.SiteOf(ctx, a, s.tracer)
+	site, err := daemon.SiteOf(ctx, a)
 	if err != nil {
 		return err
 	}

@@ -109,6 +109,7 @@ func New(site Site, o Options) (*Server, error) {
 	}
 	s.hasConsole = true
 	s.routes = site.API.Routes(site.Gateway.Routes()...)
+	s.routes = append(s.routes, gateway.NoResponses())
 	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), public(web.Mount("/", site.Console)))
 	if len(site.MCP.Agents) > 0 {
 		host, err := mcphost.New(site.MCP)

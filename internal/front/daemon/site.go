@@ -6,20 +6,18 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/front/gateway"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/front/httpapi/console"
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/front/pmcp"
-	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/service/telemetry"
 )
 
-// SiteOf returns all that `troupe serve` offers for a pack. Its health checks end with ctx. The tracer may be nil.
-func SiteOf(ctx context.Context, a *app.App, tracer *telemetry.Tracer) (Site, error) {
+// SiteOf returns all that `troupe serve` offers for a pack. Its health checks end with ctx.
+func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 	tokens, err := auth.TokensOf(a.Pack)
 	if err != nil {
 		return Site{}, err
@@ -28,27 +26,16 @@ func SiteOf(ctx context.Context, a *app.App, tracer *telemetry.Tracer) (Site, er
 	if err != nil {
 		return Site{}, err
 	}
-	metrics := telemetry.NewMetrics(a.Runner)
 	site := Site{
 		Service: service.ConfigOf(a),
 		Tokens:  tokens,
 		API:     apiOf(ctx, a),
 		MCP:     hosting,
 		Console: http.HandlerFunc(console.Serve),
-		Metrics: metrics,
+		Metrics: telemetry.NewMetrics(a.Runner),
 	}
 	site.Service.Export = func(ctx context.Context, id string) ([]byte, error) { return replay.Export(ctx, a, id) }
-	site.Gateway = gateway.Gateway{Models: a.Models, Redactor: a.Runner.Redactor, Called: func(c telemetry.Call) {
-		metrics.Count(c)
-		if tracer != nil {
-			tracer.Trace(c)
-		}
-	}}
-	for _, alias := range pack.InOrder(a.Pack.Models) {
-		if _, err := a.Models(alias.Name); err == nil && alias.Provider != "sampling" {
-			site.Gateway.Aliases = append(site.Gateway.Aliases, alias.Name)
-		}
-	}
+	site.Gateway.Aliases = a.UsableAliases()
 	return site, nil
 }
 

@@ -16,13 +16,21 @@ import (
 )
 
 // runAgent answers with a run. A client that hangs up cancels it, as a chat's stop button means to.
-func (g *Gateway) runAgent(ctx context.Context, name string, user service.User, q *question, out *response) error {
+func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request, out *response) error {
+	name := strings.TrimPrefix(req.Model, agentPrefix)
 	agent, err := g.Service.Agent(name)
 	if err != nil {
 		return err
 	}
-	in := service.Request{ID: service.NewID(), Agent: name, Traceparent: q.traceparent}
-	if in.Parts, err = inputOf(&q.Request, agent.Input == nil); err != nil {
+	format, err := req.ResponseFormat.format()
+	if err != nil {
+		return err
+	}
+	if format != nil && agent.Output == nil {
+		return unsupported("%s has no output contract, so it cannot keep to response_format: leave that out", name)
+	}
+	in := service.Request{ID: service.NewID(), Agent: name, Traceparent: req.traceparent}
+	if in.Parts, err = inputOf(req.Messages, agent.Input == nil); err != nil {
 		return err
 	}
 	feed := g.Service.Feed(in.ID)
@@ -32,8 +40,7 @@ func (g *Gateway) runAgent(ctx context.Context, name string, user service.User, 
 	}
 	out.head.ID = "chatcmpl-" + in.ID
 	out.w.Header().Set("Location", "/v1/runs/"+in.ID)
-	// OpenAI's clients would send a failed request again, and a second run would repeat the first one's writes.
-	out.w.Header().Set("X-Should-Retry", "false")
+	out.forbidRetry() // a second run would repeat the first one's writes
 
 	// An answer under a contract may yet be rejected, so it is sent only once it stands.
 	n := &narrator{out: out, silent: !out.streaming || agent.Output != nil}
@@ -73,19 +80,23 @@ func (g *Gateway) follow(ctx context.Context, user service.User, id string, feed
 
 // inputOf makes a run's input of a chat's last message and, if wanted, of what came before.
 // A client's system messages are context too: they do not replace the agent's instructions.
-func inputOf(chat *model.Request, withContext bool) ([]model.Part, error) {
-	earlier, last := chat.Messages[:len(chat.Messages)-1], chat.Messages[len(chat.Messages)-1]
+func inputOf(chat []message, withContext bool) ([]model.Part, error) {
+	instructions, messages, err := translateMessages(chat)
+	if err != nil {
+		return nil, err
+	}
+	earlier, last := messages[:len(messages)-1], messages[len(messages)-1]
 	if last.Role != model.User {
 		return nil, web.Invalid("the last message to an agent must be from the user")
 	}
-	if !withContext || len(earlier) == 0 && chat.Instructions == "" {
+	if !withContext || len(earlier) == 0 && instructions == "" {
 		return last.Parts, nil
 	}
 	var text strings.Builder
 	var media []model.Part
 	text.WriteString("The conversation so far:\n\n")
-	if chat.Instructions != "" {
-		fmt.Fprintf(&text, "[system]\n%s\n\n", chat.Instructions)
+	if instructions != "" {
+		fmt.Fprintf(&text, "[system]\n%s\n\n", instructions)
 	}
 	for _, m := range earlier {
 		fmt.Fprintf(&text, "[%s]\n%s\n\n", m.Role, model.TextOf(m.Parts))
@@ -106,13 +117,15 @@ func outcome(r *service.Result) (string, error) {
 		return r.Text(), nil
 	case r.Status == journal.Waiting:
 		var text strings.Builder
-		fmt.Fprintf(&text, "Run %s is waiting, and goes on once this is answered in the troupe console or with `troupe approvals`:\n", r.ID)
+		fmt.Fprintf(&text, "Run %s is waiting, and goes on once this is answered in the troupe console "+
+			"or with `troupe approvals`:\n", r.ID)
 		for _, w := range r.Waiting {
 			fmt.Fprintf(&text, "\n- %s %s, from %s: %s", w.Kind, w.ID, cmp.Or(w.Role, "you"), cmp.Or(w.Message, w.Tool))
 		}
 		return text.String(), nil
 	case !r.Settled():
-		return "", web.Errorf(http.StatusServiceUnavailable, "draining", "this server is shutting down: run %s goes on, and GET /v1/runs/%[1]s has its result", r.ID)
+		return "", web.Errorf(http.StatusServiceUnavailable, "draining",
+			"this server is shutting down: run %s goes on, and GET /v1/runs/%[1]s has its result", r.ID)
 	}
 	why := ""
 	if r.Error != nil {
@@ -121,7 +134,8 @@ func outcome(r *service.Result) (string, error) {
 		why = ": " + r.Limit
 	}
 	if !r.RetryAt.IsZero() {
-		why += "; it goes on by itself at " + r.RetryAt.UTC().Format(time.RFC3339) + " unless it is cancelled, so do not send the request again"
+		why += "; it goes on by itself at " + r.RetryAt.UTC().Format(time.RFC3339) +
+			" unless it is cancelled, so do not send the request again"
 	} else if r.Status == journal.RetryRequired {
 		why += "; POST /v1/runs/" + r.ID + "/resume goes on from there, while a new request would repeat its calls"
 	}

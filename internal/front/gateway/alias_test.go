@@ -61,7 +61,9 @@ func TestAHangUpIsNotReportedAsTheModelsFailure(t *testing.T) {
 		return nil, errBusy
 	}})
 	_, _ = r.Chat.Completions.New(ctx, chat("smart"))
-	equal(t, (<-r.called).Fault, "cancelled")
+	report := <-r.called
+	equal(t, report.Fault, "cancelled")
+	equal(t, report.For.User, "ops")
 }
 
 func TestARequestReachesTheModelInItsOwnTerms(t *testing.T) {
@@ -75,15 +77,14 @@ func TestARequestReachesTheModelInItsOwnTerms(t *testing.T) {
 		openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: "data:image/png;base64,AQID"}),
 	}))
 	p.Temperature, p.MaxCompletionTokens = openai.Float(0), openai.Int(9)
-	p.ResponseFormat.OfJSONObject = &openai.ResponseFormatJSONObjectParam{}
 	for _, name := range []string{"a", "b"} {
 		p.Tools = append(p.Tools, openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: name}))
 	}
 	p.ToolChoice = openai.ToolChoiceOptionFunctionToolChoice(openai.ChatCompletionNamedToolChoiceFunctionParam{Name: "b"})
 	equal(t, must(r.complete(false, p)).Choices[0].FinishReason, "length")
 	req := <-got
-	equal(t, encoded([]any{req.Instructions, req.Temperature, req.MaxTokens, req.Output, req.Tools, req.Messages[0].Parts}),
-		`["Be brief.",0,9,{"type":"object"},[{"Name":"b","Description":"","Input":{"type":"object"}}],`+
+	equal(t, encoded([]any{req.Instructions, req.Temperature, req.MaxTokens, req.Tools, req.Messages[0].Parts}),
+		`["Be brief.",0,9,[{"Name":"b","Description":"","Input":{"type":"object"}}],`+
 			`[{"type":"text","text":"what is [redacted]"},{"type":"media","mime":"image/png","data":"AQID"}]]`)
 }
 

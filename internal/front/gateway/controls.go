@@ -2,8 +2,9 @@ package gateway
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/model"
@@ -14,89 +15,92 @@ const (
 	maxStopBytes = 256
 )
 
-// controls are what a client asks of a reply beyond a [model.Request]. They go to the provider,
-// and the gateway holds the reply to those that can be seen in it, since some servers have no such setting.
-type controls struct {
-	model.Controls
+// controls returns what the request asks of a reply, apart from what it asks of calls.
+func (r *Request) controls() (*model.Controls, error) {
+	if err := r.checkRanges(); err != nil {
+		return nil, err
+	}
+	stops, err := r.stops()
+	if err != nil {
+		return nil, err
+	}
+	format, err := r.ResponseFormat.format()
+	if err != nil {
+		return nil, err
+	}
+	return &model.Controls{
+		Stop:             stops,
+		Format:           format,
+		TopP:             r.TopP,
+		TopK:             r.TopK,
+		Seed:             r.Seed,
+		FrequencyPenalty: r.FrequencyPenalty,
+		PresencePenalty:  r.PresencePenalty,
+		LogitBias:        r.LogitBias,
+		ReasoningEffort:  r.ReasoningEffort,
+		Verbosity:        r.Verbosity,
+	}, nil
 }
 
-func (r *Request) controls(mustCall bool) (controls, error) {
-	c := controls{
-		Controls: model.Controls{MustCall: mustCall, TopP: r.TopP, Seed: r.Seed, OneCall: r.ParallelToolCalls != nil && !*r.ParallelToolCalls && len(r.Tools) > 0},
+func (r *Request) checkRanges() error {
+	switch {
+	case r.TopP != nil && (*r.TopP < 0 || *r.TopP > 1):
+		return web.Invalid("top_p must be from 0 to 1")
+	case math.Abs(r.FrequencyPenalty) > 2:
+		return web.Invalid("frequency_penalty must be from -2 to 2")
+	case math.Abs(r.PresencePenalty) > 2:
+		return web.Invalid("presence_penalty must be from -2 to 2")
+	case !slices.Contains([]string{"", "none", "minimal", "low", "medium", "high", "xhigh", "max"}, r.ReasoningEffort):
+		return web.Invalid("reasoning_effort must be none, minimal, low, medium, high, xhigh or max")
+	case !slices.Contains([]string{"", "low", "medium", "high"}, r.Verbosity):
+		return web.Invalid("verbosity must be low, medium or high")
 	}
-	if r.TopP != nil && (*r.TopP < 0 || *r.TopP > 1) {
-		return c, web.Invalid("top_p must be from 0 to 1")
-	}
-	var one string
-	if len(r.Stop) == 0 || json.Unmarshal(r.Stop, &one) == nil {
-		c.Stop = []string{one}
-	} else if json.Unmarshal(r.Stop, &c.Stop) != nil {
-		return c, web.Invalid("stop must be a string or an array of strings")
-	}
-	c.Stop = slices.DeleteFunc(c.Stop, func(s string) bool { return s == "" })
-	if len(c.Stop) > maxStops || slices.ContainsFunc(c.Stop, func(s string) bool { return len(s) > maxStopBytes }) {
-		return c, web.Invalid("stop may have at most %d texts, of at most %d bytes each", maxStops, maxStopBytes)
-	}
-	return c, nil
-}
-
-// enforce ends a reply at the first stop text or before a call too many, and refuses one that lacks a call it owes.
-func (c controls) enforce(reply *model.Reply) error {
-	cut, called := stopper{stops: c.Stop}, false
-	for i, p := range reply.Parts {
-		if p.Type == model.TextPart {
-			if reply.Parts[i].Text = cut.write(p.Text) + cut.flush(); cut.stopped {
-				reply.Parts, reply.Stop = reply.Parts[:i+1], model.StopEnd
-				break
-			}
-		} else if p.Type == model.CallPart && called && c.OneCall {
-			reply.Parts = reply.Parts[:i]
-			break
+	for token := range r.LogitBias {
+		if _, err := strconv.ParseUint(token, 10, 32); err != nil {
+			return web.Invalid("the keys of logit_bias must be token IDs")
 		}
-		called = called || p.Type == model.CallPart
-	}
-	if c.MustCall && !called && reply.Stop == model.StopEnd {
-		return &model.Error{Fault: model.Permanent, Code: model.Unsupported,
-			Message: "it made no call, and its server cannot force one: set tool_choice to auto, or use another model"}
 	}
 	return nil
 }
 
-// stopper passes on text that arrives in pieces, up to the first stop text.
-type stopper struct {
-	stops   []string
-	held    string // what may be the start of one
-	stopped bool
+func (r *Request) stops() (stops []string, _ error) {
+	var one string
+	switch {
+	case absent(r.Stop):
+	case json.Unmarshal(r.Stop, &one) == nil:
+		stops = []string{one}
+	case json.Unmarshal(r.Stop, &stops) != nil:
+		return nil, web.Invalid("stop must be a string or an array of strings")
+	}
+	stops = slices.DeleteFunc(stops, func(s string) bool { return s == "" })
+	if len(stops) > maxStops || slices.ContainsFunc(stops, func(s string) bool { return len(s) > maxStopBytes }) {
+		return nil, web.Invalid("stop may have at most %d texts, of at most %d bytes each", maxStops, maxStopBytes)
+	}
+	return stops, nil
 }
 
-func (s *stopper) write(piece string) string {
-	if s.stopped {
-		return ""
-	}
-	text := s.held + piece
-	// The stop text that is whole first wins, so the cut does not depend on the size of the pieces.
-	cut, end := len(text), len(text)+1
-	for _, stop := range s.stops {
-		if i := strings.Index(text, stop); i >= 0 && i+len(stop) < end {
-			cut, end, s.stopped = i, i+len(stop), true
-		}
-	}
-	if s.stopped {
-		s.held = ""
-		return text[:cut]
-	}
-	for _, stop := range s.stops {
-		for i := max(0, len(text)-len(stop)); i < cut; i++ {
-			if strings.HasPrefix(stop, text[i:]) {
-				cut = i
-			}
-		}
-	}
-	s.held = text[cut:]
-	return text[:cut]
+type responseFormat struct {
+	Type       string `json:"type"`
+	JSONSchema struct {
+		Name        string          `json:"name,omitempty"`
+		Description string          `json:"description,omitempty"`
+		Schema      json.RawMessage `json:"schema,omitempty"`
+		Strict      bool            `json:"strict,omitempty"`
+	} `json:"json_schema,omitzero"`
 }
 
-func (s *stopper) flush() (held string) {
-	held, s.held = s.held, ""
-	return held
+// format returns nil for plain text.
+func (f responseFormat) format() (*model.Format, error) {
+	switch given := f.JSONSchema; {
+	case f.Type == "" || f.Type == "text":
+		return nil, nil
+	case f.Type == "json_object":
+		return new(model.Format), nil
+	case f.Type != "json_schema":
+		return nil, web.Invalid("response_format.type must be text, json_object or json_schema")
+	case absent(given.Schema) || given.Schema[0] != '{':
+		return nil, web.Invalid("response_format.json_schema.schema must be a JSON Schema; for any object, use json_object")
+	default:
+		return &model.Format{Name: given.Name, Description: given.Description, Schema: given.Schema, Strict: given.Strict}, nil
+	}
 }

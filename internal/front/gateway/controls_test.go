@@ -117,15 +117,102 @@ func TestAReplyEndsAtAStopTextThatItsModelIgnored(t *testing.T) {
 func TestControlsThatMakeNoSenseAreRefused(t *testing.T) {
 	r := newRig(t, loop.Agent{}, speaks("smart", nil))
 	for field, want := range map[string]string{
-		`"top_p":2`:                "from 0 to 1",
-		`"stop":7`:                 "a string or an array",
-		`"tool_choice":"always"`:   "must be none, auto, required",
-		`"tool_choice":{}`:         "must be none, auto, required",
-		`"tool_choice":"required"`: "tools cannot be empty",
+		`"top_p":2`:                                 "from 0 to 1",
+		`"presence_penalty":3`:                      "from -2 to 2",
+		`"reasoning_effort":"lots"`:                 "must be none, minimal",
+		`"logit_bias":{"yes":1}`:                    "token IDs",
+		`"response_format":{"type":"json_schema"}`:  "must be a JSON Schema",
+		`"stop":7`:                                  "a string or an array",
+		`"tool_choice":"always"`:                    "must be none, auto, required",
+		`"tool_choice":{}`:                          "must be none, auto, required",
+		`"tool_choice":"required"`:                  "tools cannot be empty",
 		`"stop":"` + strings.Repeat("x", 257) + `"`: "at most 256 bytes",
 		`"tool_choice":{"type":"allowed_tools","allowed_tools":{"mode":"auto","tools":[{"function":{"name":"c"}}]}}`: `names "c"`,
 	} {
 		err := r.Post(t.Context(), "chat/completions", json.RawMessage(`{"model":"smart","messages":[{"role":"user"}],`+field+`}`), nil)
 		expectError(t, err, 400, "invalid_request", want)
 	}
+}
+
+// post sends a request with more fields, given as JSON.
+func (r *rig) post(name, fields string) error {
+	body := `{"model":"` + name + `","messages":[{"role":"user","content":"hi"}],` + fields + `}`
+	return r.Post(r.t.Context(), "chat/completions", json.RawMessage(body), nil)
+}
+
+func TestEachFieldIsSentOrRefusedByName(t *testing.T) {
+	const (
+		schema  = `{"type":"object","properties":{"n":{"anyOf":[{"$ref":"#/$defs/n"},{"type":"null"}]}},"$defs":{"n":{"type":"number"}}}`
+		strict  = `"response_format":{"type":"json_schema","json_schema":{"name":"n","strict":true,"schema":` + schema + `}}`
+		tool    = `"tools":[{"type":"function","function":{"name":"n","strict":true,"parameters":` + schema + `}}]`
+		named   = `"name":"n","schema":` + schema + `,"strict":true`
+		refused = "400"
+	)
+	type sent = map[wiretest.Format]string // a piece of the provider's request
+	const chat, responses, anthropic, gemini, ollama = wiretest.Chat, wiretest.Responses, wiretest.Anthropic, wiretest.Gemini, wiretest.Ollama
+	for field, want := range map[string]sent{
+		`"response_format":{"type":"json_object"}`: {
+			chat: `"response_format":{"type":"json_object"}`, responses: `"text":{"format":{"type":"json_object"}}`,
+			anthropic: refused, gemini: `"responseMimeType":"application/json"`, ollama: `"format":"json"`,
+		},
+		strict: {
+			chat: named, responses: named, anthropic: `"format":{"schema":` + schema,
+			gemini: `"responseJsonSchema":` + schema, ollama: `"format":` + schema,
+		},
+		tool: {
+			chat: schema + `,"strict":true`, responses: schema + `,"strict":true`, anthropic: schema + `,"name":"n","strict":true`,
+			gemini: `"mode":"VALIDATED"`, ollama: `"name":"n"`,
+		},
+		`"parallel_tool_calls":false,` + tool: {
+			chat: `"parallel_tool_calls":false`, responses: `"parallel_tool_calls":false`, anthropic: `"disable_parallel_tool_use":true`,
+		},
+		`"frequency_penalty":0.5`: {
+			chat: `"frequency_penalty":0.5`, responses: refused, anthropic: refused,
+			gemini: `"frequencyPenalty":0.5`, ollama: `"frequency_penalty":0.5`,
+		},
+		`"presence_penalty":-1`: {
+			chat: `"presence_penalty":-1`, responses: refused, anthropic: refused,
+			gemini: `"presencePenalty":-1`, ollama: `"presence_penalty":-1`,
+		},
+		`"reasoning_effort":"high"`: {
+			chat: `"reasoning_effort":"high"`, responses: `"effort":"high"`, anthropic: `"effort":"high"`,
+			gemini: `"thinkingLevel":"HIGH"`, ollama: `"think":"high"`,
+		},
+		`"logit_bias":{"7":-100}`: {chat: `"logit_bias":{"7":-100}`, responses: refused, anthropic: refused, gemini: refused, ollama: refused},
+		`"verbosity":"low"`:       {chat: `"verbosity":"low"`, responses: `"text":{"verbosity":"low"}`, anthropic: refused, gemini: refused, ollama: refused},
+		`"top_k":5`:               {chat: refused, responses: refused, anthropic: `"top_k":5`, gemini: `"topK":5`, ollama: `"top_k":5`},
+		`"temperature":0.5`:       {chat: `"temperature":0.5`, anthropic: refused}, // the alias thinks
+		strict + `,` + tool:       {chat: named, ollama: refused},
+	} {
+		for format, piece := range want {
+			m, s := served(t, format, "test", wiretest.Answer{Text: `{"n":1}`})
+			err := newRig(t, loop.Agent{}, m).post("smart", field)
+			if piece == refused {
+				expectError(t, err, 400, "unsupported_parameter", strings.Split(field, `"`)[1])
+				equal(t, len(s.Requests()), 0)
+				continue
+			}
+			equal(t, err, nil)
+			contains(t, string(s.Requests()[0]), piece)
+		}
+	}
+}
+
+func TestNoFieldIsDroppedUnlessItAsksForNothing(t *testing.T) {
+	r := newRig(t, loop.Agent{}, speaks("smart", nil, "Hello."))
+	for field, want := range map[string]string{
+		`"logprobs":true`:            "logprobs cannot be had",
+		`"n":2`:                      "n may be at most 1",
+		`"modalities":["audio"]`:     `"modalities"`,
+		`"web_search_options":{}`:    `"web_search_options"`,
+		`"service_tier":"flex"`:      `"service_tier"`,
+		`"repetition_penalty":1.125`: `"repetition_penalty"`,
+		`"temprature":0`:             `did you mean "temperature"`,
+	} {
+		expectError(t, r.post("smart", field), 400, "unsupported_parameter", want)
+	}
+	equal(t, r.post("smart", `"logprobs":false,"n":1,"modalities":["text"],"service_tier":"auto","audio":null,"user":"a"`), nil)
+
+	equal(t, r.post("agent/helper", `"chat_id":"a"`), nil)
+	expectError(t, r.post("agent/helper", `"response_format":{"type":"json_object"}`), 400, "unsupported_parameter", "no output contract")
 }

@@ -7,24 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/telemetry"
-	"github.com/troupe/troupe/model"
 )
 
 const agentPrefix = "agent/"
 
 // Gateway serves the chat completions of one pack.
 type Gateway struct {
-	Service  *service.Service
-	Redactor *redact.Redactor
-	Aliases  []string
-	// Models returns the model and the fallbacks of one of Aliases.
-	Models func(alias string) ([]model.Model, error)
-	// Called hears of each attempt of an alias's models.
-	Called func(telemetry.Call)
+	Service *service.Service
+	Aliases []string // those that it offers
 }
 
 // Routes lists the part of OpenAI's API that the gateway answers.
@@ -46,6 +39,14 @@ func (g *Gateway) Routes() []web.Route {
 			Serve:   g.chatCompletion,
 		},
 	}
+}
+
+// NoResponses returns the route that tells a client of OpenAI's Responses API what to use in its place.
+func NoResponses() web.Route {
+	return web.Route{Pattern: "/v1/responses", Serve: func(*web.Exchange) error {
+		return web.Errorf(http.StatusNotFound, "not_found",
+			"the gateway does not speak the Responses API: use chat completions, at POST /v1/chat/completions")
+	}}
 }
 
 // ModelList is the answer to GET /v1/models.
@@ -92,41 +93,37 @@ func (g *Gateway) names() []string {
 // chatCompletion answers a chat completion. If it fails before a stream has begun,
 // it has written nothing. If it fails later, the error is also the stream's last event.
 func (g *Gateway) chatCompletion(x *web.Exchange) error {
-	w, r := x.Writer, x.Request
-	req, err := g.read(w, r)
+	req, err := g.read(x)
 	if err != nil {
 		return err
 	}
-	q, err := req.translate()
-	if err != nil {
-		return err
-	}
-	q.traceparent = telemetry.Traceparent(r.Header)
-	out := newResponse(w, req)
+	out := newResponse(x.Writer, req)
 	defer out.close()
-	if agent, ok := strings.CutPrefix(req.Model, agentPrefix); ok {
-		err = g.runAgent(r.Context(), agent, x.User, q, out)
+	if strings.HasPrefix(req.Model, agentPrefix) {
+		err = g.runAgent(x.Context(), x.User, req, out)
 	} else {
-		err = g.askAlias(r.Context(), req.Model, q, out)
+		err = g.askAlias(x.Context(), x.User, req, out)
 	}
 	if err != nil && out.begun() {
-		out.fail(web.Explain(r.Context(), g.Service, err))
+		out.fail(web.Explain(x.Context(), g.Service, err))
 	}
 	return err
 }
 
-func (g *Gateway) read(w http.ResponseWriter, r *http.Request) (*Request, error) {
-	body, err := web.ReadBody(w, r)
+// read returns a request for an alias or an agent that exists.
+func (g *Gateway) read(x *web.Exchange) (*Request, error) {
+	body, err := web.ReadBody(x.Writer, x.Request)
 	if err != nil {
 		return nil, err
 	}
-	body = g.Service.RedactJSON(body)
-	req := new(Request)
+	req := &Request{body: body, traceparent: telemetry.Traceparent(x.Header)}
 	switch err := web.Decode(body, req, false); {
 	case err != nil:
 		return nil, err
 	case req.Model == "":
 		return nil, web.Invalid("model is missing: GET /v1/models lists them")
+	case req.N > 1:
+		return nil, unsupported("n may be at most 1: send one request for each answer")
 	}
 	_, err = g.find(req.Model)
 	return req, err

@@ -97,7 +97,7 @@ func (t *transcript) add(m message) error {
 func (t *transcript) addReply(text string, calls []toolCall) error {
 	reply := &model.Message{Role: model.Assistant}
 	t.messages = append(t.messages, reply)
-	var kept keepsake
+	var kept signatures
 	var parts []model.Part
 	for _, call := range calls {
 		if call.Function.Name == "" || t.unanswered[call.ID] != nil {

@@ -53,7 +53,8 @@ func (n *narrator) event(e journal.Event) (err error) {
 }
 
 func (n *narrator) endParagraph(text string) {
-	if n.partial.Reset(); text != "" {
+	n.partial.Reset()
+	if text != "" {
 		n.last = text
 	}
 }

@@ -45,7 +45,7 @@ func TestNoToolIsLeftOutUnasked(t *testing.T) {
 	_, err := r.complete(false, p)
 	expectError(t, err, 400, "unsupported_parameter", "mend the tool b")
 	_, err = r.complete(false, p, option.WithJSONSet("tools.0.function.parameters", `{"type":"object"}`))
-	expectError(t, err, 400, "invalid_request", `the tool "a" cannot be sent`)
+	expectError(t, err, 400, "unsupported_parameter", `the tool "a" cannot be sent`)
 	_, err = r.complete(false, chat("smart"), option.WithJSONSet("functions", json.RawMessage(`[{"name":"a"}]`)))
 	expectError(t, err, 400, "invalid_request", "send them as tools")
 	equal(t, len(s.Requests()), 1)

@@ -3,161 +3,132 @@ package gateway
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
+	"reflect"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/troupe/troupe/internal/front/web"
-	"github.com/troupe/troupe/internal/models/provider/wire"
+	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 )
 
-// Request is the part of OpenAI's request that the gateway reads. It ignores other fields.
+// Request is the part of OpenAI's request that the gateway takes. An alias refuses any other field
+// that may change the answer.
 type Request struct {
-	Model               string          `json:"model" jsonschema:"An alias, or agent/NAME."`
-	Messages            []message       `json:"messages"`
-	Tools               []toolSpec      `json:"tools,omitempty"`
-	Functions           []any           `json:"functions,omitempty" jsonschema:"Refused for an alias: use tools."`
-	ToolChoice          json.RawMessage `json:"tool_choice,omitempty"`
-	ParallelToolCalls   *bool           `json:"parallel_tool_calls,omitempty"`
-	ResponseFormat      responseFormat  `json:"response_format,omitzero"`
-	Temperature         *float64        `json:"temperature,omitempty"`
-	TopP                *float64        `json:"top_p,omitempty"`
-	Seed                *int64          `json:"seed,omitempty"`
-	Stop                json.RawMessage `json:"stop,omitempty" jsonschema:"A string, or an array of strings."`
-	MaxTokens           int             `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
-	N                   int             `json:"n,omitempty" jsonschema:"At most 1."`
-	Stream              bool            `json:"stream,omitempty"`
-	StreamOptions       struct {
+	Model    string    `json:"model" jsonschema:"An alias, or agent/NAME."`
+	Messages []message `json:"messages"`
+
+	Tools             []toolSpec      `json:"tools,omitempty"`
+	ToolChoice        json.RawMessage `json:"tool_choice,omitempty"`
+	ParallelToolCalls *bool           `json:"parallel_tool_calls,omitempty"`
+	ResponseFormat    responseFormat  `json:"response_format,omitzero"`
+
+	Temperature         *float64           `json:"temperature,omitempty"`
+	TopP                *float64           `json:"top_p,omitempty"`
+	TopK                *int               `json:"top_k,omitempty"`
+	Seed                *int64             `json:"seed,omitempty"`
+	FrequencyPenalty    float64            `json:"frequency_penalty,omitempty"`
+	PresencePenalty     float64            `json:"presence_penalty,omitempty"`
+	LogitBias           map[string]float64 `json:"logit_bias,omitempty"`
+	ReasoningEffort     string             `json:"reasoning_effort,omitempty"`
+	Verbosity           string             `json:"verbosity,omitempty"`
+	Stop                json.RawMessage    `json:"stop,omitempty" jsonschema:"A string, or an array of strings."`
+	MaxTokens           int                `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int                `json:"max_completion_tokens,omitempty"`
+	N                   int                `json:"n,omitempty" jsonschema:"At most 1."`
+
+	Stream        bool `json:"stream,omitempty"`
+	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage,omitempty"`
 	} `json:"stream_options,omitzero"`
+
+	body        []byte // as it was sent
+	traceparent string
 }
 
-type toolSpec struct {
-	Type     string `json:"type"`
-	Function struct {
-		Name        string          `json:"name"`
-		Description string          `json:"description,omitempty"`
-		Parameters  json.RawMessage `json:"parameters,omitempty"`
-	} `json:"function"`
-}
-
-type responseFormat struct {
-	Type       string `json:"type"`
-	JSONSchema struct {
-		Schema json.RawMessage `json:"schema,omitempty"`
-	} `json:"json_schema,omitzero"`
-}
-
-var anyObject = json.RawMessage(`{"type":"object"}`)
-
-// question is a request in a model's terms.
-type question struct {
-	model.Request
-	controls
-	traceparent  string
-	hasFunctions bool
-}
-
-// checkTools refuses tools that a model would otherwise answer without.
-func (q *question) checkTools() error {
-	if q.hasFunctions {
-		return web.Invalid("functions is the older form of tools, and is not read: send them as tools")
+// forModel returns the request in a model's terms, or refuses one of which something would be lost.
+func (r *Request) forModel() (req model.Request, err error) {
+	if err := checkFields(r.body); err != nil {
+		return req, err
 	}
-	for _, t := range q.Tools {
-		if _, err := wire.RepairSchema(t.Input); err != nil {
-			return web.Invalid("the parameters of the tool %.100q cannot be sent: %v", t.Name, err)
+	req.Temperature = r.Temperature
+	req.MaxTokens = cmp.Or(r.MaxCompletionTokens, r.MaxTokens)
+	if req.MaxTokens < 0 {
+		return req, web.Invalid("max_tokens must be above zero")
+	}
+	choice, err := r.toolChoice()
+	if err != nil {
+		return req, err
+	}
+	if req.Tools, err = r.offeredTools(choice); err != nil {
+		return req, err
+	}
+	if req.Controls, err = r.controls(); err != nil {
+		return req, err
+	}
+	req.Controls.MustCall = choice.Mode == "required"
+	req.Controls.OneCall = len(req.Tools) > 0 && r.ParallelToolCalls != nil && !*r.ParallelToolCalls
+	req.Instructions, req.Messages, err = translateMessages(r.Messages)
+	return req, err
+}
+
+// bookkeeping lists OpenAI's fields that change neither an answer nor its price. They are not sent on.
+var bookkeeping = []string{"user", "safety_identifier", "metadata", "store", "prompt_cache_key", "prompt_cache_retention"}
+
+// checkFields refuses a field that Request lacks, unless its value asks for nothing.
+func checkFields(body []byte) error {
+	taken := takenFields()
+	for key, value := range gjson.ParseBytes(body).ForEach {
+		name := key.Str
+		if slices.Contains(taken, name) || slices.Contains(bookkeeping, name) || isDefault(name, value) {
+			continue
 		}
+		switch name {
+		case "functions", "function_call":
+			return web.Invalid("%s is the older form of tools, and is not read: send them as tools", name)
+		case "logprobs", "top_logprobs":
+			return unsupported("%s cannot be had: secrets cannot be removed from a reply's single tokens", name)
+		}
+		if near, ok := suggest.Nearest(name, taken); ok {
+			return unsupported("the gateway cannot pass on the field %.100q: did you mean %q?", name, near)
+		}
+		return unsupported("the gateway cannot pass on the field %.100q: leave it out, or set it in the alias's extra_body", name)
 	}
 	return nil
 }
 
-func (r *Request) translate() (*question, error) {
-	out := &question{Request: model.Request{Temperature: r.Temperature, MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens)}}
-	out.hasFunctions = len(r.Functions) > 0
-	if r.N > 1 {
-		return nil, web.Invalid("n may be at most 1: send one request for each answer")
-	}
-	if out.MaxTokens < 0 {
-		return nil, web.Invalid("max_tokens must be above zero")
-	}
-	switch r.ResponseFormat.Type {
-	case "", "text":
-	case "json_object", "json_schema":
-		out.Output = orAnyObject(r.ResponseFormat.JSONSchema.Schema)
-	default:
-		return nil, web.Invalid("response_format.type must be text, json_object or json_schema")
-	}
-	choice, err := r.toolChoice()
-	if err != nil {
-		return nil, err
-	}
-	if out.controls, err = r.controls(choice.Mode == "required"); err != nil {
-		return nil, err
-	}
-	if out.Tools, err = r.offeredTools(choice); err != nil {
-		return nil, err
-	}
-	out.Instructions, out.Messages, err = translateMessages(r.Messages)
-	return out, err
-}
-
-func orAnyObject(schema json.RawMessage) json.RawMessage {
-	if len(schema) == 0 || string(schema) == "null" {
-		return anyObject
-	}
-	return schema
-}
-
-// toolChoice is any form of tool_choice: a mode, and the tools that it is narrowed to, if it is.
-type toolChoice struct {
-	Mode  string
-	Tools []toolSpec
-}
-
-func (r *Request) toolChoice() (toolChoice, error) {
-	choice := toolChoice{Mode: "auto"}
-	var object struct {
-		toolSpec
-		Allowed toolChoice `json:"allowed_tools"`
-	}
-	switch {
-	case len(r.ToolChoice) == 0 || json.Unmarshal(r.ToolChoice, &choice.Mode) == nil:
-	case json.Unmarshal(r.ToolChoice, &object) == nil && object.Function.Name != "":
-		choice = toolChoice{Mode: "required", Tools: []toolSpec{object.toolSpec}}
-	default:
-		choice = object.Allowed
-	}
-	if !slices.Contains([]string{"none", "auto", "required"}, choice.Mode) {
-		return choice, web.Invalid("tool_choice must be none, auto, required, a function or allowed_tools")
-	}
-	return choice, nil
-}
-
-// offeredTools narrows the tools to the chosen ones. So a provider need only force some call, which more of them can.
-func (r *Request) offeredTools(choice toolChoice) ([]model.Tool, error) {
-	if choice.Mode == "none" {
-		return nil, nil
-	}
-	chosen, listed := map[string]bool{}, map[string]bool{}
-	for _, t := range choice.Tools {
-		chosen[t.Function.Name] = true
-	}
-	var tools []model.Tool
-	for i, t := range r.Tools {
-		if t.Type != "function" || t.Function.Name == "" {
-			return nil, web.Invalid("tools[%d] must have the type function, and a function.name", i)
-		}
-		if listed[t.Function.Name] = true; choice.Tools == nil || chosen[t.Function.Name] {
-			tools = append(tools, model.Tool{Name: t.Function.Name, Description: t.Function.Description, Input: orAnyObject(t.Function.Parameters)})
+func takenFields() (names []string) {
+	for field := range reflect.TypeFor[Request]().Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			names = append(names, name)
 		}
 	}
-	for _, t := range choice.Tools {
-		if !listed[t.Function.Name] {
-			return nil, web.Invalid("tool_choice names %.100q, which is not in tools", t.Function.Name)
-		}
+	return names
+}
+
+// isDefault reports whether a field's value is the same as leaving it out. Many clients send such values.
+func isDefault(name string, value gjson.Result) bool {
+	if value.Type == gjson.Null {
+		return true
 	}
-	if choice.Mode == "required" && len(tools) == 0 {
-		return nil, web.Invalid("tool_choice requires a call, so tools cannot be empty")
+	switch name {
+	case "logprobs":
+		return value.Type == gjson.False
+	case "top_logprobs":
+		return value.Raw == "0"
+	case "service_tier":
+		return value.Str == "auto" || value.Str == "default"
+	case "modalities":
+		return len(value.Array()) == 1 && value.Array()[0].Str == "text"
+	case "functions":
+		return len(value.Array()) == 0
 	}
-	return tools, nil
+	return false
+}
+
+func unsupported(format string, args ...any) error {
+	return web.Errorf(http.StatusBadRequest, model.Unsupported, format, args...)
 }

@@ -46,7 +46,12 @@ type usage struct {
 }
 
 func usageOf(u model.Usage) *usage {
-	out := &usage{PromptTokens: u.InputTokens, CompletionTokens: u.OutputTokens, TotalTokens: u.InputTokens + u.OutputTokens, CostUSD: u.CostUSD}
+	out := &usage{
+		PromptTokens:     u.InputTokens,
+		CompletionTokens: u.OutputTokens,
+		TotalTokens:      u.InputTokens + u.OutputTokens,
+		CostUSD:          u.CostUSD,
+	}
 	out.PromptDetails.CachedTokens = u.CachedInputTokens
 	return out
 }
@@ -79,6 +84,9 @@ func newResponse(w http.ResponseWriter, req *Request) *response {
 
 func (r *response) begun() bool { return r.stream != nil }
 
+// forbidRetry keeps OpenAI's clients from sending the request again if it fails.
+func (r *response) forbidRetry() { r.w.Header().Set("X-Should-Retry", "false") }
+
 func (r *response) close() {
 	if r.begun() {
 		r.stream.Close()
@@ -88,7 +96,8 @@ func (r *response) close() {
 // send writes a chunk. The first names the role.
 func (r *response) send(delta utterance, reason *string, run *service.Result) error {
 	if !r.begun() {
-		r.stream, delta.Role = web.NewStream(r.w), "assistant"
+		r.stream = web.NewStream(r.w)
+		delta.Role = "assistant"
 	}
 	chunk := r.head
 	chunk.Choices, chunk.Run = []choice{{Delta: &delta, FinishReason: reason}}, run

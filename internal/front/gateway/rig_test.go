@@ -12,6 +12,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/daemon"
@@ -20,7 +21,6 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
-	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -63,7 +63,7 @@ type rig struct {
 	openai.Client
 	t      *testing.T
 	runner *runner.Runner
-	called chan telemetry.Call
+	called chan modelcall.Report
 }
 
 func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
@@ -75,7 +75,9 @@ func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
 		Store: runs, Redactor: redactor,
 		Agents: func(string) (*runner.Agent, error) { return agent, nil },
 	})
-	called := make(chan telemetry.Call, 10)
+	called := make(chan modelcall.Report, 100)
+	r.Calls.Observe(func(report modelcall.Report) { called <- report })
+	aliases := func(string) ([]model.Model, error) { return models, nil }
 	offered := service.Agent{Name: "helper"}
 	if definition.Input != nil {
 		offered.Input = json.RawMessage(`{}`)
@@ -84,12 +86,9 @@ func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
 		offered.Output = json.RawMessage(`{}`)
 	}
 	s := must(daemon.New(daemon.Site{
-		Service: service.Config{Runner: r, Store: runs, Agents: []service.Agent{offered}},
+		Service: service.Config{Runner: r, Store: runs, Agents: []service.Agent{offered}, Models: aliases},
 		Tokens:  must(auth.NewTokens([]*pack.User{{Entry: pack.Entry{Name: "ops"}, Token: "key"}}, "")),
-		Gateway: gateway.Gateway{
-			Redactor: redactor, Aliases: []string{"smart"}, Models: func(string) ([]model.Model, error) { return models, nil },
-			Called: func(c telemetry.Call) { called <- c },
-		},
+		Gateway: gateway.Gateway{Aliases: []string{"smart"}},
 	}, daemon.Options{}))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	served := make(chan error)

@@ -258,7 +258,7 @@ func TestPinningTheOlderEraLiftsAClientsCapOnRounds(t *testing.T) {
 
 func TestAClientsSamplingRequestIsAnsweredFromTheFirstModelThatWorks(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
-		r.config.LLM = []model.Model{borrowed, echo}
+		r.config.LLM = "smart"
 		c := connect(mcp.ClientOptions{})
 		sample := func(messages ...*model.Message) (*mcp.CreateMessageWithToolsResult, error) {
 			params := mcpwire.SamplingParams(&model.Request{Messages: messages})

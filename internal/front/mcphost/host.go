@@ -21,7 +21,6 @@ import (
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/model"
 )
 
 // Config sets up a server of agents.
@@ -29,8 +28,8 @@ type Config struct {
 	Service       *service.Service
 	Name, Version string
 	Agents        []Agent
-	// LLM, if set, is a model and its fallbacks, which answer a sampling request that a client sends.
-	LLM []model.Model
+	// LLM, if set, is the alias that answers a sampling request which a client sends.
+	LLM string
 	// Protocol, if set, is the latest version to serve. Pinning one that has no sessions also drops those that have.
 	Protocol string
 }
@@ -80,7 +79,7 @@ func newHost(c Config) (*host, error) {
 			return nil, fmt.Errorf("agent %s cannot be an MCP tool: %w", a.Name, err)
 		}
 	}
-	if len(c.LLM) > 0 {
+	if c.LLM != "" {
 		if err := h.addLLM(c.LLM); err != nil {
 			return nil, err
 		}

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // completion is a sampling result as the result of a client's request.
@@ -22,38 +20,31 @@ type completion struct {
 
 func (c *completion) MarshalJSON() ([]byte, error) { return json.Marshal(c.fields) }
 
-// addLLM has the host answer a sampling request that its client sends, from the first of the
-// models that can.
-func (h *host) addLLM(models []model.Model) error {
-	return mcp.AddReceivingCustomMethod(h.server.sdk, "sampling/createMessage", func(ctx context.Context, _ *mcp.ServerSession, params *mcp.CreateMessageWithToolsParams) (*completion, error) {
-		req, err := mcpwire.Request(cmp.Or(params, new(mcp.CreateMessageWithToolsParams)))
-		if err != nil {
-			return nil, refuse("%v", err)
-		}
-		result, err := complete(ctx, models, req)
-		if err != nil {
-			return nil, err
-		}
-		data := h.service.RedactJSON(encode(result))
-		c := &completion{fields: object{}}
-		if peerOf(ctx).stateless {
-			c.fields["resultType"] = encode("complete")
-		}
-		return c, json.Unmarshal(data, &c.fields)
-	})
+// addLLM has the host answer the sampling requests that its client sends, from an alias.
+func (h *host) addLLM(alias string) error {
+	return mcp.AddReceivingCustomMethod(h.server.sdk, "sampling/createMessage",
+		func(ctx context.Context, _ *mcp.ServerSession, params *mcp.CreateMessageWithToolsParams) (*completion, error) {
+			return h.sample(ctx, alias, cmp.Or(params, new(mcp.CreateMessageWithToolsParams)))
+		})
 }
 
-func complete(ctx context.Context, models []model.Model, req *model.Request) (*mcp.CreateMessageWithToolsResult, error) {
-	var faults []error
-	for _, m := range models {
-		info := m.Info()
-		reply, err := m.Complete(ctx, req)
-		if err == nil {
-			return mcpwire.SamplingResult(reply, cmp.Or(info.ID, info.Name)), nil
-		}
-		if faults = append(faults, fmt.Errorf("model %s: %w", info.Name, err)); ctx.Err() != nil {
-			break
-		}
+func (h *host) sample(ctx context.Context, alias string, params *mcp.CreateMessageWithToolsParams) (*completion, error) {
+	req, err := mcpwire.Request(params)
+	if err != nil {
+		return nil, refuse("%v", err)
 	}
-	return nil, errors.Join(faults...)
+	p := peerOf(ctx)
+	q := service.Question{ID: service.NewID(), Request: *req}
+	q.Traceparent, _ = params.Meta["traceparent"].(string) // the tracer ignores one that is not valid
+	answer, err := h.service.Complete(ctx, p.user, alias, q)
+	if err != nil {
+		return nil, err
+	}
+
+	c := &completion{fields: object{}}
+	if p.stateless {
+		c.fields["resultType"] = encode("complete")
+	}
+	result := mcpwire.SamplingResult(&answer.Reply, cmp.Or(answer.Model.ID, answer.Model.Name))
+	return c, json.Unmarshal(encode(result), &c.fields)
 }

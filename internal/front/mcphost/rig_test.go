@@ -152,6 +152,7 @@ func (r *rig) start() *rig {
 		return r.agents[name], nil
 	}})
 	config := service.Config{Runner: r.runner, Store: r.store, Load: r.load, Takes: service.TakesCalledFor}
+	config.Models = func(string) ([]model.Model, error) { return []model.Model{borrowed, echo}, nil }
 	config.Fault = func(string, error) { r.faults.Add(1) }
 	for _, agent := range r.config.Agents {
 		config.Agents = append(config.Agents, agent.Agent)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/model"
 )
@@ -23,8 +24,9 @@ type Config struct {
 	API        string // "chat" or "responses", for openai, azure and openai-compat; by default, the one that works
 	APIVersion string // for azure; empty picks its versionless API
 
-	Price         *model.Price // by default, the catalogue's
-	ContextWindow int          // likewise
+	Price         *model.Price         // by default, the catalogue's
+	ContextWindow int                  // likewise
+	Catalogue     *catalogue.Catalogue // by default, the built-in one
 
 	MaxTokens       int
 	Temperature     *float64

@@ -2,7 +2,7 @@ version: 1
 
 models:
   # A script, so that the pack runs with no key. To use a real model, add
-  # --model anthropic/claude-sonnet-4-5 to a command, or name it under the agent.
+  # --model anthropic/claude-sonnet-5-5 to a command, or name it under the agent.
   demo:
     provider: script
     replies:

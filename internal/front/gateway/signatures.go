@@ -11,77 +11,70 @@ import (
 )
 
 const (
-	keepsakeMark     = "__troupe_"
-	maxKeepsakeBytes = 64 << 10
+	signaturesPrefix  = "__troupe_"
+	maxSignatureBytes = 64 << 10
 )
 
-// keepsake is what a provider wants back with a reply that made calls, such as signed
+// signatures is what a provider wants back with a reply that made calls, such as signed
 // thinking. OpenAI's format has no place for it and the gateway keeps no state, so it
 // travels in the ID of the first call, which every client returns.
-type keepsake struct {
+type signatures struct {
 	Source string `json:"source"`
 	// Parts are the reply's, without the text and the calls that the client has.
 	Parts []model.Part `json:"parts"`
 }
 
-// keepsakeOf returns what to add to the ID of a reply's first call. Often that is nothing.
-func keepsakeOf(source string, parts []model.Part) string {
+// encodeSignatures returns what to add to the ID of a reply's first call. Often that is nothing.
+func encodeSignatures(source string, parts []model.Part) string {
 	if !slices.ContainsFunc(parts, func(p model.Part) bool { return p.Opaque != nil }) {
 		return ""
 	}
-	k := keepsake{Source: source}
+	s := signatures{Source: source}
 	for _, p := range parts {
 		kept := model.Part{Type: p.Type, Opaque: p.Opaque}
 		if p.Type == model.ThinkingPart {
 			kept.Text = p.Text
 		}
-		k.Parts = append(k.Parts, kept)
+		s.Parts = append(s.Parts, kept)
 	}
-	data, err := json.Marshal(k)
-	if err != nil || len(data) > maxKeepsakeBytes {
+	data, err := json.Marshal(s)
+	if err != nil || len(data) > maxSignatureBytes {
 		return ""
 	}
-	return keepsakeMark + base64.RawURLEncoding.EncodeToString(data)
+	return signaturesPrefix + base64.RawURLEncoding.EncodeToString(data)
 }
 
 // detach returns a call's own ID, and reads what was added to it unless a client has cut that short.
-func (k *keepsake) detach(id string) string {
-	id, encoded, _ := strings.Cut(id, keepsakeMark)
-	var found keepsake
+func (s *signatures) detach(id string) string {
+	id, encoded, _ := strings.Cut(id, signaturesPrefix)
+	var found signatures
 	if data, err := base64.RawURLEncoding.DecodeString(encoded); err == nil && json.Unmarshal(data, &found) == nil {
-		*k = found
+		*s = found
 	}
 	return id
 }
 
 // restore puts a reply's text and calls back in their places among what was kept.
-func (k *keepsake) restore(text string, calls []model.Part) []model.Part {
+func (s *signatures) restore(text string, calls []model.Part) []model.Part {
 	var parts []model.Part
-	for _, p := range k.Parts {
+	for _, p := range s.Parts {
 		switch {
 		case p.Type == model.ThinkingPart:
 			parts = append(parts, p)
 		case p.Type == model.TextPart && text != "":
-			p.Text, text = text, ""
+			p.Text = text
 			parts = append(parts, p)
+			text = ""
 		case p.Type == model.CallPart && len(calls) > 0:
 			calls[0].Opaque = p.Opaque
-			parts, calls = append(parts, calls[0]), calls[1:]
+			parts = append(parts, calls[0])
+			calls = calls[1:]
 		}
 	}
 	if text != "" || len(parts)+len(calls) == 0 {
 		parts = append(parts, model.Text(text))
 	}
 	return append(parts, calls...)
-}
-
-// disown has a model sent its earlier replies as another's: without their thinking and signatures.
-func (q *question) disown(source string) {
-	for _, m := range q.Messages {
-		if m.Source == source {
-			m.Source = ""
-		}
-	}
 }
 
 // uniqueID returns id, or a new one if it is empty or taken, and marks it as taken. The new
