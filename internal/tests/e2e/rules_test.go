@@ -325,3 +325,39 @@ func TestCheckShowsWhichToolsRunAskOrAreRefused(t *testing.T) {
 		"a s__drop_database asks the tool has no annotations")
 	u.troupe(0, "check", "--json").says(`"guards"`, `"refused"`)
 }
+
+func TestCheckReportsEveryMistypedRuleAndKeyword(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", `version: 1
+servers: {box: {builtin: toolbox}, other: {builtin: toolbox}}
+agents:
+  a:
+    model: fixed
+    tools: [box__*]
+    approve:
+      - {tool: box__calculate, when: args.expresion == "1"}
+      - box__word_cuont
+      - other__calculate
+    output: {requird: [a]}
+`)
+	hints := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`, `did you mean "required"?`}
+	u.troupe(2, "check").says(hints...).says("2 errors")
+	if run := u.troupe(2, "run", "hi").says(hints...); strings.Contains(run.String(), `matches "other__calculate"`) {
+		t.Errorf("a rule for a server that the agent does not use is no fault:\n%s", run)
+	}
+}
+
+func TestARuleWhoseRoleIsNeverAskedFailsCheck(t *testing.T) {
+	const pay, large = "{tool: l__pay, by: manager, when: args.linger > 100}", "{tool: l__pay, by: owner, when: args.linger > 1000}"
+	for rules, code := range map[string]int{
+		"writes, " + pay: 2, "l__*, " + pay: 2, pay + ", " + large: 2,
+		pay + ", writes": 0, large + ", " + pay: 0, "l__pay, {tool: writes, by: manager}": 0,
+		"{tool: l__pay, by: manager}, {tool: l__pay*, by: owner}": 0, "l__*, {tool: l__pay*, by: owner}": 2,
+	} {
+		u := newUser(t).withLedger("[done]")
+		u.edit("[l__*]", "[l__*], approve: ["+rules+"]")
+		if check := u.troupe(code, "check"); code != 0 {
+			check.says("is never asked")
+		}
+	}
+}

@@ -82,6 +82,9 @@ func TestRunAsksForAnApprovalOnATerminal(t *testing.T) {
 	u := newUser(t).set("TROUPE_PACK=" + example("shop"))
 	u.onTerminal("run", "Refund order 1002").shows(`"amount": 250`, "Approve?").types("y\r").exits(0).says("refunded 250")
 	u.onTerminal("run", "Refund order 1002").shows("Approve?").types("n\r").shows("A note").types("too much\r").shows("could not", "too much").exits(0)
+	u.onTerminal("run", "Refund order 1002").shows("Approve?").
+		types("e\r").shows("as JSON").types("\r").shows("must be a JSON object", "Approve?").
+		types("e\r").shows("as JSON").types(`{"order_id": "1002", "amount": 120}` + "\r").exits(0).says("refunded 120")
 	u.onTerminal("run", "Refund order 1002").shows("Approve?").types("l\r").exits(4).says("troupe approvals approve")
 
 	u.onTerminal("run", "Refund order 1002").shows("Approve?").types(ctrlC).exits(130)
