@@ -37,6 +37,8 @@ type Result struct {
 	Output string
 	Limit  string
 	Error  *Failure
+	// Warnings say what the run went without, such as the tools of a server that was down.
+	Warnings []string
 
 	Turns     int
 	ToolCalls int
@@ -77,7 +79,7 @@ func resultOf(r *service.Result, err error) (*Result, error) {
 	}
 	result := &Result{
 		ID: r.ID, Agent: r.Agent, Thread: r.Thread, Status: Status(r.Status),
-		Output: r.Text(), Limit: r.Limit,
+		Output: r.Text(), Limit: r.Limit, Warnings: r.Warnings,
 		Turns: r.Turns, ToolCalls: r.ToolCalls, Usage: r.Usage,
 	}
 	if r.Error != nil {

@@ -63,11 +63,14 @@ type Server struct {
 	Timeout  time.Duration // of a call that reports no progress
 	Optional bool          // while it is down, runs go on without its tools
 	Sampling bool          // it may borrow the calling agent's model
+
+	// QuestionsBy is the role that answers its questions. By default the run's owner does.
+	QuestionsBy string
 }
 
 // Servers is the tools of some MCP servers, as a [tool.Set].
 type Servers struct {
-	tools tool.Set
+	tools tool.ServerSet
 	pool  *mcpclient.Pool
 }
 
@@ -82,14 +85,20 @@ func Connect(servers ...Server) *Servers {
 		all = append(all, mcpclient.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
+			QuestionsBy: s.QuestionsBy,
 		})
 	}
-	sh := mcpclient.New(all, mcpclient.Options{Version: app.Version()})
-	return &Servers{sh.Only(names...), sh}
+	pool := mcpclient.New(all, mcpclient.Options{Version: app.Version()})
+	return &Servers{pool.Only(names...), pool}
 }
 
 // List returns the servers' tools. It fails while one that is not Optional is down.
 func (s *Servers) List(ctx context.Context) ([]tool.Spec, error) { return s.tools.List(ctx) }
+
+// ListWithServers implements [tool.ServerSet].
+func (s *Servers) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
+	return s.tools.ListWithServers(ctx)
+}
 
 // Call runs a tool on its server.
 func (s *Servers) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {

@@ -92,9 +92,6 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		}
 		p.definition.Unlisted = a.unlisted(p, a.serverStates)
 		agent, err := runner.NewAgent(p.definition, tools, models...)
-		if err == nil {
-			agent.Down = a.down
-		}
 		if err != nil && p.entry.Position.File != "" {
 			err = pack.Problems{{Position: p.entry.At("limits", "cost"), Message: err.Error()}}
 		}
@@ -158,11 +155,17 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 	return &plan{
 		entry: &agent.Entry, agent: agent, definition: definition,
 		models: func() ([]model.Model, error) { return a.agentModels(agent) },
-		tools: func() (tool.Set, error) {
-			set, err := a.Tools(a.toolGlobs(agent)...)
-			return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }}, err
-		},
+		tools:  func() (tool.Set, error) { return a.agentTools(agent, nil) },
 	}, nil
+}
+
+// agentTools returns the tools of an agent's servers, less those that its team gives it anyway. The team may be nil.
+func (a *App) agentTools(agent *pack.Agent, team *pack.Team) (tool.Set, error) {
+	servers := slices.DeleteFunc(a.serversFor(a.toolGlobs(agent)...), func(name string) bool {
+		return team != nil && givenByTeam(a.Pack.Servers[name], team)
+	})
+	set, err := a.toolsOf(servers)
+	return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }}, err
 }
 
 // toolGlobs returns an agent's tools, and all those of --mcp-config.

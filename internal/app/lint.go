@@ -110,11 +110,16 @@ type lintedTools struct {
 }
 
 func (t *lintedTools) List(ctx context.Context) ([]tool.Spec, error) {
-	specs, err := t.Set.List(ctx)
+	specs, _, err := t.ListWithServers(ctx)
+	return specs, err
+}
+
+func (t *lintedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
+	specs, servers, err := tool.ListWithServers(ctx, t.Set)
 	if err == nil {
 		t.once.Do(func() { t.lint(specs) })
 	}
-	return specs, err
+	return specs, servers, err
 }
 
 // warnOfMissingTools tells a run what check would say of an agent's tools.

@@ -33,7 +33,8 @@ func (a *App) addServers() error {
 		if a.Pack.Servers[server.Name] != nil {
 			return runner.Invalid("both the pack and %s have a server named %s: rename one", a.options.MCPConfig, server.Name)
 		}
-		if a.Pack.Servers[server.Name] = server; !server.Disabled {
+		a.Pack.Servers[server.Name] = server
+		if !server.Disabled {
 			a.added = append(a.added, server.Name)
 		}
 	}
@@ -52,20 +53,12 @@ func (a *App) servers(records store.Records) []mcpclient.Server {
 			a.broken[s.Name] = s.Unset
 			continue
 		}
-		server := mcpclient.Server{
-			Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
-			Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd, URL: s.URL, Headers: s.Headers,
-			Timeout: s.Timeout, StartTimeout: s.StartTimeout, ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
-			Required: s.Required, Sampling: s.Sampling,
-			Resources: s.Resources, Prompts: s.Prompts,
-		}
-		if o := s.OAuth; o != nil {
-			server.OAuth = &mcpclient.OAuth{ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Port: o.Port, Grant: o.Grant}
-		}
+		server := clientConfig(s)
 		if s.Builtin != "" {
 			var err error
 			server.Transport = ""
-			if server.Tools, err = a.builtin(s.Builtin, s.Env, records); err != nil {
+			server.Tools, err = a.builtin(s.Builtin, s.Env, records)
+			if err != nil {
 				a.broken[s.Name] = pack.Problems{{Position: s.At("env"), Message: fmt.Sprintf("server %s: %v", s.Name, err)}}
 				continue
 			}
@@ -73,6 +66,26 @@ func (a *App) servers(records store.Records) []mcpclient.Server {
 		servers = append(servers, server)
 	}
 	return servers
+}
+
+func clientConfig(s *pack.Server) mcpclient.Server {
+	config := mcpclient.Server{
+		Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
+		Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd,
+		URL: s.URL, Headers: s.Headers,
+		Timeout: s.Timeout, StartTimeout: s.StartTimeout,
+		ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
+		EnabledTools: s.EnabledTools, DisabledTools: s.DisabledTools,
+		Resources: s.Resources, Prompts: s.Prompts,
+		Required: s.Required, Sampling: s.Sampling, QuestionsBy: s.QuestionsBy,
+	}
+	if o := s.OAuth; o != nil {
+		config.OAuth = &mcpclient.OAuth{
+			ClientID: o.ClientID, ClientSecret: o.ClientSecret, Issuer: o.Issuer, Scopes: o.Scopes,
+			Port: o.Port, RedirectURI: o.RedirectURI, Grant: o.Grant,
+		}
+	}
+	return config
 }
 
 // builtin returns one of the servers that need no team. Its settings come from env, and then the environment.
@@ -117,7 +130,10 @@ func (a *App) serversFor(patterns ...string) []string {
 
 // Tools returns the tools of the servers that the patterns may name, all of them, and starts none yet.
 func (a *App) Tools(patterns ...string) (tool.Set, error) {
-	names := a.serversFor(patterns...)
+	return a.toolsOf(a.serversFor(patterns...))
+}
+
+func (a *App) toolsOf(names []string) (tool.Set, error) {
 	for _, name := range names {
 		if err := a.broken[name]; err != nil {
 			return nil, err
@@ -129,14 +145,10 @@ func (a *App) Tools(patterns ...string) (tool.Set, error) {
 	return a.Pool.Only(names...), nil
 }
 
-// down returns the fault of a tool's server, if that has been found down.
-func (a *App) down(name string) error {
-	for _, server := range a.Pool.States() {
-		if server.Err != nil && policy.OnServer(name, server.Name) {
-			return fmt.Errorf("the call of %s is kept until server %q is up: %w", name, server.Name, server.Err)
-		}
-	}
-	return nil
+// givenByTeam reports whether a server has just the tools that a team gives its members, under the same names.
+func givenByTeam(server *pack.Server, team *pack.Team) bool {
+	prefixes := map[string]string{"team-fs": "fs", "mem-mcp": "mem"}
+	return slices.Contains(team.Builtins, server.Builtin) && server.Name == prefixes[server.Builtin]
 }
 
 // Builtin returns a built-in server, with the settings of the pack's first entry for it.

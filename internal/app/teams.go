@@ -78,9 +78,8 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	specs, err := shared.List(context.Background()) // built-in, so it does no I/O
 	p.shared = policy.Names(specs)
 	p.definition.ToolGlobs = append(p.definition.ToolGlobs, p.shared...)
-	own := p.tools
 	p.tools = func() (tool.Set, error) {
-		set, err := own()
+		set, err := a.agentTools(p.agent, team)
 		return tool.Join(set, shared), err
 	}
 	return p, err

@@ -104,7 +104,12 @@ func (h *hostFile) translateOAuth(server *node) {
 	rename(oauth, "scopes", "scope")
 	if port := oauth.Take("callbackPort"); !port.Absent() {
 		// The client was registered with the redirect that Claude Code uses.
-		oauth.Set("redirect_uri", strictyaml.NewText(port.Position, "http://localhost:"+port.Text+"/callback"))
+		redirect := "http://localhost:" + strings.TrimSuffix(port.Text, ".0") + "/callback"
+		oauth.Set("redirect_uri", strictyaml.NewText(port.Position, redirect))
+	}
+	if uri := oauth.Get("redirect_uri"); uri != nil && !strings.Contains(uri.Text, "${") && !isLoopbackRedirect(uri.Text) {
+		h.Warnings.Add(uri.Position, "this is not a port of this machine, so the login's redirect cannot go there")
+		oauth.Take("redirect_uri")
 	}
 	if scopes := oauth.Get("scopes"); scopes.Is(strictyaml.Scalar) {
 		oauth.Set("scopes", listOfWords(scopes, strings.Fields(scopes.Text)))

@@ -80,6 +80,9 @@ func Read(path string) (*Test, error) {
 	if d.Problems == nil && t.Input == nil {
 		d.Problems.Add(root.Position, "input is missing")
 	}
+	if d.Problems == nil {
+		t.singlePrefixes()
+	}
 	return t, d.Problems.Err()
 }
 

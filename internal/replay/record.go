@@ -103,6 +103,7 @@ type transcript struct {
 	*Run
 	state    *loop.State
 	tools    map[string]bool // those on offer
+	down     []string        // the servers that are
 	calls    map[string]*Call
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
@@ -181,6 +182,7 @@ func (t *transcript) offered(b *journal.ToolsOffered) error {
 	if err := json.Unmarshal(b.Tools, &specs); err != nil {
 		return err
 	}
+	t.down = t.recordServers(b.Servers)
 	t.tools = map[string]bool{}
 	for _, s := range specs {
 		t.tools[s.Name] = true
@@ -202,6 +204,7 @@ func (t *transcript) resumed(b *journal.RunResumed) {
 
 func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	turn := turnOf(b.Reply)
+	turn.Down = t.down
 	turn.Model, turn.Took, t.next = t.next.Model, t.next.Took+took, Turn{Model: t.next.Model}
 	for i, c := range turn.Calls {
 		c.id, c.Outcome, c.offered = callID(t.state.Turns, i), pending, t.tools[c.Tool]
@@ -281,6 +284,9 @@ func (c *Call) finish(b *journal.ToolFinished, took Duration) {
 
 // tidy adds the failure that ended the run, and takes out what goes without saying.
 func (t *transcript) tidy() {
+	if t.Status == journal.RetryRequired && t.next.Failure == nil {
+		t.Down = t.down
+	}
 	if last := t.next; last.Failure != nil && t.Status != journal.Cancelled {
 		if t.Status == journal.RetryRequired {
 			last.Failure.Fault = model.Transient // though its last fallback may have failed for good

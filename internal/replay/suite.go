@@ -276,7 +276,7 @@ func (st *stage) update(now *Test, result *Result) error {
 		}
 	}
 	if !st.suite.LiveTools { // no server has had its say
-		now.Tools = was.Tools
+		now.Tools, now.ServerInstructions = was.Tools, was.ServerInstructions
 	}
 	if err := st.suite.Save(now, result.File); err != nil {
 		return err

@@ -32,7 +32,9 @@ type Test struct {
 	Expect Expect   `json:"expect"`
 	// Instructions are those that the replies were written under, by agent.
 	Instructions map[string]string `json:"instructions,omitempty"`
-	Tools        []Tool            `json:"tools,omitempty"`
+	// ServerInstructions are the servers' own notes on their tools, by server.
+	ServerInstructions map[string]string `json:"server_instructions,omitempty"`
+	Tools              []Tool            `json:"tools,omitempty"`
 }
 
 // Run is one agent's part. A child's input is its parent's call.
@@ -46,6 +48,8 @@ type Run struct {
 	Limits Limits         `json:"limits,omitzero"` // those that override the agent's
 	Turns  []*Turn        `json:"turns,omitempty"`
 	Status journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
+	// Down names the servers that were down when the run stopped for want of them.
+	Down []string `json:"down,omitempty"`
 
 	result *runner.Result // of a run that was just recorded
 }
@@ -59,6 +63,7 @@ type Turn struct {
 	Stop    model.Stop `json:"stop,omitempty"`
 	Failure *Failure   `json:"failure,omitempty"`
 	Model   string     `json:"model,omitempty"` // the fallback that answered, if one did
+	Down    []string   `json:"down,omitempty"`  // the servers that were
 	Usage   Usage      `json:"usage,omitzero"`
 	Took    Duration   `json:"took,omitempty" is:"nonnegative"`
 

@@ -75,20 +75,37 @@ type notStartedError string
 func (e notStartedError) Error() string { return string(e) }
 func (notStartedError) Unwrap() error   { return tool.ErrNotStarted }
 
-// List leaves out a tool that the coming turn found missing, since its server may have added it later.
 func (t *recordedTools) List(ctx context.Context) ([]tool.Spec, error) {
-	specs := t.specs
+	specs, _, err := t.ListWithServers(ctx)
+	return specs, err
+}
+
+// ListWithServers leaves out the tools of a server that was down at the coming turn, and a tool
+// that the turn found missing, since its server may have added it later.
+func (t *recordedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
+	var down, missing []string
 	t.stage.in(runner.RunOf(ctx), func(s *scene) {
-		if t.improvised || s == nil || s.replies == len(s.script.Turns) {
+		if s == nil {
+			return
+		}
+		down = s.script.downAt(s.replies)
+		if t.improvised || s.replies >= len(s.script.Turns) {
 			return
 		}
 		for _, c := range s.script.Turns[s.replies].Calls {
 			if c.Outcome == noSuchTool {
-				specs = slices.DeleteFunc(slices.Clone(specs), func(spec tool.Spec) bool { return spec.Name == c.Tool })
+				missing = append(missing, c.Tool)
 			}
 		}
 	})
-	return specs, nil
+	specs := t.specs
+	if len(down)+len(missing) > 0 {
+		specs = slices.DeleteFunc(slices.Clone(specs), func(spec tool.Spec) bool {
+			isOn := func(server string) bool { return policy.OnServer(spec.Name, server) }
+			return slices.Contains(missing, spec.Name) || slices.ContainsFunc(down, isOn)
+		})
+	}
+	return specs, t.stage.servers(down), nil
 }
 
 func idOf(call *tool.Call) string { return strings.TrimPrefix(call.Key, call.Run+"-") }
@@ -175,6 +192,10 @@ type realTools struct {
 }
 
 func (t *realTools) List(ctx context.Context) ([]tool.Spec, error) { return t.real.List(ctx) }
+
+func (t *realTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
+	return tool.ListWithServers(ctx, t.real)
+}
 
 func (t *realTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	specs, err := t.real.List(ctx)

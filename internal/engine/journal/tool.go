@@ -11,6 +11,8 @@ type ToolsOffered struct {
 	Digest string `json:"digest"`
 	// Tools is a list of tool.Spec. It stays encoded because a fold has no use for it.
 	Tools json.RawMessage `json:"tools"`
+	// Servers are those of the agent's that have instructions for the model, or are down.
+	Servers []tool.Server `json:"servers,omitempty"`
 }
 
 // ToolEdited replaces the arguments of a call that has not started. It follows the WaitClosed

@@ -97,6 +97,8 @@ type WaitClosed struct {
 	Duration Millis      `json:"duration_ms,omitempty"`
 	// UnknownOutcomes stores marks: see WaitClosed.Marks.
 	UnknownOutcomes []string `json:"doubted,omitempty"`
+	// Warnings are those of the child's result.
+	Warnings []string `json:"warnings,omitempty"`
 	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
 	Limit string `json:"limit,omitempty"`
 }

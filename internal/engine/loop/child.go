@@ -76,6 +76,7 @@ func (s *State) childClosed(c *call, at time.Time, opened *journal.WaitOpened, r
 		c.stoppedChild = opened.Child
 		c.limit = report.Limit
 	}
+	s.Warnings = withNew(s.Warnings, report.Warnings)
 	s.Usage = s.Usage.Add(report.Usage)
 	// Children run side by side, so their times overlap.
 	s.Active = max(s.Active, c.activeAtWait+time.Duration(report.Duration))
@@ -109,7 +110,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 func (s *State) Report(a *Agent) *journal.WaitClosed {
 	report := &journal.WaitClosed{
 		ID: journal.ChildWait(s.ID), Decision: journal.Deny,
-		Usage: s.Usage, Duration: journal.Millis(s.Active),
+		Usage: s.Usage, Duration: journal.Millis(s.Active), Warnings: s.ResultWarnings(),
 	}
 	report.SetMarks(s.Marks())
 	switch end := s.Ended; end.Status {

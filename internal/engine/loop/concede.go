@@ -68,11 +68,7 @@ func (s *State) keepConcessions(b *journal.ModelReplied) {
 }
 
 func (s *State) warn(alias, text string) {
-	if text == "" || len(s.Warnings) == maxWarnings {
-		return
-	}
-	warning := fmt.Sprintf("model %s: %s", alias, text)
-	if !slices.Contains(s.Warnings, warning) {
-		s.Warnings = append(s.Warnings, warning)
+	if text != "" {
+		s.Warnings = withNew(s.Warnings, []string{fmt.Sprintf("model %s: %s", alias, text)})
 	}
 }

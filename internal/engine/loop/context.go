@@ -13,7 +13,7 @@ import (
 func (s *State) frame(w *World) window.Frame {
 	f := window.Frame{
 		Model:       w.Agent.Models[s.CurrentModel(w.Agent)],
-		FixedBytes:  len(s.instructions),
+		FixedBytes:  len(s.instructions) + len(s.servers.notes),
 		ReplyTokens: s.Limits(w.Agent).OutputTokens,
 		ResultBytes: w.Agent.ResultBytes,
 	}

@@ -22,8 +22,6 @@ type World struct {
 	Cancel bool // someone asked the run to stop; Agent and Tools may then be nil
 	Agent  *Agent
 	Tools  *Toolset
-	// Down, if set, says why Tools lacks a tool whose server is down.
-	Down func(tool string) error
 	// Budgets are those of the run's ancestors.
 	Budgets []Budget
 }
@@ -86,6 +84,8 @@ func (s *State) Next(w *World) Action {
 		return Idle{}
 	case s.answer != nil:
 		return Record{s.judge(w)}
+	case w.Tools.allDown():
+		return Record{stopForServers("none of the agent's tools can be had", w.Tools.offered.Servers...)}
 	default:
 		return s.advanceTurn(w)
 	}

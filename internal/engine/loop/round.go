@@ -83,7 +83,7 @@ func (s *State) advanceRound(w *World) Action {
 		if c.phase == finished {
 			continue
 		}
-		t := w.Tools.byName[c.Name]
+		t := w.Tools.toolOf(c)
 		shares := t != nil && (t.ReadOnly || t.member != nil)
 		itsTurn := ahead == 0 || shares && !exclusive && ahead < maxSideBySide
 		// Once a person is needed, later calls are admitted early, so that they get all the approvals at once.
@@ -148,11 +148,8 @@ func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Acti
 // withoutTool gives up a call that was approved or begun, unless its tool is only missing because
 // its server is down. Then the run stops for a retry, so that a transient error costs nothing.
 func (c *call) withoutTool(w *World) journal.Body {
-	if w.Down != nil {
-		if err := w.Down(c.Name); err != nil {
-			cause := &journal.Error{Code: "tools_unavailable", Message: err.Error()}
-			return &journal.RunEnded{Status: journal.RetryRequired, Error: cause}
-		}
+	if server, down := w.Tools.downServerOf(c.Name); down {
+		return stopForServers("the call of "+c.Name+" is kept until its server is up", server)
 	}
 	if c.phase == pending {
 		return c.noSuchTool(w.Tools)
@@ -190,7 +187,9 @@ func (s *State) startCall(w *World, c *call, t *toolEntry) Action {
 	if t.member != nil {
 		return Record{started}
 	}
-	return CallTool{Started: started, Call: s.request(c, arguments), Timeout: s.timeLeft(w.Agent)}
+	request := s.request(c, arguments)
+	request.Name = t.Name
+	return CallTool{Started: started, Call: request, Timeout: s.timeLeft(w.Agent)}
 }
 
 func (s *State) request(c *call, arguments json.RawMessage) *tool.Call {

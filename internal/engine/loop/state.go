@@ -43,6 +43,7 @@ type run struct {
 
 	instructions string
 	digest       string
+	servers      servers
 	toolsDigest  string
 	overrides    journal.Limits
 	autoApprove  bool
@@ -84,8 +85,10 @@ func (s *State) apply(e journal.Event) error {
 		s.digest, s.instructions = b.Digest, b.Instructions
 	case *journal.ToolsOffered:
 		s.toolsDigest = b.Digest
+		s.servers.offered(b)
 	case *journal.ModelReplied:
 		s.spend(e.Time, b.Duration, b.Usage)
+		s.servers.replied()
 		return s.replied(b)
 	case *journal.ModelFailed:
 		s.spend(e.Time, b.Duration, b.Usage)

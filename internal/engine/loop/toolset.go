@@ -30,7 +30,7 @@ type toolEntry struct {
 }
 
 // NewToolset picks from the available tools those that the agent may call, and adds its team's members.
-func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
+func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Toolset, error) {
 	ts := &Toolset{byName: map[string]*toolEntry{}, Specs: []tool.Spec{}}
 	for _, spec := range policy.Select(a.ToolGlobs, available) {
 		if spec.ReadOnly || !a.ReadOnly {
@@ -61,12 +61,33 @@ func NewToolset(a *Agent, available []tool.Spec) (*Toolset, error) {
 	if err != nil {
 		return nil, err
 	}
-	ts.offered = &journal.ToolsOffered{Tools: encoded}
-	if len(ts.Specs) > 0 {
-		sum := sha256.Sum256(encoded)
-		ts.offered.Digest = ID(sum[:])
-	}
+	ts.offered = &journal.ToolsOffered{Tools: encoded, Servers: serversOf(a, ts.Specs, servers)}
+	ts.offered.Digest = digestOf(ts.offered)
 	return ts, nil
+}
+
+// digestOf is empty for an agent with nothing to offer. It leaves out why a server is down,
+// which may read differently at each attempt.
+func digestOf(b *journal.ToolsOffered) string {
+	if string(b.Tools) == "[]" && len(b.Servers) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	hash.Write(b.Tools)
+	for _, server := range b.Servers {
+		hash.Write([]byte(noteOn(server)))
+	}
+	return ID(hash.Sum(nil))
+}
+
+// toolOf returns a call's tool, or nil. A stored call that was approved or begun may have its
+// server's name twice.
+func (ts *Toolset) toolOf(c *call) *toolEntry {
+	t := ts.byName[c.Name]
+	if t == nil && (c.phase != pending || c.consent.given()) {
+		return ts.byName[policy.SinglePrefix(c.Name)]
+	}
+	return t
 }
 
 // add keeps the first tool of each name.

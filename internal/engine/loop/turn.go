@@ -43,7 +43,7 @@ func (s *State) CurrentModel(a *Agent) int {
 func (s *State) Request(w *World) *model.Request {
 	info := w.Agent.Models[s.CurrentModel(w.Agent)]
 	req := &model.Request{
-		Instructions: s.instructions,
+		Instructions: s.servers.below(s.instructions),
 		Messages:     s.window.Messages(info),
 		Tools:        s.window.Tools(w.Tools.shown),
 		Temperature:  w.Agent.Temperature,

@@ -27,6 +27,15 @@ func Split(full string) (server, name string, hasServer bool) {
 // Unlike Split, it is right for a server whose name ends in an underscore.
 func OnServer(full, server string) bool { return strings.HasPrefix(full, Join(server, "")) }
 
+// SinglePrefix turns mem__mem__add into mem__add. Stored runs and tests may hold the first,
+// which is what a tool was called when its server had already put its own name in front.
+func SinglePrefix(full string) string {
+	if server, name, hasServer := Split(full); hasServer && OnServer(name, server) {
+		return name
+	}
+	return full
+}
+
 // MayName reports whether a pattern could match a tool of a server.
 func MayName(pattern, server string) bool {
 	servers, _, hasServer := Split(pattern)

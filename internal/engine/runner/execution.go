@@ -51,7 +51,7 @@ func (r *Runner) newExecution() *execution {
 func (x *execution) notify() { signal(x.wake) }
 
 func (x *execution) use(agent *Agent) {
-	x.agent, x.world.Agent, x.world.Down = agent, agent.policy(), agent.Down
+	x.agent, x.world.Agent = agent, agent.policy()
 }
 
 // claim takes a run and brings it to where the loop can go on. The execution that it

@@ -20,6 +20,8 @@ type Result struct {
 	RawOutput string          `json:"raw_output,omitempty"`
 	Limit     string          `json:"limit,omitempty"`
 	Error     *journal.Error  `json:"error,omitempty"`
+	// Warnings say what the run or its children went without, such as the tools of a server that was down.
+	Warnings []string `json:"warnings,omitempty"`
 
 	Turns     int            `json:"turns"`
 	ToolCalls int            `json:"tool_calls"`
@@ -63,6 +65,7 @@ type summary struct {
 	Children int               `json:"children,omitempty"`
 	End      *journal.RunEnded `json:"end,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
+	Warnings []string          `json:"warnings,omitempty"`
 
 	Traceparent string `json:"traceparent,omitempty"`
 }
@@ -73,6 +76,7 @@ func (x *execution) summary() []byte {
 		End:         x.state.Ended,
 		Original:    x.state.Started.Fork.Run,
 		Traceparent: x.state.Started.Traceparent,
+		Warnings:    x.state.ResultWarnings(),
 	}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)

@@ -78,11 +78,12 @@ func calls(each ...string) *model.Reply {
 // rig is a runner over a memory store, with the tools read, write and destroy.
 type rig struct {
 	*Runner
-	t      *testing.T
-	store  *memstore.Store
-	agents map[string]*Agent
-	specs  []tool.Spec
-	handle func(context.Context, *tool.Call) (*tool.Result, error)
+	t       *testing.T
+	store   *memstore.Store
+	agents  map[string]*Agent
+	specs   []tool.Spec
+	servers []tool.Server
+	handle  func(context.Context, *tool.Call) (*tool.Result, error)
 
 	mu     sync.Mutex
 	called []string
@@ -108,6 +109,10 @@ func (r *rig) restart() {
 type rigTools struct{ *rig }
 
 func (r rigTools) List(context.Context) ([]tool.Spec, error) { return r.specs, nil }
+
+func (r rigTools) ListWithServers(context.Context) ([]tool.Spec, []tool.Server, error) {
+	return r.specs, r.servers, nil
+}
 
 func (r rigTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	r.mu.Lock()

@@ -125,13 +125,13 @@ func New(c Config) *Runner {
 type Agent struct {
 	loop.Agent
 	models []model.Model
-	Tools  tool.Set                // all that its servers have; see Runner.Toolset
-	Down   func(tool string) error // see loop.World
+	Tools  tool.Set // all that its servers have; see Runner.Toolset
 	listed atomic.Pointer[listing]
 }
 
 type listing struct {
 	available []tool.Spec
+	servers   []tool.Server
 	toolset   *loop.Toolset
 }
 
@@ -198,13 +198,15 @@ func (a *Agent) CheckCostLimit(limit float64) error {
 // Toolset returns the tools that an agent may call now, starting its servers if need be.
 func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 	var available []tool.Spec
+	var servers []tool.Server
 	if a.Tools != nil {
 		var err error
-		if available, err = a.Tools.List(ctx); err != nil {
+		if available, servers, err = tool.ListWithServers(ctx, a.Tools); err != nil {
 			return nil, err
 		}
 	}
-	if last := a.listed.Load(); last != nil && sameSlice(last.available, available) {
+	last := a.listed.Load()
+	if last != nil && sameSlice(last.available, available) && slices.Equal(last.servers, servers) {
 		return last.toolset, nil
 	}
 	// A server may echo a secret in a description, which would reach the model.
@@ -212,9 +214,9 @@ func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a tool's schema is not JSON: %w", err)
 	}
-	toolset, err := loop.NewToolset(&a.Agent, clean)
+	toolset, err := loop.NewToolset(&a.Agent, clean, servers...)
 	if err == nil {
-		a.listed.Store(&listing{available, toolset})
+		a.listed.Store(&listing{available, servers, toolset})
 	}
 	return toolset, err
 }

@@ -12,14 +12,18 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// outage takes every tool away, as a server that is down does, until restore is called.
+// newServerRig returns a rig that also has a tool of the server s.
+func newServerRig(t *testing.T) *rig {
+	r := newRig(t)
+	r.specs = append(r.specs, tool.Spec{Name: "s__destroy", Destructive: true})
+	return r
+}
+
+// outage takes the server s down, until restore is called.
 func (r *rig) outage() (restore func()) {
 	specs := r.specs
-	r.specs = nil
-	for _, a := range r.agents {
-		a.Down = func(string) error { return errors.New("the server is down") }
-	}
-	return func() { r.specs = specs }
+	r.specs, r.servers = specs[:len(specs)-1], []tool.Server{{Name: "s", Down: "the server is down"}}
+	return func() { r.specs, r.servers = specs, nil }
 }
 
 func onThread(text string) Input {
@@ -29,19 +33,19 @@ func onThread(text string) Input {
 }
 
 func TestAnApprovedCallOutlastsAnOutageOfItsServer(t *testing.T) {
-	r := newRig(t)
-	r.define(loop.Agent{}, plays(calls("destroy"), says("done")))
+	r := newServerRig(t)
+	r.define(loop.Agent{}, plays(calls("s__destroy"), says("done")))
 	waiting := r.run(task("go"))
 	restore := r.outage()
 	r.expect(r.decide(waiting, yes), journal.RetryRequired)
 	restore()
 	r.expect(r.resume(waiting.ID, Resumption{}), journal.Completed)
-	r.expectCalls("destroy")
+	r.expectCalls("s__destroy")
 }
 
 func TestADenialReachesTheModelThoughItsServerIsDown(t *testing.T) {
-	r := newRig(t)
-	m := plays(calls("destroy"), says("done"))
+	r := newServerRig(t)
+	m := plays(calls("s__destroy"), says("done"))
 	r.define(loop.Agent{}, m)
 	waiting := r.run(task("go"))
 	r.outage()
@@ -50,23 +54,23 @@ func TestADenialReachesTheModelThoughItsServerIsDown(t *testing.T) {
 }
 
 func TestACallThatWasNeverOfferedDoesNotWaitForItsServer(t *testing.T) {
-	r := newRig(t)
-	r.define(loop.Agent{Members: members("child")}, plays(calls("child"+job, "write"), says("done")))
+	r := newServerRig(t)
+	r.define(loop.Agent{Members: members("child")}, plays(calls("child"+job, "s__destroy"), says("done")))
 	r.define(loop.Agent{Name: "child"}, plays(says("did it")))
 	r.outage()
 	r.expect(r.run(task("go")), journal.Completed)
 }
 
 func TestANewCallOfAServerThatIsDownIsOnlyAnErrorResult(t *testing.T) {
-	r := newRig(t)
-	r.define(loop.Agent{}, plays(calls("write"), says("done")))
+	r := newServerRig(t)
+	r.define(loop.Agent{}, plays(calls("s__destroy"), says("done")))
 	r.outage()
 	r.expect(r.run(task("go")), journal.Completed)
 }
 
 func TestARunThatNeedsARetryCanBeCancelledAndThenPruned(t *testing.T) {
-	r := newRig(t)
-	r.define(loop.Agent{}, plays(calls("destroy")))
+	r := newServerRig(t)
+	r.define(loop.Agent{}, plays(calls("s__destroy")))
 	waiting := r.run(task("go"))
 	r.outage()
 	r.expect(r.decide(waiting, yes), journal.RetryRequired)
@@ -77,8 +81,8 @@ func TestARunThatNeedsARetryCanBeCancelledAndThenPruned(t *testing.T) {
 }
 
 func TestAThreadThatGoesOnWithdrawsTheApprovalsOfItsStalledRun(t *testing.T) {
-	r := newRig(t)
-	r.define(loop.Agent{}, plays(calls(`destroy {"n":1}`, `destroy {"n":2}`), says("done")))
+	r := newServerRig(t)
+	r.define(loop.Agent{}, plays(calls(`s__destroy {"n":1}`, `s__destroy {"n":2}`), says("done")))
 	waiting := r.run(onThread("go"))
 	r.outage()
 	r.expect(r.decide(waiting, yes), journal.RetryRequired)
@@ -89,8 +93,9 @@ func TestAThreadThatGoesOnWithdrawsTheApprovalsOfItsStalledRun(t *testing.T) {
 }
 
 func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
-	r := newRig(t)
+	r := newServerRig(t)
 	r.chain(journal.Limits{})
+	r.define(loop.Agent{Name: "grandchild"}, plays(calls("s__destroy")))
 	waiting := r.run(task("go"))
 	r.outage()
 	r.Notify = true
@@ -129,4 +134,14 @@ func TestLimitsMeantForAChildAreNotGivenToItsTree(t *testing.T) {
 	if _, err := r.Resume(t.Context(), child, Resumption{Limits: journal.Limits{Turns: 20}}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAnApprovedCallWithADoubledPrefixReachesItsTool(t *testing.T) {
+	r := newRig(t)
+	r.specs = []tool.Spec{{Name: "mem__mem__delete", Destructive: true}}
+	r.define(loop.Agent{}, plays(calls("mem__mem__delete"), says("done")))
+	waiting := r.run(task("go"))
+	r.specs = []tool.Spec{{Name: "mem__delete", Destructive: true}}
+	r.expect(r.decide(waiting, yes), journal.Completed)
+	r.expectCalls("mem__delete")
 }

@@ -40,6 +40,7 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		Turns: row.Turns, ToolCalls: row.ToolCalls, Usage: row.Usage, Limits: summaryOf(row).Limits,
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}
+	result.Warnings = warningsOf(tree)
 	lead := row
 	if !result.Ended {
 		lead = slices.MinFunc(tree, func(a, b store.Run) int { return cmp.Compare(urgency(a), urgency(b)) })
@@ -70,6 +71,18 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		result.Status = journal.Queued // answered or timed out, and not yet picked up
 	}
 	return result, err
+}
+
+// warningsOf returns each warning of a tree of runs once. A child that has ended has passed its own up.
+func warningsOf(tree []store.Run) (warnings []string) {
+	for _, run := range tree {
+		for _, warning := range summaryOf(run).Warnings {
+			if !slices.Contains(warnings, warning) {
+				warnings = append(warnings, warning)
+			}
+		}
+	}
+	return warnings
 }
 
 func statusOf(run store.Run) journal.Status {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,9 @@ func (s *session) checkCommand() *cobra.Command {
 		Example: "  troupe check\n  troupe check --station production --offline\n  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			report, err := s.check(ctx, offline)
+			if failed, ok := errors.AsType[*pack.LoadError](err); ok {
+				err = slices.Concat(failed.Problems, failed.Unset).Err()
+			}
 			if problems := (pack.Problems{}); errors.As(err, &problems) && s.json {
 				report, err = app.NewReport(strings.Split(problems.Error(), "\n")...), nil
 			}

@@ -35,6 +35,13 @@ func (s *session) initCommand() *cobra.Command {
 					return usage("%s already exists, and init overwrites nothing: name a new folder, as in troupe init hello", filepath.Join(dir, name))
 				}
 			}
+			absolute, err := filepath.Abs(dir)
+			if err != nil {
+				return err
+			}
+			// Packs share a store, so two folders of one name must not give one pack's name.
+			name := "name: " + pack.DefaultName(absolute)
+			files["troupe.yaml"] = strings.Replace(files["troupe.yaml"], "name: NAME", name, 1)
 			if err := writeTree(dir, files); err != nil {
 				return err
 			}

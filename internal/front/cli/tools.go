@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/pkg/browser"
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
@@ -135,14 +135,7 @@ func (s *session) toolsCall() *cobra.Command {
 				return err
 			}
 			call := &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Key: runner.NewID()}
-			result, err := set.Call(ctx, call)
-			for err == nil && result.Pending != nil {
-				if len(result.Pending.Questions) > 0 {
-					return fmt.Errorf("%s asks a question, which only a run can wait for: %s", name, result.Pending.Questions[0].Message)
-				}
-				call.Resume = &tool.Resume{State: result.Pending.State}
-				result, err = set.Call(ctx, call)
-			}
+			result, err := callToEnd(ctx, set, call)
 			if err != nil {
 				return err
 			}
@@ -154,10 +147,45 @@ func (s *session) toolsCall() *cobra.Command {
 	return cmd
 }
 
+// callToEnd makes a call outside a run, and sleeps for as long as a run would be parked on it.
+func callToEnd(ctx context.Context, set tool.Set, call *tool.Call) (*tool.Result, error) {
+	for {
+		result, err := set.Call(ctx, call)
+		if err != nil || result.Pending == nil {
+			return result, err
+		}
+		pending := result.Pending
+		call.Resume = &tool.Resume{State: pending.State}
+		if len(pending.Questions) > 0 {
+			giveUp(ctx, set, call, pending)
+			return nil, fmt.Errorf("%s asks a question, which only a run can wait for: %s",
+				call.Name, pending.Questions[0].Message)
+		}
+		select {
+		case <-time.After(pending.After):
+		case <-ctx.Done():
+			giveUp(ctx, set, call, pending)
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// giveUp does its best to stop a parked call's task, which nobody will come back for.
+func giveUp(ctx context.Context, set tool.Set, call *tool.Call, pending *tool.Pending) {
+	if !pending.Repeatable {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	call.Resume.Cancel = true
+	_, _ = set.Call(ctx, call) // the command fails either way
+}
+
 func pickTool(name string, specs []tool.Spec) (string, error) {
 	var names, matches []string
 	for _, spec := range specs {
-		if names = append(names, spec.Name); policy.Match(name, spec.Name) {
+		names = append(names, spec.Name)
+		if policy.Match(name, spec.Name) {
 			matches = append(matches, spec.Name)
 		}
 	}
@@ -221,15 +249,6 @@ func (s *session) loginCommand() *cobra.Command {
 
 // openBrowser does its best: the link is on the screen anyway.
 func openBrowser(url string) {
-	if !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "http://") {
-		return
-	}
-	cmd := exec.Command("xdg-open", url)
-	switch runtime.GOOS {
-	case "darwin":
-		cmd = exec.Command("open", url)
-	case "windows":
-		cmd = exec.Command("rundll32", "url.dll,FileProtocolHandler", url)
-	}
-	go cmd.Run() //nolint:errcheck // see above
+	browser.Stdout, browser.Stderr = nil, nil
+	go browser.OpenURL(url) //nolint:errcheck // it may last as long as the browser does
 }

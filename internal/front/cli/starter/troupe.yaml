@@ -1,4 +1,5 @@
 version: 1
+name: NAME # keeps its runs, threads and logins together, even if the folder moves
 
 models:
   # A script, so that the pack runs with no key. To use a real model, add

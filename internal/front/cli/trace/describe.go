@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/model"
 )
@@ -30,6 +31,8 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		if !b.Requested {
 			return []line{aside("taken over from a process that died")}
 		}
+	case *journal.ToolsOffered:
+		return t.describeServers(b)
 	case *journal.PackChanged:
 		return []line{aside("the pack has changed since the run last went on")}
 	case *journal.RunEnded:
@@ -72,6 +75,16 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		}
 	}
 	return nil
+}
+
+// describeServers warns of the servers that are down, unless Warn has done so.
+func (t *Trace) describeServers(b *journal.ToolsOffered) (lines []line) {
+	for _, server := range b.Servers {
+		if text := loop.DownWarning(server); server.Down != "" && !slices.Contains(t.warned, text) {
+			lines = append(lines, warning(text))
+		}
+	}
+	return lines
 }
 
 // describeFailure returns the line for a failed attempt just before e, unless e ends the run with that error.

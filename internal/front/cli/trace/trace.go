@@ -32,6 +32,7 @@ type Trace struct {
 	// failed holds each run's failed attempt until its next event, which may say the same.
 	failed map[string]*journal.ModelFailed
 	meter  Meter
+	warned []string // the latest messages of Warn
 
 	// The status line, while there is one.
 	stop     chan struct{}
@@ -110,7 +111,11 @@ func (t *Trace) delta(d runner.Delta) {
 
 // Warn prints a warning, around the status line.
 func (t *Trace) Warn(message string) {
-	t.Interject(func() { fmt.Fprintln(t.screen, t.screen.Paint(terminal.Yellow, "warning:"), terminal.Safe(message)) })
+	const kept = 32
+	t.Interject(func() {
+		t.warned = append(t.warned[max(0, len(t.warned)-kept):], message)
+		fmt.Fprintln(t.screen, t.screen.Paint(terminal.Yellow, "warning:"), terminal.Safe(message))
+	})
 }
 
 // Interject takes the status line away while write prints whole lines.
