@@ -3,12 +3,9 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 )
@@ -75,21 +72,9 @@ type asking struct {
 	begun bool // OnDelta has heard something, which cannot be taken back
 }
 
-// ask asks one model. It asks once more if the model refuses its own earlier signatures,
-// since the caller does not know that it sends them.
+// ask asks one model, and fails if the reply does not answer the request as it was put.
 func (a *asking) ask(ctx context.Context, m model.Model) (*model.Reply, error) {
-	req := a.Request
-	reply, err := a.attempt(ctx, m, &req)
-	known, ok := errors.AsType[*model.Error](err)
-	if !ok || known.Code != journal.ThinkingRefused || a.begun {
-		return reply, err
-	}
-	req.Messages = withoutSignatures(req.Messages)
-	return a.attempt(ctx, m, &req)
-}
-
-// attempt makes one attempt, and fails it if the reply does not answer the request as it was put.
-func (a *asking) attempt(ctx context.Context, m model.Model, req *model.Request) (*model.Reply, error) {
+	req := &a.Request
 	info := m.Info()
 	call := Call{Kind: Direct, For: Payer{User: a.user}, Model: m, Request: req, ID: a.ID, Traceparent: a.Traceparent}
 	controls := cmp.Or(req.Controls, new(model.Controls))
@@ -98,7 +83,7 @@ func (a *asking) attempt(ctx context.Context, m model.Model, req *model.Request)
 	if a.OnDelta != nil && !controls.MustCall {
 		call.OnDelta = func(d model.Delta) { a.show(info, cut.delta(d)) }
 	}
-	reply, err := a.path.Attempt(ctx, call)
+	reply, err := a.path.Negotiate(ctx, call)
 	if err != nil {
 		return nil, err
 	}
@@ -119,15 +104,4 @@ func (a *asking) show(from model.Info, d model.Delta) {
 		a.begun = true
 		a.OnDelta(from, d)
 	}
-}
-
-// withoutSignatures marks every reply as another model's, so that its thinking and signatures are not sent.
-func withoutSignatures(messages []*model.Message) []*model.Message {
-	messages = slices.Clone(messages)
-	for i, original := range messages {
-		m := *original
-		m.Source = ""
-		messages[i] = &m
-	}
-	return messages
 }

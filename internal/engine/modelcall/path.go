@@ -3,6 +3,7 @@
 //
 //	path.go      one attempt: redact, call, price, report
 //	redact.go    what is redacted in a request, a reply and an error
+//	negotiate.go getting past an endpoint's refusals, for a caller that has no loop
 //	ask.go       fallbacks for a caller that has no run, and so no loop
 //	controls.go  holding a reply to the controls that its request had
 package modelcall
@@ -114,7 +115,9 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 	case err == nil:
 		reply = p.redactReply(loop.Tidy(*reply, info.Price))
 	case c.Kind != Turn:
-		err = p.redactError(err)
+		failure := p.redactError(err)
+		failure.Usage = loop.Priced(failure.Usage, info.Price)
+		err = failure
 	}
 
 	report.Reply = reply

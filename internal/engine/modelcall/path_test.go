@@ -65,7 +65,8 @@ func TestNoSecretPassesInEitherDirection(t *testing.T) {
 			sent = spelled(t, req)
 			req.OnDelta(model.Delta{Text: secret[:5]})
 			req.OnDelta(model.Delta{Text: secret[5:]})
-			return &model.Reply{Parts: parts, Warnings: []string{secret}}, nil
+			cited := []model.Citation{{URL: secret, Title: secret, Quote: secret}}
+			return &model.Reply{Parts: parts, Warnings: []string{secret}, ServedBy: secret, StopDetail: secret, Citations: cited}, nil
 		})
 		path, reports := newPath()
 		call := modelcall.Call{Kind: kind, Model: echo, Request: req, OnDelta: func(d model.Delta) { streamed += d.Text }}
@@ -74,7 +75,7 @@ func TestNoSecretPassesInEitherDirection(t *testing.T) {
 		_, err := path.Attempt(t.Context(), call)
 
 		for what, text := range map[string]string{
-			"request": sent, "stream": streamed, "reply": fmt.Sprintf("%s %s", reply.Parts, reply.Warnings),
+			"request": sent, "stream": streamed, "reply": fmt.Sprintf("%s %v", reply.Parts, *reply),
 			"error": fmt.Sprint(err), "report": (*reports)[1].Message,
 		} {
 			if strings.Contains(text, secret) || !strings.Contains(text, redact.Marker) {
@@ -142,5 +143,25 @@ func TestAPromptThatTheServerCutIsAnOverflow(t *testing.T) {
 	_, err := path.Ask(t.Context(), "ops", []model.Model{cuts}, modelcall.Question{Request: model.Request{Messages: []*model.Message{long}}})
 	if failures, _ := errors.AsType[modelcall.Failures](err); len(failures) != 1 || failures[0].Fault != model.Overflow {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWhatAnEndpointRefusesIsConcededAndEachAttemptIsReported(t *testing.T) {
+	refusesImages := fake(func(req *model.Request) (*model.Reply, error) {
+		if len(req.Conceded) > 0 {
+			return replies(model.Text("Yes."))(req)
+		}
+		return nil, &model.Error{
+			Fault: model.Permanent, Usage: model.Usage{InputTokens: 10},
+			Concessions: []model.Concession{{What: "media", Loss: "no images for " + secret}},
+		}
+	})
+	path, reports := newPath()
+	answer, err := path.Ask(t.Context(), "ops", []model.Model{refusesImages}, modelcall.Question{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(answer.Warnings, answer.Usage.CostUSD, len(*reports)); got != "[no images for "+redact.Mask+"] 4 2" {
+		t.Errorf("the warnings, the cost and the number of reports are %s", got)
 	}
 }

@@ -51,6 +51,15 @@ func (p *Path) redactControls(c model.Controls) *model.Controls {
 func (p *Path) redactReply(reply model.Reply) *model.Reply {
 	reply.Parts = p.redactParts(reply.Parts)
 	reply.Warnings = p.redactStrings(reply.Warnings)
+	reply.ServedBy = p.Redactor.String(reply.ServedBy)
+	reply.StopDetail = p.Redactor.String(reply.StopDetail)
+	reply.Citations = slices.Clone(reply.Citations)
+	for i := range reply.Citations {
+		c := &reply.Citations[i]
+		c.URL = p.Redactor.String(c.URL)
+		c.Title = p.Redactor.String(c.Title)
+		c.Quote = p.Redactor.String(c.Quote)
+	}
 	return &reply
 }
 
@@ -61,6 +70,10 @@ func (p *Path) redactError(err error) *model.Error {
 		clean = *known
 	}
 	clean.Message = p.Redactor.String(err.Error())
+	clean.Concessions = slices.Clone(clean.Concessions)
+	for i, c := range clean.Concessions {
+		clean.Concessions[i].Loss = p.Redactor.String(c.Loss)
+	}
 	return &clean
 }
 

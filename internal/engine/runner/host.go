@@ -89,7 +89,8 @@ func (c *openCall) hangUp() {
 	}
 }
 
-// Complete implements tool.Host. A server's sampling request gets one attempt, on the model that the run is using.
+// Complete implements tool.Host. A server's sampling request goes to the model that the run is using,
+// with no wait for a retry and no fallback.
 func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	x := c.x
 	call := modelcall.Call{Kind: modelcall.Sampling, Request: req, ID: NewID()}
@@ -109,7 +110,7 @@ func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Rep
 	}
 
 	began := time.Now()
-	reply, err := x.r.Calls.Attempt(ctx, call)
+	reply, err := x.r.Calls.Negotiate(ctx, call)
 	if err != nil {
 		return nil, err
 	}
