@@ -23,7 +23,10 @@ const FixedText = "This is the fixed model. It answers at once, offline, and cal
 
 // Names lists the providers.
 func Names() []string {
-	return []string{"openai", "azure", "anthropic", "gemini", "ollama", "openrouter", "openai-compat", "script", "fixed", "sampling"}
+	return []string{
+		"openai", "azure", "anthropic", "gemini", "ollama", "openrouter", "openai-compat",
+		"script", "fixed", "sampling",
+	}
 }
 
 // KeyVariable returns the environment variable that usually holds a provider's key, or "" if it needs none.

@@ -47,8 +47,10 @@ var services = map[string]service{
 		baseURL: "https://generativelanguage.googleapis.com", keyVariable: "GEMINI_API_KEY", keyHeader: "X-Goog-Api-Key",
 		routes: geminiRoutes,
 	},
-	"ollama":        {baseURL: "http://127.0.0.1:11434", urlVariable: "OLLAMA_HOST", routes: ollamaRoutes},
-	"openrouter":    {baseURL: "https://openrouter.ai/api/v1", keyVariable: "OPENROUTER_API_KEY", routes: openRouterRoutes},
+	"ollama": {baseURL: "http://127.0.0.1:11434", urlVariable: "OLLAMA_HOST", routes: ollamaRoutes},
+	"openrouter": {
+		baseURL: "https://openrouter.ai/api/v1", keyVariable: "OPENROUTER_API_KEY", routes: openRouterRoutes,
+	},
 	"openai-compat": {choosesAPI: true, routes: openAIRoutes},
 }
 

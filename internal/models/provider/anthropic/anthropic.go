@@ -60,7 +60,8 @@ func (f Format) Rules() wire.Rules {
 		}),
 	}
 	for _, tokens := range lowerCaps {
-		rules.Remedies = append(rules.Remedies, wire.Remedy{What: defaultCap, Item: strconv.Itoa(tokens), Signs: []string{"max_tokens"}})
+		lower := wire.Remedy{What: defaultCap, Item: strconv.Itoa(tokens), Signs: []string{"max_tokens"}}
+		rules.Remedies = append(rules.Remedies, lower)
 	}
 	if !f.conceded.Has(cacheMarks) {
 		rules.Ending, rules.MarkedEnding = "}]}", `,"cache_control":{"type":"ephemeral"}}]}`

@@ -28,7 +28,8 @@ func (f Format) CheckControls(req *model.Request) error {
 	case asksToThink && f.thinksOnBudget() && req.MaxTokens > 0 && req.MaxTokens <= leastBudget:
 		return wire.Unsupported("reasoning_effort needs a max_tokens above %d", leastBudget)
 	case thinks && !c.MustCall && req.Temperature != nil && *req.Temperature != 1:
-		return wire.Unsupported("it takes no temperature while it thinks: leave temperature out, or set reasoning_effort to none")
+		return wire.Unsupported("it takes no temperature while it thinks: " +
+			"leave temperature out, or set reasoning_effort to none")
 	}
 	return controlNames().Check(c)
 }

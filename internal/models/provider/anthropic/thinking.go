@@ -25,7 +25,10 @@ func thinkingRemedies() []wire.Remedy {
 	off := []string{"thinking.type", "between_tools", "disabled"}
 	return []wire.Remedy{
 		{What: thinkingOff, Item: "disabled", Signs: off},
-		{What: thinkingOff, Item: "between_tools", Signs: off, Loss: "the model cannot stop thinking, so it is asked for little"},
+		{
+			What: thinkingOff, Item: "between_tools", Signs: off,
+			Loss: "the model cannot stop thinking, so it is asked for little",
+		},
 		{What: thinkingDisplay, Signs: []string{"display"}},
 		{What: thinkingBudget, Signs: []string{"thinking.type.enabled"}},
 		{What: adaptiveThinking, Signs: []string{"adaptive", "effort parameter"}},

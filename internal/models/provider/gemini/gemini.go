@@ -113,7 +113,8 @@ func (f Format) WriteMessage(b *wire.Buffer, m *model.Message) {
 		case model.MediaPart:
 			b.Raw(`{"inlineData":{"mimeType":`).Quote(p.MIME).Raw(`,"data":`).Base64("", p.Data).Raw("}")
 		case model.CallPart:
-			b.Raw(`{"functionCall":{"id":`).Quote(p.ID).Raw(`,"name":`).Quote(p.Name).Raw(`,"args":`).JSON(p.Arguments).Raw("}")
+			b.Raw(`{"functionCall":{"id":`).Quote(p.ID).Raw(`,"name":`).Quote(p.Name)
+			b.Raw(`,"args":`).JSON(p.Arguments).Raw("}")
 			// A reply's first call must be signed, unless it is that of a version which signs none.
 			if first && (m.Source == "" || p.Opaque == nil && !f.before3()) {
 				p.Opaque = json.RawMessage(`"skip_thought_signature_validator"`)

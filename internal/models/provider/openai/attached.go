@@ -2,7 +2,6 @@ package openai
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -21,8 +20,8 @@ type attached struct {
 // isAttached tells such a field by its name. A stream has other unknown fields, such as token IDs,
 // that a server would refuse in a request.
 func isAttached(field string) bool {
-	words := []string{"signature", "thinking", "thought", "reasoning", "encrypted", "opaque", "extra_content", "provider_specific"}
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(field, word) })
+	return containsAny(field,
+		"signature", "thinking", "thought", "reasoning", "encrypted", "opaque", "extra_content", "provider_specific")
 }
 
 // add keeps a field if it is one to give back.

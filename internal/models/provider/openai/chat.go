@@ -58,7 +58,10 @@ func (c *chat) Rules() wire.Rules {
 		{What: streamOptions, Signs: []string{"stream_options", "include_usage"}},
 		streamingRemedy(),
 		{What: capField, Signs: []string{"max_tokens", "max_completion_tokens"}, And: wire.NotTaken()},
-		{What: cacheMark, Signs: []string{"cache_control"}, Loss: "prompts are not cached, since the server refuses cache marks"},
+		{
+			What: cacheMark, Signs: []string{"cache_control"},
+			Loss: "prompts are not cached, since the server refuses cache marks",
+		},
 		{What: unsignedCalls, Signs: []string{"thought_signature", "thought signature"}},
 		{What: missingReasoning, Signs: []string{"reasoning_content"}, And: []string{"passed back", "missing"}},
 		{What: nullContent, Signs: []string{"content"}, And: []string{"null", "nonetype"}},

@@ -8,7 +8,8 @@ import (
 )
 
 func (c *chat) controlNames() wire.ControlNames {
-	names := wire.SameNames(wire.TopP, wire.Seed, wire.FrequencyPenalty, wire.PresencePenalty, wire.LogitBias, wire.Verbosity)
+	names := wire.SameNames(
+		wire.TopP, wire.Seed, wire.FrequencyPenalty, wire.PresencePenalty, wire.LogitBias, wire.Verbosity)
 	if !c.reasons() { // OpenAI's reasoning models refuse it
 		names[wire.Stop] = wire.Stop
 	}

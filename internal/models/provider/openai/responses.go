@@ -22,16 +22,22 @@ const encryptedReasoning = "encrypted_reasoning"
 func (r *responses) Rules() wire.Rules {
 	rules := r.rules("input")
 	rules.API = "responses"
-	rules.WrongAPI = func(status int, words string) bool {
-		noSuchPath := status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented
-		return noSuchPath && !containsAny(words, "model_not_found", "deploymentnotfound", "item with id") ||
-			containsAny(words, "responses api is enabled only", "operationnotsupported", "not supported with the responses api")
-	}
-	rules.Remedies = []wire.Remedy{
-		{What: encryptedReasoning, Signs: []string{"encrypted content", "encrypted_content", "include"}, And: wire.NotTaken()},
-		streamingRemedy(),
-	}
+	rules.WrongAPI = lacksResponses
+	rules.Remedies = []wire.Remedy{streamingRemedy(), {
+		What:  encryptedReasoning,
+		Signs: []string{"encrypted content", "encrypted_content", "include"}, And: wire.NotTaken(),
+	}}
 	return rules
+}
+
+// lacksResponses reports whether a refusal says that the server, or this model on it, has only chat.
+func lacksResponses(status int, words string) bool {
+	switch status {
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		return !containsAny(words, "model_not_found", "deploymentnotfound", "item with id")
+	}
+	return containsAny(words,
+		"responses api is enabled only", "operationnotsupported", "not supported with the responses api")
 }
 
 func (r *responses) Without(conceded wire.Conceded) wire.Format {
@@ -99,7 +105,8 @@ func (r *responses) WriteMessage(b *wire.Buffer, m *model.Message) {
 	b.End("]},")
 }
 
-// writeOutputItem writes a part of the reply m. A reasoning item is its part's Opaque, and a message has its phase there.
+// writeOutputItem writes a part of the reply m. A reasoning item is its part's Opaque,
+// and a message has its phase there.
 func (r *responses) writeOutputItem(b *wire.Buffer, p model.Part, m *model.Message) {
 	switch {
 	case p.Type == model.CallPart:

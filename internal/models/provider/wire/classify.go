@@ -44,6 +44,12 @@ func (r *refusal) aboutContent() bool {
 	return slices.Contains([]int{400, 404, 415, 422, 500}, r.Status)
 }
 
+// aboutMedia reports whether some attachment may be what was refused.
+func (r *refusal) aboutMedia() bool {
+	return containsAny(r.words, "image", "pdf", "mime", "media_type", "media type", "multimodal", "multi-modal",
+		"file_data", "document.", "document ", "base64")
+}
+
 // aboutTools reports whether some tool's definition may be what was refused.
 func (r *refusal) aboutTools() bool {
 	if r.Fault != model.Permanent || r.Status == http.StatusNotFound {

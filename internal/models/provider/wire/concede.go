@@ -91,8 +91,11 @@ func thinkingRemedies() []Remedy {
 // sharedRemedies are for what any format may send.
 func sharedRemedies(req *model.Request) []Remedy {
 	remedies := []Remedy{{
-		What:  adjoiningMessages,
-		Signs: []string{"alternat", "successive user", "consecutive user", "role 'user' after role 'tool'"},
+		What: adjoiningMessages,
+		Signs: []string{
+			"must alternate", "should alternate", "alternating", "successive user", "consecutive user",
+			"role 'user' after role 'tool'",
+		},
 	}, {
 		What:  IrregularIDs,
 		Signs: []string{"tool call id", "call_id", "].id'", "tool_use.id", "tool_use_id", "tooluseid"},
@@ -113,16 +116,22 @@ func sharedRemedies(req *model.Request) []Remedy {
 	return remedies
 }
 
-// mediaRemedies are for a model that takes no media of a kind, whichever attachment it is.
+// mediaRemedies are for a model that takes no media of a kind. Their signs must not fit the refusal of
+// one attachment. A refusal that they miss is still got past, one attachment at a time.
 func mediaRemedies() []Remedy {
-	noMedia := []string{"multimodal", "multi-modal", "vision", "mmproj", "only supported by certain models"}
-	return []Remedy{{
-		What: images, Loss: "images are left out, since the model takes none",
-		Signs: append([]string{"image input", "support image", "images are not supported", "variant image_url"}, noMedia...),
-	}, {
-		What: pdfs, Loss: "PDFs are left out, since the model takes none",
-		Signs: append([]string{"pdf input", "support pdf", "file input", "support file content"}, noMedia...),
-	}}
+	noMedia := []string{
+		"not a multimodal", "not multimodal", "support multimodal", "support vision", "not a vision", "mmproj",
+		"only supported by certain models",
+	}
+	noImages := []string{
+		"support image input", "image input is not supported", "image inputs are not supported",
+		"required for image input", "variant image_url",
+	}
+	noPDFs := []string{"support pdf input", "support file input", "support file content"}
+	return []Remedy{
+		{What: images, Loss: "images are left out, since the model takes none", Signs: slices.Concat(noMedia, noImages)},
+		{What: pdfs, Loss: "PDFs are left out, since the model takes none", Signs: slices.Concat(noMedia, noPDFs)},
+	}
 }
 
 // diagnosis works out what could be given up to get past one refusal.
@@ -161,7 +170,7 @@ func (d *diagnosis) concessions() []model.Concession {
 	}
 	attachments, anyNew := d.attachments()
 	switch r := d.refusal; {
-	case attachments != nil && containsAny(r.words, "image", "pdf", "mime", "media", "file_data", "document", "base64"):
+	case attachments != nil && r.aboutMedia():
 		return attachments
 	case r.aboutTools():
 		return d.forUnnamedTool()

@@ -93,7 +93,8 @@ func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
 }
 
 func label(p model.Part) string {
-	return fmt.Sprintf("%s (%s, %d bytes)", cmp.Or(p.Name, "An attachment"), cmp.Or(p.MIME, "of no known type"), len(p.Data))
+	name, mime := cmp.Or(p.Name, "An attachment"), cmp.Or(p.MIME, "of no known type")
+	return fmt.Sprintf("%s (%s, %d bytes)", name, mime, len(p.Data))
 }
 
 // Has reports whether a message has a part of a type.

@@ -101,7 +101,8 @@ func (c *checker) tools(request gjson.Result, path, schemaField string, limit in
 	for _, t := range tools {
 		name, schema := t.Get("name").Str, t.Get(schemaField)
 		c.need(legalName.MatchString(name) && !names[name], "tool name %q is illegal or repeated", name)
-		c.need(schema.Get("type").Str == "object" && schema.Get("properties").IsObject(), "%s: the schema is not an object with properties", name)
+		c.need(schema.Get("type").Str == "object" && schema.Get("properties").IsObject(),
+			"%s: the schema is not an object with properties", name)
 		for _, keyword := range []string{"oneOf", "anyOf", "allOf", "enum", "not", "$schema"} {
 			c.need(!schema.Get(keyword).Exists(), "%s: %s is at the top of the schema", name, keyword)
 		}
@@ -121,7 +122,8 @@ func (c *checker) arrays(tool string, schema gjson.Result) {
 }
 
 func (c *checker) image(mime string) {
-	c.need(slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mime), "%q is not a type of image that is taken", mime)
+	c.need(slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mime),
+		"%q is not a type of image that is taken", mime)
 }
 
 func (c *checker) imageURL(url string) {
@@ -145,7 +147,8 @@ func (c *checker) chat(request gjson.Result, ollama bool) {
 		}
 		c.settled()
 		c.need(role == "user" || role == "assistant" || role == "system" && i == 0, "message %d has the role %q", i, role)
-		c.need(content.Type == gjson.String || !ollama && (content.IsArray() || m.Get("tool_calls").Exists()), "message %d has no content", i)
+		c.need(content.Type == gjson.String || !ollama && (content.IsArray() || m.Get("tool_calls").Exists()),
+			"message %d has no content", i)
 		for _, url := range content.Get("#.image_url.url").Array() {
 			c.imageURL(url.Str)
 		}
@@ -175,8 +178,10 @@ func (c *checker) responses(request gjson.Result) {
 		case "function_call_output":
 			c.result(id)
 		case "reasoning":
-			c.need(item.Get("encrypted_content").Str != "", "item %d: reasoning that is not stored needs its encrypted content", i)
-			c.need(i+1 < len(items) && items[i+1].Get("role").Str != "user", "item %d: reasoning lacks the item that followed it", i)
+			c.need(item.Get("encrypted_content").Str != "",
+				"item %d: reasoning that is not stored needs its encrypted content", i)
+			c.need(i+1 < len(items) && items[i+1].Get("role").Str != "user",
+				"item %d: reasoning lacks the item that followed it", i)
 		case "message":
 			if item.Get("role").Str == "user" {
 				c.settled()
@@ -225,7 +230,8 @@ func (c *checker) anthropicBlock(block gjson.Result) {
 	case "image":
 		c.image(block.Get("source.media_type").Str)
 	case "tool_use":
-		c.need(legalName.MatchString(block.Get("id").Str) || signed(block.Get("id").Str), "call ID %s is illegal", block.Get("id").Raw)
+		c.need(legalName.MatchString(block.Get("id").Str) || signed(block.Get("id").Str),
+			"call ID %s is illegal", block.Get("id").Raw)
 		c.call(block.Get("id").Str, block.Get("name").Str, block.Get("input"))
 	case "tool_result":
 		c.result(block.Get("tool_use_id").Str)
@@ -252,11 +258,13 @@ func (c *checker) gemini(request gjson.Result) {
 			switch call, response := part.Get("functionCall"), part.Get("functionResponse"); {
 			case call.Exists():
 				c.need(i > 0, "a call comes before any user turn")
-				c.need(calls > 0 || part.Get("thoughtSignature").Str != "", "content %d: the first call has no thought signature", i)
+				c.need(calls > 0 || part.Get("thoughtSignature").Str != "",
+					"content %d: the first call has no thought signature", i)
 				c.call(call.Get("id").Str, call.Get("name").Str, call.Get("args"))
 				calls++
 			case response.Exists():
-				c.need(legalName.MatchString(response.Get("name").Str) && response.Get("response").IsObject(), "content %d: a response lacks its name or object", i)
+				c.need(legalName.MatchString(response.Get("name").Str) && response.Get("response").IsObject(),
+					"content %d: a response lacks its name or object", i)
 				c.result(response.Get("id").Str)
 			default:
 				c.need(part.Get("text").Str != "" || part.Get("inlineData.data").Str != "", "content %d has an empty part", i)

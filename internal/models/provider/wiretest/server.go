@@ -105,7 +105,9 @@ func InOrder(answers ...Answer) func([]byte) Answer {
 // Config returns the settings of a model on this server. Its name is the format's.
 func (s *Server) Config() provider.Config {
 	r := routes[s.format]
-	return provider.Config{Name: string(s.format), Provider: r.provider, API: r.api, Model: "test", BaseURL: s.URL, APIKey: "test-key"}
+	return provider.Config{
+		Name: string(s.format), Provider: r.provider, API: r.api, Model: "test", BaseURL: s.URL, APIKey: "test-key",
+	}
 }
 
 // Requests returns the bodies that have come so far.

@@ -18,7 +18,10 @@ type (
 // Stream returns an answer as the body of a streamed response.
 func Stream(format Format, a Answer) string {
 	s := &stream{Answer: a}
-	map[Format]func(){Chat: s.chat, Responses: s.responses, Anthropic: s.anthropic, Gemini: s.gemini, Ollama: s.ollama}[format]()
+	writers := map[Format]func(){
+		Chat: s.chat, Responses: s.responses, Anthropic: s.anthropic, Gemini: s.gemini, Ollama: s.ollama,
+	}
+	writers[format]()
 	return s.out.String()
 }
 
@@ -66,7 +69,8 @@ func parsed(arguments string) any {
 
 func (s *stream) chat() {
 	send := func(delta object, finish any) {
-		s.data(object{"id": "c", "object": "chat.completion.chunk", "choices": list{object{"index": 0, "delta": delta, "finish_reason": finish}}})
+		choice := object{"index": 0, "delta": delta, "finish_reason": finish}
+		s.data(object{"id": "c", "object": "chat.completion.chunk", "choices": list{choice}})
 	}
 	send(object{"role": "assistant", "content": ""}, nil)
 	for _, piece := range halves(s.Thinking) {
@@ -78,7 +82,8 @@ func (s *stream) chat() {
 	end := "stop"
 	for i, c := range s.Calls {
 		end = "tool_calls"
-		send(object{"tool_calls": list{object{"index": i, "id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": ""}}}}, nil)
+		opening := object{"index": i, "id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": ""}}
+		send(object{"tool_calls": list{opening}}, nil)
 		for _, piece := range halves(c.Arguments) {
 			send(object{"tool_calls": list{object{"index": i, "function": object{"arguments": piece}}}}, nil)
 		}
@@ -103,7 +108,8 @@ func (s *stream) responses() {
 	s.event("response.created", object{"response": object{"status": "in_progress", "error": nil, "output": list{}}})
 	if s.Thinking != "" {
 		send("response.reasoning_summary_text.delta", s.Thinking, object{
-			"type": "reasoning", "id": "rs", "encrypted_content": Signature, "summary": list{object{"type": "summary_text", "text": s.Thinking}},
+			"type": "reasoning", "id": "rs", "encrypted_content": Signature,
+			"summary": list{object{"type": "summary_text", "text": s.Thinking}},
 		})
 	}
 	if s.Text != "" {
@@ -112,7 +118,8 @@ func (s *stream) responses() {
 		})
 	}
 	for _, c := range s.Calls {
-		send("response.function_call_arguments.delta", c.Arguments, object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": c.Arguments})
+		item := object{"type": "function_call", "call_id": c.ID, "name": c.Name, "arguments": c.Arguments}
+		send("response.function_call_arguments.delta", c.Arguments, item)
 	}
 	status := s.reason("completed", "incomplete")
 	response := object{"status": status, "output": output, "usage": object{
@@ -133,15 +140,19 @@ func (s *stream) anthropic() {
 			s.event("content_block_delta", object{"index": index, "delta": object{"type": deltaKind, field: piece}})
 		}
 		if field == "thinking" {
-			s.event("content_block_delta", object{"index": index, "delta": object{"type": "signature_delta", "signature": Signature}})
+			signing := object{"type": "signature_delta", "signature": Signature}
+			s.event("content_block_delta", object{"index": index, "delta": signing})
 		}
 		s.event("content_block_stop", object{"index": index})
 		index++
 	}
-	s.event("message_start", object{"message": object{"type": "message", "role": "assistant", "content": list{}, "usage": object{
-		"input_tokens": s.Usage.InputTokens - s.Usage.CachedInputTokens, "cache_read_input_tokens": s.Usage.CachedInputTokens,
-		"output_tokens": min(s.Usage.OutputTokens, 1),
-	}}})
+	usage := object{
+		"input_tokens":            s.Usage.InputTokens - s.Usage.CachedInputTokens,
+		"cache_read_input_tokens": s.Usage.CachedInputTokens,
+		"output_tokens":           min(s.Usage.OutputTokens, 1),
+	}
+	message := object{"type": "message", "role": "assistant", "content": list{}, "usage": usage}
+	s.event("message_start", object{"message": message})
 	s.event("ping", object{})
 	if s.Thinking != "" {
 		send(object{"type": "thinking", "thinking": ""}, "thinking_delta", "thinking", s.Thinking)
@@ -152,9 +163,13 @@ func (s *stream) anthropic() {
 	end := "end_turn"
 	for _, c := range s.Calls {
 		end = "tool_use"
-		send(object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": object{}}, "input_json_delta", "partial_json", c.Arguments)
+		start := object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": object{}}
+		send(start, "input_json_delta", "partial_json", c.Arguments)
 	}
-	s.event("message_delta", object{"delta": object{"stop_reason": s.reason(end, "max_tokens")}, "usage": object{"output_tokens": s.Usage.OutputTokens}})
+	s.event("message_delta", object{
+		"delta": object{"stop_reason": s.reason(end, "max_tokens")},
+		"usage": object{"output_tokens": s.Usage.OutputTokens},
+	})
 	s.event("message_stop", object{})
 }
 
@@ -176,7 +191,8 @@ func (s *stream) gemini() {
 		send(part)
 	}
 	s.data(object{"candidates": list{object{"finishReason": s.reason("STOP", "MAX_TOKENS")}}, "usageMetadata": object{
-		"promptTokenCount": s.Usage.InputTokens, "cachedContentTokenCount": s.Usage.CachedInputTokens, "candidatesTokenCount": s.Usage.OutputTokens,
+		"promptTokenCount": s.Usage.InputTokens, "cachedContentTokenCount": s.Usage.CachedInputTokens,
+		"candidatesTokenCount": s.Usage.OutputTokens,
 	}})
 }
 
@@ -194,6 +210,7 @@ func (s *stream) ollama() {
 		send("tool_calls", list{object{"id": c.ID, "function": object{"name": c.Name, "arguments": parsed(c.Arguments)}}})
 	}
 	s.out.WriteString(encode(object{
-		"done": true, "done_reason": s.reason("stop", "length"), "prompt_eval_count": s.Usage.InputTokens, "eval_count": s.Usage.OutputTokens,
+		"done": true, "done_reason": s.reason("stop", "length"),
+		"prompt_eval_count": s.Usage.InputTokens, "eval_count": s.Usage.OutputTokens,
 	}) + "\n")
 }
