@@ -161,7 +161,7 @@ func TestWhatAnEndpointRefusesIsConcededAndEachAttemptIsReported(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(answer.Warnings, answer.Usage.CostUSD, len(*reports)); got != "[no images for "+redact.Mask+"] 4 2" {
+	if got := fmt.Sprint(answer.Warnings, answer.Usage.CostUSD, len(*reports)); got != "[no images for "+redact.Marker+"] 4 2" {
 		t.Errorf("the warnings, the cost and the number of reports are %s", got)
 	}
 }
