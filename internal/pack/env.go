@@ -12,14 +12,15 @@ import (
 // environment is the real variables, and those of .env behind them.
 type environment struct {
 	real, dotenv map[string]string
-	secretNames  []string // variables that hold secrets, whatever they are called
+	secretNames  []string        // variables that hold secrets, whatever they are called
+	used         map[string]bool // the variables that the pack's files refer to
 }
 
 func newEnvironment(environ []string) environment {
 	if environ == nil {
 		environ = os.Environ()
 	}
-	env := environment{real: map[string]string{}, dotenv: map[string]string{}}
+	env := environment{real: map[string]string{}, dotenv: map[string]string{}, used: map[string]bool{}}
 	for _, setting := range environ {
 		name, value, _ := strings.Cut(setting, "=")
 		env.real[foldVariable(name)] = value

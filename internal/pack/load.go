@@ -68,7 +68,7 @@ func Load(path string, opts Options) (*Pack, error) {
 }
 
 // Empty returns the pack of a run that has none. It reads no file, and knows the
-// secrets of the environment.
+// secrets among troupe's own variables.
 func Empty(opts Options) *Pack {
 	dir, _ := os.Getwd() // without one, paths stay relative
 	l := &loader{Pack: &Pack{Version: 1, Name: DefaultName(dir), Dir: dir, env: newEnvironment(opts.Environ)}}

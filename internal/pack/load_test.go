@@ -298,19 +298,21 @@ func TestDotenvAsPeopleWriteIt(t *testing.T) {
 }
 
 func TestSecretsAreFoundWhereverTheyAreNamed(t *testing.T) {
-	p := files{".env": "A_TOKEN=secret-01\nSHORT_KEY=tiny\nREGION=not-secret", "troupe.yaml": `
+	p := files{".env": "A_TOKEN=secret-01\nSHORT_KEY=tiny\nREGION=not-secret\nUNUSED_TOKEN=not-secret", "troupe.yaml": `
+secrets: [NAMED]
 models: {m: {provider: openai, model: not-secret, api_key: secret-02, extra_body: {auth: {token: secret-03}}}}
 servers:
   a: {url: "https://me:secret-04@localhost/?key=secret-05&q=not-secret", headers: {Authorization: Bearer secret-06, Accept: not-secret}}
-  b: {command: c, env: {ORDERS_KEY: secret-07, MAX_TOKENS: not-secret}, args: [--token, secret-08, not-secret, --api-key=secret-09, "X-Key: secret-10"]}
+  b: {command: c, env: {ORDERS_KEY: secret-07, MAX_TOKENS: not-secret}, args: ["${A_TOKEN}", "${SHORT_KEY}", "${REGION}", "${DB}", --token, secret-08, not-secret, --api-key=secret-09, "X-Key: secret-10"]}
 users: {u: {token: secret-11}}
-notify: {url: "http://localhost", secret: secret-12}`}.load(t, with("A_TOKEN=secret-13", "DB=postgres://u:secret-14@localhost/db"))
+notify: {url: "http://localhost", secret: secret-12}`}.load(t, with("A_TOKEN=secret-13", "DB=postgres://u:secret-14@localhost/db",
+		"NAMED=secret-15", "TROUPE_TOKEN=secret-16", "UNUSED_DB=postgres://u:not-secret@localhost/db"))
 	want := []string{"Bearer secret-06"}
-	for i := range 14 {
+	for i := range 16 {
 		want = append(want, fmt.Sprintf("secret-%02d", i+1))
 	}
 	same(t, p.Secrets(), want)
-	same(t, Empty(with("API_KEY=secret-01", "HOME=/home/someone")).Secrets(), []string{"secret-01"})
+	same(t, Empty(with("OPENAI_API_KEY=secret-01", "API_KEY=not-secret", "HOME=/home/someone")).Secrets(), []string{"secret-01"})
 }
 
 func TestAProblemNeverShowsASecret(t *testing.T) {

@@ -27,6 +27,10 @@ func LoadMCPConfig(path string, opts Options) (servers map[string]*Server, warni
 	if err := l.finish(); err != nil {
 		return nil, nil, err
 	}
+	secrets := l.Secrets()
+	for _, server := range l.Servers {
+		server.secrets = secrets
+	}
 	return l.Servers, l.Warnings, nil
 }
 

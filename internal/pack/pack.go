@@ -55,6 +55,7 @@ type Pack struct {
 	Teams             map[string]*Team   `json:"teams"`               // Agents that work together.
 	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
 	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
+	SecretVariables   []string           `json:"secrets"`             // More variables whose values are hidden.
 
 	Path     string // of its main file, absolute
 	Dir      string // absolute

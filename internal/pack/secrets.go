@@ -3,21 +3,19 @@ package pack
 import (
 	"encoding/json"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/models/provider"
 )
 
-// Secrets returns the values that must never be shown: those that the pack, the
-// environment and .env name like credentials, and the passwords in their URLs.
+// Secrets returns the values that must never be shown: the credentials that the pack, or troupe on
+// its behalf, uses. Any other variable may well be the user's data, whatever it is called.
 func (p *Pack) Secrets() []string {
 	s := secretSet{}
-	s.addAll(p.env.real)
-	s.addAll(p.env.dotenv)
-	for _, name := range p.env.secretNames {
-		s.add(p.Getenv(name))
-	}
+	p.addVariables(s)
 	for _, m := range p.Models {
 		s.add(m.APIKey)
 		s.addURL(m.BaseURL)
@@ -32,6 +30,10 @@ func (p *Pack) Secrets() []string {
 		s.addAll(server.Headers)
 		s.addAll(server.Env)
 		s.addArgs(server.Args)
+		each(server.secrets, s.add)
+		if server.Builtin == "tools" {
+			s.add(p.Getenv("SEARCH_API_KEY"))
+		}
 		if server.OAuth != nil {
 			s.add(server.OAuth.ClientSecret)
 		}
@@ -44,6 +46,41 @@ func (p *Pack) Secrets() []string {
 		s.addURL(p.Notify.URL)
 	}
 	return names(s)
+}
+
+// addVariables adds the credentials among the variables in use.
+func (p *Pack) addVariables(s secretSet) {
+	for _, name := range slices.Concat(p.SecretVariables, p.env.secretNames) {
+		s.add(p.Getenv(name))
+	}
+	for _, name := range provider.Names() {
+		s.add(p.Getenv(provider.KeyVariable(name)))
+		s.addURL(p.Getenv(provider.URLVariable(name)))
+	}
+	for _, variables := range []map[string]string{p.env.real, p.env.dotenv} {
+		for name, value := range variables {
+			if p.env.used[name] || p.isReadByTroupe(name) {
+				s.addNamed(name, value)
+			}
+		}
+	}
+}
+
+// isReadByTroupe reports whether troupe, or a library in it, reads a variable with no word from the pack.
+func (p *Pack) isReadByTroupe(name string) bool {
+	switch name = strings.ToUpper(name); name {
+	case "HTTP_PROXY", "HTTPS_PROXY":
+		return true
+	case "PGPASSWORD":
+		return p.Getenv("TROUPE_DATABASE_URL") != ""
+	}
+	return strings.HasPrefix(name, "TROUPE_") || strings.HasPrefix(name, "OTEL_")
+}
+
+// Getenv is the pack's, and notes that the pack uses the variable.
+func (l *loader) Getenv(name string) string {
+	l.env.used[foldVariable(name)] = true
+	return l.Pack.Getenv(name)
 }
 
 type secretSet map[string]bool
@@ -100,19 +137,18 @@ func (s secretSet) addURL(address string) {
 
 // addArgs finds --token X, --token=X, TOKEN=X and "Authorization: X".
 func (s secretSet) addArgs(args []string) {
-	flag := ""
+	flag := "" // the argument before, if it waits for a value
 	for _, arg := range args {
 		if i := strings.IndexAny(arg, "=:"); i >= 0 {
 			s.addNamed(arg[:i], strings.TrimSpace(arg[i+1:]))
 		}
-		if strings.HasPrefix(arg, "-") {
-			if flag = arg; strings.Contains(arg, "=") {
-				flag = ""
-			}
-			continue
+		if !strings.HasPrefix(arg, "-") {
+			s.addNamed(flag, arg)
 		}
-		s.addNamed(flag, arg)
 		flag = ""
+		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") {
+			flag = arg
+		}
 	}
 }
 

@@ -41,6 +41,8 @@ type Server struct {
 	Disabled    bool   `json:"disabled"`     // Never starts the server.
 	Sampling    bool   `json:"sampling"`     // Lets the server borrow the calling agent's model.
 	QuestionsBy string `json:"questions_by"` // The role that answers the server's questions; by default, the run's owner.
+
+	secrets []string // of the other host's file that it came from
 }
 
 // OAuth is a client of a server's authorization server.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 )
@@ -172,7 +171,7 @@ func (o *Output) checkOthers(r *runner.Result) (missed []*Difference) {
 	}
 	if o.Schema != nil {
 		schema, _ := contract.Compile([]byte(o.Schema)) // it compiled when it was read
-		if _, err := loop.Conform(text, schema); err != nil {
+		if _, err := schema.Conform(text); err != nil {
 			miss("the output does not meet the schema: "+err.Error(), "", text)
 		}
 	}

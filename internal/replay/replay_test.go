@@ -334,10 +334,10 @@ func TestLiveToolsCatchAServersChange(t *testing.T) {
 		o.on("orders__get", func(context.Context, *tool.Call) (*tool.Result, error) { return tool.Text("Gone."), nil })
 	}
 	for want, change := range map[string]func(*orders){
-		"+ returned: Gone.":                      other,
-		"the call is no longer allowed":          func(o *orders) { o.specs = o.specs[1:] },
-		"no longer takes the recorded arguments": func(o *orders) { o.specs[1].Input = []byte(`{"required":["cents"]}`) },
-		"an approval is now asked":               func(o *orders) { o.specs[0] = tool.Spec{Name: "orders__get", Destructive: true} },
+		"+ returned: Gone.":             other,
+		"the call is no longer allowed": func(o *orders) { o.specs = o.specs[1:] },
+		`missing the required "cents"`:  func(o *orders) { o.specs[1].Input = []byte(`{"required":["cents"]}`) },
+		"an approval is now asked":      func(o *orders) { o.specs[0] = tool.Spec{Name: "orders__get", Destructive: true} },
 	} {
 		r := savedShop(t)
 		change(r.orders)

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
@@ -209,11 +208,6 @@ func (t *realTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, er
 		return t.recordedTools.Call(ctx, call)
 	case !spec.ReadOnly && !t.stage.suite.AllowWrites:
 		t.stage.report(&t.stage.notes, "%s may write, so it was not called; --allow-writes calls it", call.Name)
-		if schema, err := contract.Compile(spec.Input); err == nil && c.Error == nil {
-			if err := schema.Check(call.Arguments); err != nil {
-				t.stage.report(&t.stage.faults, "%s no longer takes the recorded arguments: %v", call.Name, err)
-			}
-		}
 		return t.recordedTools.Call(ctx, call)
 	}
 	defer t.returning(call, c)

@@ -40,29 +40,31 @@ func CheckArguments(schema, arguments json.RawMessage) (_ json.RawMessage, err e
 
 // Readings returns the ways in which a server may read arguments that CheckArguments has passed,
 // for a rule's condition to judge each of them. The first has the schema's defaults filled in. There
-// is a second if a server could read more into them: FastMCP takes the string "[1]" for a list
-// wherever a list is allowed, and a Go server takes "Env" for an env that its schema does not list.
+// are others if a server could read more into them: a Go server takes "Env" for an env that its
+// schema does not list, and FastMCP takes the string "[1]" for a list wherever a list is allowed.
 //
 // The error tells a model of a key that is not among those the schema lists. It could be another
 // name for one of them, which the condition would not see.
-func Readings(schema, arguments json.RawMessage, condition string) (_ []json.RawMessage, err error) {
+func Readings(schema, arguments json.RawMessage, condition string) (readings []json.RawMessage, err error) {
 	defer catchPatternFailure(&err)
 	root := ofTool(schema).root
-	plain, err := (&rewriter{forRule: true}).rewrite(root, arguments)
-	if err != nil {
-		return nil, err
-	}
 	words := strings.FieldsFunc(condition, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
 	})
-	eager, err := (&rewriter{forRule: true, eager: true, words: words}).rewrite(root, arguments)
-	if err != nil {
-		return nil, err
+	for _, r := range []rewriter{
+		{forRule: true},
+		{forRule: true, words: words},
+		{forRule: true, words: words, eager: true},
+	} {
+		reading, err := r.rewrite(root, arguments)
+		if err != nil {
+			return nil, err
+		}
+		if len(readings) == 0 || !bytes.Equal(reading, readings[len(readings)-1]) {
+			readings = append(readings, reading)
+		}
 	}
-	if bytes.Equal(plain, eager) {
-		return []json.RawMessage{plain}, nil
-	}
-	return []json.RawMessage{plain, eager}, nil
+	return readings, nil
 }
 
 // maxCachedBytes bounds the schemas that are kept compiled, since a server can keep changing its own.

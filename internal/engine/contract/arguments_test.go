@@ -98,7 +98,7 @@ func TestARuleIsGivenEachWayThatAServerMayReadTheArguments(t *testing.T) {
 		{deploy, `{"env": "1"}`, `[{"env":"1"}]`},
 		{deploy, `{"targets": [{}]}`, `[{"targets":[{"port":80}]}]`},
 		{deploy, `{"tags": "[\"prod\"]"}`, `[{"tags":"[\"prod\"]"} {"tags":["prod"]}]`},
-		{`{"type": "object"}`, `{"Env": "prod", "n": "+5"}`, `[{"Env":"prod","n":"+5"} {"env":"prod","n":5}]`},
+		{`{"type": "object"}`, `{"Env": "prod", "n": "+5"}`, `[{"Env":"prod","n":"+5"} {"env":"prod","n":"+5"} {"env":"prod","n":5}]`},
 		{deploy, `{"envs": "prod"}`, `there is no property "envs"; did you mean "env"?`},
 	} {
 		readings, err := Readings([]byte(c.schema), []byte(c.checked), `args.env == 'prod'`)

@@ -82,7 +82,7 @@ func (s *State) check(a *Agent, t *toolEntry, given json.RawMessage) checked {
 // input returns the run's input as a rule reads it. It is nil if the agent's contract has
 // changed so that the input no longer meets it, and a rule then cannot judge.
 func (s *State) input(a *Agent) json.RawMessage {
-	value, err := Conform(model.TextOf(s.Started.Input), a.Input)
+	value, err := a.Input.Conform(model.TextOf(s.Started.Input))
 	if err != nil {
 		return nil
 	}

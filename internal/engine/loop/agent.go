@@ -1,8 +1,7 @@
 package loop
 
 import (
-	"encoding/json"
-
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
@@ -26,7 +25,7 @@ type Agent struct {
 	// Unlisted tells a rule for a tool that is out of reach from one that guards nothing. See policy.Listing.
 	Unlisted func(pattern string) bool
 
-	Input, Output Contract // nil is any text
+	Input, Output *contract.Contract // nil is any text
 
 	// Member is the agent's ID in its team, and Members those it may hand work to.
 	Member  string
@@ -39,9 +38,7 @@ type Agent struct {
 
 func (a *Agent) rules() policy.Rules {
 	rules := policy.Rules{Approve: a.Approve, Allow: a.Allow, Deny: a.Deny, NeverAsk: a.NeverAsk, Tools: a.ToolGlobs}
-	if a.Input != nil {
-		rules.Input = a.Input.Schema()
-	}
+	rules.Input = a.Input.Schema()
 	return rules
 }
 
@@ -50,10 +47,4 @@ type Member struct {
 	ID    string
 	Agent string
 	Tool  tool.Spec // takes {"message": string}
-}
-
-// Contract is a JSON Schema.
-type Contract interface {
-	Schema() json.RawMessage
-	Check(value json.RawMessage) error
 }

@@ -1,10 +1,7 @@
 package loop
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
@@ -21,7 +18,7 @@ func (s *State) judge(w *World) journal.Body {
 	var end *journal.RunEnded
 	switch stop := s.answer.Stop; stop {
 	case model.StopEnd:
-		output, err := Conform(text, w.Agent.Output)
+		output, err := w.Agent.Output.Conform(text)
 		switch {
 		case err == nil:
 			return &journal.RunEnded{Status: journal.Completed, Output: output}
@@ -52,33 +49,4 @@ func (s *State) rejected(b *journal.AnswerRejected) {
 	s.answer = nil
 	s.repairs++
 	s.window.AddNote("That answer was not accepted: " + b.Problem + "\nAnswer again, with only the corrected JSON.")
-}
-
-// Conform returns text as JSON: the value that it holds if there is a contract, and
-// otherwise a string. One enclosing code fence is forgiven.
-func Conform(text string, c Contract) (json.RawMessage, error) {
-	if c == nil {
-		return journal.Marshal(text)
-	}
-	value := compactJSON(json.RawMessage(unfence(text)))
-	if value != nil {
-		return value, c.Check(value)
-	}
-	if asString, err := journal.Marshal(text); err == nil && c.Check(asString) == nil {
-		return asString, nil
-	}
-	return nil, errors.New("it is not valid JSON")
-}
-
-func unfence(text string) string {
-	text = strings.TrimSpace(text)
-	inner, opens := strings.CutPrefix(text, "```")
-	inner, closes := strings.CutSuffix(inner, "```")
-	if !opens || !closes {
-		return text
-	}
-	if len(inner) >= 4 && strings.EqualFold(inner[:4], "json") {
-		return inner[4:]
-	}
-	return inner
 }

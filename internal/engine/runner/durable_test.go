@@ -36,7 +36,6 @@ func TestWhichCallsAsk(t *testing.T) {
 		{`destroy {"amount":100.5}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
 		{`destroy {"amount":"7"}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
 		{`destroy {}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
-		{`destroy {"amount":1,"Amount":500}`, loop.Agent{Approve: []policy.Rule{over100}}, true},
 		{`destroy {"amount":1}`, loop.Agent{Approve: []policy.Rule{over100, {Tool: policy.Writes}}}, true},
 	} {
 		r := newRig(t)

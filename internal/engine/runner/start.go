@@ -172,7 +172,7 @@ func checkInput(agent *Agent, in Input) error {
 	if len(in.Thread) > maxThreadBytes || !utf8.ValidString(in.Thread) || strings.ContainsFunc(in.Thread, unicode.IsControl) {
 		return explain(ErrInvalid, "a thread's name is up to %d bytes of text on one line", maxThreadBytes)
 	}
-	if _, err := loop.Conform(model.TextOf(in.Parts), agent.Input); err != nil {
+	if _, err := agent.Input.Conform(model.TextOf(in.Parts)); err != nil {
 		return explain(ErrInvalid, "the input does not meet the contract of agent %s: %v", agent.Name, err)
 	}
 	return agent.CheckCostLimit(in.Limits.Cost)

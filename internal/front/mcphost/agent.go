@@ -167,7 +167,7 @@ func (a *hostedAgent) text(args object) (string, error) {
 	var text string
 	isText := json.Unmarshal(args["message"], &text) == nil && strings.TrimSpace(text) != ""
 	switch {
-	case isText && (a.Input == nil || !json.Valid([]byte(text))):
+	case isText:
 		return text, nil
 	case a.Input != nil && args["message"] != nil:
 		return string(args["message"]), nil

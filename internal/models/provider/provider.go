@@ -32,6 +32,9 @@ func Names() []string {
 // KeyVariable returns the environment variable that usually holds a provider's key, or "" if it needs none.
 func KeyVariable(provider string) string { return services[provider].keyVariable }
 
+// URLVariable returns the environment variable that may hold a provider's address, or "".
+func URLVariable(provider string) string { return services[provider].urlVariable }
+
 // New returns the model that c describes. It makes no request.
 func New(c Config) (model.Model, error) {
 	c.Name = cmp.Or(c.Name, strings.TrimSuffix(c.Provider+"/"+c.Model, "/"))

@@ -6,6 +6,7 @@
 package steps
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,8 +14,6 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/contract"
-	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
 )
 
@@ -52,7 +51,7 @@ func NewReview(by Member, until string, rounds int) (*Review, error) {
 type Source struct {
 	Steps []Step
 	// Output is the contract of the last step, if it has one.
-	Output loop.Contract
+	Output *contract.Contract
 }
 
 // Info implements model.Model.
@@ -111,18 +110,17 @@ func (s Source) answer(last []work) (string, error) {
 		return sections(last), nil
 	}
 	text := last[0].text
-	_, err := loop.Conform(text, s.Output)
-	if err == nil {
-		return text, nil
+	if _, err := s.Output.Conform(text); err != nil {
+		return "", failure(stepFailed, "the answer of %s does not meet the team's contract: %v", last[0].by, err)
 	}
-	if quoted := encode(text); s.Output.Check(quoted) == nil { // a string that looks like other JSON
-		return string(quoted), nil
-	}
-	return "", failure(stepFailed, "the answer of %s does not meet the team's contract: %v", last[0].by, err)
+	return text, nil
 }
 
-// encode is for values that are made of JSON's own types.
+// encode is for values that are made of JSON's own types. It leaves <, > and & as they are.
 func encode(v any) json.RawMessage {
-	data, _ := journal.Marshal(v)
-	return data
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v)
+	return bytes.TrimSpace(buf.Bytes())
 }
