@@ -184,7 +184,7 @@ func restart(t *testing.T, server *pgtest.Server) {
 	execute(t, s, `UPDATE leases SET renewed = now() - interval '2 hours'`) // as after a long outage
 
 	server.Stop()
-	says(t, s.Ping(ctx), "check that it is running")
+	says(t, readsNow(ctx, s), "check that it is running")
 	abandoned.Abandon()
 	appended, next := make(chan error), make(chan string)
 	go func() { appended <- w.Append(ctx, step(store.Running)) }()

@@ -130,14 +130,6 @@ func (s *Store) pause(d time.Duration) bool {
 	}
 }
 
-// Ping reports whether the database answers now.
-func (s *Store) Ping(ctx context.Context) error {
-	return s.db.read(ctx, 0, func(c conn) error {
-		c.query(`SELECT n FROM runs WHERE n = 0`).first(new(int64))
-		return nil
-	})
-}
-
 // Close implements store.Store.
 func (s *Store) Close() error {
 	s.mu.Lock()

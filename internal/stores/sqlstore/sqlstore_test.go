@@ -191,7 +191,7 @@ func takeOverAfterClose(t *testing.T, place string) {
 	failsWith(t, err, store.ErrOwned)
 	check(t, first.Close())
 	failsWith(t, w.Append(t.Context(), step(store.Ended)), store.ErrLost)
-	failsWith(t, first.Ping(t.Context()), errClosed)
+	failsWith(t, readsNow(t.Context(), first), errClosed)
 	if !get(t, second, "a").Orphaned {
 		t.Fatal("the run is not orphaned")
 	}
@@ -206,4 +206,12 @@ func refuseNewerFormat(t *testing.T, place string) {
 	execute(t, open(t, place), upgrade)
 	_, err := tryOpen(place, pgLease)
 	says(t, err, "has format 99, and this troupe reads formats up to 2: upgrade troupe")
+}
+
+// readsNow makes one read, and does not wait for a database that is away.
+func readsNow(ctx context.Context, s *Store) error {
+	return s.db.read(ctx, 0, func(c conn) error {
+		c.query(`SELECT n FROM runs WHERE n = 0`).first(new(int64))
+		return nil
+	})
 }
