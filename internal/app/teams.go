@@ -13,7 +13,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
@@ -30,15 +29,22 @@ type Attachment struct {
 // Attachments returns the servers that attach to a team.
 func Attachments(team *pack.Team) (attached []Attachment) {
 	if n := len(team.Members); n > 1 {
-		attached = append(attached, Attachment{"team-mcp", "it has " + trace.Count(n, "member")})
+		attached = append(attached, Attachment{"team-mcp", itHas(n, "member")})
 	}
 	if n := len(team.Humans); n > 0 {
-		attached = append(attached, Attachment{"approval-mcp", "it has " + trace.Count(n, "human role")})
+		attached = append(attached, Attachment{"approval-mcp", itHas(n, "human role")})
 	}
 	for _, name := range team.Builtins {
 		attached = append(attached, Attachment{name, "the team asks for it"})
 	}
 	return attached
+}
+
+func itHas(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("it has %d %s", n, noun)
 }
 
 // planTeam plans a member at work in its team or, given no member, the team's lead.

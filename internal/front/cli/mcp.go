@@ -35,7 +35,8 @@ func (s *session) mcpCommand() *cobra.Command {
 			return usage("--addr is for HTTP, and the transport is stdio: add --transport http")
 		}
 		if client != "" && over.kind != "stdio" {
-			return usage("--print-config has the client start troupe on stdio: leave out --transport, or give the client the URL instead")
+			return usage("--print-config has the client start troupe on stdio: " +
+				"leave out --transport, or give the client the URL instead")
 		}
 		if client != "" {
 			return s.printClientConfig(client, names, cmd.Flags())
@@ -63,7 +64,8 @@ func (s *session) mcpCommand() *cobra.Command {
 	addLoadFlags(cmd.Flags(), &over.Options)
 	cmd.Flags().StringVar(&llm, "llm", "", "also answer the client's own sampling requests, from this `ALIAS`")
 	cmd.Flags().StringVar(&protocol, "protocol", "", "speak no later protocol than this `VERSION`, such as 2025-11-25")
-	cmd.Flags().StringVar(&client, "print-config", "", "print what to paste into this `CLIENT`: "+strings.Join(mcphost.Clients(), ", "))
+	cmd.Flags().StringVar(&client, "print-config", "",
+		"print what to paste into this `CLIENT`: "+strings.Join(mcphost.Clients(), ", "))
 	return cmd
 }
 
@@ -128,7 +130,11 @@ func (s *session) printClientConfig(client string, names []string, flags *pflag.
 	if a.Pack.Path != "" {
 		command = append(command, "--pack", a.Pack.Path)
 	}
-	for _, name := range []string{"station", "data-dir", "mcp-config", "model", "endpoint", "llm", "protocol", "allow-insecure-http", "max-running", "max-queued"} {
+	repeated := []string{
+		"station", "data-dir", "mcp-config", "model", "endpoint",
+		"llm", "protocol", "allow-insecure-http", "max-running", "max-queued",
+	}
+	for _, name := range repeated {
 		switch value := flags.Lookup(name).Value.String(); {
 		case value == "" || value == "false" || strings.HasPrefix(name, "max-") && !flags.Changed(name):
 		case value == "true":
