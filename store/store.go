@@ -119,7 +119,7 @@ type Event struct {
 	Data []byte // kept byte for byte
 }
 
-// Records holds what belongs to no run: memories, tokens, unsent notices. Scopes do not mix.
+// Records holds what belongs to no run: memories, tokens, unsent webhook events. Scopes do not mix.
 type Records interface {
 	// Record returns one record.
 	Record(ctx context.Context, scope, key string) (Record, error)

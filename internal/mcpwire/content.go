@@ -7,15 +7,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"mime"
-	"net/http"
 	"net/url"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 
+	"github.com/troupe/troupe/internal/text/media"
 	"github.com/troupe/troupe/model"
 )
 
@@ -34,9 +32,9 @@ func Part(block mcp.Content) model.Part {
 	case *mcp.TextContent:
 		return model.Text(b.Text)
 	case *mcp.ImageContent:
-		return media(b.Data, b.MIMEType, "")
+		return mediaPart(b.Data, b.MIMEType, "")
 	case *mcp.AudioContent:
-		return media(b.Data, b.MIMEType, "")
+		return mediaPart(b.Data, b.MIMEType, "")
 	case *mcp.ResourceLink:
 		return model.Text(strings.Join(strings.Fields(fmt.Sprintf("[resource %s] %s %s %s", b.URI, b.Name, b.MIMEType, b.Description)), " "))
 	case *mcp.EmbeddedResource:
@@ -46,43 +44,27 @@ func Part(block mcp.Content) model.Part {
 		if b.Resource.Blob == nil {
 			return model.Text(b.Resource.Text)
 		}
-		return media(b.Resource.Blob, b.Resource.MIMEType, b.Resource.URI)
+		return mediaPart(b.Resource.Blob, b.Resource.MIMEType, b.Resource.URI)
 	case *mcp.ToolUseContent: //nolint:staticcheck // sampling is deprecated, and still in use
 		return model.Part{Type: model.CallPart, ID: b.ID, Name: b.Name, Arguments: encodeObject(b.Input)}
 	}
 	return model.Text("[content that does not belong here]")
 }
 
-// media trusts the bytes over their label, since a provider refuses a whole request for one wrong type.
-func media(data []byte, label, name string) model.Part {
-	label, _, _ = mime.ParseMediaType(label)
+// mediaPart makes a part of bytes that a server labelled, which may turn out to be text.
+func mediaPart(data []byte, label, name string) model.Part {
 	if len(data) == 0 {
 		return model.Text(fmt.Sprintf("[empty %s content]", cmp.Or(label, "binary")))
 	}
-	kind, _, _ := strings.Cut(http.DetectContentType(data), ";")
-	switch {
-	case strings.HasPrefix(label, "audio/"), strings.HasPrefix(label, "video/"):
-		kind = label // one container holds many codecs, so the label knows more
-	case strings.HasPrefix(kind, "text/") && utf8.Valid(data):
-		// A server that hands its SDK base64 in place of bytes has them encoded twice.
-		if inner, err := decodeBase64(string(data)); err == nil && hasSignature(label) && hasSignature(http.DetectContentType(inner)) {
-			return media(inner, label, name)
-		}
-		return model.Text(string(data))
-	case strings.HasPrefix(kind, "image/"), kind == "application/pdf":
-	case label != "" && !hasSignature(label):
-		kind = label
+	mediaType := media.Type(data, label)
+	if mediaType != media.Text {
+		return model.Part{Type: model.MediaPart, MIME: mediaType, Data: data, Name: name}
 	}
-	return model.Part{Type: model.MediaPart, MIME: kind, Data: data, Name: name}
-}
-
-// hasSignature reports whether sniffing would have recognised real content of this type.
-func hasSignature(kind string) bool {
-	switch kind {
-	case "image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp", "application/pdf":
-		return true
+	// A server that hands its SDK base64 in place of bytes has them encoded twice.
+	if inner, err := decodeBase64(string(data)); err == nil && media.Provable(label) && media.Provable(media.Type(inner, "")) {
+		return mediaPart(inner, label, name)
 	}
-	return false
+	return model.Text(string(data))
 }
 
 // Content converts the text and media among parts. The result is never nil.
@@ -167,7 +149,7 @@ func decodeMedia(text, label, name string) model.Part {
 	if err != nil {
 		return model.Text(fmt.Sprintf("[%s content that is not valid base64]", cmp.Or(label, "binary")))
 	}
-	return media(data, label, name)
+	return mediaPart(data, label, name)
 }
 
 // decodeBase64 also takes a data URL, either alphabet, and missing padding.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -35,7 +36,7 @@ func (a *archive) keep(id, text string) string {
 // truncate archives a result, and returns its first bytes with a note on the rest.
 func (a *archive) truncate(callID, text string, bytes int) string {
 	whole := a.keep(callID, text)
-	head := clip(whole, bytes)
+	head := clip.Bytes(whole, bytes)
 	return fmt.Sprintf("%s\n[Cut: this is the first %d of %d bytes. For the rest call %s with id %q and an offset or a search.]",
 		head, len(head), len(whole), ReadResultTool, callID)
 }
@@ -49,20 +50,20 @@ func (a *archive) read(id, search string, offset, size int) *tool.Result {
 	case id == "":
 		return tool.Error("Give an id, a search, or both.")
 	case !ok:
-		return tool.Error(fmt.Sprintf("No result with id %q was cut or removed.", clip(id, 100)))
+		return tool.Error(fmt.Sprintf("No result with id %q was cut or removed.", clip.Bytes(id, 100)))
 	case offset < 0 || offset >= len(whole):
 		return tool.Error(fmt.Sprintf("The offset must be from 0 to %d.", len(whole)-1))
 	}
-	offset = len(clip(whole, offset))
+	offset = len(clip.Bytes(whole, offset))
 	if search != "" {
 		return searchFrom(whole, offset, literal(search), size)
 	}
-	part := clip(whole[offset:], max(size, utf8.UTFMax))
+	part := clip.Bytes(whole[offset:], max(size, utf8.UTFMax))
 	return tool.Text(fmt.Sprintf("%s\n[Bytes %d to %d of %d.]", part, offset, offset+len(part), len(whole)))
 }
 
 func literal(text string) *regexp.Regexp {
-	return regexp.MustCompile("(?i)" + regexp.QuoteMeta(strings.ToValidUTF8(clip(text, 500), "\uFFFD")))
+	return regexp.MustCompile("(?i)" + regexp.QuoteMeta(strings.ToValidUTF8(clip.Bytes(text, 500), "\uFFFD")))
 }
 
 // searchFrom lists the matches from an offset on, and says where those that it leaves out begin.

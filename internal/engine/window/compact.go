@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/model"
 )
 
@@ -113,12 +114,12 @@ func (w *Window) summarise(n, bytes int, mayRead bool) string {
 		case m == w.summary:
 			lines = append(lines, strings.Split(text, "\n")[1:]...)
 		case m.Role == model.ToolResult:
-			arguments := excerpt(string(calls[m.CallID].Arguments), 120)
-			lines = append(lines, fmt.Sprintf("- %s %s (id %s): %s", m.Tool, arguments, m.CallID, excerpt(text, 120)))
+			arguments := clip.Line(string(calls[m.CallID].Arguments), 120)
+			lines = append(lines, fmt.Sprintf("- %s %s (id %s): %s", m.Tool, arguments, m.CallID, clip.Line(text, 120)))
 		case len(text) > saidBytes:
-			lines = append(lines, fmt.Sprintf("- %s (id %s): %s", m.Role, saidID(text), excerpt(text, saidBytes)))
+			lines = append(lines, fmt.Sprintf("- %s (id %s): %s", m.Role, saidID(text), clip.Line(text, saidBytes)))
 		case text != "":
-			lines = append(lines, fmt.Sprintf("- %s: %s", m.Role, excerpt(text, saidBytes)))
+			lines = append(lines, fmt.Sprintf("- %s: %s", m.Role, clip.Line(text, saidBytes)))
 		}
 		for _, p := range m.Parts {
 			calls[p.ID] = p
@@ -139,15 +140,6 @@ func (w *Window) summarise(n, bytes int, mayRead bool) string {
 func saidID(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("said_%x", sum[:5])
-}
-
-// excerpt returns the start of s on one line.
-func excerpt(s string, n int) string {
-	short := strings.Join(strings.Fields(clip(s, n)), " ")
-	if len(s) > n {
-		short += "…"
-	}
-	return short
 }
 
 // Compact carries out a plan. What leaves the request goes to the archive.

@@ -1,15 +1,16 @@
 package window
 
 import (
-	"cmp"
-	"math"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/text/clip"
+	"github.com/troupe/troupe/internal/text/search"
 	"github.com/troupe/troupe/tool"
 )
+
+const maxQueryBytes = 500
 
 func describeFound(ts *Tools, found []string) *tool.Result {
 	if len(found) == 0 {
@@ -17,77 +18,68 @@ func describeFound(ts *Tools, found []string) *tool.Result {
 	}
 	text := "You can now call:"
 	for _, name := range found {
-		text += "\n- " + name + ": " + excerpt(ts.byName[name].Description, 200)
+		text += "\n- " + name + ": " + clip.Line(ts.byName[name].Description, 200)
 	}
 	return tool.Text(text)
 }
 
-// search ranks tools by the words that they share with query. Rare words count for more,
-// and so do words in the name. A tool that is asked for by name comes first.
+// search returns the tools that match a query best. One that is asked for by name comes first.
 func (ts *Tools) search(query string) []string {
-	query = strings.TrimSpace(clip(query, 500))
-	words := wordsOf(strings.ToLower(query))
-	weights := make([][]float64, len(ts.specs))
-	holders := make([]float64, len(words))
-	for i, spec := range ts.specs {
-		name, description := strings.ToLower(spec.Name), strings.ToLower(spec.Description)
-		for j, word := range words {
-			weight := 2*presence(name, word) + presence(description, word)
-			if weights[i] = append(weights[i], weight); weight > 0 {
-				holders[j]++
-			}
-		}
-	}
-	scores := map[string]float64{}
-	for i, name := range ts.names {
+	query = strings.TrimSpace(clip.Bytes(query, maxQueryBytes))
+	var found []string
+	for _, name := range ts.names {
 		if asksFor(query, name) {
-			scores[name] = math.Inf(1)
-		}
-		for j, weight := range weights[i] {
-			if weight > 0 {
-				scores[name] += weight * math.Log(1+float64(len(ts.names))/holders[j])
-			}
+			found = append(found, name)
 		}
 	}
-	found := slices.DeleteFunc(slices.Clone(ts.names), func(name string) bool { return scores[name] == 0 })
-	slices.SortStableFunc(found, func(a, b string) int { return cmp.Compare(scores[b], scores[a]) })
+	for _, i := range ts.rank(query) {
+		if len(found) >= toolsPerSearch {
+			break
+		}
+		if name := ts.specs[i].Name; !slices.Contains(found, name) {
+			found = append(found, name)
+		}
+	}
 	return found[:min(len(found), toolsPerSearch)]
 }
 
-// presence is 1 if text has word as a word, a half if it has it or its singular inside one, else 0.
-func presence(text, word string) float64 {
-	stem := word
-	if len(word) > 3 {
-		stem = strings.TrimSuffix(word, "s")
-	}
-	if !strings.Contains(text, stem) {
-		return 0
-	}
-	for field := range strings.FieldsFuncSeq(text, betweenWords) {
-		if field == word {
-			return 1
-		}
-	}
-	return 0.5
-}
-
-func betweenWords(r rune) bool {
-	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r)
-}
-
-// wordsOf splits a query. In a script that has no spaces, each two neighbouring characters count as a word.
-func wordsOf(query string) (words []string) {
-	unspaced := func(r rune) bool { return unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai) }
-	for word := range strings.FieldsFuncSeq(query, betweenWords) {
-		words = append(words, word)
-		letters := []rune(word)
-		for i := 1; i < len(letters); i++ {
-			if unspaced(letters[i-1]) && unspaced(letters[i]) {
-				words = append(words, string(letters[i-1:i+1]))
+// rank returns the indexes of the tools that share a word with the query, the best first.
+// A word in a tool's name counts for more than one in its description.
+func (ts *Tools) rank(query string) []int64 {
+	const nameWeight = 3
+	sought := search.Distinct(search.QueryTerms(query))
+	postings := make([][]search.Posting, len(sought))
+	total := 0
+	for i, spec := range ts.specs {
+		name, description := search.Terms(spec.Name), search.Terms(spec.Description)
+		length := len(name) + len(description)
+		total += length
+		for j, term := range sought {
+			if count := nameWeight*occurrences(term, name) + occurrences(term, description); count > 0 {
+				postings[j] = append(postings[j], search.Posting{Ordinal: int64(i), Count: count, Length: length})
 			}
 		}
 	}
-	return words
+	return search.Rank(postings, len(ts.specs), total)
+}
+
+// occurrences counts 2 for each word that is the term, and 1 for each that has it or its singular
+// inside. Names run their words together, as getUserById does.
+func occurrences(term string, words []string) (count int) {
+	const shortestStem = 3
+	stem := term
+	if len(term) > shortestStem {
+		stem = strings.TrimSuffix(term, "s")
+	}
+	for _, word := range words {
+		switch {
+		case word == term:
+			count += 2
+		case len(stem) >= shortestStem && strings.Contains(word, stem):
+			count++
+		}
+	}
+	return count
 }
 
 // asksFor reports whether a query has a tool's full name, or is its name on its server.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -167,7 +168,7 @@ func searchDescription(t *Tools) string {
 		}
 	}
 	return fmt.Sprintf("Search the %d tools that you may use (from: %s). The best matches are added to your tools.",
-		len(t.names), clip(strings.Join(servers, ", "), 500))
+		len(t.names), clip.Bytes(strings.Join(servers, ", "), 500))
 }
 
 // addFound makes names the newest finds, so that none is the next to go. If all are shown

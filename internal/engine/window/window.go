@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
@@ -230,15 +229,4 @@ func (w *Window) AddResult(callID string, b *journal.ToolFinished, text string, 
 	}
 	w.add(&model.Message{Role: model.ToolResult, CallID: callID, Tool: b.Tool, IsError: b.IsError, Parts: parts})
 	w.addFound(b.Found)
-}
-
-// clip returns at most n bytes of s, and no broken character.
-func clip(s string, n int) string {
-	if len(s) <= n {
-		return s
-	}
-	for n > 0 && !utf8.RuneStart(s[n]) {
-		n--
-	}
-	return s[:n]
 }

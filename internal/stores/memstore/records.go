@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/stores/storekit"
+	"github.com/troupe/troupe/internal/text/search"
 	"github.com/troupe/troupe/store"
 )
 
@@ -79,7 +80,7 @@ func (s *Store) put(given store.Record) *record {
 		sc.byKey[r.Key], sc.byOrdinal[r.Ordinal] = r, r
 	}
 	r.Version++
-	r.Value, r.counts, r.length = bytes.Clone(given.Value), storekit.Tally(given.Terms), len(given.Terms)
+	r.Value, r.counts, r.length = bytes.Clone(given.Value), search.Tally(given.Terms), len(given.Terms)
 	return r
 }
 
@@ -105,13 +106,13 @@ func (s *Store) FindRecords(_ context.Context, q store.RecordQuery) ([]store.Rec
 		return nil, nil
 	}
 	var found []store.Record
-	for _, ordinal := range storekit.First(sc.search(q), q.Limit) {
+	for _, ordinal := range storekit.First(sc.findByTerms(q), q.Limit) {
 		found = append(found, sc.byOrdinal[ordinal].read())
 	}
 	return found, nil
 }
 
-func (sc *scope) search(q store.RecordQuery) []int64 {
+func (sc *scope) findByTerms(q store.RecordQuery) []int64 {
 	if len(q.Terms) == 0 {
 		ordinals := slices.Sorted(maps.Keys(sc.byOrdinal))
 		if !q.Oldest {
@@ -119,18 +120,18 @@ func (sc *scope) search(q store.RecordQuery) []int64 {
 		}
 		return ordinals
 	}
-	terms := storekit.Distinct(q.Terms)
-	postings := make([][]storekit.Posting, len(terms))
+	terms := search.Distinct(q.Terms)
+	postings := make([][]search.Posting, len(terms))
 	total := 0
 	for _, r := range sc.byKey {
 		total += r.length
 		for i, term := range terms {
 			if n := r.counts[term]; n > 0 {
-				postings[i] = append(postings[i], storekit.Posting{Ordinal: r.Ordinal, Count: n, Length: r.length})
+				postings[i] = append(postings[i], search.Posting{Ordinal: r.Ordinal, Count: n, Length: r.length})
 			}
 		}
 	}
-	return storekit.Rank(postings, len(sc.byKey), total)
+	return search.Rank(postings, len(sc.byKey), total)
 }
 
 // CountRecords implements store.Records.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/internal/stores/storekit"
+	"github.com/troupe/troupe/internal/text/search"
 	"github.com/troupe/troupe/store"
 )
 
@@ -81,7 +82,7 @@ func lastOrdinal(c conn, scope string) (last int64) {
 func insertRecord(c conn, r store.Record) {
 	c.send(`INSERT INTO records (scope, key, ordinal, version, terms, value) VALUES ($1, $2, $3, $4, $5, $6)`,
 		r.Scope, r.Key, r.Ordinal, r.Version, len(r.Terms), r.Value)
-	for term, repeats := range storekit.Tally(r.Terms) {
+	for term, repeats := range search.Tally(r.Terms) {
 		c.send(`INSERT INTO postings (scope, term, ordinal, repeats, terms) VALUES ($1, $2, $3, $4, $5)`,
 			r.Scope, shorten(term), r.Ordinal, repeats, len(r.Terms))
 	}
@@ -126,7 +127,7 @@ func (s *Store) FindRecords(ctx context.Context, q store.RecordQuery) (found []s
 	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		switch {
 		case len(q.Terms) > 0:
-			found = search(c, q)
+			found = findByTerms(c, q)
 		case q.Oldest:
 			found = scanRecords(c.query(selectRecords+`ORDER BY ordinal LIMIT $2`, q.Scope, sqlLimit(q.Limit)))
 		default:
@@ -137,22 +138,22 @@ func (s *Store) FindRecords(ctx context.Context, q store.RecordQuery) (found []s
 	return found, err
 }
 
-// search ranks in Go, since neither database's own text search gives the other's order.
-func search(c conn, q store.RecordQuery) []store.Record {
+// findByTerms ranks in Go, since neither database's own text search gives the other's order.
+func findByTerms(c conn, q store.RecordQuery) []store.Record {
 	var records, terms int
 	c.query(`SELECT records, terms FROM scopes WHERE scope = $1`, q.Scope).first(&records, &terms)
-	var postings [][]storekit.Posting
-	for _, term := range storekit.Distinct(q.Terms) {
-		var list []storekit.Posting
+	var postings [][]search.Posting
+	for _, term := range search.Distinct(q.Terms) {
+		var list []search.Posting
 		for scan := range c.query(`SELECT ordinal, repeats, terms FROM postings WHERE scope = $1 AND term = $2`, q.Scope, shorten(term)) {
-			var p storekit.Posting
+			var p search.Posting
 			scan(&p.Ordinal, &p.Count, &p.Length)
 			list = append(list, p)
 		}
 		postings = append(postings, list)
 	}
 	var found []store.Record
-	for _, ordinal := range storekit.First(storekit.Rank(postings, records, terms), q.Limit) {
+	for _, ordinal := range storekit.First(search.Rank(postings, records, terms), q.Limit) {
 		found = append(found, scanRecords(c.query(selectRecords+`AND ordinal = $2`, q.Scope, ordinal))...)
 	}
 	return found

@@ -1,5 +1,5 @@
-// Package storekit holds what every store does alike: checking a change, ranking records
-// and calling watchers.
+// Package storekit holds what every store does alike: checking a change or a delete, summing
+// the ledger, and calling watchers.
 package storekit
 
 import (

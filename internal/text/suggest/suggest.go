@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 const (
@@ -92,27 +94,11 @@ func fold(name string) string {
 // and reports whether they are few for words of that length.
 func typo(a, b string) (edits int, ok bool) {
 	allowed := min(max(len(a), len(b))/3, maxEdits)
-	if len(a) > maxLength || len(b) > maxLength || max(len(a)-len(b), len(b)-len(a)) > allowed {
+	if max(len(a)-len(b), len(b)-len(a)) > allowed {
 		return 0, false
 	}
-	var rows [3][maxLength + 1]int
-	older, last, row := &rows[0], &rows[1], &rows[2]
-	for j := range len(b) + 1 {
-		last[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			row[j] = min(last[j], row[j-1], last[j-1]) + 1
-			if a[i-1] == b[j-1] {
-				row[j] = last[j-1]
-			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-		older, last, row = last, row, older
-	}
-	return last[len(b)], last[len(b)] <= allowed
+	edits = edlib.OSADamerauLevenshteinDistance(a, b)
+	return edits, edits <= allowed
 }
 
 const maxListed = 12

@@ -2,20 +2,19 @@
 package textfile
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Read returns the [Decode]d text of a file of at most maxBytes. Its errors are [*fs.PathError].
+// Read returns the text of a config file of at most maxBytes, as [DecodeConfig] does.
+// Its errors are [*fs.PathError].
 func Read(path string, maxBytes int64) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -27,30 +26,30 @@ func Read(path string, maxBytes int64) (string, error) {
 		return "", err
 	}
 	if int64(len(data)) > maxBytes {
-		return "", &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("the file is larger than the limit of %d bytes", maxBytes)}
+		err := fmt.Errorf("the file is larger than the limit of %d bytes", maxBytes)
+		return "", &fs.PathError{Op: "read", Path: path, Err: err}
 	}
-	text, err := Decode(data)
+	text, err := DecodeConfig(data)
 	if err != nil {
 		return "", &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return text, nil
 }
 
-// Decode turns UTF-8, or UTF-16 with a byte order mark, into UTF-8 with no mark and "\n" line ends.
+// Decode returns the text of a file without its byte order mark, and in UTF-8 if that mark says UTF-16.
 func Decode(data []byte) (string, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text), err
+}
+
+// DecodeConfig is [Decode] for a file of settings or instructions, which must mean the same from
+// any editor. So its line ends become "\n", and a byte that is not UTF-8 is an error.
+func DecodeConfig(data []byte) (string, error) {
+	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
+	valid, _, err := transform.Bytes(decoder, data)
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(valid))
 	if err != nil {
-		return "", err
-	}
-	if bytes.IndexByte(data, 0) >= 0 {
-		return "", errors.New("this is not text, or is UTF-16 with no byte order mark; save it as UTF-8")
-	}
-	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
-	number := 0
-	for line := range strings.Lines(text) {
-		if number++; !utf8.ValidString(line) {
-			return "", fmt.Errorf("line %d is not valid UTF-8; save the file as UTF-8", number)
-		}
+		return "", fmt.Errorf("line %d is not valid UTF-8; save the file as UTF-8", strings.Count(text, "\n")+1)
 	}
 	return text, nil
 }

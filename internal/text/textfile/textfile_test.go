@@ -18,15 +18,15 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		"UTF-16 LE": "\xff\xfe\xe9\x00\r\x00\n\x00b\x00",
 		"UTF-16 BE": "\xfe\xff\x00\xe9\x00\n\x00b",
 	} {
-		if got, err := Decode([]byte(data)); got != "é\nb" || err != nil {
+		if got, err := DecodeConfig([]byte(data)); got != "é\nb" || err != nil {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
 }
 
 func TestOtherEncodingsAreRefusedWithTheFix(t *testing.T) {
-	for data, want := range map[string]string{"a\ncaf\xe9": "line 2", "a\x00b\x00": "UTF-16"} {
-		if _, err := Decode([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
+	for data, want := range map[string]string{"a\ncaf\xe9": "line 2", "\xef\xbb\xbfa\r\nb\r\n\xe9": "line 3"} {
+		if _, err := DecodeConfig([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", data, err, want)
 		}
 	}

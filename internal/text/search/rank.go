@@ -1,4 +1,4 @@
-package storekit
+package search
 
 import (
 	"cmp"
@@ -7,22 +7,22 @@ import (
 	"slices"
 )
 
-// Posting says that one record holds one term.
+// Posting says that one text holds one term.
 type Posting struct {
-	Ordinal int64 // of the record
-	Count   int   // of the term in the record
-	Length  int   // of the record, in terms
+	Ordinal int64 // the text's place among the others
+	Count   int   // of the term in the text
+	Length  int   // of the text, in terms
 }
 
-// Rank orders records by BM25, the older first on a tie, and returns their ordinals. It
-// takes the postings of each distinct term sought, and the scope's counts of records and terms.
-func Rank(postings [][]Posting, records, terms int) []int64 {
+// Rank orders texts by BM25, the earlier first on a tie, and returns their ordinals. It takes the
+// postings of each distinct term sought, and how many texts and terms there are in all.
+func Rank(postings [][]Posting, texts, terms int) []int64 {
 	const k1, b = 1.2, 0.75
-	mean := float64(terms) / float64(records)
+	mean := float64(terms) / float64(texts)
 	scores := map[int64]float64{}
 	for _, list := range postings {
 		holders := float64(len(list))
-		rarity := math.Log(1 + (float64(records)-holders+0.5)/(holders+0.5))
+		rarity := math.Log(1 + (float64(texts)-holders+0.5)/(holders+0.5))
 		for _, p := range list {
 			count := float64(p.Count)
 			scores[p.Ordinal] += rarity * count * (k1 + 1) / (count + k1*(1-b+b*float64(p.Length)/mean))
