@@ -2,26 +2,26 @@ package cli
 
 import (
 	"context"
-	"os"
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service/telemetry"
+	"github.com/troupe/troupe/internal/service/telemetry/otlp"
 	"github.com/troupe/troupe/tool"
 )
 
 // startTracing exports spans until the session closes, if the OTEL_* variables ask for that.
 // They are often set for a whole machine, so one that troupe cannot follow stops no command.
 func (s *session) startTracing() {
-	config, err := telemetry.ReadConfig(os.Getenv, app.Version())
+	exporter, err := otlp.FromEnvironment(app.Version(), s.warn)
 	if err != nil {
 		s.warn("tracing is off: " + err.Error())
 	}
-	if config != nil {
-		s.tracer = telemetry.NewTracer(config, s.store, s.warn)
-		s.closers = append(s.closers, s.tracer.Close)
+	if exporter != nil {
+		s.tracer = telemetry.NewTracer(exporter, s.store, s.warn)
+		s.closers = append(s.closers, exporter.Close)
 	}
 }
 

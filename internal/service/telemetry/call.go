@@ -19,7 +19,7 @@ func (m *Metrics) Count(c Call) {
 	}
 	if c.Reply != nil {
 		m.turn(m.label("model", c.Model.Name), c.Reply.Usage, c.Took)
-	} else if c.Fault != Cancelled {
+	} else {
 		m.failure(c.Model.Name, c.Fault)
 	}
 }
@@ -31,10 +31,11 @@ func (t *Tracer) Trace(c Call) {
 	}
 	name := c.ID + " " + c.Model.Name
 	above := t.above(name, c.Traceparent)
-	if !above.sampled {
+	if !above.IsSampled() {
 		return
 	}
-	d := draft{span: span{trace: above.trace, id: spanID(hash(name)), parent: above.span, end: time.Now()}, content: t.content}
+	d := draft{content: t.exporter.Content()}
+	d.Span = Span{Trace: above.TraceID(), ID: spanID(name), Parent: above.SpanID(), End: time.Now()}
 	d.chat(c.Model, c.Took)
 	d.set("gen_ai.response.id", c.ID)
 	if c.Reply != nil {
@@ -42,5 +43,5 @@ func (t *Tracer) Trace(c Call) {
 	} else {
 		d.fail(string(c.Fault), c.Message)
 	}
-	t.add(&d.span)
+	t.exporter.Export(&d.Span)
 }

@@ -1,10 +1,12 @@
 package telemetry
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
-	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/clip"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 )
 
@@ -28,9 +30,50 @@ func (d *draft) capture(key string, content any) {
 	if !d.content {
 		return
 	}
-	if data, err := journal.Marshal(content); err == nil {
+	data, err := plainjson.Marshal(content)
+	if err == nil && len(data) > longestValue {
+		data, err = shrinkJSON(data)
+	}
+	if err == nil {
 		d.set(key, string(data))
 	}
+}
+
+// shrinkJSON cuts the texts and lists inside a JSON value until it fits, so that it stays JSON.
+func shrinkJSON(data []byte) ([]byte, error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var value any
+	err := decoder.Decode(&value)
+	for limit := longestValue; err == nil && len(data) > longestValue; limit = limit * 3 / 4 {
+		if limit == 0 {
+			return []byte(`"…"`), nil // its keys alone are too long
+		}
+		value = shrink(value, limit)
+		data, err = plainjson.Marshal(value)
+	}
+	return data, err
+}
+
+// shrink cuts each text to limit bytes, and each list to limit items.
+func shrink(value any, limit int) any {
+	switch v := value.(type) {
+	case string:
+		if len(v) > limit {
+			return clip.Bytes(v, limit) + "…"
+		}
+	case []any:
+		v = v[:min(len(v), limit)]
+		for i := range v {
+			v[i] = shrink(v[i], limit)
+		}
+		return v
+	case map[string]any:
+		for key := range v {
+			v[key] = shrink(v[key], limit)
+		}
+	}
+	return value
 }
 
 // partsOf leaves out the bytes of media.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/model"
 )
 
@@ -61,6 +62,7 @@ func (m *Metrics) count(e journal.Event) {
 		m.turn(m.label("model", b.Model), b.Usage, b.Duration)
 	case *journal.ModelFailed:
 		m.failure(b.Model, b.Fault)
+		m.spend(m.label("model", b.Model), b.Usage)
 	case *journal.ToolFinished:
 		tool := m.label("tool", toolLabel(b))
 		m.add(1, "troupe_tool_calls_total", tool, m.label("outcome", toolOutcome(b)))
@@ -72,14 +74,22 @@ func (m *Metrics) count(e journal.Event) {
 
 func (m *Metrics) turn(label string, used model.Usage, took journal.Millis) {
 	m.add(1, "troupe_turns_total", label)
+	m.time(took, "troupe_model_call_duration_seconds", label)
+	m.spend(label, used)
+}
+
+// spend counts what an attempt used, which may be something even if it failed.
+func (m *Metrics) spend(label string, used model.Usage) {
 	m.add(float64(used.InputTokens), "troupe_input_tokens_total", label)
 	m.add(float64(used.CachedInputTokens), "troupe_cached_input_tokens_total", label)
 	m.add(float64(used.OutputTokens), "troupe_output_tokens_total", label)
 	m.add(used.CostUSD, "troupe_cost_usd_total", label)
-	m.time(took, "troupe_model_call_duration_seconds", label)
 }
 
 func (m *Metrics) failure(name string, fault model.Fault) {
+	if fault == journal.Probed || fault == Cancelled {
+		return // the model did nothing wrong
+	}
 	m.add(1, "troupe_model_failures_total", m.label("model", name), m.label("fault", string(fault)))
 }
 
@@ -98,7 +108,7 @@ func (m *Metrics) label(name, value string) string {
 			return '_'
 		}
 		return r
-	}, value[:min(len(value), longestLabel)])
+	}, clip.Bytes(value, longestLabel))
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -6,19 +6,24 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
+// stepsProvider answers for a team that has steps. It is a program, so its turns are no model calls.
+const stepsProvider = "steps"
+
 // draft is the span that an event ends, by the GenAI and MCP semantic conventions.
 type draft struct {
-	span
+	Span
 	runner  *runner.Runner
 	run     store.Run
-	outer   spanID // the span above the top-level run, if its caller named one
+	outer   trace.SpanID // the span above the top-level run, if its caller named one
 	event   journal.Event
 	content bool
 	overMCP func(tool string) bool
@@ -26,7 +31,8 @@ type draft struct {
 
 func endsSpan(body journal.Body) bool {
 	switch body.(type) {
-	case *journal.RunEnded, *journal.ModelReplied, *journal.ModelLent, *journal.ModelFailed, *journal.ToolFinished, *journal.WaitClosed:
+	case *journal.RunEnded, *journal.ModelReplied, *journal.ModelLent, *journal.ModelFailed,
+		*journal.ToolFinished, *journal.WaitClosed:
 		return true
 	}
 	return false
@@ -41,17 +47,22 @@ func (d *draft) fill(ctx context.Context) error {
 	case *journal.RunEnded:
 		return d.invocation(ctx, b)
 	case *journal.ModelReplied:
-		if info := d.model(b.Model); info.Provider != steps.Name { // a team's fixed order asks no model
+		if info := d.model(b.Model); info.Provider != stepsProvider {
 			d.chat(info, b.Duration)
 			d.reply(b.Reply)
 		}
 	case *journal.ModelLent:
-		d.parent = callSpan(d.run.ID, b.Call)
+		d.Parent = callSpan(d.run.ID, b.Call)
 		d.chat(d.model(b.Model), b.Duration)
 		d.reply(b.Reply)
 	case *journal.ModelFailed:
 		d.chat(d.model(b.Model), b.Duration)
-		d.fail(string(b.Fault), b.Message)
+		if b.Usage != (model.Usage{}) {
+			d.usage(b.Usage)
+		}
+		if b.Fault != journal.Probed {
+			d.fail(string(b.Fault), b.Message)
+		}
 	case *journal.ToolFinished:
 		return d.execution(ctx, b)
 	case *journal.WaitClosed:
@@ -61,7 +72,7 @@ func (d *draft) fill(ctx context.Context) error {
 }
 
 func (d *draft) operation(name, target string) {
-	d.name = name + " " + target
+	d.Name = sendable(name + " " + target)
 	d.set("gen_ai.operation.name", name)
 }
 
@@ -74,22 +85,22 @@ func (d *draft) invocation(ctx context.Context, end *journal.RunEnded) (err erro
 	}
 	resumed := false
 	for _, e := range events {
-		d.start = cmp.Or(d.start, e.Time)
+		d.Start = cmp.Or(d.Start, e.Time)
 		switch b := e.Body.(type) {
 		case *journal.RunStarted:
 			d.capture("gen_ai.system_instructions", partsOf([]model.Part{model.Text(b.Instructions)}))
 			d.capture("gen_ai.input.messages", []chatMessage{{Role: "user", Parts: partsOf(b.Input)}})
 		case *journal.RunEnded:
-			resumed, d.start = true, time.Time{}
+			resumed, d.Start = true, time.Time{}
 		}
 	}
-	d.start = cmp.Or(d.start, d.end)
+	d.Start = cmp.Or(d.Start, d.End)
 	d.operation("invoke_agent", d.run.Agent)
 	d.set("gen_ai.provider.name", providerName(d.model("").Provider))
 	d.outcome(end)
 	if !resumed {
-		d.id = runSpan(d.run.ID)
-		d.parent, err = d.caller(ctx)
+		d.ID = runSpan(d.run.ID)
+		d.Parent, err = d.caller(ctx)
 	}
 	return err
 }
@@ -97,7 +108,7 @@ func (d *draft) invocation(ctx context.Context, end *journal.RunEnded) (err erro
 func (d *draft) outcome(end *journal.RunEnded) {
 	d.set("troupe.pack", d.run.Pack)
 	d.set("troupe.run.status", string(end.Status))
-	d.set("troupe.run.cost_usd", d.run.Usage.CostUSD)
+	d.add(attribute.Float64("troupe.run.cost_usd", d.run.Usage.CostUSD))
 	switch {
 	case end.Error != nil:
 		d.fail(end.Error.Code, end.Error.Message)
@@ -110,7 +121,7 @@ func (d *draft) outcome(end *journal.RunEnded) {
 }
 
 // caller returns the span that handed work to a child run.
-func (d *draft) caller(ctx context.Context) (spanID, error) {
+func (d *draft) caller(ctx context.Context) (trace.SpanID, error) {
 	if d.run.Parent == "" {
 		return d.outer, nil
 	}
@@ -146,33 +157,48 @@ func providerName(provider string) string {
 }
 
 func (d *draft) chat(info model.Info, took journal.Millis) {
-	d.client, d.start = true, d.end.Add(-time.Duration(took))
+	d.Kind = trace.SpanKindClient
+	d.Start = d.End.Add(-time.Duration(took))
 	d.operation("chat", cmp.Or(info.ID, info.Name))
 	d.set("gen_ai.provider.name", providerName(info.Provider))
 	d.set("gen_ai.request.model", cmp.Or(info.ID, info.Name))
+	d.set("server.address", info.Host)
 	d.set("troupe.model.alias", info.Name)
 }
 
 func (d *draft) reply(r model.Reply) {
 	reason := finishReason(r)
-	d.set("gen_ai.response.finish_reasons", []string{reason})
-	d.set("gen_ai.usage.input_tokens", r.Usage.InputTokens)
-	d.set("gen_ai.usage.cache_read.input_tokens", r.Usage.CachedInputTokens)
-	d.set("gen_ai.usage.cache_creation.input_tokens", r.Usage.CacheWriteTokens)
-	d.set("gen_ai.usage.output_tokens", r.Usage.OutputTokens)
-	d.set("troupe.cost_usd", r.Usage.CostUSD)
+	d.add(attribute.StringSlice("gen_ai.response.finish_reasons", []string{sendable(reason)}))
+	d.set("gen_ai.response.model", r.ServedBy)
+	d.usage(r.Usage)
+	if r.ReasoningTokens > 0 {
+		d.add(attribute.Int("gen_ai.usage.reasoning.output_tokens", r.ReasoningTokens))
+	}
 	d.capture("gen_ai.output.messages", []chatMessage{{"assistant", partsOf(r.Parts), reason}})
+}
+
+func (d *draft) usage(u model.Usage) {
+	d.add(
+		attribute.Int("gen_ai.usage.input_tokens", u.InputTokens),
+		attribute.Int("gen_ai.usage.cache_read.input_tokens", u.CachedInputTokens),
+		// Dashboards read writes to the cache under either name.
+		attribute.Int("gen_ai.usage.cache_creation.input_tokens", u.CacheWriteTokens),
+		attribute.Int("gen_ai.usage.cache_write.input_tokens", u.CacheWriteTokens),
+		attribute.Int("gen_ai.usage.output_tokens", u.OutputTokens),
+		attribute.Float64("troupe.cost_usd", u.CostUSD),
+	)
 }
 
 // execution spans a call from its first start, so it covers the call's questions and child run.
 func (d *draft) execution(ctx context.Context, b *journal.ToolFinished) error {
 	turn, err := turnOf(ctx, d.runner, d.event)
-	d.id, d.start = callSpan(d.run.ID, b.Call), d.end
+	d.ID, d.Start = callSpan(d.run.ID, b.Call), d.End
 	for _, e := range turn {
 		if started, ok := e.Body.(*journal.ToolStarted); ok && started.Call == b.Call {
-			d.start = e.Time
+			d.Start = e.Time
 			d.capture("gen_ai.tool.call.arguments", started.Arguments)
-			if d.client = d.overMCP(b.Tool); d.client {
+			if d.overMCP(b.Tool) {
+				d.Kind = trace.SpanKindClient
 				d.set("mcp.method.name", "tools/call")
 			}
 			break
@@ -181,8 +207,10 @@ func (d *draft) execution(ctx context.Context, b *journal.ToolFinished) error {
 	d.operation("execute_tool", toolLabel(b))
 	d.set("gen_ai.tool.name", b.Tool)
 	d.set("gen_ai.tool.call.id", d.run.ID+"-"+b.Call)
-	if d.content {
-		d.set("gen_ai.tool.call.result", cmp.Or(string(b.Structured), model.TextOf(b.Content)))
+	if len(b.Structured) > 0 {
+		d.capture("gen_ai.tool.call.result", b.Structured)
+	} else if d.content {
+		d.set("gen_ai.tool.call.result", model.TextOf(b.Content))
 	}
 	if outcome := toolOutcome(b); outcome != "ok" {
 		d.fail(outcome, "") // what the tool said is content
@@ -212,8 +240,9 @@ func toolOutcome(b *journal.ToolFinished) string {
 func (d *draft) wait(ctx context.Context, b *journal.WaitClosed) error {
 	turn, err := turnOf(ctx, d.runner, d.event)
 	for _, e := range turn {
-		if w, ok := e.Body.(*journal.WaitOpened); ok && w.ID == b.ID && (w.Kind == journal.Approval || w.Kind == journal.Input) {
-			d.name, d.start = strings.TrimSpace("wait "+string(w.Kind)+" "+w.Tool), e.Time
+		w, ok := e.Body.(*journal.WaitOpened)
+		if ok && w.ID == b.ID && (w.Kind == journal.Approval || w.Kind == journal.Input) {
+			d.Name, d.Start = strings.TrimSpace("wait "+string(w.Kind)+" "+w.Tool), e.Time
 			d.set("troupe.wait.role", w.Role)
 			d.set("troupe.wait.decision", string(b.Decision))
 		}

@@ -7,9 +7,11 @@ package telemetry
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
@@ -17,33 +19,31 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-type (
-	traceID [16]byte
-	spanID  [8]byte
-)
+// readTimeout bounds the reading of a journal for one span.
+const readTimeout = 10 * time.Second
 
 func hash(name string) []byte {
 	sum := sha256.Sum256([]byte(name))
 	return sum[:]
 }
 
-func runSpan(run string) spanID        { return spanID(hash(run)) }
-func callSpan(run, call string) spanID { return spanID(hash(run + "-" + call)) } // the hash of its tool.Call.Key
-func eventSpan(e journal.Event) spanID { return spanID(hash(fmt.Sprint(e.Run, "#", e.Seq))) }
+func spanID(name string) trace.SpanID { return trace.SpanID(hash(name)) }
 
-// Tracer exports the spans of the runs in one store.
+func runSpan(run string) trace.SpanID        { return spanID(run) }
+func callSpan(run, call string) trace.SpanID { return spanID(run + "-" + call) } // its tool.Call.Key
+func eventSpan(e journal.Event) trace.SpanID { return spanID(fmt.Sprint(e.Run, "#", e.Seq)) }
+
+// Tracer makes the spans of the runs in one store.
 type Tracer struct {
-	*exporter
-	store store.Store
+	exporter Exporter
+	store    store.Store
+	warn     func(string)
 }
 
-// NewTracer starts exporting. Spans that are lost cost a warning, and never fail a run.
-func NewTracer(c *Config, s store.Store, warn func(string)) *Tracer {
-	return &Tracer{newExporter(c, warn), s}
+// NewTracer returns a tracer. A span that it cannot make costs a warning, and never fails a run.
+func NewTracer(exporter Exporter, s store.Store, warn func(string)) *Tracer {
+	return &Tracer{exporter: exporter, store: s, warn: warn}
 }
-
-// Close sends the spans that are left.
-func (t *Tracer) Close() { t.close() }
 
 // Watch traces what r does. overMCP reports whether a tool belongs to an MCP server.
 func (t *Tracer) Watch(r *runner.Runner, overMCP func(tool string) bool) {
@@ -52,22 +52,33 @@ func (t *Tracer) Watch(r *runner.Runner, overMCP func(tool string) bool) {
 		if !endsSpan(e.Body) {
 			return
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), t.timeout)
-		defer cancel()
-		run, err := t.store.Get(ctx, e.Run)
-		if above := t.above(run.Root, runner.TraceparentOf(run)); err == nil && above.sampled {
-			d := draft{
-				span:   span{trace: above.trace, id: eventSpan(e), parent: runSpan(e.Run), end: e.Time},
-				runner: r, run: run, outer: above.span, event: e, content: t.content, overMCP: overMCP,
-			}
-			if err = d.fill(ctx); err == nil && d.name != "" {
-				t.add(&d.span)
-			}
-		}
-		if err != nil {
+		if err := t.traceEvent(&draft{runner: r, event: e, overMCP: overMCP}); err != nil {
 			t.warn(fmt.Sprintf("a span of run %s is lost: %v", e.Run, err))
 		}
 	}})
+}
+
+// traceEvent sends the span that the draft's event ends, if its trace is kept.
+func (t *Tracer) traceEvent(d *draft) error {
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	run, err := t.store.Get(ctx, d.event.Run)
+	if err != nil {
+		return err
+	}
+	above := t.above(run.Root, runner.TraceparentOf(run))
+	if !above.IsSampled() {
+		return nil
+	}
+	d.Span = Span{Trace: above.TraceID(), ID: eventSpan(d.event), Parent: runSpan(run.ID), End: d.event.Time}
+	d.run, d.outer, d.content = run, above.SpanID(), t.exporter.Content()
+	if err := d.fill(ctx); err != nil {
+		return err
+	}
+	if d.Name != "" {
+		t.exporter.Export(&d.Span)
+	}
+	return nil
 }
 
 // CallMeta returns the _meta that makes a server's spans the children of a call's.
@@ -76,22 +87,18 @@ func (t *Tracer) CallMeta(ctx context.Context, call *tool.Call) map[string]any {
 	if err != nil { // as for a call that is not part of a run
 		return nil
 	}
-	here := t.above(run.Root, runner.TraceparentOf(run))
-	here.span = spanID(hash(call.Key))
-	return map[string]any{"traceparent": here.String()}
+	here := t.above(run.Root, runner.TraceparentOf(run)).WithSpanID(spanID(call.Key))
+	return map[string]any{"traceparent": formatTraceparent(here)}
 }
 
-// above returns the place under which the named work stands: its caller's span, or else the
-// top of a trace of its own. It samples by the trace's ID, so that all processes agree.
-func (t *Tracer) above(name, traceparent string) place {
-	p, given := parsePlace(traceparent)
-	if !given {
-		p.trace = traceID(hash("trace " + name))
+// above returns what the named work stands under: its caller's span, or else no span in a trace
+// of its own. The sampled flag says whether that trace is kept.
+func (t *Tracer) above(name, traceparent string) trace.SpanContext {
+	above := parseTraceparent(traceparent)
+	if !above.IsValid() {
+		above = above.WithTraceID(trace.TraceID(hash("trace " + name)))
 	}
-	if !given || !t.parentBased {
-		p.sampled = float64(binary.BigEndian.Uint64(p.trace[8:])>>11)/(1<<53) < t.ratio
-	}
-	return p
+	return above.WithTraceFlags(above.TraceFlags().WithSampled(t.exporter.Samples(above)))
 }
 
 // turnOf returns the events that lead up to e, from the reply that began its turn.

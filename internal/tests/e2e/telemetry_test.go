@@ -174,6 +174,22 @@ func TestContentIsSentWhenAskedForAndStillRedacted(t *testing.T) {
 	}
 }
 
+func TestAChatSpanSaysWhichModelAnsweredAndWhatItUsed(t *testing.T) {
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"model": "big-2030", "choices": [{"message": {"role": "assistant", "content": "hi"}, "finish_reason": "stop"}],
+			"usage": {"prompt_tokens": 50, "completion_tokens": 30, "completion_tokens_details": {"reasoning_tokens": 20}}}`)
+	}))
+	defer provider.Close()
+	r := newReceiver(t)
+	newUser(t).set("OTEL_EXPORTER_OTLP_ENDPOINT="+r.url).troupe(0, "run", "--model", "openai-compat/big", "--endpoint", provider.URL, "hi")
+	contains(t, r.heard.String(),
+		`"gen_ai.response.model","value":{"stringValue":"big-2030"}`,
+		`"server.address","value":{"stringValue":"127.0.0.1"}`,
+		`"gen_ai.usage.reasoning.output_tokens","value":{"intValue":"20"}`,
+		`"gen_ai.usage.cache_write.input_tokens"`, `"gen_ai.usage.cache_creation.input_tokens"`)
+}
+
 func TestTracingThatIsOffOrBrokenSendsNothingAndFailsNoRun(t *testing.T) {
 	for variable, warning := range map[string]string{
 		"OTEL_SDK_DISABLED=true":           "",
