@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"strings"
 
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
@@ -13,7 +15,7 @@ const maxEntries = 1000 // in one section
 
 // check completes the decoded entries, and checks what they say of each other.
 func (l *loader) check(root *node) {
-	for _, key := range []string{"version", "name", "allow_insecure_http"} {
+	for _, key := range []string{"version", "name", "memory", "allow_insecure_http"} {
 		l.problems = append(l.problems, root.Get(key).AllUnset()...) // every command uses these
 	}
 	if v := root.Get("version"); !v.Absent() && l.Version != 1 {
@@ -39,6 +41,17 @@ func (l *loader) check(root *node) {
 		l.Notify.Entry = Entry{Name: "notify", Position: n.Position, Unset: n.AllUnset(), node: n}
 		l.require(&l.Notify.Entry, "url")
 		l.checkURL(&l.Notify.Entry, "url", l.Notify.URL)
+		l.checkWebhookSecret(l.Notify)
+	}
+}
+
+func (l *loader) checkWebhookSecret(n *Notify) {
+	if !strings.HasPrefix(n.Secret, "whsec_") {
+		return
+	}
+	if _, err := webhooks.NewWebhook(n.Secret); err != nil {
+		l.problems.Add(n.At("secret"), "secret starts with whsec_, and what follows is not base64: "+
+			`copy it again from the receiver, or make one with echo "whsec_$(openssl rand -base64 32)"`)
 	}
 }
 

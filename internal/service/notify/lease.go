@@ -15,7 +15,7 @@ const (
 
 var errLeased = errors.New("another process is sending them")
 
-// lease is the right to send a pack's notices. Its record holds the time at which it runs
+// lease is the right to send a pack's events. Its record holds the time at which it runs
 // out, and the record's version lets only one process take or extend it.
 type lease struct {
 	records store.Records
@@ -35,7 +35,8 @@ func (l *lease) hold(ctx context.Context) error {
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if until, err := time.Parse(time.RFC3339Nano, string(record.Value)); err == nil && time.Now().Before(until) {
+		until, err := time.Parse(time.RFC3339Nano, string(record.Value))
+		if err == nil && time.Now().Before(until) {
 			return errLeased
 		}
 		version = record.Version

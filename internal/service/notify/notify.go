@@ -1,12 +1,13 @@
-// Package notify sends the notices that runs leave in the store, as signed webhooks.
+// Package notify sends the events that runs leave in the store, as signed webhooks.
 //
-// A notice is deleted only once the receiver has taken it, so each is sent at least once.
+// An event is deleted only once the receiver has taken it, so each is sent at least once.
 package notify
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/troupe/troupe/store"
@@ -18,36 +19,41 @@ const (
 	batchSize    = 32 // of one queue in one pass, so that no queue starves another
 )
 
-// Config says where notices go.
+// Config says where events go.
 type Config struct {
 	URL string
-	// Secret signs each notice. One that starts with "whsec_" is base64 after that.
+	// Secret signs each event. One that starts with "whsec_" is base64 after that.
 	Secret string
-	// ConsoleURL, if set, is the base of each notice's link.
+	// ConsoleURL, if set, is the base of each event's link.
 	ConsoleURL string
 	// Warn, if set, hears of failures. It is never told the URL, which may be a secret.
 	Warn func(message string)
 }
 
-// Deliver sends a pack's notices as they appear, until ctx is done. Any number of
+// Deliver sends a pack's events as they appear, until ctx is done. Any number of
 // processes may call it on one store: one sends at a time.
 func Deliver(ctx context.Context, records store.Records, pack string, c Config) {
+	if c.URL == "" {
+		return
+	}
 	s := newSender(records, pack, c)
-	for failing := false; c.URL != ""; {
+	failing := false // so that an outage of the store costs one warning
+	for {
 		err := s.sendDue(ctx)
 		if errors.Is(err, errLeased) || ctx.Err() != nil {
 			err = nil
 		}
 		if err != nil && !failing {
-			s.warn("notices cannot be sent for now: %v", err)
+			s.warn("webhook events cannot be sent for now: %v", err)
 		}
-		if failing = err != nil; !sleep(ctx, pollEvery) {
+		failing = err != nil
+		if !sleep(ctx, pollEvery) {
 			return
 		}
 	}
 }
 
-// Flush tries each notice that is due once, for a few seconds at most.
+// Flush tries each event that is due once, for a few seconds at most.
 // What it cannot send stays in the store.
 func Flush(ctx context.Context, records store.Records, pack string, c Config) {
 	if c.URL == "" {
@@ -61,7 +67,7 @@ func Flush(ctx context.Context, records store.Records, pack string, c Config) {
 		err = s.sendDue(ctx)
 	}
 	if err != nil {
-		s.warn("some notices are left for the next run or `troupe serve` to send: %v", err)
+		s.warn("some webhook events are left for the next run or `troupe serve` to send: %v", err)
 	}
 }
 
@@ -81,7 +87,7 @@ func (s *sender) warn(format string, args ...any) {
 	}
 }
 
-// sendDue returns when no notice is due. With nothing to send, it writes nothing.
+// sendDue returns when no event is due. With nothing to send, it writes nothing.
 func (s *sender) sendDue(ctx context.Context) error {
 	if due, err := s.queues.due(ctx, 1); err != nil || len(due) == 0 {
 		return err
@@ -103,24 +109,29 @@ func (s *sender) sendDue(ctx context.Context) error {
 	}
 }
 
-// attempt fails only if the pass cannot go on. A notice that is refused is put off.
+// attempt fails only if the pass cannot go on. An event that is refused is put off.
 func (s *sender) attempt(ctx context.Context, n queued) error {
 	if err := s.lease.hold(ctx); err != nil {
 		return err
 	}
 	if n.damage != nil {
-		s.warn("notice %s is damaged, and is dropped: %v", n.record.Key, n.damage)
+		s.warn("webhook event %s is damaged, and is dropped: %v", n.record.Key, n.damage)
 		return s.queues.remove(ctx, n)
 	}
-	switch err := s.post(ctx, n.Notice); {
+	err := s.post(ctx, n.Notice)
+	refused, _ := errors.AsType[refusal](err)
+	switch {
 	case err == nil:
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case refused.status == http.StatusGone:
+		s.warn("webhook event %s is dropped, as the receiver wants no more: correct or remove notify.url (%v)", n.ID, err)
 	case n.Attempts >= maxAttempts:
-		s.warn("notice %s is dropped after %d days of attempts: %v", n.ID, retryDays, err)
+		s.warn("webhook event %s is dropped after %d days of attempts: %v", n.ID, retryDays, err)
 	default:
-		s.warn("notice %s was not delivered, and is tried again in %v: %v", n.ID, n.backoff(), err)
-		return s.queues.putOff(ctx, n)
+		wait, queue := n.backoff(refused.retryAfter)
+		s.warn("webhook event %s was not delivered, and is tried again in %v: %v", n.ID, wait.Round(time.Second), err)
+		return s.queues.putOff(ctx, n, wait, queue)
 	}
 	return s.queues.remove(context.WithoutCancel(ctx), n)
 }

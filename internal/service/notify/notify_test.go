@@ -32,14 +32,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// finishRun leaves a notice behind, as a process does that dies right after its commit.
+// finishRun leaves an event behind, as a process does that dies right after its commit.
 func finishRun(t *testing.T, s store.Store) string {
 	agent := must(runner.NewAgent(loop.Agent{Name: "a"}, nil, must(script.New(model.Info{Name: "m"}, []script.Reply{{Text: "done"}}))))
 	r := runner.New(runner.Config{Store: s, Pack: "shop", Notify: true, Agents: func(string) (*runner.Agent, error) { return agent, nil }})
 	return must(r.Run(t.Context(), runner.Input{Agent: "a", Parts: []model.Part{model.Text("go")}})).ID
 }
 
-func TestANoticeLeftByADeadProcessIsSentOnceAndVerifies(t *testing.T) {
+func TestAnEventLeftByADeadProcessIsSentOnceAndVerifies(t *testing.T) {
 	for secret, verifier := range map[string]*webhooks.Webhook{
 		"a plain secret": must(webhooks.NewWebhookRaw([]byte("a plain secret"))),
 		"whsec_" + base64.StdEncoding.EncodeToString([]byte("some key")): must(webhooks.NewWebhookRaw([]byte("some key"))),
@@ -66,9 +66,10 @@ func TestANoticeLeftByADeadProcessIsSentOnceAndVerifies(t *testing.T) {
 
 // receiver stands in for the network, so that tests can run on a fake clock.
 type receiver struct {
-	answer func(id string) (int, error)
-	mu     sync.Mutex
-	ids    []string
+	answer     func(id string) (int, error)
+	retryAfter string
+	mu         sync.Mutex
+	ids        []string
 }
 
 func receive(t *testing.T, answer func(id string) (int, error)) *receiver {
@@ -87,7 +88,8 @@ func (r *receiver) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http.Response{StatusCode: status, Body: http.NoBody, Header: http.Header{"Location": {"/elsewhere"}}}, nil
+	header := http.Header{"Location": {"/elsewhere"}, "Retry-After": {r.retryAfter}}
+	return &http.Response{StatusCode: status, Body: http.NoBody, Header: header}, nil
 }
 
 const hookURL = "http://127.0.0.1/hook/a-secret-path"
@@ -116,7 +118,7 @@ func deliverFor(d time.Duration, senders int, s store.Records) {
 	wg.Wait()
 }
 
-func TestAFailingNoticeIsRetriedForDaysAndHoldsUpNoOther(t *testing.T) {
+func TestAFailingEventIsRetriedForDaysAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, last := time.Now(), time.Now()
 		r := receive(t, func(id string) (int, error) {
@@ -141,7 +143,7 @@ func TestAFailingNoticeIsRetriedForDaysAndHoldsUpNoOther(t *testing.T) {
 	})
 }
 
-func TestARedirectIsNotFollowedAndTheNoticeBacksOff(t *testing.T) {
+func TestARedirectIsNotFollowedAndTheEventBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		var times []time.Duration
@@ -158,7 +160,40 @@ func TestARedirectIsNotFollowedAndTheNoticeBacksOff(t *testing.T) {
 	})
 }
 
-func TestSeveralProcessesSendEachNoticeOnceAndInOrder(t *testing.T) {
+func TestAReceiverThatAsksForAPauseGetsIt(t *testing.T) {
+	for retryAfter, want := range map[string]time.Duration{
+		"1": 5 * time.Second, "100": 2 * time.Minute, "7200": 2 * time.Hour, "99999999999": longestPause,
+		"Sat, 01 Jan 2000 01:30:00 GMT": 90 * time.Minute, "soon": 5 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) { // whose clock starts with the year 2000
+			r := receive(t, func(string) (int, error) { return http.StatusTooManyRequests, nil })
+			r.retryAfter = retryAfter
+			s := memstore.New()
+			leave(s, "a")
+			for i, pause := range []time.Duration{0, want - time.Second, time.Second} {
+				time.Sleep(pause)
+				Flush(t.Context(), s, "shop", Config{URL: hookURL})
+				if len(r.ids) != max(i, 1) {
+					t.Errorf("Retry-After %s: %d attempts after pause %d", retryAfter, len(r.ids), i)
+				}
+			}
+		})
+	}
+}
+
+func TestAReceiverThatIsGoneIsNotAskedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := receive(t, func(string) (int, error) { return http.StatusGone, nil })
+		s := memstore.New()
+		leave(s, "a")
+		deliverFor(time.Minute, 1, s)
+		if len(r.ids) != 1 {
+			t.Errorf("sent %v", r.ids)
+		}
+	})
+}
+
+func TestSeveralProcessesSendEachEventOnceAndInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := receive(t, func(string) (int, error) {
 			time.Sleep(3 * time.Second) // in all, far longer than a lease
@@ -190,7 +225,7 @@ func TestADeadSendersLeaseRunsOut(t *testing.T) {
 	})
 }
 
-func TestADamagedNoticeIsDroppedWithAWarning(t *testing.T) {
+func TestADamagedEventIsDroppedWithAWarning(t *testing.T) {
 	r := receive(t, func(string) (int, error) { return 200, nil })
 	s := memstore.New()
 	must(s.PutRecord(t.Context(), store.Record{Scope: runner.NoticeScope("shop"), Key: "torn", Value: []byte("{")}))

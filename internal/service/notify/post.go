@@ -3,9 +3,6 @@ package notify
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -15,21 +12,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
-const postTimeout = 10 * time.Second
+const postTimeout = 15 * time.Second
 
-// client follows no redirect, which would hand a signed notice to someone else.
+// client follows no redirect, which would hand a signed event to someone else.
 var client = &http.Client{
 	Timeout:       postTimeout,
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// post sends a notice as Standard Webhooks specifies.
+// post sends an event as Standard Webhooks specifies.
 func (c Config) post(ctx context.Context, n runner.Notice) error {
-	body, err := journal.Marshal(struct {
+	body, err := plainjson.Marshal(struct {
 		runner.Notice
 		Link string `json:"link,omitempty"`
 	}{n, c.link(n)})
@@ -40,36 +37,43 @@ func (c Config) post(ctx context.Context, n runner.Notice) error {
 	if err != nil {
 		return errors.New("notify.url is not a URL")
 	}
-	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Webhook-Id", n.ID)
-	req.Header.Set("Webhook-Timestamp", timestamp)
-	if c.Secret != "" {
-		mac := hmac.New(sha256.New, c.key())
-		fmt.Fprintf(mac, "%s.%s.%s", n.ID, timestamp, body)
-		req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	if err := c.sign(req.Header, n.ID, body); err != nil {
+		return err
 	}
 	resp, err := client.Do(req)
 	if named, ok := errors.AsType[*url.Error](err); ok {
 		return named.Err // without the URL
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // so that the connection is used again
 	if resp.StatusCode/100 != 2 {
-		return fmt.Errorf("the receiver answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+		return refusal{status: resp.StatusCode, retryAfter: retryAfter(resp.Header)}
 	}
 	return nil
 }
 
-func (c Config) key() []byte {
-	if encoded, ok := strings.CutPrefix(c.Secret, "whsec_"); ok {
-		if key, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-			return key
-		}
+// refusal is a receiver's answer that is not a 2xx.
+type refusal struct {
+	status     int
+	retryAfter time.Duration // not positive unless it asked for a pause
+}
+
+func (r refusal) Error() string {
+	return fmt.Sprintf("the receiver answered %d %s", r.status, http.StatusText(r.status))
+}
+
+// retryAfter reads Retry-After, which is a number of seconds or a date.
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if date, err := http.ParseTime(value); err == nil {
+		return min(time.Until(date), longestPause)
 	}
-	return []byte(c.Secret)
+	seconds, _ := strconv.ParseUint(value, 10, 32) // zero if it names no time, and the most if it is too large
+	return min(time.Duration(seconds)*time.Second, longestPause)
 }
 
 func (c Config) link(n runner.Notice) string {
