@@ -10,15 +10,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/tool"
 )
 
 const (
-	searchInput = `{"type":"object","properties":{"query":{"type":"string","minLength":2,"maxLength":512},` +
+	// searchInput takes the provider's limit on a query's length, and what else there is to say of it.
+	searchInput = `{"type":"object","properties":{"query":{"type":"string","minLength":2,"maxLength":%d%s},` +
 		`"max_results":{"type":"integer","minimum":1,"maximum":25,"description":"5 by default"},` +
 		`"recency_days":{"type":"integer","minimum":1,"maximum":3650,"description":"only pages from this many days back"}},` +
 		`"required":["query"],"additionalProperties":false}`
 
+	maxQuery       = 512 // characters
+	maxHostedQuery = 400 // Brave and Tavily refuse more
+	maxBraveWords  = 50
 	defaultResults = 5
 	maxPage        = 20   // Brave and Tavily refuse to be asked for more
 	maxSnippet     = 2000 // characters
@@ -53,8 +58,19 @@ type searcher struct {
 
 func newSearch(env func(string) string) (tool.Set, error) {
 	s := &searcher{provider: strings.ToLower(cmp.Or(env("SEARCH_PROVIDER"), "none"))}
-	spec := tool.Spec{Name: "search_web", Description: "Search the web.", Input: []byte(searchInput), ReadOnly: true}
+	spec := tool.Spec{Name: "search_web", Description: "Search the web.", Input: s.input(), ReadOnly: true}
 	return tool.Func(spec, s.search), s.configure(env)
+}
+
+// input tells the model the provider's limits, so that it wastes no turn on a query that would be refused.
+func (s *searcher) input() []byte {
+	switch s.provider {
+	case "brave":
+		return fmt.Appendf(nil, searchInput, maxHostedQuery, fmt.Sprintf(`,"description":"at most %d words"`, maxBraveWords))
+	case "tavily":
+		return fmt.Appendf(nil, searchInput, maxHostedQuery, "")
+	}
+	return fmt.Appendf(nil, searchInput, maxQuery, "")
 }
 
 func (s *searcher) configure(env func(string) string) (err error) {
@@ -66,16 +82,20 @@ func (s *searcher) configure(env func(string) string) (err error) {
 	case "searxng":
 		s.ask = askSearXNG
 	case "tavily":
-		s.ask, base = askTavily, "https://api.tavily.com"
+		s.ask = askTavily
+		base = "https://api.tavily.com"
 	case "brave":
-		s.ask, base, header, value = askBrave, "https://api.search.brave.com", "X-Subscription-Token", key
+		s.ask = askBrave
+		base = "https://api.search.brave.com"
+		header, value = "X-Subscription-Token", key
 	default:
 		return fmt.Errorf("SEARCH_PROVIDER is %q: use searxng, brave, tavily or none", s.provider)
 	}
 	if key == "" && s.provider != "searxng" {
 		return fmt.Errorf("SEARCH_PROVIDER is %s, so SEARCH_API_KEY must be set", s.provider)
 	}
-	if s.upstream, err = newUpstream(env, "SEARCH_BASE_URL", base); err == nil && key != "" {
+	s.upstream, err = newUpstream(env, "SEARCH_BASE_URL", base)
+	if err == nil && key != "" {
 		s.secret = key
 		s.header.Set(header, value)
 	}
@@ -142,8 +162,16 @@ func askSearXNG(ctx context.Context, u upstream, q searchQuery) ([]hit, error) {
 			break
 		}
 	}
-	var page scoredPage
+	var page struct {
+		scoredPage
+		Unresponsive [][]any `json:"unresponsive_engines"` // each engine's name, and what went wrong
+	}
 	err := u.get(ctx, "search", query, &page)
+	if err == nil && len(page.Results) == 0 && len(page.Unresponsive) > 0 {
+		// SearXNG answers 200 even when every engine has blocked it.
+		return nil, fail("upstream_error", "nothing came back, and these engines of %s failed, so there may be results: %s",
+			u.base.Host, clip.Line(fmt.Sprint(page.Unresponsive), 300))
+	}
 	if err != nil && strings.Contains(err.Error(), "HTTP 403") {
 		err = fmt.Errorf("%w (SearXNG needs json under search.formats in its settings.yml)", err)
 	}
@@ -151,6 +179,9 @@ func askSearXNG(ctx context.Context, u upstream, q searchQuery) ([]hit, error) {
 }
 
 func askBrave(ctx context.Context, u upstream, q searchQuery) ([]hit, error) {
+	if words := len(strings.Fields(q.Query)); words > maxBraveWords {
+		return nil, fail("invalid_input", "the query has %d words, and the limit is %d", words, maxBraveWords)
+	}
 	query := url.Values{"q": {q.Query}, "count": {strconv.Itoa(min(q.MaxResults, maxPage))}, "text_decorations": {"false"}}
 	if q.RecencyDays > 0 {
 		query.Set("freshness", daysAgo(q.RecencyDays)+"to"+daysAgo(0))
@@ -166,7 +197,9 @@ func askBrave(ctx context.Context, u upstream, q searchQuery) ([]hit, error) {
 	err := u.get(ctx, "res/v1/web/search", query, &page)
 	hits := make([]hit, len(page.Web.Results))
 	for i, r := range page.Web.Results {
-		hits[i] = hit{Title: html.UnescapeString(r.Title), URL: r.URL, Snippet: html.UnescapeString(r.Description), Published: r.PageAge}
+		hits[i] = hit{
+			Title: html.UnescapeString(r.Title), URL: r.URL, Snippet: html.UnescapeString(r.Description), Published: r.PageAge,
+		}
 	}
 	return hits, err
 }

@@ -13,12 +13,16 @@ import (
 )
 
 const (
-	weatherInput = `{"type":"object","properties":{"location":{"type":"string","minLength":2,"maxLength":128,"description":"a town's name or a postal code"},` +
+	weatherInput = `{"type":"object","properties":{"location":{"type":"string","minLength":2,"maxLength":128,` +
+		`"description":"a town's name or a postal code"},` +
 		`"units":{"type":"string","enum":["metric","imperial"],"description":"metric (°C, km/h) by default; imperial is °F and mph"},` +
 		`"forecast_days":{"type":"integer","minimum":1,"maximum":7,"description":"3 by default"}},` +
 		`"required":["location"],"additionalProperties":false}`
 
 	defaultDays = 3
+
+	// attribution is what the licence of Open-Meteo's data asks to be shown with it, whoever hosts the service.
+	attribution = "Weather data by Open-Meteo.com (https://open-meteo.com/), CC BY 4.0"
 )
 
 type weatherQuery struct {
@@ -40,7 +44,8 @@ type report struct {
 		WindSpeed   reading `json:"wind_speed"`
 		Conditions  string  `json:"conditions"`
 	} `json:"current"`
-	Forecast []day `json:"forecast"`
+	Forecast    []day  `json:"forecast"`
+	Attribution string `json:"attribution"`
 }
 
 type day struct {
@@ -119,11 +124,17 @@ type forecast struct {
 }
 
 func (f forecast) report(location, units string) *report {
-	r := &report{Location: location, Units: units, Forecast: make([]day, len(f.Daily.Time))}
-	r.Current.ObservedAt, r.Current.Conditions = f.Current.Time, conditions(f.Current.Code)
-	r.Current.Temperature, r.Current.Humidity, r.Current.WindSpeed = f.Current.Temperature, f.Current.Humidity, f.Current.WindSpeed
+	r := &report{Location: location, Units: units, Forecast: make([]day, len(f.Daily.Time)), Attribution: attribution}
+	r.Current.ObservedAt = f.Current.Time
+	r.Current.Conditions = conditions(f.Current.Code)
+	r.Current.Temperature = f.Current.Temperature
+	r.Current.Humidity = f.Current.Humidity
+	r.Current.WindSpeed = f.Current.WindSpeed
 	for i, date := range f.Daily.Time {
-		r.Forecast[i] = day{date, at(f.Daily.Max, i), at(f.Daily.Min, i), at(f.Daily.Precipitation, i), conditions(at(f.Daily.Code, i))}
+		r.Forecast[i] = day{
+			Date: date, Max: at(f.Daily.Max, i), Min: at(f.Daily.Min, i),
+			Precipitation: at(f.Daily.Precipitation, i), Conditions: conditions(at(f.Daily.Code, i)),
+		}
 	}
 	return r
 }

@@ -89,6 +89,36 @@ func TestEveryFailureHasACodeAndHidesTheKey(t *testing.T) {
 	setup(t, nil, nil).Fails("search_web", args{"query": "anything"}, `"not_configured"`)
 }
 
+func TestSearXNGsBlockedEnginesAreAnOutageAndNotAnEmptyResult(t *testing.T) {
+	c := setup(t, variables{"SEARCH_PROVIDER": "searxng"}, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, map[string]string{
+			"blocked": `{"results":[],"unresponsive_engines":[["duckduckgo","CAPTCHA"],["brave","timeout"]]}`,
+			"partly":  `{"results":[{"title":"found"}],"unresponsive_engines":[["brave","timeout"]]}`,
+			"nothing": `{"results":[],"unresponsive_engines":[]}`,
+		}[r.FormValue("q")])
+	})
+	c.Fails("search_web", args{"query": "blocked"}, `"upstream_error"`)
+	c.Fails("search_web", args{"query": "blocked"}, "duckduckgo CAPTCHA")
+	c.Fails("search_web", args{"query": "nothing"}, `"no_results"`)
+	if got := c.Text("search_web", args{"query": "partly"}); !strings.Contains(got, "found") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAQueryThatTheProviderWouldRefuseIsNotSent(t *testing.T) {
+	for _, c := range []struct{ provider, query, want string }{
+		{"tavily", strings.Repeat("é", 401), "400"},
+		{"brave", strings.Repeat("é", 401), "400"},
+		{"brave", strings.Repeat("a ", 51), "the limit is 50"},
+	} {
+		client := setup(t, variables{"SEARCH_PROVIDER": c.provider, "SEARCH_API_KEY": "k"}, func(http.ResponseWriter, *http.Request) {
+			t.Errorf("%s was asked", c.provider)
+		})
+		client.Fails("search_web", args{"query": c.query}, `"invalid_input"`)
+		client.Fails("search_web", args{"query": c.query}, c.want)
+	}
+}
+
 func TestWeatherFindsThePlaceAndThenItsForecast(t *testing.T) {
 	c := setup(t, nil, func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -106,7 +136,8 @@ func TestWeatherFindsThePlaceAndThenItsForecast(t *testing.T) {
 		`{"ok":true,"data":{"location":"São Paulo, Brazil","units":"imperial",`+
 			`"current":{"observed_at":"t","temperature":70.5,"relative_humidity":60,"wind_speed":4,"conditions":"overcast"},"forecast":[`+
 			`{"date":"d1","temp_max":80,"temp_min":60,"precipitation_probability_max":10,"conditions":"thunderstorm"},`+
-			`{"date":"d2","temp_max":81,"temp_min":null,"precipitation_probability_max":null,"conditions":"unknown"}]},"error":null}`)
+			`{"date":"d2","temp_max":81,"temp_min":null,"precipitation_probability_max":null,"conditions":"unknown"}],`+
+			`"attribution":"Weather data by Open-Meteo.com (https://open-meteo.com/), CC BY 4.0"},"error":null}`)
 }
 
 func TestAWrongSettingIsNamed(t *testing.T) {
