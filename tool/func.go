@@ -1,7 +1,6 @@
 package tool
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // Func returns a Set of one tool that calls fn.
@@ -98,13 +99,10 @@ func resultOf(out any) (*Result, error) {
 		}
 		return out, nil
 	}
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false) // a model reads this
-	if err := enc.Encode(out); err != nil {
+	data, err := plainjson.Marshal(out)
+	if err != nil {
 		return failure(fmt.Errorf("the tool ran, but its result is not JSON: %w", err))
 	}
-	data := bytes.TrimSpace(buf.Bytes())
 	result := Text(string(data))
 	result.Structured = data
 	return result, nil

@@ -58,11 +58,21 @@ type Call struct {
 	// the other runs of its thread, and is safe as a file name. Outside a run both are empty.
 	Run   string
 	Scope string
+	// User is whom the call is made for: the owner of the calling run, whoever approved or resumed it.
+	// Outside a run it is the sender of the request.
+	User User
 
 	// Resume is set when the call goes on after a Result with Pending.
 	Resume *Resume
 	// Host reaches the run while the call is open. Outside a run it may be nil.
 	Host Host
+}
+
+// User is someone whom a server knows by name. It is zero for the command line, and for a Go
+// program that names nobody.
+type User struct {
+	Name  string
+	Roles []string // as they were when the top-level run began; nobody may modify them
 }
 
 // Result is what a tool returned.

@@ -111,7 +111,7 @@ func (a *App) builtin(name string, env map[string]string, records store.Records)
 	case "team-fs":
 		return teamfs.New(teamfs.Options{Root: workspaces(a.options.DataDir)}), nil
 	case "mem-mcp":
-		return memory.New(records, "memories/"+a.Pack.Name), nil
+		return memory.New(records, a.memoryScope), nil
 	}
 	return nil, runner.Invalid("there is no built-in server %q", name)
 }

@@ -44,6 +44,9 @@ type Options struct {
 // Resolver returns the JSON of a PMCP agent package. The version is a pinned one, or a range.
 type Resolver func(name, version string) ([]byte, error)
 
+// SharedMemory is the Memory of a pack whose users all have the same memories.
+const SharedMemory = "shared"
+
 // Pack is a loaded pack.
 type Pack struct {
 	Version           int                `json:"version"`             // The version of the format: 1.
@@ -56,6 +59,8 @@ type Pack struct {
 	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
 	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
 	SecretVariables   []string           `json:"secrets"`             // More variables whose values are hidden.
+
+	Memory string `json:"memory" oneof:"user shared"` // Gives each user their own memories, by default, or all the same.
 
 	Path     string // of its main file, absolute
 	Dir      string // absolute

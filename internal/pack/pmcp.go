@@ -36,7 +36,7 @@ func (l *loader) parseResolved(path string, data []byte) *node {
 		problems.Add(Position{File: path}, "what the resolver gave passes the limit of %d bytes", maxFileBytes)
 		return l.keep(nil, problems)
 	}
-	text, err := textfile.Decode(data)
+	text, err := textfile.DecodeConfig(data)
 	if err != nil {
 		problems.Add(Position{File: path}, "%v", err)
 		return l.keep(nil, problems)

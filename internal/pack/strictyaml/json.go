@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/jsonc"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // ParseJSON reads JSON, which may have comments and trailing commas.
@@ -165,8 +167,6 @@ func (n *Node) literal() (string, bool) {
 }
 
 func writeString(b *bytes.Buffer, s string) {
-	enc := json.NewEncoder(b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(s) // a string always encodes
-	b.Truncate(b.Len() - len("\n"))
+	quoted, _ := plainjson.Marshal(s) // a string always encodes
+	b.Write(quoted)
 }

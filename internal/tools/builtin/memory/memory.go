@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/troupe/troupe/internal/text/search"
 	"github.com/troupe/troupe/internal/tools/builtin/kit"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -25,27 +26,43 @@ const (
 const (
 	limitProperty = `"limit":{"type":"integer","minimum":0,"description":"10 by default"}`
 	idInput       = `{"type":"object","properties":{"id":{"type":"string"}},"required":["id"]}`
-	addInput      = `{"type":"object","properties":{"text":{"type":"string"},"tags":{"type":"array","items":{"type":"string"}}},"required":["text"]}`
-	searchInput   = `{"type":"object","properties":{"query":{"type":"string","description":"plain words"},` + limitProperty + `},"required":["query"]}`
-	recentInput   = `{"type":"object","properties":{` + limitProperty + `}}`
+	addInput      = `{"type":"object","properties":{"text":{"type":"string"},` +
+		`"tags":{"type":"array","items":{"type":"string"}}},"required":["text"]}`
+	searchInput = `{"type":"object","properties":{"query":{"type":"string","description":"plain words"},` +
+		limitProperty + `},"required":["query"]}`
+	recentInput = `{"type":"object","properties":{` + limitProperty + `}}`
 )
 
-// New returns the server's tools. It must have the scope of records to itself.
-func New(records store.Records, scope string) tool.Set {
-	b := bank{records, scope}
+// New returns the server's tools. scopeOf names the scope of records that holds a user's memories,
+// which the server must have to itself. A call reaches no other, and each has its own limit.
+func New(records store.Records, scopeOf func(tool.User) string) tool.Set {
+	b := bank{records, scopeOf}
 	return tool.Join(
-		tool.Func(tool.Spec{Name: "mem__add", Description: "Save something for the team to remember.", Input: []byte(addInput), Idempotent: true}, b.add),
-		tool.Func(tool.Spec{Name: "mem__get", Description: "Get one memory by its id.", Input: []byte(idInput), ReadOnly: true}, b.get),
-		tool.Func(tool.Spec{Name: "mem__search", Description: "Find memories by their words, best first.", Input: []byte(searchInput), ReadOnly: true}, b.search),
-		tool.Func(tool.Spec{Name: "mem__list_recent", Description: "List memories, newest first.", Input: []byte(recentInput), ReadOnly: true}, b.recent),
-		tool.Func(tool.Spec{Name: "mem__delete", Description: "Forget one memory.", Input: []byte(idInput), Idempotent: true}, b.forget),
+		tool.Func(tool.Spec{
+			Name: "mem__add", Description: "Save something for the team to remember.", Input: []byte(addInput), Idempotent: true,
+		}, b.add),
+		tool.Func(tool.Spec{
+			Name: "mem__get", Description: "Get one memory by its id.", Input: []byte(idInput), ReadOnly: true,
+		}, b.get),
+		tool.Func(tool.Spec{
+			Name: "mem__search", Description: "Find memories by their words, best first.", Input: []byte(searchInput), ReadOnly: true,
+		}, b.search),
+		tool.Func(tool.Spec{
+			Name: "mem__list_recent", Description: "List memories, newest first.", Input: []byte(recentInput), ReadOnly: true,
+		}, b.recent),
+		tool.Func(tool.Spec{
+			Name: "mem__delete", Description: "Forget one memory.", Input: []byte(idInput), Idempotent: true,
+		}, b.forget),
 	)
 }
 
 type bank struct {
 	records store.Records
-	scope   string
+	scopeOf func(tool.User) string
 }
+
+// scope is where the memories of the current call's user are.
+func (b bank) scope(ctx context.Context) string { return b.scopeOf(tool.CallOf(ctx).User) }
 
 // note is what is stored of a memory.
 type note struct {
@@ -90,10 +107,10 @@ func (b bank) add(ctx context.Context, n note) (memory, error) {
 		return memory{}, err
 	}
 	id := kit.ID(ctx, "mem-")
-	if earlier, err := b.records.Record(ctx, b.scope, id); err == nil {
+	if earlier, err := b.records.Record(ctx, b.scope(ctx), id); err == nil {
 		return decode(earlier)
 	}
-	count, err := b.records.CountRecords(ctx, b.scope)
+	count, err := b.records.CountRecords(ctx, b.scope(ctx))
 	if err != nil {
 		return memory{}, err
 	}
@@ -104,7 +121,8 @@ func (b bank) add(ctx context.Context, n note) (memory, error) {
 	if err != nil {
 		return memory{}, err
 	}
-	record, err := b.records.PutRecord(ctx, store.Record{Scope: b.scope, Key: id, Value: value, Terms: textTerms(n.Text)})
+	record := store.Record{Scope: b.scope(ctx), Key: id, Value: value, Terms: search.Terms(n.Text)}
+	record, err = b.records.PutRecord(ctx, record)
 	if errors.Is(err, store.ErrExists) {
 		return b.get(ctx, reference{id})
 	}
@@ -112,17 +130,18 @@ func (b bank) add(ctx context.Context, n note) (memory, error) {
 }
 
 func (b bank) get(ctx context.Context, in reference) (memory, error) {
-	record, err := b.records.Record(ctx, b.scope, in.ID)
+	record, err := b.records.Record(ctx, b.scope(ctx), in.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return memory{}, fmt.Errorf("memory not found: %.80s", in.ID)
-	} else if err != nil {
+	}
+	if err != nil {
 		return memory{}, err
 	}
 	return decode(record)
 }
 
 func (b bank) forget(ctx context.Context, in reference) (map[string]any, error) {
-	err := b.records.DeleteRecord(ctx, b.scope, in.ID)
+	err := b.records.DeleteRecord(ctx, b.scope(ctx), in.ID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
@@ -142,7 +161,7 @@ func (b bank) search(ctx context.Context, q query) (found, error) {
 	if len(q.Text) > maxQuery {
 		return found{}, fmt.Errorf("limit exceeded: a query holds at most %d bytes", maxQuery)
 	}
-	terms := queryTerms(q.Text)
+	terms := search.QueryTerms(q.Text)
 	if len(terms) == 0 { // which the store would take as "everything"
 		return found{[]memory{}}, nil
 	}
@@ -152,7 +171,7 @@ func (b bank) search(ctx context.Context, q query) (found, error) {
 func (b bank) recent(ctx context.Context, q query) (found, error) { return b.find(ctx, nil, q.Limit) }
 
 func (b bank) find(ctx context.Context, terms []string, limit *int) (found, error) {
-	q := store.RecordQuery{Scope: b.scope, Terms: terms, Limit: defaultLimit}
+	q := store.RecordQuery{Scope: b.scope(ctx), Terms: terms, Limit: defaultLimit}
 	if limit != nil {
 		q.Limit = min(*limit, maxResults)
 	}

@@ -9,12 +9,13 @@ import (
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/memory"
+	"github.com/troupe/troupe/tool"
 )
 
 type args = builtintest.Args
 
 func setup(t *testing.T, texts ...string) builtintest.Client {
-	c := builtintest.Client{T: t, Set: memory.New(memstore.New(), "team")}
+	c := builtintest.Client{T: t, Set: memory.New(memstore.New(), func(u tool.User) string { return u.Name })}
 	for _, text := range texts {
 		c.Text("mem__add", args{"text": text})
 	}
@@ -85,4 +86,8 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 	c.Fails("mem__add", args{"text": "x"}, "10000 memories")
 	c.Fails("mem__search", args{"query": strings.Repeat("x", 10_001)}, "10000 bytes")
 	expect(t, c, "mem__list_recent", args{"limit": 5000}, slices.Repeat([]string{"x"}, 1000)...)
+
+	c.Base.User.Name = "another"
+	c.Text("mem__add", args{"text": "there is room for this"})
+	expect(t, c, "mem__list_recent", nil, "there is room for this")
 }
