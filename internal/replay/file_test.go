@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -128,7 +128,7 @@ func TestOddValuesSurviveTheFile(t *testing.T) {
 		return s
 	}
 	quoted := func() string {
-		data, _ := journal.Marshal(text())
+		data, _ := plainjson.Marshal(text())
 		return string(data)
 	}
 	r := newRig(t, "")

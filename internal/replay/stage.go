@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // stage is one playing of a test, in a store of its own.
@@ -246,7 +247,7 @@ func (st *stage) decide(ctx context.Context, r *runner.Runner, run string, w *jo
 	case d.Decision == undecided, d.Decision == journal.Expired && w.Gates() && w.Deadline.IsZero():
 		return nil
 	case d.Decision == journal.Expired:
-		data, err := journal.Marshal(journal.WaitClosed{ID: w.ID, Decision: journal.Expired})
+		data, err := plainjson.Marshal(journal.WaitClosed{ID: w.ID, Decision: journal.Expired})
 		return errors.Join(err, st.store.Answer(ctx, w.ID, data))
 	}
 	decision := runner.Decision{Approve: d.Decision != journal.Deny, Note: d.Note, Content: []byte(d.Answer)}

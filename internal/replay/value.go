@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 )
 
@@ -30,7 +31,7 @@ const (
 func (j JSON) MarshalJSON() ([]byte, error) {
 	n, problems := strictyaml.ParseJSON("", string(j))
 	if problems != nil || n.Is(strictyaml.Null) || depth(n) > maxValueDepth || n.Get(verbatimKey) != nil {
-		return journal.Marshal(map[string]string{verbatimKey: string(j)})
+		return plainjson.Marshal(map[string]string{verbatimKey: string(j)})
 	}
 	return j, nil
 }
@@ -133,9 +134,9 @@ func (c Content) MarshalJSON() ([]byte, error) {
 		}
 	}
 	if len(c) == 1 && c[0].Type == model.TextPart {
-		return journal.Marshal(items[0])
+		return plainjson.Marshal(items[0])
 	}
-	return journal.Marshal(items)
+	return plainjson.Marshal(items)
 }
 
 // UnmarshalNode implements strictyaml.Unmarshaler.
@@ -196,7 +197,7 @@ type Limits journal.Limits
 func (l Limits) MarshalJSON() ([]byte, error) {
 	others := journal.Limits(l)
 	others.Time = 0
-	return journal.Marshal(struct {
+	return plainjson.Marshal(struct {
 		journal.Limits
 		Duration Duration `json:"time,omitempty"`
 	}{others, Duration(l.Time)})

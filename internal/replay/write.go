@@ -11,10 +11,10 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // flowWidth is the longest map or list that is written on one line.
@@ -32,7 +32,7 @@ func (t *Test) Write(path string, secrets *redact.Redactor) error {
 
 // encode returns a test as YAML, with the comments of an older text.
 func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
-	data, err := journal.Marshal(t)
+	data, err := plainjson.Marshal(t)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/troupe/troupe/internal/text/clip"
 )
 
 // What one message may hold, so that a long value does not drown the rule.
@@ -170,13 +172,13 @@ func decimal(number *big.Rat) string {
 }
 
 // show returns a decoded value as JSON, cut short if it is long.
-func show(value any) string { return clip(string(marshal(value))) }
+func show(value any) string { return shorten(string(marshal(value))) }
 
-func clip(text string) string {
+func shorten(text string) string {
 	if len(text) <= maxShownBytes {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxShownBytes], "") + "…"
+	return clip.Bytes(text, maxShownBytes) + "…"
 }
 
 func showEach[T any](values []T) (shown []string) {
@@ -215,9 +217,9 @@ func prefix(path []string) string {
 	var place strings.Builder
 	for _, step := range path {
 		if _, err := strconv.Atoi(step); err == nil {
-			place.WriteString("[" + clip(step) + "]")
+			place.WriteString("[" + shorten(step) + "]")
 		} else {
-			place.WriteString("." + clip(step))
+			place.WriteString("." + shorten(step))
 		}
 	}
 	return strings.TrimPrefix(place.String(), ".") + ": "

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 const (
@@ -74,9 +76,6 @@ func checkDigits(number string) error {
 
 // marshal encodes a decoded value, which cannot fail, and leaves <, > and & as they are.
 func marshal(value any) json.RawMessage {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	data, _ := plainjson.Marshal(value)
+	return data
 }

@@ -5,13 +5,13 @@
 package journal
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/store"
 )
 
@@ -50,13 +50,7 @@ var bodies = map[string]func() Body{
 
 // Marshal encodes v as compact JSON, leaving <, > and & as they are.
 func Marshal(v any) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		return nil, err
-	}
-	return buf.Bytes()[:buf.Len()-1], nil
+	return plainjson.Marshal(v)
 }
 
 // ErrUnknownType marks an event of a kind that a later version added.

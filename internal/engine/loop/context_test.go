@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -28,7 +29,7 @@ var (
 
 // wire is a request as JSON, which is larger than any format that a provider takes.
 func wire(req *model.Request) []byte {
-	return must(journal.Marshal([]any{req.Instructions, req.Tools, req.Messages}))
+	return must(plainjson.Marshal([]any{req.Instructions, req.Tools, req.Messages}))
 }
 
 // reader is a model that reads pages, and refuses a request that does not fit its window.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -39,7 +40,7 @@ func (d *driver) record(bodies ...journal.Body) {
 		if err := d.Apply(e); err != nil {
 			panic(err)
 		}
-		d.stored = append(d.stored, store.Event{Seq: e.Seq, Time: e.Time, Type: body.Type(), Data: must(journal.Marshal(body))})
+		d.stored = append(d.stored, store.Event{Seq: e.Seq, Time: e.Time, Type: body.Type(), Data: must(plainjson.Marshal(body))})
 	}
 }
 

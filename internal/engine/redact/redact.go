@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // MinLength is the length, in characters, of the shortest value that counts as a secret.
@@ -122,11 +124,8 @@ func couldNameField(text []byte) bool {
 
 // quote returns a text as a JSON string, with <, > and & as they are.
 func quote(text []byte) []byte {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(string(text)) // a string always encodes
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	quoted, _ := plainjson.Marshal(string(text)) // a string always encodes
+	return quoted
 }
 
 // nextString returns the bounds of the next string literal, quotes included, or -1.

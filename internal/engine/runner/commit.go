@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -51,7 +52,7 @@ func (x *execution) record(bodies ...journal.Body) error {
 
 // encode returns an event as it is stored, and as it will read back.
 func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
-	data, err := journal.Marshal(e.Body)
+	data, err := plainjson.Marshal(e.Body)
 	if err != nil {
 		return store.Event{}, e, fmt.Errorf("encoding %s: %w", e.Body.Type(), err)
 	}
@@ -82,12 +83,12 @@ func (x *execution) index(e journal.Event) error {
 		if b.Kind == journal.Child {
 			x.batch.children = append(x.batch.children, b)
 		}
-		data, err := journal.Marshal(x.waitOf(e.Time, b))
+		data, err := plainjson.Marshal(x.waitOf(e.Time, b))
 		x.batch.Open = append(x.batch.Open, store.Wait{ID: b.ID, Kind: string(b.Kind), Role: b.Role, Data: data, Opened: e.Time})
 		return err
 	case *journal.RunEnded:
 		if report := x.state.Report(x.world.Agent); report != nil && x.row.Parent != "" {
-			data, err := journal.Marshal(report)
+			data, err := plainjson.Marshal(report)
 			x.batch.Answers = append(x.batch.Answers, store.Answer{Wait: report.ID, Data: data})
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/store"
 )
 
@@ -40,7 +41,7 @@ func (x *execution) notices() []store.Record {
 			}
 		}
 		if n.Type != "" {
-			value, _ := journal.Marshal(n) // all of it has been encoded before, in events
+			value, _ := plainjson.Marshal(n) // all of it has been encoded before, in events
 			records = append(records, store.Record{Scope: NoticeScope(x.r.pack), Key: n.ID, Value: value})
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -176,7 +177,7 @@ func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 		if content != nil && (json.Unmarshal(content, &choice) != nil || !slices.Contains(w.Options, choice)) {
 			return nil, fmt.Errorf("decision %s is not in the option set: %s", content, strings.Join(w.Options, ", "))
 		}
-		return journal.Marshal(choice)
+		return plainjson.Marshal(choice)
 	case w.Schema != nil:
 		if content == nil {
 			content = json.RawMessage("{}")
@@ -194,7 +195,7 @@ func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 
 func (r *Runner) answer(ctx context.Context, answer *journal.WaitClosed) error {
 	answer.Decided = now()
-	data, err := journal.Marshal(answer)
+	data, err := plainjson.Marshal(answer)
 	if err != nil {
 		return err
 	}
@@ -232,7 +233,7 @@ func (r *Runner) Supply(ctx context.Context, w Wait, reply *model.Reply, failure
 	if failure != nil {
 		return r.answer(ctx, &journal.WaitClosed{ID: w.ID, Decision: journal.Deny, Note: failure.Error()})
 	}
-	content, err := journal.Marshal(loop.Tidy(*reply, nil))
+	content, err := plainjson.Marshal(loop.Tidy(*reply, nil))
 	if err != nil {
 		return err
 	}

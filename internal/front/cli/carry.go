@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/terminal"
 )
 
@@ -66,7 +67,7 @@ func (s *session) carry(ctx context.Context, svc *service.Service, show display,
 }
 
 func (s *session) printLine(v any) error {
-	line, err := journal.Marshal(v)
+	line, err := plainjson.Marshal(v)
 	if err == nil {
 		_, err = fmt.Fprintf(s.stdout, "%s\n", line)
 	}

@@ -15,13 +15,13 @@ import (
 	"syscall"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/service/telemetry"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/store"
 )
@@ -80,7 +80,7 @@ func (s *session) print(text string) error {
 }
 
 func (s *session) printJSON(v any) error {
-	data, err := journal.Marshal(v)
+	data, err := plainjson.Marshal(v)
 	if err != nil {
 		return err
 	}

@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // API holds what the routes need.
@@ -44,7 +44,7 @@ func (a *API) Routes(others ...web.Route) []web.Route {
 
 // redacted encodes something that has not been through a journal.
 func (a *API) redacted(v any) (json.RawMessage, error) {
-	data, err := journal.Marshal(v)
+	data, err := plainjson.Marshal(v)
 	return a.Service.RedactJSON(data), err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -54,7 +55,7 @@ func Member(admit func(*mcp.CallToolRequest) (journal.Ancestry, error)) *mcphost
 
 func answer(runID, text string) *tool.Result {
 	result := tool.Text(text)
-	result.Structured, _ = journal.Marshal(map[string]string{"runId": runID, "text": text}) // strings always encode
+	result.Structured, _ = plainjson.Marshal(map[string]string{"runId": runID, "text": text}) // strings always encode
 	return result
 }
 

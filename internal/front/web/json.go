@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // DefaultMaxBodyBytes caps a request on every route, and in every command that serves MCP.
@@ -96,7 +96,7 @@ func jsonKind(t reflect.Type) string {
 
 // WriteJSON answers with v. If v cannot be encoded, it writes nothing and says why.
 func WriteJSON(w http.ResponseWriter, status int, v any) error {
-	data, err := journal.Marshal(v)
+	data, err := plainjson.Marshal(v)
 	if err != nil {
 		return err
 	}

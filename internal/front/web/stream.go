@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // heartbeat is short enough that proxies keep a quiet stream open.
@@ -37,7 +37,7 @@ func NewStream(w http.ResponseWriter) *Stream {
 
 // Send writes v as the data of an event. A zero id or an empty name is left out.
 func (s *Stream) Send(id int64, name string, v any) error {
-	data, err := journal.Marshal(v)
+	data, err := plainjson.Marshal(v)
 	if err != nil {
 		return err
 	}

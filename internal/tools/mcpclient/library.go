@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -95,8 +96,7 @@ func (c *call) browse(method string, p *parked) (*tool.Result, error) {
 // index lists resources or prompts, one to a line, without their icons and metadata.
 func (c *call) index(methods ...string) (*tool.Result, error) {
 	var text strings.Builder
-	encoder, seen := json.NewEncoder(&text), map[string]bool{}
-	encoder.SetEscapeHTML(false)
+	seen := map[string]bool{}
 	for _, method := range methods {
 		note, err := c.pages(method, func(p *page) {
 			for _, raw := range p.library() {
@@ -111,7 +111,8 @@ func (c *call) index(methods ...string) (*tool.Result, error) {
 				_ = json.Unmarshal(raw, &entry) // a field of the wrong type is left out
 				if !seen[string(raw)] {
 					seen[string(raw)] = true
-					_ = encoder.Encode(entry) // to memory
+					line, _ := plainjson.Marshal(entry) // it was decoded from JSON
+					text.WriteString(string(line) + "\n")
 				}
 			}
 		})

@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
 )
 
@@ -298,5 +298,6 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // excerpt makes a server's text fit in a one-line message.
 func excerpt(text []byte) string {
-	return strings.Join(strings.Fields(fmt.Sprintf("%.300s", text)), " ")
+	const limit = 300
+	return clip.Line(string(text[:min(len(text), 2*limit)]), limit)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -35,7 +36,7 @@ func newApprovals(a *app.App, svc *service.Service, team *pack.Team, log func(st
 func storeWebhookEvent(records store.Records, svc *service.Service, team string, asked approval.Record) error {
 	wait := waitOf(asked)
 	wait.Opened = time.Now().UTC()
-	value, err := journal.Marshal(runner.Notice{
+	value, err := plainjson.Marshal(runner.Notice{
 		ID:      asked.ID,
 		Type:    "approval.asked",
 		Time:    wait.Opened,

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
 	"github.com/troupe/troupe/internal/tools/builtin/kit"
 	"github.com/troupe/troupe/store"
@@ -112,7 +113,7 @@ func (d desk) resolve(ctx context.Context, in request) (approval.Record, error) 
 
 // waitOf returns an approval as the wait that it would be in a run.
 func waitOf(record approval.Record) service.Wait {
-	arguments, _ := journal.Marshal(record.Ask) // strings always encode
+	arguments, _ := plainjson.Marshal(record.Ask) // strings always encode
 	return service.Wait{WaitOpened: journal.WaitOpened{
 		ID:        record.ID,
 		Kind:      journal.Approval,

@@ -9,6 +9,8 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // scope is what an expression can see.
@@ -124,7 +126,7 @@ func (t template) render(s scope) (string, error) {
 		}
 		text, ok := value.(string)
 		if !ok {
-			encoded, err := encode(value)
+			encoded, err := plainjson.Marshal(value)
 			if err != nil {
 				return "", err
 			}
@@ -165,7 +167,7 @@ func (s scope) fill(arguments any) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return encode(filled)
+	return plainjson.Marshal(filled)
 }
 
 // parseResult reads a tool's text as JSON if it is JSON, with whole numbers kept whole.
@@ -216,12 +218,4 @@ func decode(data []byte) (tree any, ok bool) {
 	d.UseNumber()
 	ok = json.Valid(data) && d.Decode(&tree) == nil
 	return tree, ok
-}
-
-func encode(value any) ([]byte, error) {
-	var out bytes.Buffer
-	e := json.NewEncoder(&out)
-	e.SetEscapeHTML(false)
-	err := e.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
 }

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // Buffer is JSON that is written by hand.
@@ -73,13 +75,11 @@ func (b *Buffer) Quote(s string) *Buffer {
 
 // Marshal encodes a value that is made of JSON's own types, with its keys in order.
 func Marshal(value any) json.RawMessage {
-	var out bytes.Buffer
-	e := json.NewEncoder(&out)
-	e.SetEscapeHTML(false)
-	if e.Encode(value) != nil {
+	data, err := plainjson.Marshal(value)
+	if err != nil {
 		return json.RawMessage("null")
 	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	return data
 }
 
 // Valid reports whether s is JSON. The quick check recurses without a bound, so long
