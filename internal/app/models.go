@@ -132,7 +132,8 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 		case m.UnsetKey != nil:
 			return nil, &droppedError{m.Name, m.UnsetKey[0].Message}
 		case endpoint != "" && slices.Contains([]string{"script", "fixed", "sampling"}, m.Provider):
-			return nil, runner.Invalid("model %s has no server for --endpoint to replace: add --model, such as --model openai-compat/llama3.2", m.Name)
+			return nil, runner.Invalid("model %s has no server for --endpoint to replace: "+
+				"add --model, such as --model openai-compat/llama3.2", m.Name)
 		}
 		built, err := provider.New(a.providerConfig(m, endpoint))
 		var missing *provider.MissingKeyError

@@ -13,6 +13,8 @@ type (
 	Question = modelcall.Question
 	// Answer is the reply to a Question, and the model that wrote it.
 	Answer = modelcall.Answer
+	// ModelFailure is why one model gave no answer.
+	ModelFailure = modelcall.Failure
 	// ModelFailures is the error of a Question that no model answered.
 	ModelFailures = modelcall.Failures
 )

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -54,7 +53,8 @@ func (c *openCall) Ask(ctx context.Context, q tool.Question) (tool.Answer, error
 	answers := make(chan tool.Answer, 1)
 	err := c.inRun(func() error {
 		opened := c.x.state.Ask(c.id, q)
-		if id = opened.ID; c.askers == nil {
+		id = opened.ID
+		if c.askers == nil {
 			c.askers = map[string]chan tool.Answer{}
 		}
 		c.askers[id] = answers
@@ -124,51 +124,4 @@ func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Rep
 // Progress implements tool.Host.
 func (c *openCall) Progress(message string) {
 	c.x.r.observers.delta(c.x.row.Root, Delta{Run: c.x.row.ID, Call: c.id, Text: c.x.r.Redactor.String(message), After: c.after})
-}
-
-// stopwatch times a call, leaving out the time that it waits for a person.
-type stopwatch struct {
-	mu     sync.Mutex
-	since  time.Time
-	total  time.Duration
-	pauses int
-	limit  time.Duration
-	alarm  *time.Timer
-}
-
-func (s *stopwatch) start(limit time.Duration, ring func()) {
-	s.since, s.limit = time.Now(), limit
-	if limit > 0 {
-		s.alarm = time.AfterFunc(limit, ring)
-	}
-}
-
-func (s *stopwatch) pause() (resume func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pauses++; s.pauses == 1 {
-		s.total += time.Since(s.since)
-		if s.alarm != nil {
-			s.alarm.Stop()
-		}
-	}
-	return s.resume
-}
-
-func (s *stopwatch) resume() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pauses--; s.pauses == 0 {
-		s.since = time.Now()
-		if s.alarm != nil {
-			s.alarm.Reset(s.limit - s.total)
-		}
-	}
-}
-
-func (s *stopwatch) stop() journal.Millis {
-	s.pause()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return journal.Millis(s.total.Truncate(time.Microsecond))
 }

@@ -35,7 +35,8 @@ func (s *session) modelsUpdate() *cobra.Command {
 	var sources []string
 	cmd := &cobra.Command{
 		Use: "update", Short: "Fetch today's models and prices into the data folder", Args: takes(),
-		Long: "Fetch today's models and prices into the data folder. No other command fetches them. By default they come from\n  " +
+		Long: "Fetch today's models and prices into the data folder. No other command fetches them.\n" +
+			"By default they come from\n  " +
 			strings.Join(catalogue.Sources(), "\n  "),
 		RunE: s.action(func(ctx context.Context, _ []string) error {
 			if len(sources) == 0 {
@@ -51,7 +52,8 @@ func (s *session) modelsUpdate() *cobra.Command {
 			return s.print(fmt.Sprintf("Updated %s: %d new, %d changed.", change.File, len(change.Added), len(change.Changed)))
 		}),
 	}
-	cmd.Flags().StringArrayVar(&sources, "from", nil, "read this `URL` or file instead, in LiteLLM's format or OpenRouter's; repeatable")
+	cmd.Flags().StringArrayVar(&sources, "from", nil,
+		"read this `URL` or file instead, in LiteLLM's format or OpenRouter's; repeatable")
 	return cmd
 }
 
@@ -78,7 +80,8 @@ func (s *session) listModels(words []string, withRetired bool) error {
 		}
 		s.stdout.Table([]string{"MODEL", "WINDOW", "INPUT", "CACHED", "OUTPUT", "NOTES"}, rows)
 	}
-	s.say("US dollars per million tokens, as of %s. `troupe models update` fetches today's.", known.Date().Format(time.DateOnly))
+	s.say("US dollars per million tokens, as of %s. `troupe models update` fetches today's.",
+		known.Date().Format(time.DateOnly))
 	return nil
 }
 

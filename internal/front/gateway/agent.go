@@ -30,7 +30,8 @@ func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request,
 		return unsupported("%s has no output contract, so it cannot keep to response_format: leave that out", name)
 	}
 	in := service.Request{ID: service.NewID(), Agent: name, Traceparent: req.traceparent}
-	if in.Parts, err = inputOf(req.Messages, agent.Input == nil); err != nil {
+	in.Parts, err = inputOf(req.Messages, agent.Input == nil)
+	if err != nil {
 		return err
 	}
 	feed := g.Service.Feed(in.ID)
@@ -59,7 +60,9 @@ func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request,
 }
 
 // follow narrates a run until it has ended or waits.
-func (g *Gateway) follow(ctx context.Context, user service.User, id string, feed *service.Feed, n *narrator) (*service.Result, error) {
+func (g *Gateway) follow(
+	ctx context.Context, user service.User, id string, feed *service.Feed, n *narrator,
+) (*service.Result, error) {
 	if n.out.streaming {
 		_ = n.out.send(utterance{}, nil, nil) // starts the heartbeat; the last write reports a failure
 	}

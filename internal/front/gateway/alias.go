@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/internal/front/web"
@@ -17,11 +18,11 @@ func (g *Gateway) askAlias(ctx context.Context, user service.User, req *Request,
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 
-	q := service.Question{ID: out.head.ID, Traceparent: req.traceparent}
-	var err error
-	if q.Request, err = req.forModel(); err != nil {
+	translated, err := req.forModel()
+	if err != nil {
 		return err
 	}
+	q := service.Question{ID: out.head.ID, Traceparent: req.traceparent, Request: translated}
 	var streamedText, streamedThinking bool
 	if out.streaming {
 		q.OnDelta = func(from model.Info, d model.Delta) {
@@ -36,11 +37,10 @@ func (g *Gateway) askAlias(ctx context.Context, user service.User, req *Request,
 
 	answer, err := g.Service.Complete(ctx, user, req.Model, q)
 	if failures, ok := errors.AsType[service.ModelFailures](err); ok {
-		failed := errorOf(failures)
-		if failed.RetryAfter == 0 && failed.Status != http.StatusServiceUnavailable {
+		if !slices.ContainsFunc(failures, func(f service.ModelFailure) bool { return f.Fault == model.Transient }) {
 			out.forbidRetry()
 		}
-		return failed
+		return errorOf(failures)
 	}
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func transientError(e *model.Error) *web.Error {
 }
 
 // permanentError returns nil for a failure that lies with the pack, such as a wrong key:
-// a 401 or a 404 would make the client doubt its own token or the alias's name.
+// a 401 or a 404 would tell the client that its own token, or the alias's name, is wrong.
 func permanentError(e *model.Error) *web.Error {
 	switch {
 	case e.Fault == model.Overflow:
@@ -120,7 +120,7 @@ func permanentError(e *model.Error) *web.Error {
 	case e.Code == model.Unsupported, e.Status == http.StatusBadRequest, e.Status == http.StatusUnprocessableEntity:
 		return &web.Error{Status: http.StatusBadRequest, Code: cmp.Or(e.Code, "invalid_request")}
 	case e.Status == http.StatusTooManyRequests:
-		return &web.Error{Status: e.Status, Code: "insufficient_quota"}
+		return &web.Error{Status: e.Status, Code: cmp.Or(e.Code, "insufficient_quota"), RetryAfter: e.RetryAfter}
 	}
 	return nil
 }

@@ -216,3 +216,11 @@ func TestNoFieldIsDroppedUnlessItAsksForNothing(t *testing.T) {
 	equal(t, r.post("agent/helper", `"chat_id":"a"`), nil)
 	expectError(t, r.post("agent/helper", `"response_format":{"type":"json_object"}`), 400, "unsupported_parameter", "no output contract")
 }
+
+func TestAFieldThatOnlyTheChatAPIHasPicksThatAPI(t *testing.T) {
+	s := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(wiretest.Answer{Text: "Hello."}))
+	config := s.Config()
+	config.API, config.Model = "", "gpt-6-sol" // by default it speaks Responses
+	equal(t, newRig(t, loop.Agent{}, must(provider.New(config))).post("smart", `"seed":7`), nil)
+	contains(t, string(s.Requests()[0]), `"seed":7`)
+}

@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/openai/openai-go/v3"
@@ -26,5 +28,15 @@ func TestRealServersTakeTheControls(t *testing.T) {
 		if whole := must(r.complete(true, p)); stopped.Usage.CompletionTokens >= whole.Usage.CompletionTokens {
 			t.Errorf("%s wrote on past the stop text", name)
 		}
+
+		// Left to itself, this model writes prose.
+		schema := json.RawMessage(`{"type":"object","properties":{"a":{"enum":["x"]}},"required":["a"],"additionalProperties":false}`)
+		p = chat("smart")
+		p.MaxTokens, p.PresencePenalty = openai.Int(200), openai.Float(0.5)
+		p.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
+			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{Name: "a", Strict: openai.Bool(true), Schema: schema},
+		}
+		answer := must(r.complete(true, p)).Choices[0].Message.Content
+		equal(t, strings.Join(strings.Fields(answer), ""), `{"a":"x"}`)
 	}
 }

@@ -63,10 +63,12 @@ func (r *Request) forModel() (req model.Request, err error) {
 	if err != nil {
 		return req, err
 	}
-	if req.Tools, err = r.offeredTools(choice); err != nil {
+	req.Tools, err = r.offeredTools(choice)
+	if err != nil {
 		return req, err
 	}
-	if req.Controls, err = r.controls(); err != nil {
+	req.Controls, err = r.controls()
+	if err != nil {
 		return req, err
 	}
 	req.Controls.MustCall = choice.Mode == "required"

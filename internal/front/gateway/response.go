@@ -75,7 +75,12 @@ type response struct {
 }
 
 func newResponse(w http.ResponseWriter, req *Request) *response {
-	head := Completion{ID: "chatcmpl-" + service.NewID(), Object: "chat.completion", Created: time.Now().Unix(), Model: req.Model}
+	head := Completion{
+		ID:      "chatcmpl-" + service.NewID(),
+		Object:  "chat.completion",
+		Created: time.Now().Unix(),
+		Model:   req.Model,
+	}
 	if req.Stream {
 		head.Object += ".chunk"
 	}
