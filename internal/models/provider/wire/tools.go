@@ -122,8 +122,6 @@ func (e *encoding) schemaOf(t model.Tool) (json.RawMessage, error) {
 		e.conceded.HasItem(schemaKeywords, t.Name),
 		e.conceded.Has(advancedPatterns) && hasAdvancedPattern(gjson.ParseBytes(schema)):
 		return PlainSchema(schema), nil
-	case t.Strict:
-		return t.Input, nil // a repaired schema may allow more
 	}
 	return schema, nil
 }
