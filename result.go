@@ -37,6 +37,9 @@ type Result struct {
 	Output string
 	Limit  string
 	Error  *Failure
+	// Media and Citations are the answer's, such as an image that the model drew.
+	Media     []model.Part
+	Citations []model.Citation
 	// Warnings say what the run went without, such as the tools of a server that was down.
 	Warnings []string
 
@@ -80,6 +83,7 @@ func resultOf(r *service.Result, err error) (*Result, error) {
 	result := &Result{
 		ID: r.ID, Agent: r.Agent, Thread: r.Thread, Status: Status(r.Status),
 		Output: r.Text(), Limit: r.Limit, Warnings: r.Warnings,
+		Media: r.Media, Citations: r.Citations,
 		Turns: r.Turns, ToolCalls: r.ToolCalls, Usage: r.Usage,
 	}
 	if r.Error != nil {

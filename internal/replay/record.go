@@ -145,7 +145,10 @@ func (t *transcript) read(e journal.Event) error {
 		return t.offered(b)
 	case *journal.ModelFailed:
 		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Code, b.Message}, t.next.Took+took
+	case *journal.ModelConceded:
+		t.next.Failure = nil
 	case *journal.ModelSwitched:
+		t.dropRefusal()
 		t.next.Model = b.To
 	case *journal.ModelReplied:
 		t.replied(b, took)
@@ -199,6 +202,14 @@ func (t *transcript) resumed(b *journal.RunResumed) {
 	t.Limits, t.next = Limits(b.Limits.Or(journal.Limits(t.Limits))), Turn{Took: t.next.Took}
 	if n := len(t.Turns) - 1; n >= 0 && t.Turns[n].Stop == model.StopLength && t.Turns[n].Calls == nil {
 		t.Turns = t.Turns[:n] // it is asked for again
+	}
+}
+
+// dropRefusal takes back a last turn that a fallback answers in its place, since fallbacks are not played again.
+func (t *transcript) dropRefusal() {
+	if n := len(t.Turns); n > 0 && t.Turns[n-1].Stop == model.StopRefusal {
+		t.next.Took += t.Turns[n-1].Took
+		t.Turns = t.Turns[:n-1]
 	}
 }
 

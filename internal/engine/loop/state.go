@@ -35,6 +35,8 @@ type run struct {
 	Usage     model.Usage // finished children included
 	// Warnings say what the run's models went without, or what looked wrong in their replies.
 	Warnings []string
+	// AttachedAt is the Seq of the latest reply if that has media or citations, and otherwise zero.
+	AttachedAt int64
 	// Active is the time spent on models, tools and children, overlaps counted once.
 	Active    time.Duration
 	busyUntil time.Time

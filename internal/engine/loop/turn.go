@@ -57,15 +57,15 @@ func (s *State) Request(w *World) *model.Request {
 	return s.attempts.negotiation.Apply(req)
 }
 
-// CallerPatience is how long an MCP caller has for each reply. A person may have to allow it first.
-const CallerPatience = time.Hour
+// CallerTimeout is how long an MCP caller has for each reply. A person may have to allow it first.
+const CallerTimeout = time.Hour
 
 // ModelReturned returns the event for the outcome of an AskModel.
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
 	info := w.Agent.Models[ask.Model]
 	if errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller {
 		stated, _ := errors.AsType[model.AskCallerWithin](err)
-		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerPatience))
+		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerTimeout))
 		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name, Deadline: deadline}
 	}
 
@@ -85,7 +85,7 @@ func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err er
 		}
 	}
 	failed.Model, failed.Duration, failed.RequestBytes = info.Name, took, ask.bytes
-	failed.Usage = Tidy(model.Reply{Usage: failed.Usage}, info.Price).Usage
+	failed.Usage = Priced(failed.Usage, info.Price)
 	return failed
 }
 
@@ -95,7 +95,10 @@ func failureOf(err error) *journal.ModelFailed {
 		failed.Message = "there is no MCP caller that can offer its model: " +
 			"pick a model with --model, or give the alias a fallback"
 	} else if known, ok := errors.AsType[*model.Error](err); ok {
-		failed.Fault, failed.Code = known.Fault, known.Code
+		if known.Fault != journal.Probed { // only the loop may say so, or it would try again for ever
+			failed.Fault = known.Fault
+		}
+		failed.Code = known.Code
 		failed.RetryAfter = journal.Millis(known.RetryAfter)
 		failed.Usage, failed.Concessions = known.Usage, known.Concessions
 	}
@@ -112,19 +115,24 @@ func Tidy(r model.Reply, price *model.Price) model.Reply {
 	for i := range r.Parts {
 		p := &r.Parts[i]
 		p.Text, p.Opaque = validText(p.Text), compactJSON(p.Opaque)
-		if p.Type != model.CallPart || p.Arguments == nil && p.Text != "" {
-			continue
-		}
-		written := bytes.TrimSpace(p.Arguments)
-		if len(written) == 0 || string(written) == "null" {
-			written = emptyObject
-		}
-		if p.Arguments = compactJSON(written); p.Arguments == nil || p.Arguments[0] != '{' {
-			p.Arguments, p.Text = nil, validText(string(written))
+		if p.Type == model.CallPart && (p.Arguments != nil || p.Text == "") {
+			tidyArguments(p)
 		}
 	}
 	r.Usage = Priced(r.Usage, price)
 	return r
+}
+
+// tidyArguments leaves a call with a JSON object as its arguments, or else with what was written as its text.
+func tidyArguments(call *model.Part) {
+	written := bytes.TrimSpace(call.Arguments)
+	if len(written) == 0 || string(written) == "null" {
+		written = emptyObject
+	}
+	call.Arguments = compactJSON(written)
+	if call.Arguments == nil || call.Arguments[0] != '{' {
+		call.Arguments, call.Text = nil, validText(string(written))
+	}
 }
 
 // Priced returns a usage with its cost, which is the model's own figure if it gave one.
@@ -166,9 +174,12 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	s.attempts = attempts{model: s.attempts.model}
 	s.window.Observe(b)
 
-	hasCalls := slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == model.CallPart })
+	s.AttachedAt = 0
+	if len(b.Citations) > 0 || hasPart(b, model.MediaPart) {
+		s.AttachedAt = s.Seq
+	}
 	switch {
-	case hasCalls && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
+	case hasPart(b, model.CallPart) && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
 		s.round = newRound(s.Turns, b, s.window.AddReply(b))
 	case b.Stop == model.StopPaused:
 		s.window.AddReply(b)
@@ -184,6 +195,10 @@ func (s *State) replied(b *journal.ModelReplied) error {
 		s.answer = b // cut or refused, so no part of the conversation
 	}
 	return nil
+}
+
+func hasPart(b *journal.ModelReplied, t model.PartType) bool {
+	return slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == t })
 }
 
 func cut(stop model.Stop) bool { return stop == model.StopLength || stop == model.StopWindow }

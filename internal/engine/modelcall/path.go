@@ -131,7 +131,7 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 // stream calls the model, and relays what it writes.
 func (p *Path) stream(ctx context.Context, c Call, req *model.Request) (*model.Reply, error) {
 	req.OnDelta = nil
-	if c.OnDelta == nil {
+	if c.OnDelta == nil || req.Probe {
 		return complete(ctx, c.Model, req)
 	}
 	relay := p.Redactor.Relay(c.OnDelta)

@@ -124,6 +124,9 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 	}
 	if len(f.active) == 0 {
 		result, err := f.r.Runs.summarise(f.work, tree)
+		if err == nil {
+			err = f.r.Runs.addAttachments(f.work, result)
+		}
 		// A run whose question holds a call open is waiting, and yet unfinished: the call is seen out.
 		settled := err != nil || result.AtRest() && !unfinished
 		if settled || f.r.Draining() {

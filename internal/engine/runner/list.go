@@ -28,7 +28,7 @@ func (r *Reader) List(ctx context.Context, f store.Filter, status journal.Status
 			if status != "" && !mayBe(row, status) {
 				continue
 			}
-			result, err := r.ResultOf(ctx, row)
+			result, err := r.listed(ctx, row)
 			if err != nil {
 				return nil, err
 			}

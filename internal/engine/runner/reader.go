@@ -45,6 +45,15 @@ func (r *Reader) Result(ctx context.Context, id string) (*Result, error) {
 
 // ResultOf is Result for a run whose row has just been read.
 func (r *Reader) ResultOf(ctx context.Context, row store.Run) (*Result, error) {
+	result, err := r.listed(ctx, row)
+	if err != nil {
+		return nil, err
+	}
+	return result, r.addAttachments(ctx, result)
+}
+
+// listed returns a run's result as a list shows it, which reads no journal.
+func (r *Reader) listed(ctx context.Context, row store.Run) (*Result, error) {
 	tree := []store.Run{row}
 	if row.State != store.Ended {
 		var err error

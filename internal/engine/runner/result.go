@@ -20,6 +20,9 @@ type Result struct {
 	RawOutput string          `json:"raw_output,omitempty"`
 	Limit     string          `json:"limit,omitempty"`
 	Error     *journal.Error  `json:"error,omitempty"`
+	// Media and Citations are the answer's. A list of runs leaves them out.
+	Media     []model.Part     `json:"media,omitempty"`
+	Citations []model.Citation `json:"citations,omitempty"`
 	// Warnings say what the run or its children went without, such as the tools of a server that was down.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -40,6 +43,8 @@ type Result struct {
 	Root    string `json:"-"` // its own ID for a top-level run
 	Ended   bool   `json:"-"`
 	Overdue bool   `json:"-"` // a deadline has passed that no process has acted on yet
+
+	attachedAt int64 // as in summary
 }
 
 // Settled reports whether the run has ended, or cannot get on by itself for now.
@@ -66,6 +71,8 @@ type summary struct {
 	End      *journal.RunEnded `json:"end,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
 	Warnings []string          `json:"warnings,omitempty"`
+	// AttachedAt is the Seq of the answer, if that has media or citations.
+	AttachedAt int64 `json:"attached_at,omitempty"`
 
 	Traceparent string `json:"traceparent,omitempty"`
 }
@@ -77,6 +84,7 @@ func (x *execution) summary() []byte {
 		Original:    x.state.Started.Fork.Run,
 		Traceparent: x.state.Started.Traceparent,
 		Warnings:    x.state.ResultWarnings(),
+		AttachedAt:  x.state.AttachedAt,
 	}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)

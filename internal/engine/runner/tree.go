@@ -34,10 +34,11 @@ func (r *Reader) subtree(ctx context.Context, row store.Run) ([]store.Run, error
 // summarise returns where a tree's first run stands. Until that has ended, its most urgent run speaks for it.
 func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, error) {
 	row := tree[0]
+	own := summaryOf(row)
 	result := &Result{
 		ID: row.ID, Agent: row.Agent, Thread: row.Thread, Pack: row.Pack, Owner: row.Owner, Parent: row.Parent,
 		Root:  row.Root,
-		Turns: row.Turns, ToolCalls: row.ToolCalls, Usage: row.Usage, Limits: summaryOf(row).Limits,
+		Turns: row.Turns, ToolCalls: row.ToolCalls, Usage: row.Usage, Limits: own.Limits,
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}
 	result.Warnings = warningsOf(tree)
@@ -57,6 +58,7 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		result.RetryAt = lead.WakeAt
 	}
 	if result.Ended {
+		result.attachedAt = own.AttachedAt
 		return result, nil
 	}
 

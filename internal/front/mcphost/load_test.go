@@ -102,7 +102,7 @@ func TestACallerThatLeavesARoundHoldsItsThreadOnlyUntilTheDeadline(t *testing.T)
 			t.Fatalf("%+v", first)
 		}
 		c := r.start().connect(r.overStdio(), modern, lending(0))
-		time.Sleep(loop.CallerPatience - time.Second)
+		time.Sleep(loop.CallerTimeout - time.Second)
 		expect(t, c.call("a", onThread), true, "which is waiting")
 		time.Sleep(time.Second)
 		expect(t, c.call("a", onThread), false, "finished after")
@@ -121,7 +121,7 @@ func TestASamplingRequestThatIsNeverAnsweredIsWithdrawnForTheFallback(t *testing
 		c := r.connect(r.overStdio(), classic, mcp.ClientOptions{CreateMessageWithToolsHandler: silent})
 		began := time.Now()
 		expect(t, c.call("a", hello), false, "hello")
-		if took := time.Since(began); took < loop.CallerPatience || took > loop.CallerPatience+time.Second {
+		if took := time.Since(began); took < loop.CallerTimeout || took > loop.CallerTimeout+time.Second {
 			t.Errorf("it took %v", took)
 		}
 	})

@@ -36,6 +36,7 @@ func (a *hostedAgent) result(run *service.Result, asTask bool) *mcp.CallToolResu
 
 func (a *hostedAgent) completed(run *service.Result) *tool.Result {
 	r := tool.Text(run.Text())
+	r.Content = append(r.Content, run.Media...)
 	switch {
 	case a.wrapsOutput:
 		r.Structured = encode(object{"result": run.Output})

@@ -36,6 +36,7 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.PackChanged:
 		return []line{aside("the pack has changed since the run last went on")}
 	case *journal.RunEnded:
+		delete(t.conceded, e.Run)
 		if at.depth > 0 {
 			l := outcome(b.Status, b.Limit)
 			if b.Error != nil {
@@ -44,10 +45,14 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 			return []line{l}
 		}
 	case *journal.ModelReplied:
-		return t.describeReply(b)
+		return append(t.describeLosses(e.Run, b.Model), t.describeReply(b)...)
 	case *journal.ModelFailed:
 		t.failed[e.Run] = b
+	case *journal.ModelConceded:
+		t.conceded[e.Run] = b.Concessions
+		return []line{describeConcessions(b)}
 	case *journal.ModelSwitched:
+		delete(t.conceded, e.Run)
 		return []line{warning(fmt.Sprintf("falling back from %s to %s", b.From, b.To))}
 	case *journal.ModelLent:
 		return []line{{style: terminal.Cyan, mark: "↔", title: "sampling", detail: b.Prompt + " ⇒ " + model.TextOf(b.Parts), note: Duration(b.Duration)}}
@@ -92,21 +97,53 @@ func (t *Trace) describeFailure(e journal.Event) []line {
 	failed := t.failed[e.Run]
 	delete(t.failed, e.Run)
 	end, _ := e.Body.(*journal.RunEnded)
-	if failed == nil || end != nil && end.Error != nil && strings.Contains(end.Error.Message, failed.Message) {
+	if failed == nil || failed.Fault == journal.Probed || end != nil && end.Error != nil && strings.Contains(end.Error.Message, failed.Message) {
 		return nil
 	}
 	return []line{warning(failed.Model + ": " + failed.Message)}
+}
+
+func describeConcessions(b *journal.ModelConceded) line {
+	if b.Probe {
+		return aside("probing without " + Count(len(b.Concessions), "suspect"))
+	}
+	var names []string
+	for _, c := range b.Concessions {
+		names = append(names, strings.TrimSpace(c.What+" "+c.Item))
+	}
+	return aside("trying again without " + strings.Join(names, ", "))
+}
+
+// describeLosses warns of what a run gave up to get the reply that has just come.
+func (t *Trace) describeLosses(run, alias string) (lines []line) {
+	for _, c := range t.conceded[run] {
+		if c.Loss != "" {
+			lines = append(lines, warning(alias+": "+c.Loss))
+		}
+	}
+	delete(t.conceded, run)
+	return lines
 }
 
 func (t *Trace) describeReply(b *journal.ModelReplied) (lines []line) {
 	for _, text := range b.Warnings {
 		lines = append(lines, warning(b.Model+": "+text))
 	}
+	hasMedia := false
+	for _, p := range b.Parts {
+		if p.Type == model.MediaPart {
+			hasMedia = true
+			lines = append(lines, aside(fmt.Sprintf("the reply holds %s, %d bytes, which --json shows", p.MIME, len(p.Data))))
+		}
+	}
+	for _, source := range b.Citations {
+		lines = append(lines, aside(strings.TrimSpace("source: "+source.URL+" "+source.Title)))
+	}
 	text := strings.TrimSpace(model.TextOf(b.Parts))
 	switch calls := slices.ContainsFunc(b.Parts, func(p model.Part) bool { return p.Type == model.CallPart }); {
 	case calls && text != "" && !t.HideText:
 		lines = append(lines, aside(text))
-	case !calls && text == "" && b.Stop == model.StopEnd:
+	case !calls && !hasMedia && text == "" && b.Stop == model.StopEnd:
 		lines = append(lines, warning(b.Model+" ended its turn with an empty reply"))
 	}
 	return lines

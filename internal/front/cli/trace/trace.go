@@ -31,8 +31,10 @@ type Trace struct {
 	waits  map[string]*journal.WaitOpened
 	// failed holds each run's failed attempt until its next event, which may say the same.
 	failed map[string]*journal.ModelFailed
-	meter  Meter
-	warned []string // the latest messages of Warn
+	// conceded holds what each run's next attempt goes without, until a reply shows that it was needed.
+	conceded map[string][]model.Concession
+	meter    Meter
+	warned   []string // the latest messages of Warn
 
 	// The status line, while there is one.
 	stop     chan struct{}
@@ -48,7 +50,10 @@ type place struct {
 
 // New returns a Trace that prints to screen.
 func New(screen *terminal.Screen) *Trace {
-	return &Trace{screen: screen, runs: map[string]place{}, waits: map[string]*journal.WaitOpened{}, failed: map[string]*journal.ModelFailed{}}
+	return &Trace{
+		screen: screen, runs: map[string]place{}, waits: map[string]*journal.WaitOpened{},
+		failed: map[string]*journal.ModelFailed{}, conceded: map[string][]model.Concession{},
+	}
 }
 
 // Observer returns the Trace as a runner takes it.

@@ -36,6 +36,7 @@ interface Bodies {
   "pack.changed": object;
   "model.replied": Reply;
   "model.failed": { model: string; message: string; duration_ms: number };
+  "model.conceded": { model: string; concessions: { what: string; item?: string; loss?: string }[] };
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
   "answer.rejected": { problem: string };

@@ -36,6 +36,7 @@ function remark(e) {
     case "run.resumed": return note("plain", e.requested ? "Resumed" : "Taken over from a process that died");
     case "pack.changed": return note("plain", "The pack has changed since the run last went on");
     case "model.failed": return note("warn", `${e.model} failed`, e.message);
+    case "model.conceded": return note("plain", `Asked ${e.model} again, with less`, e.concessions.map((c) => c.loss ?? c.what).join("\n"));
     case "model.switched": return note("warn", `Fell back from ${e.from} to ${e.to}`);
     case "answer.rejected": return note("warn", "The answer missed its contract", e.problem);
     case "context.compacted": return note("plain", `Compacted the context, ${e.hide_tools ? "putting a search in place of the tools" : `setting ${count(e.dropped ?? 0, "message")} aside`}`, e.summary);
