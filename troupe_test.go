@@ -104,6 +104,19 @@ func TestARuleInCodeThatGuardsNothingStopsTheRun(t *testing.T) {
 	}
 }
 
+func TestARuleInCodeForAServerThatIsDownStopsNothing(t *testing.T) {
+	servers := troupe.Connect(troupe.Server{Name: "far", Command: filepath.Join(t.TempDir(), "absent"), Optional: true})
+	defer servers.Close()
+	near := tool.Func(tool.Spec{Name: "near"}, func(context.Context, struct{}) (string, error) { return "done", nil })
+	runtime := must(troupe.New(troupe.Options{}, troupe.Agent{
+		Model: calling{"near", "{}"}, Tools: tool.Join(near, servers), Deny: []troupe.Rule{{Tool: "far__burn"}, {Tool: "pay"}},
+	}))
+	defer runtime.Close()
+	if result, err := runtime.Run(t.Context(), troupe.Input{Text: "go"}); err != nil || result.ToolCalls != 1 {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
 func TestRulesInCodeAllowDenyAndJudgeAnEdit(t *testing.T) {
 	type order struct {
 		Amount int `json:"amount"`

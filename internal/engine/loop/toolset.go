@@ -52,7 +52,7 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 	}
 	ts.shown = window.NewTools(ts.Specs, members, a.SearchToolsOver)
 
-	ts.Rules = a.rules().Bind(policy.Listing{Available: available, Offered: ts.Specs, Unlisted: a.Unlisted})
+	ts.Rules = a.rules().Bind(policy.Listing{Available: available, Offered: ts.Specs, Unlisted: unlisted(a, servers)})
 	for _, t := range ts.byName {
 		t.guard = ts.Rules.Guard(t.Spec)
 	}
@@ -88,6 +88,14 @@ func (ts *Toolset) toolOf(c *call) *toolEntry {
 		return ts.byName[policy.SinglePrefix(c.Name)]
 	}
 	return t
+}
+
+// unlisted adds the servers that are down to what the agent knows to be out of reach.
+func unlisted(a *Agent, servers []tool.Server) func(pattern string) bool {
+	return func(pattern string) bool {
+		mayHaveIt := func(s tool.Server) bool { return s.Down != "" && policy.MayName(pattern, s.Name) }
+		return slices.ContainsFunc(servers, mayHaveIt) || a.Unlisted != nil && a.Unlisted(pattern)
+	}
 }
 
 // add keeps the first tool of each name.

@@ -309,8 +309,8 @@ users:
 	}
 	u.serverGot("deploy {}", "deploy {}")
 
-	u.edit("user.name", "user.nmae")
-	u.troupe(2, "check").says("does not compile", "nmae")
+	u.edit("user.name", "user.email")
+	u.troupe(2, "check").says("does not compile", "email")
 }
 
 func TestCheckShowsWhichToolsRunAskOrAreRefused(t *testing.T) {
