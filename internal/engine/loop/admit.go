@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 )
@@ -27,7 +28,7 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 			notMade+"your reply reached its length limit in the middle of it. Make it again, shorter.")
 	case c.arguments == nil:
 		return c.refuse(journal.NotStarted,
-			notMade+"its arguments are not a complete JSON object. You wrote: "+clip(c.Text, 200))
+			notMade+"its arguments are not a complete JSON object. You wrote: "+clip.Bytes(c.Text, 200))
 	case c.consent.denial != nil:
 		return c.refuse(journal.Denied, describeDenial(c.consent.denial))
 	case t == nil && (window.IsHelper(c.Name) || c.consent.given()):
@@ -90,7 +91,7 @@ func (s *State) input(a *Agent) json.RawMessage {
 }
 
 func (c *call) noSuchTool(ts *Toolset) *journal.ToolFinished {
-	message := fmt.Sprintf("There is no tool named %q.", clip(c.Name, 200))
+	message := fmt.Sprintf("There is no tool named %q.", clip.Bytes(c.Name, 200))
 	if near := suggest.Near(c.Name, ts.shown.Names(), 3); len(near) > 0 {
 		message += " Did you mean " + strings.Join(near, " or ") + "?"
 	}

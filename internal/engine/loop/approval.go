@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/text/clip"
 )
 
 // maxRemarkBytes is the most of one note or edit that the model is shown.
@@ -119,7 +120,7 @@ func (c *call) edited(b *journal.ToolEdited) {
 func (c *consent) remark(format string, args ...any) {
 	remark := fmt.Sprintf(format, args...)
 	if len(remark) > maxRemarkBytes {
-		remark = clip(remark, maxRemarkBytes) + " [truncated]"
+		remark = clip.Bytes(remark, maxRemarkBytes) + " [truncated]"
 	}
 	c.remarks = append(c.remarks, remark)
 }

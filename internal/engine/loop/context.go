@@ -2,7 +2,6 @@ package loop
 
 import (
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
@@ -63,14 +62,3 @@ func (s *State) inputOverflowed() bool {
 
 // undoRun keeps one input that is too large from costing a thread its history.
 func (s *State) undoRun() { s.window.Rewind(s.inherited) }
-
-// clip returns at most n bytes of s, and no broken character.
-func clip(s string, n int) string {
-	if len(s) <= n {
-		return s
-	}
-	for n > 0 && !utf8.RuneStart(s[n]) {
-		n--
-	}
-	return s[:n]
-}

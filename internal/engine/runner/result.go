@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -94,7 +95,7 @@ func (x *execution) summary() []byte {
 	if waits := x.state.Waits(); s.End == nil && len(waits) > 0 && waits[0].Kind == journal.Retry {
 		s.End = &journal.RunEnded{Error: &journal.Error{Code: "model_unavailable", Message: waits[0].Message}}
 	}
-	data, _ := journal.Marshal(s) // all of it has been encoded before, in events
+	data, _ := plainjson.Marshal(s) // all of it has been encoded before, in events
 	return data
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -224,7 +225,7 @@ func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 func sameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 func redacted[T any](r *redact.Redactor, v T) (T, error) {
-	data, err := journal.Marshal(v)
+	data, err := plainjson.Marshal(v)
 	if err != nil {
 		return v, err
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -107,7 +107,7 @@ func asObject(schema json.RawMessage, key string) (fields object, wrapped bool) 
 
 // encode is for values that are made of JSON's own types.
 func encode(v any) json.RawMessage {
-	data, _ := journal.Marshal(v)
+	data, _ := plainjson.Marshal(v)
 	return data
 }
 

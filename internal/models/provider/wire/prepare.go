@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/text/media"
 	"github.com/troupe/troupe/model"
 )
 
@@ -67,9 +67,14 @@ func (e *encoding) preparePart(p model.Part, m *model.Message) (model.Part, bool
 	return p, p.Type == model.TextPart && strings.TrimSpace(p.Text) != ""
 }
 
-// prepareMedia turns what the model cannot take into text. It trusts the part's MIME, which was
-// set from the bytes where they came into troupe.
+// prepareMedia turns what the model cannot take into text. It trusts the bytes and not their
+// label, which may come from a client, a tool written in Go, or an old journal.
 func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
+	mediaType := media.Type(p.Data, p.MIME)
+	if mediaType == media.Text && len(p.Data) > 0 {
+		return model.Text("[" + label(p) + "]\n" + string(p.Data))
+	}
+	p.MIME = mediaType
 	limit := maxMediaBytes
 	if p.MIME != PDF {
 		limit = cmp.Or(e.rules.MaxImageBytes, limit)
@@ -78,10 +83,7 @@ func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
 	if m.Role == model.Assistant {
 		takes = takes && e.rules.ReplyMedia && m.Source != ""
 	}
-	isText := strings.HasPrefix(p.MIME, "text/") || strings.HasSuffix(p.MIME, "json")
 	switch {
-	case isText && utf8.Valid(p.Data):
-		return model.Text("[" + label(p) + "]\n" + string(p.Data))
 	case !takes:
 		return model.Text("[" + label(p) + " is left out: this model cannot take it.]")
 	case len(p.Data) > limit:
