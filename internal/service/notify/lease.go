@@ -52,7 +52,8 @@ func (l *lease) write(ctx context.Context, version int64, until time.Time) error
 		l.version = 0
 		return errLeased
 	case err == nil:
-		l.version, l.until = record.Version, until
+		l.version = record.Version
+		l.until = until
 	}
 	return err
 }

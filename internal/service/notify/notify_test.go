@@ -122,7 +122,8 @@ func TestAFailingEventIsRetriedForDaysAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, last := time.Now(), time.Now()
 		r := receive(t, func(id string) (int, error) {
-			if last = time.Now(); id == "bad" {
+			last = time.Now()
+			if id == "bad" {
 				return 0, errors.New("refused")
 			}
 			return 204, nil
@@ -216,10 +217,12 @@ func TestADeadSendersLeaseRunsOut(t *testing.T) {
 		if err := newSender(s, "shop", Config{}).lease.hold(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if Flush(t.Context(), s, "shop", Config{URL: hookURL}); len(r.ids) != 0 {
+		Flush(t.Context(), s, "shop", Config{URL: hookURL})
+		if len(r.ids) != 0 {
 			t.Fatal("sent under another's lease")
 		}
-		if deliverFor(leaseTime, 1, s); len(r.ids) != 1 {
+		deliverFor(leaseTime, 1, s)
+		if len(r.ids) != 1 {
 			t.Errorf("sent %v", r.ids)
 		}
 	})

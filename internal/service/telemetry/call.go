@@ -6,14 +6,8 @@ import (
 	"github.com/troupe/troupe/internal/engine/modelcall"
 )
 
-// Call is an attempt at a reply that has just ended.
-type Call = modelcall.Report
-
-// Cancelled is the fault of a call whose client hung up.
-const Cancelled = modelcall.Cancelled
-
-// Count counts a call that no journal tells of, as it would a run's.
-func (m *Metrics) Count(c Call) {
+// countCall counts a call that no journal tells of, as it would a run's.
+func (m *Metrics) countCall(c modelcall.Report) {
 	if c.Journaled() {
 		return
 	}
@@ -24,8 +18,8 @@ func (m *Metrics) Count(c Call) {
 	}
 }
 
-// Trace sends the span of a call that no journal tells of.
-func (t *Tracer) Trace(c Call) {
+// traceCall sends the span of a call that no journal tells of.
+func (t *Tracer) traceCall(c modelcall.Report) {
 	if c.Journaled() {
 		return
 	}

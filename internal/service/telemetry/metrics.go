@@ -12,6 +12,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/model"
@@ -42,7 +43,7 @@ func NewMetrics(r *runner.Runner) *Metrics {
 	metrics.ExposeMetadata(true)
 	m := &Metrics{runner: r, set: metrics.NewSet(), seen: map[string]map[string]bool{}}
 	r.Observe("", runner.Observer{Event: m.count})
-	r.Calls.Observe(m.Count)
+	r.Calls.Observe(m.countCall)
 	return m
 }
 
@@ -87,7 +88,7 @@ func (m *Metrics) spend(label string, used model.Usage) {
 }
 
 func (m *Metrics) failure(name string, fault model.Fault) {
-	if fault == journal.Probed || fault == Cancelled {
+	if fault == journal.Probed || fault == modelcall.Cancelled {
 		return // the model did nothing wrong
 	}
 	m.add(1, "troupe_model_failures_total", m.label("model", name), m.label("fault", string(fault)))

@@ -91,7 +91,8 @@ func (d *draft) invocation(ctx context.Context, end *journal.RunEnded) (err erro
 			d.capture("gen_ai.system_instructions", partsOf([]model.Part{model.Text(b.Instructions)}))
 			d.capture("gen_ai.input.messages", []chatMessage{{Role: "user", Parts: partsOf(b.Input)}})
 		case *journal.RunEnded:
-			resumed, d.Start = true, time.Time{}
+			resumed = true
+			d.Start = time.Time{}
 		}
 	}
 	d.Start = cmp.Or(d.Start, d.End)
@@ -192,7 +193,8 @@ func (d *draft) usage(u model.Usage) {
 // execution spans a call from its first start, so it covers the call's questions and child run.
 func (d *draft) execution(ctx context.Context, b *journal.ToolFinished) error {
 	turn, err := turnOf(ctx, d.runner, d.event)
-	d.ID, d.Start = callSpan(d.run.ID, b.Call), d.End
+	d.ID = callSpan(d.run.ID, b.Call)
+	d.Start = d.End
 	for _, e := range turn {
 		if started, ok := e.Body.(*journal.ToolStarted); ok && started.Call == b.Call {
 			d.Start = e.Time
@@ -242,7 +244,8 @@ func (d *draft) wait(ctx context.Context, b *journal.WaitClosed) error {
 	for _, e := range turn {
 		w, ok := e.Body.(*journal.WaitOpened)
 		if ok && w.ID == b.ID && (w.Kind == journal.Approval || w.Kind == journal.Input) {
-			d.Name, d.Start = strings.TrimSpace("wait "+string(w.Kind)+" "+w.Tool), e.Time
+			d.Name = strings.TrimSpace("wait " + string(w.Kind) + " " + w.Tool)
+			d.Start = e.Time
 			d.set("troupe.wait.role", w.Role)
 			d.set("troupe.wait.decision", string(b.Decision))
 		}

@@ -47,7 +47,7 @@ func NewTracer(exporter Exporter, s store.Store, warn func(string)) *Tracer {
 
 // Watch traces what r does. overMCP reports whether a tool belongs to an MCP server.
 func (t *Tracer) Watch(r *runner.Runner, overMCP func(tool string) bool) {
-	r.Calls.Observe(t.Trace)
+	r.Calls.Observe(t.traceCall)
 	r.Observe("", runner.Observer{Event: func(e journal.Event) {
 		if !endsSpan(e.Body) {
 			return
@@ -71,7 +71,9 @@ func (t *Tracer) traceEvent(d *draft) error {
 		return nil
 	}
 	d.Span = Span{Trace: above.TraceID(), ID: eventSpan(d.event), Parent: runSpan(run.ID), End: d.event.Time}
-	d.run, d.outer, d.content = run, above.SpanID(), t.exporter.Content()
+	d.run = run
+	d.outer = above.SpanID()
+	d.content = t.exporter.Content()
 	if err := d.fill(ctx); err != nil {
 		return err
 	}

@@ -30,11 +30,11 @@ type Store struct {
 
 type run struct {
 	store.Run
-	events   []store.Event
-	open     []*store.Wait
-	children []*run
-	writer   *writer
-	offered  time.Time // when Next last returned it
+	events    []store.Event
+	open      []*store.Wait
+	children  []*run
+	writer    *writer
+	handedOut time.Time // when Next last returned it
 }
 
 type thread struct{ pack, owner, name string }
@@ -141,7 +141,8 @@ func (s *Store) admit(r *run) error {
 		if err != nil {
 			return err
 		}
-		r.Root, r.Cancel = parent.Root, parent.Cancel
+		r.Root = parent.Root
+		r.Cancel = parent.Cancel
 	}
 	return nil
 }
@@ -160,10 +161,13 @@ func (s *Store) Claim(_ context.Context, id string, wake func()) (store.Writer, 
 		return nil, store.ErrThread
 	}
 	if r.writer != nil {
-		s.rouse(r) // so that the old owner learns of its loss
+		s.wake(r) // so that the old owner learns of its loss
 	}
 	r.writer = &writer{store: s, run: r, row: r.row(), wake: wake}
-	r.State, r.Orphaned, r.WakeAt, r.offered = store.Running, false, time.Time{}, time.Time{}
+	r.State = store.Running
+	r.Orphaned = false
+	r.WakeAt = time.Time{}
+	r.handedOut = time.Time{}
 	s.changed(r)
 	return r.writer, nil
 }
@@ -182,7 +186,7 @@ func (s *Store) Expire(id string) {
 // Next implements store.Store. Of the runs that are due, it returns the oldest.
 func (s *Store) Next(ctx context.Context, pack string) (string, error) {
 	for ctx.Err() == nil {
-		id, soonest, due := s.offer(pack)
+		id, soonest, due := s.handOut(pack)
 		if id != "" {
 			return id, nil
 		}
@@ -199,8 +203,8 @@ func (s *Store) Next(ctx context.Context, pack string) (string, error) {
 	return "", ctx.Err()
 }
 
-// offer returns a due run, or else when and on what signal to look again.
-func (s *Store) offer(pack string) (id string, soonest time.Time, due <-chan struct{}) {
+// handOut returns a due run, or else when and on what signal to look again.
+func (s *Store) handOut(pack string) (id string, soonest time.Time, due <-chan struct{}) {
 	s.mu.Lock()
 	defer s.unlock()
 	now := time.Now()
@@ -208,12 +212,12 @@ func (s *Store) offer(pack string) (id string, soonest time.Time, due <-chan str
 		if r.Pack != pack || r.State != store.Ready && !r.Orphaned && r.WakeAt.IsZero() {
 			continue
 		}
-		at := r.offered.Add(time.Second)
+		at := r.handedOut.Add(time.Second)
 		if r.WakeAt.After(at) {
 			at = r.WakeAt
 		}
 		if !at.After(now) {
-			r.offered = now
+			r.handedOut = now
 			return r.ID, time.Time{}, nil
 		}
 		if soonest.IsZero() || at.Before(soonest) {
@@ -251,16 +255,17 @@ func (s *Store) answer(waitID string, answer []byte) error {
 	}
 	w.Answer = append([]byte{}, answer...)
 	if r := s.runs[w.Run]; r != nil {
-		s.rouse(r)
+		s.wake(r)
 		s.changed(r)
 	}
 	return nil
 }
 
-// rouse gets someone to look at a run's inbox.
-func (s *Store) rouse(r *run) {
+// wake gets someone to look at a run's inbox.
+func (s *Store) wake(r *run) {
 	if r.State == store.Parked {
-		r.State, r.WakeAt = store.Ready, time.Time{}
+		r.State = store.Ready
+		r.WakeAt = time.Time{}
 	}
 	if r.writer != nil && r.writer.wake != nil {
 		s.calls = append(s.calls, r.writer.wake)
@@ -278,7 +283,7 @@ func (s *Store) Cancel(_ context.Context, id string) error {
 	for _, r := range top.subtree() {
 		if r.State != store.Ended {
 			r.Cancel = true
-			s.rouse(r)
+			s.wake(r)
 			s.changed(r)
 		}
 	}

@@ -49,7 +49,8 @@ func (s *Store) List(_ context.Context, f store.Filter) ([]store.Run, error) {
 	var rows []store.Run
 	for _, r := range slices.Backward(before(s.runList, s.runs, f.Before)) {
 		if selectsRun(&f, &r.Run) {
-			if rows = append(rows, r.row()); len(rows) == f.Limit {
+			rows = append(rows, r.row())
+			if len(rows) == f.Limit {
 				break
 			}
 		}
@@ -65,8 +66,10 @@ func (s *Store) Waits(_ context.Context, f store.WaitFilter) ([]store.Wait, erro
 	for _, w := range slices.Backward(before(s.waitList, s.waits, f.Before)) {
 		if selectsWait(&f, w) {
 			wait := *w
-			wait.Data, wait.Answer = bytes.Clone(w.Data), bytes.Clone(w.Answer)
-			if waits = append(waits, wait); len(waits) == f.Limit {
+			wait.Data = bytes.Clone(w.Data)
+			wait.Answer = bytes.Clone(w.Answer)
+			waits = append(waits, wait)
+			if len(waits) == f.Limit {
 				break
 			}
 		}

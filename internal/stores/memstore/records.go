@@ -63,7 +63,8 @@ func (s *Store) PutRecord(_ context.Context, r store.Record) (store.Record, erro
 		return store.Record{}, fmt.Errorf("record %q: %w", r.Key, store.ErrExists)
 	}
 	stored := s.put(r)
-	r.Version, r.Ordinal = stored.Version, stored.Ordinal
+	r.Version = stored.Version
+	r.Ordinal = stored.Ordinal
 	return r, nil
 }
 
@@ -77,10 +78,13 @@ func (s *Store) put(given store.Record) *record {
 	if r == nil {
 		sc.last++
 		r = &record{Record: store.Record{Scope: given.Scope, Key: given.Key, Ordinal: sc.last}}
-		sc.byKey[r.Key], sc.byOrdinal[r.Ordinal] = r, r
+		sc.byKey[r.Key] = r
+		sc.byOrdinal[r.Ordinal] = r
 	}
 	r.Version++
-	r.Value, r.counts, r.length = bytes.Clone(given.Value), search.Tally(given.Terms), len(given.Terms)
+	r.Value = bytes.Clone(given.Value)
+	r.counts = search.Tally(given.Terms)
+	r.length = len(given.Terms)
 	return r
 }
 

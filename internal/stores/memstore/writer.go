@@ -48,7 +48,8 @@ func (w *writer) Abandon() {
 }
 
 func (s *Store) abandon(r *run) {
-	r.writer, r.Orphaned = nil, true
+	r.writer = nil
+	r.Orphaned = true
 	s.changed(r)
 }
 
@@ -124,7 +125,8 @@ func (s *Store) openWait(r *run, given store.Wait) {
 func (r *run) closeWaits(ids []string) {
 	r.open = slices.DeleteFunc(r.open, func(w *store.Wait) bool {
 		if slices.Contains(ids, w.ID) {
-			w.Closed, w.Answer = true, nil
+			w.Closed = true
+			w.Answer = nil
 		}
 		return w.Closed
 	})
@@ -132,14 +134,19 @@ func (r *run) closeWaits(ids []string) {
 
 // settle brings the index row to where a change leaves it.
 func (r *run) settle(c store.Change) {
-	r.State, r.Status, r.Turns, r.ToolCalls, r.WakeAt = c.State, c.Status, c.Turns, c.ToolCalls, time.Time{}
+	r.State = c.State
+	r.Status = c.Status
+	r.Turns = c.Turns
+	r.ToolCalls = c.ToolCalls
+	r.WakeAt = time.Time{}
 	if c.Summary != nil {
 		r.Summary = bytes.Clone(c.Summary)
 	}
 	if c.State == store.Running {
 		return
 	}
-	r.writer, r.Orphaned = nil, false
+	r.writer = nil
+	r.Orphaned = false
 	if c.State == store.Ended {
 		r.Cancel = false
 	}

@@ -16,7 +16,8 @@ func (s *Store) Create(ctx context.Context, run store.Run, first store.Change, w
 	}
 	w, err := s.hold(ctx, run.ID, wake, func(t *tx, w *writer) error {
 		r := runRow{Run: storekit.NewRun(run, first), holder: s.holder, epoch: w.epoch}
-		r.State, r.Status = store.Running, first.Status
+		r.State = store.Running
+		r.Status = first.Status
 		if err := admit(t, &r); err != nil {
 			return err
 		}
@@ -28,9 +29,12 @@ func (s *Store) Create(ctx context.Context, run store.Run, first store.Change, w
 			book(t, w.payer, w.n%s.shards, store.Charge{Time: r.Created}, 1)
 		}
 		w.advance(first)
-		w.row.Seq, w.row.Updated = w.seq, w.updated
-		w.row.Turns, w.row.ToolCalls = first.Turns, first.ToolCalls
-		w.row.Usage, w.row.Summary = storekit.Spent(first), first.Summary
+		w.row.Seq = w.seq
+		w.row.Updated = w.updated
+		w.row.Turns = first.Turns
+		w.row.ToolCalls = first.ToolCalls
+		w.row.Usage = storekit.Spent(first)
+		w.row.Summary = first.Summary
 		return nil
 	})
 	if err != nil {
@@ -63,7 +67,8 @@ func admit(t *tx, r *runRow) error {
 		if err != nil {
 			return err
 		}
-		r.Root, r.Cancel = parent.Root, parent.Cancel
+		r.Root = parent.Root
+		r.Cancel = parent.Cancel
 	}
 	if !insertRun(t, r) {
 		return exists
@@ -124,7 +129,7 @@ func (s *Store) hold(ctx context.Context, id string, wake func(), take func(*tx,
 	w := &writer{store: s, epoch: rand.Int64(), unwatch: func() {}}
 	if wake != nil {
 		s.db.follow()
-		w.unwatch = s.wakers.Add(id, wake) // before the commit, after which mail may come
+		w.unwatch = s.wakers.Add(id, wake) // before the commit, after which an answer may come
 	}
 	taken := false
 	err := s.write(ctx, callTimeout, func(t *tx) error {

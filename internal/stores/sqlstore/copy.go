@@ -81,7 +81,8 @@ func (c *copier) run(r runRow) error {
 		return nil
 	}
 	source := r.n
-	if r.holder = ""; r.State == store.Ready || r.State == store.Running {
+	r.holder = ""
+	if r.State == store.Ready || r.State == store.Running {
 		r.due = c.dst.queue(r.Pack, r.ID)
 	}
 	c.copied[r.ID] = insertRun(c.dst, &r)
@@ -119,7 +120,8 @@ func (c *copier) records() {
 }
 
 func (c *copier) terms(r store.Record) (terms []string) {
-	for scan := range c.src.query(`SELECT term, repeats FROM postings /*INDEXED BY postings_record*/ WHERE scope = $1 AND ordinal = $2`, r.Scope, r.Ordinal) {
+	const sql = `SELECT term, repeats FROM postings /*INDEXED BY postings_record*/ WHERE scope = $1 AND ordinal = $2`
+	for scan := range c.src.query(sql, r.Scope, r.Ordinal) {
 		var term string
 		var repeats int
 		scan(&term, &repeats)
@@ -141,7 +143,8 @@ func (c *copier) ledger() {
 		scan(&payer.Pack, &slot, &payer.User, &payer.Agent, &charge.Model, new(int64), &runs,
 			&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &u.Estimated, &u.Unpriced)
 		charge.Time = fromMicros(slot)
-		c.dst.send(`DELETE FROM ledger WHERE slot = $1 AND pack = $2 AND owner = $3 AND agent = $4 AND model = $5 AND shard = $6`,
+		c.dst.send(`DELETE FROM ledger
+			WHERE slot = $1 AND pack = $2 AND owner = $3 AND agent = $4 AND model = $5 AND shard = $6`,
 			slot, payer.Pack, payer.User, payer.Agent, charge.Model, copiedShard)
 		book(c.dst, payer, copiedShard, charge, runs)
 	}

@@ -12,7 +12,8 @@ import (
 // where a store looks inside events, and it knows only those of format 1.
 func bookHistory(c conn) {
 	for after := int64(0); ; {
-		roots := scanRuns(c.query(`SELECT `+runColumns+` FROM runs WHERE n > $1 AND parent = '' ORDER BY n LIMIT $2`, after, copyPage))
+		roots := scanRuns(c.query(`SELECT `+runColumns+` FROM runs
+			WHERE n > $1 AND parent = '' ORDER BY n LIMIT $2`, after, copyPage))
 		if len(roots) == 0 {
 			return
 		}

@@ -20,7 +20,8 @@ type holdRow struct {
 func insertHold(c conn, h holdRow) (inserted bool) {
 	runs, _ := json.Marshal(h.Runs) // strings always encode
 	u := h.Usage
-	return c.exec(`INSERT INTO holds (id, run, root, runs, holder, pack, owner, agent, model, time, input_tokens, output_tokens, cost_usd, unpriced)
+	return c.exec(`INSERT INTO holds (id, run, root, runs, holder, pack, owner, agent, model, time,
+		input_tokens, output_tokens, cost_usd, unpriced)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) ON CONFLICT (id) DO NOTHING`,
 		h.ID, h.run, h.root, runs, h.holder, h.Pack, h.User, h.Agent, h.Model, h.Time.UnixMicro(),
 		u.InputTokens, u.OutputTokens, u.CostUSD, u.Unpriced) == 1
@@ -52,7 +53,8 @@ func (s *Store) readHolds(c conn, where string, args ...any) (holds []storekit.H
 	alive := map[string]bool{}
 	for _, h := range scanHolds(c, where, args...) {
 		if _, known := alive[h.holder]; !known {
-			if alive[h.holder], err = s.alive(c, h.holder); err != nil {
+			alive[h.holder], err = s.alive(c, h.holder)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -71,7 +73,8 @@ func (s *Store) holdsFor(c conn, accounts []store.Account) ([]storekit.Hold, err
 		}
 		roots = append(roots, column[string](c.query(`SELECT root FROM runs WHERE id = $1`, a.Run))...)
 	}
-	if roots = slices.Compact(roots); len(roots) == 1 {
+	roots = slices.Compact(roots)
+	if len(roots) == 1 {
 		return s.readHolds(c, `WHERE h.root = $1`, roots[0])
 	}
 	return s.readHolds(c, ``)

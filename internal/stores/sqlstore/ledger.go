@@ -112,7 +112,8 @@ func (s *closedSums) get(c conn, a store.Account, since, until int64) store.Amou
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.until != until {
-		s.until, s.sums = until, map[closedKey]store.Amount{}
+		s.until = until
+		s.sums = map[closedKey]store.Amount{}
 	}
 	s.sums[key] = sum
 	return sum

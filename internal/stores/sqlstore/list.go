@@ -159,7 +159,8 @@ func (q *listing) sql(columns, before string, limit int) (string, []any) {
 	for i, p := range q.paths {
 		pages[i] = `SELECT n FROM (SELECT n` + q.from(p) + page + `) AS page`
 	}
-	return fmt.Sprintf(`SELECT %s FROM %s WHERE n IN (%s)%s`, columns, q.table, strings.Join(pages, ` UNION ALL `), page), q.args
+	union := strings.Join(pages, ` UNION ALL `)
+	return fmt.Sprintf(`SELECT %s FROM %s WHERE n IN (%s)%s`, columns, q.table, union, page), q.args
 }
 
 func (q *listing) from(p path) string {

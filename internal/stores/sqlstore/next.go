@@ -10,23 +10,24 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// reoffer is how long Next waits before it returns again a run that nobody has claimed.
-const reoffer = time.Second
+// handOutAgain is how long Next waits before it returns again a run that nobody has claimed.
+const handOutAgain = time.Second
 
 // schedule is what Next remembers.
 type schedule struct {
 	reapEvery time.Duration
 	grace     time.Duration // how long a due run is left to its ticket
 
-	mu      sync.Mutex
-	offered map[string]offer
-	reaped  time.Time
-	front   int64 // the latest due time that a ticket has led to
-	swept   time.Time
-	changed chan struct{}
+	mu        sync.Mutex
+	handedOut map[string]handout
+	reaped    time.Time     // when dead holders were last looked for
+	front     int64         // how far the queue has got: the latest due time of a run that a ticket led to
+	swept     time.Time     // when sweep last found nothing
+	changed   chan struct{} // closed when a run may have come due; nil while Next is not waiting
 }
 
-type offer struct {
+// handout is the last time that Next returned a run. A claim since then has changed the epoch.
+type handout struct {
 	epoch int64
 	at    time.Time
 }
@@ -72,7 +73,7 @@ type candidate struct {
 	id    string
 	epoch int64
 	due   int64
-	from  time.Time
+	from  time.Time // when it may be handed out; zero is now
 }
 
 const dueRuns = `SELECT id, epoch, due, state FROM runs WHERE pack = $1 AND due > 0 `
@@ -89,7 +90,8 @@ func (s *Store) sweep(ctx context.Context, pack string) string {
 	}
 	var found []candidate
 	_ = s.db.read(ctx, 0, func(c conn) error { // look reports a failure
-		found = candidates(c.query(dueRuns+`AND due < $2 ORDER BY due LIMIT $3`, pack, front-d.grace.Microseconds(), d.outstanding()+1), 0)
+		passed := front - d.grace.Microseconds()
+		found = candidates(c.query(dueRuns+`AND due < $2 ORDER BY due LIMIT $3`, pack, passed, d.outstanding()+1), 0)
 		return nil
 	})
 	id, _ := d.pick(found, 0)
@@ -123,7 +125,7 @@ func (s *Store) look(ctx context.Context, pack, ticket string) (id string, wait 
 	}
 	if ticket != "" {
 		wait = 0 // if it is stale, look again at once
-		s.due.reach(found)
+		s.due.advanceFront(found)
 	}
 	id, wait = s.due.pick(found, wait)
 	return id, wait, nil
@@ -145,18 +147,18 @@ func candidates(rows rows, grace time.Duration) []candidate {
 	return found
 }
 
-// pick offers the first candidate whose time has come, or else shortens wait to the soonest.
+// pick hands out the first candidate whose time has come, or else shortens wait to the soonest.
 func (d *schedule) pick(found []candidate, wait time.Duration) (string, time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
 	for _, c := range found {
 		left := c.from.Sub(now)
-		if last, ok := d.offered[c.id]; ok && last.epoch == c.epoch {
-			left = max(left, reoffer-now.Sub(last.at))
+		if last, ok := d.handedOut[c.id]; ok && last.epoch == c.epoch {
+			left = max(left, handOutAgain-now.Sub(last.at))
 		}
 		if left <= 0 {
-			d.offered[c.id] = offer{c.epoch, now}
+			d.handedOut[c.id] = handout{c.epoch, now}
 			return c.id, 0
 		}
 		wait = min(wait, left)
@@ -164,8 +166,9 @@ func (d *schedule) pick(found []candidate, wait time.Duration) (string, time.Dur
 	return "", wait
 }
 
-// reach moves the front up to what a ticket found, unless that has since parked until later.
-func (d *schedule) reach(found []candidate) {
+// advanceFront notes how far the queue has got, by the run that a ticket led to. A run that has
+// parked since its ticket was made is due at some later time, which says nothing of the queue.
+func (d *schedule) advanceFront(found []candidate) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range found {
@@ -175,20 +178,20 @@ func (d *schedule) reach(found []candidate) {
 	}
 }
 
-// outstanding counts the runs that may be due and yet not be offered.
+// outstanding counts the runs that may be due and yet are not handed out again so soon.
 func (d *schedule) outstanding() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.offered)
+	return len(d.handedOut)
 }
 
 func (d *schedule) forget(id string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.offered, id)
+	delete(d.handedOut, id)
 }
 
-// timeToReap is true once in each reapEvery, when it also drops old offers.
+// timeToReap is true once in each reapEvery, when it also drops old handouts.
 func (d *schedule) timeToReap() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -197,7 +200,7 @@ func (d *schedule) timeToReap() bool {
 		return false
 	}
 	d.reaped = now
-	maps.DeleteFunc(d.offered, func(_ string, o offer) bool { return now.Sub(o.at) >= reoffer })
+	maps.DeleteFunc(d.handedOut, func(_ string, o handout) bool { return now.Sub(o.at) >= handOutAgain })
 	return true
 }
 
@@ -224,49 +227,4 @@ func (t *tx) queue(pack, id string) int64 {
 	t.ticket(pack, id)
 	t.due = true
 	return time.Now().UnixMicro()
-}
-
-// reap makes the runs of dead processes due.
-func (s *Store) reap(ctx context.Context) error {
-	var dead []string
-	err := s.db.read(ctx, 0, func(c conn) (err error) {
-		dead, _, err = s.holders(c)
-		return err
-	})
-	if err != nil || len(dead) == 0 {
-		return err
-	}
-	return s.write(ctx, 0, func(t *tx) error {
-		dead, _, err := s.holders(t) // a lease may have been renewed since
-		for _, holder := range dead {
-			t.orphan(`holder = $1`, holder)
-		}
-		return err
-	})
-}
-
-// holders returns the processes that hold runs, with one step of the index for each.
-func (s *Store) holders(c conn) (dead, live []string, err error) {
-	var holder string
-	for c.query(`SELECT holder FROM runs WHERE holder > $1 AND holder <> '' ORDER BY holder LIMIT 1`, holder).first(&holder) {
-		switch alive, err := s.alive(c, holder); {
-		case err != nil:
-			return nil, nil, err
-		case alive:
-			live = append(live, holder)
-		default:
-			dead = append(dead, holder)
-		}
-	}
-	return dead, live, nil
-}
-
-// orphan takes the runs that meet a condition from their holder, and makes them due.
-// They have queued once, so they count as due since they were created.
-func (t *tx) orphan(condition string, args ...any) {
-	sql := `SELECT ` + runColumns + ` FROM runs WHERE holder <> '' AND ` + condition + ` ORDER BY n DESC FOR UPDATE`
-	for _, r := range scanRuns(t.query(sql, args...)) {
-		t.send(`UPDATE runs SET holder = '', due = $2 WHERE n = $1`, r.n, min(t.queue(r.Pack, r.ID), max(r.Created.UnixMicro(), 1)))
-		t.roots, t.inboxes = append(t.roots, r.Root), append(t.inboxes, r.ID)
-	}
 }

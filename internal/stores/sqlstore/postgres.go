@@ -50,8 +50,10 @@ func openPostgres(ctx context.Context, url string, lease time.Duration) (*Store,
 		return nil, err
 	}
 	s, server := newStore(pgReapEvery, pgTicketGrace), config.ConnConfig
-	d := &postgres{store: s, name: fmt.Sprintf("%s:%d/%s", server.Host, server.Port, server.Database), pool: pool, lease: lease}
-	s.db, s.shards = d, pgShards
+	name := fmt.Sprintf("%s:%d/%s", server.Host, server.Port, server.Database)
+	d := &postgres{store: s, name: name, pool: pool, lease: lease}
+	s.db = d
+	s.shards = pgShards
 	// Writes leave a quarter of the pool to reads and to the lease.
 	d.lanes = make(chan int, max(1, config.MaxConns*3/4))
 	for lane := range cap(d.lanes) {
@@ -103,7 +105,8 @@ func (*postgres) enlist() error { return nil }
 
 // alive counts a lease from the server's start at the earliest, since none could be renewed while it was down.
 func (*postgres) alive(c conn, holder string) (alive bool, _ error) {
-	c.query(`SELECT greatest(renewed, pg_postmaster_start_time()) + length > clock_timestamp() FROM leases WHERE holder = $1`, holder).first(&alive)
+	c.query(`SELECT greatest(renewed, pg_postmaster_start_time()) + length > clock_timestamp()
+		FROM leases WHERE holder = $1`, holder).first(&alive)
 	return alive, nil
 }
 
@@ -120,7 +123,8 @@ func (d *postgres) renew(ctx context.Context) error {
 func (d *postgres) keepLease() {
 	for wait := d.lease / 3; d.store.pause(wait); {
 		ctx, cancel := context.WithTimeout(d.store.life, d.lease/3)
-		if wait = retryEvery; d.renew(ctx) == nil {
+		wait = retryEvery
+		if d.renew(ctx) == nil {
 			wait = d.lease / 3
 			d.store.catchUp()
 		}

@@ -55,7 +55,8 @@ func (c *pgConn) roundTrip(call func(context.Context) error) {
 }
 
 func (c *pgConn) send(sql string, args ...any) {
-	if c.queue(sql, args); c.unsent.Len() >= maxUnsent {
+	c.queue(sql, args)
+	if c.unsent.Len() >= maxUnsent {
 		c.flush()
 	}
 }

@@ -139,7 +139,8 @@ func unansweredCommit(t *testing.T, url string) {
 		func() { check(t, s.Answer(t.Context(), "w", nil)) },
 	} {
 		armed.Store(true)
-		if write(); armed.Load() {
+		write()
+		if armed.Load() {
 			t.Fatal("no connection was cut")
 		}
 	}
@@ -170,7 +171,8 @@ func deadlock(t *testing.T, url string) {
 			}
 		})
 	}
-	if done.Wait(); attempts.Load() < 3 {
+	done.Wait()
+	if attempts.Load() < 3 {
 		t.Fatal("there was no deadlock")
 	}
 }

@@ -23,7 +23,8 @@ func (d *postgres) borrow(ctx context.Context, op func(*pgConn) error) error {
 	c.roundTrip(func(ctx context.Context) error {
 		loan, err := d.pool.Acquire(ctx)
 		if err == nil {
-			c.raw, release = loan.Conn(), loan.Release
+			c.raw = loan.Conn()
+			release = loan.Release
 		}
 		return err
 	})
@@ -36,14 +37,15 @@ func (d *postgres) borrow(ctx context.Context, op func(*pgConn) error) error {
 		err = d.explain(c.err, c.raw.IsClosed())
 	}
 	if c.raw.PgConn().TxStatus() != 'I' {
-		c.unsent.QueuedQueries, c.err = nil, nil
+		c.unsent.QueuedQueries = nil
+		c.err = nil
 		c.exec(`ROLLBACK`) // if this fails, the pool drops the connection
 	}
 	return err
 }
 
-// retry repeats an attempt that lost a deadlock or the database. A caller with retryFor
-// wants to know the outcome, so its ctx ends the retries but not an attempt.
+// retry repeats an attempt that lost a deadlock or the database. A caller that gives it time
+// to retry wants to know the outcome, so its ctx ends the retries but not an attempt.
 func (d *postgres) retry(ctx context.Context, retryFor time.Duration, attempt func(context.Context) error) error {
 	attemptCtx, start := ctx, time.Now()
 	if retryFor > 0 {
@@ -78,11 +80,11 @@ func (d *postgres) write(ctx context.Context, retryFor time.Duration, op func(co
 // may break after COMMIT is sent, so each transaction leaves a receipt in a row, its lane,
 // which no other uses until this one knows its fate.
 type pgWrite struct {
-	db      *postgres
-	op      func(conn) error
-	receipt int64
-	lane    int // from 1
-	inDoubt bool
+	db        *postgres
+	op        func(conn) error
+	receipt   int64
+	lane      int  // from 1
+	ambiguous bool // COMMIT was sent, and nothing says whether it took effect
 }
 
 // fileReceipt waits for an earlier attempt that is still open, and changes no row if that committed.
@@ -99,20 +101,20 @@ func (t *pgWrite) attempt(ctx context.Context) error {
 	}
 	err := t.db.borrow(ctx, func(c *pgConn) error {
 		c.send(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-		if !t.inDoubt {
+		if !t.ambiguous {
 			c.send(fileReceipt, t.db.store.holder, t.lane, t.receipt)
 		} else if c.exec(fileReceipt, t.db.store.holder, t.lane, t.receipt) == 0 {
 			return nil
 		}
-		t.inDoubt = false
+		t.ambiguous = false
 		if err := t.op(c); err != nil || c.err != nil {
 			return err
 		}
 		c.exec(`COMMIT`)
-		t.inDoubt = c.err != nil
+		t.ambiguous = c.err != nil
 		return nil
 	})
-	if !t.inDoubt {
+	if !t.ambiguous {
 		t.leaveLane()
 	}
 	return err

@@ -143,7 +143,8 @@ func killWhileAppending(t *testing.T, place string) {
 	w.tell("flood")
 	acknowledged := 0
 	for w.out.Scan() {
-		if acknowledged, _ = strconv.Atoi(w.out.Text()); acknowledged == 100 {
+		acknowledged, _ = strconv.Atoi(w.out.Text())
+		if acknowledged == 100 {
 			w.signal(syscall.SIGKILL)
 		}
 	}

@@ -54,7 +54,8 @@ func putRecord(c conn, r store.Record) (store.Record, error) {
 	if old.version != r.Version {
 		return store.Record{}, fmt.Errorf("record %q: %w", r.Key, store.ErrExists)
 	}
-	if r.Ordinal = old.ordinal; old.version == 0 {
+	r.Ordinal = old.ordinal
+	if old.version == 0 {
 		r.Ordinal = lastOrdinal(c, r.Scope) + 1
 	} else {
 		removeRecord(c, r.Scope, old)
@@ -70,7 +71,8 @@ type recordHead struct{ ordinal, version, terms int64 }
 // lockRecord locks the record's whole scope, whose counts every write changes.
 func lockRecord(c conn, scope, key string) (h recordHead) {
 	c.lock("scope " + scope)
-	c.query(`SELECT ordinal, version, terms FROM records WHERE scope = $1 AND key = $2`, scope, key).first(&h.ordinal, &h.version, &h.terms)
+	c.query(`SELECT ordinal, version, terms FROM records WHERE scope = $1 AND key = $2`, scope, key).
+		first(&h.ordinal, &h.version, &h.terms)
 	return h
 }
 
@@ -145,7 +147,8 @@ func findByTerms(c conn, q store.RecordQuery) []store.Record {
 	var postings [][]search.Posting
 	for _, term := range search.Distinct(q.Terms) {
 		var list []search.Posting
-		for scan := range c.query(`SELECT ordinal, repeats, terms FROM postings WHERE scope = $1 AND term = $2`, q.Scope, shorten(term)) {
+		const sql = `SELECT ordinal, repeats, terms FROM postings WHERE scope = $1 AND term = $2`
+		for scan := range c.query(sql, q.Scope, shorten(term)) {
 			var p search.Posting
 			scan(&p.Ordinal, &p.Count, &p.Length)
 			list = append(list, p)

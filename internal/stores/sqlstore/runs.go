@@ -34,7 +34,8 @@ func scanRun(scan scan) runRow {
 		(*string)(&r.State), &r.Status, &r.holder, &r.epoch, &r.Cancel, &r.due, &r.Seq, &r.Turns, &r.ToolCalls,
 		&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &u.Estimated, &u.Unpriced,
 		&created, &updated, &r.Summary)
-	r.Created, r.Updated = fromMicros(created), fromMicros(updated)
+	r.Created = fromMicros(created)
+	r.Updated = fromMicros(updated)
 	if r.State == store.Parked && r.due > 0 {
 		r.WakeAt = fromMicros(r.due)
 	}
@@ -92,7 +93,8 @@ func (s *Store) describe(c conn, rows ...runRow) ([]store.Run, error) {
 	for _, r := range rows {
 		if _, known := alive[r.holder]; !known {
 			var err error
-			if alive[r.holder], err = s.alive(c, r.holder); err != nil {
+			alive[r.holder], err = s.alive(c, r.holder)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -138,7 +140,8 @@ func readEvents(c conn, run, after int64, limit int) []store.Event {
 		var e store.Event
 		var key, at int64
 		scan(&key, &at, &e.Type, &e.Data)
-		e.Seq, e.Time = key%eventsPerRun, fromMicros(at)
+		e.Seq = key % eventsPerRun
+		e.Time = fromMicros(at)
 		events = append(events, e)
 	}
 	return events
@@ -174,7 +177,7 @@ func (s *Store) Cancel(ctx context.Context, id string) error {
 			for _, id := range slices.Backward(ids) {
 				if r, err := lockRun(t, id); err == nil && r.State != store.Ended {
 					t.send(`UPDATE runs SET cancel = TRUE WHERE n = $1`, r.n)
-					t.rouse(r)
+					t.wake(r)
 				}
 			}
 		}
@@ -185,7 +188,8 @@ func (s *Store) Cancel(ctx context.Context, id string) error {
 func uncancelled(c conn, top runRow) []string {
 	var ids []string
 	inside := map[string]bool{}
-	for scan := range c.query(`SELECT id, parent, state <> 'ended' AND NOT cancel FROM runs WHERE root = $1 ORDER BY n`, top.Root) {
+	const sql = `SELECT id, parent, state <> 'ended' AND NOT cancel FROM runs WHERE root = $1 ORDER BY n`
+	for scan := range c.query(sql, top.Root) {
 		var id, parent string
 		var going bool
 		scan(&id, &parent, &going)

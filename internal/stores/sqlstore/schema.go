@@ -18,7 +18,8 @@ var migrations = []string{format1, format2}
 // pendingMigrations returns what a store of the given format still needs.
 func pendingMigrations(format int) ([]string, error) {
 	if format < 0 || format > len(migrations) {
-		return nil, fmt.Errorf("it has format %d, and this troupe reads formats up to %d: upgrade troupe", format, len(migrations))
+		return nil, fmt.Errorf("it has format %d, and this troupe reads formats up to %d: upgrade troupe",
+			format, len(migrations))
 	}
 	return migrations[format:], nil
 }

@@ -32,10 +32,10 @@ type sqlite struct {
 	readers chan *liteConn // nil stands for one not yet opened
 	polling sync.Once
 
-	mu      sync.Mutex
-	main    *liteConn    // makes all of this process's writes; nil once closed
-	version int64        // main's data_version, which only others' commits change
-	alibi   *flock.Flock // held from the first claim until the process ends
+	mu       sync.Mutex
+	main     *liteConn    // makes all of this process's writes; nil once closed
+	version  int64        // main's data_version, which only others' commits change
+	liveLock *flock.Flock // held from the first claim until the process ends
 }
 
 // OpenSQLite opens the store in a folder, and creates both if need be. Any number of
@@ -135,7 +135,8 @@ func (d *sqlite) read(_ context.Context, _ time.Duration, op func(conn) error) e
 		c = d.main
 	} else {
 		var open bool
-		if c, open = <-d.readers; !open {
+		c, open = <-d.readers
+		if !open {
 			return errClosed
 		}
 		defer func() { d.readers <- c }()
@@ -187,7 +188,7 @@ func (d *sqlite) holderPath(holder string) string {
 // enlist locks a file that the system unlocks when the process dies, and clears away those
 // of dead processes. Being in a transaction, it never meets a file that is not yet locked.
 func (d *sqlite) enlist() error {
-	if d.alibi != nil {
+	if d.liveLock != nil {
 		return nil
 	}
 	folder := d.holderPath("")
@@ -200,11 +201,11 @@ func (d *sqlite) enlist() error {
 			_ = os.Remove(d.holderPath(other.Name()))
 		}
 	}
-	alibi := flock.New(d.holderPath(d.store.holder))
-	if err := alibi.Lock(); err != nil {
+	liveLock := flock.New(d.holderPath(d.store.holder))
+	if err := liveLock.Lock(); err != nil {
 		return d.explain(err)
 	}
-	d.alibi = alibi
+	d.liveLock = liveLock
 	return nil
 }
 
@@ -235,9 +236,9 @@ func (d *sqlite) close() error {
 		errs = append(errs, d.main.close())
 		d.main = nil
 	}
-	if d.alibi != nil {
-		errs = append(errs, d.alibi.Close())
-		_ = os.Remove(d.alibi.Path()) // or else the next process does
+	if d.liveLock != nil {
+		errs = append(errs, d.liveLock.Close())
+		_ = os.Remove(d.liveLock.Path()) // or else the next process does
 	}
 	return errors.Join(errs...)
 }
@@ -265,7 +266,8 @@ func (d *sqlite) explain(err error) error {
 	case is(sqlite3.IOERR):
 		advice = "the disk may be full, or the file at a size limit: free some space and try again"
 	case is(sqlite3.BUSY):
-		return fmt.Errorf("store %s: %w: another process has kept it locked for %v: resume or end that process", d.path, errUnavailable, busyTimeout)
+		return fmt.Errorf("store %s: %w: another process has kept it locked for %v: resume or end that process",
+			d.path, errUnavailable, busyTimeout)
 	default:
 		return fmt.Errorf("store %s: %w", d.path, err)
 	}

@@ -64,7 +64,8 @@ func (d *sqlite) commitGroup() (more bool) {
 
 	q.mu.Lock()
 	more = len(q.waiting) > 0
-	q.busy, q.crowded = more, more || size > 1
+	q.busy = more
+	q.crowded = more || size > 1
 	q.mu.Unlock()
 	for _, w := range group {
 		w.done.Done()
@@ -113,7 +114,8 @@ func (d *sqlite) commit(group []*pendingWrite) {
 func checkpointer() func(*sqlite3.Conn, string, int) error {
 	commits := 0
 	return func(c *sqlite3.Conn, schema string, pages int) error {
-		if commits++; commits >= 64 || pages >= 1000 {
+		commits++
+		if commits >= 64 || pages >= 1000 {
 			commits = 0
 			_, _, _ = c.WALCheckpoint(schema, sqlite3.CHECKPOINT_PASSIVE) // the commit stands, and the log keeps it
 		}

@@ -30,7 +30,8 @@ func dialSQLite(uri string) (*liteConn, error) {
 	}
 	c := &liteConn{Conn: raw, statements: map[string]*sqlite3.Stmt{}}
 	// Without a stable plan, SQLite prepares a statement again for each new LIMIT.
-	if _, c.err = c.Config(sqlite3.DBCONFIG_ENABLE_QPSG, true); c.err == nil {
+	_, c.err = c.Config(sqlite3.DBCONFIG_ENABLE_QPSG, true)
+	if c.err == nil {
 		c.err = c.BusyTimeout(busyTimeout)
 	}
 	c.script(`PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY`)
@@ -44,7 +45,8 @@ func dialSQLite(uri string) (*liteConn, error) {
 // outcome returns the connection's failure and clears it, or else returns err.
 func (c *liteConn) outcome(err error) error {
 	if c.err != nil {
-		err, c.err = c.err, nil
+		err = c.err
+		c.err = nil
 	}
 	return err
 }
@@ -86,7 +88,8 @@ func (c *liteConn) bind(sql string, args []any) *sqlite3.Stmt {
 		if len(c.statements) >= maxStatements {
 			c.finalize()
 		}
-		if stmt, _, c.err = c.PrepareFlags(toSQLite(sql), sqlite3.PREPARE_PERSISTENT); c.err == nil {
+		stmt, _, c.err = c.PrepareFlags(toSQLite(sql), sqlite3.PREPARE_PERSISTENT)
+		if c.err == nil {
 			c.statements[sql] = stmt
 		}
 	}
@@ -127,7 +130,8 @@ func (c *liteConn) send(sql string, args ...any) {
 }
 
 func (c *liteConn) exec(sql string, args ...any) int64 {
-	if c.send(sql, args...); c.err != nil {
+	c.send(sql, args...)
+	if c.err != nil {
 		return 0
 	}
 	return c.Changes()
@@ -166,7 +170,8 @@ func (c *liteConn) scanValue(stmt *sqlite3.Stmt, column int, dest any) {
 	case *bool:
 		*d = stmt.ColumnBool(column)
 	case *[]byte:
-		if *d = nil; stmt.ColumnType(column) != sqlite3.NULL {
+		*d = nil
+		if stmt.ColumnType(column) != sqlite3.NULL {
 			*d = stmt.ColumnBlob(column, []byte{})
 		}
 	default:

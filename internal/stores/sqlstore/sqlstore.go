@@ -2,7 +2,7 @@
 // once, against backend and conn; the files named for a database hold all that differs.
 //
 // A transaction locks a run's row before anything that belongs to the run, and a child's
-// row before its parent's.
+// row before its parent's. takeover.go tells how a run outlives its process.
 package sqlstore
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 // How long a call waits for a database that is out of reach. An append waits longer,
-// because it may carry the only copy of a tool's result.
+// because it may hold the only copy of a tool's result.
 const (
 	callTimeout   = 5 * time.Second
 	appendTimeout = 2 * time.Minute
@@ -31,7 +31,7 @@ var (
 
 // backend is a database.
 type backend interface {
-	// read and write retry for as long as retryFor while the database is out of reach.
+	// read and write retry while the database is out of reach, until retryFor has passed.
 	read(ctx context.Context, retryFor time.Duration, op func(conn) error) error
 	// write runs op in a transaction. It may run op again after rolling back, but commits
 	// once at most. It does not stop halfway for ctx, which only ends its retries.
@@ -104,7 +104,11 @@ type Store struct {
 var _ store.Store = (*Store)(nil)
 
 func newStore(reapEvery, grace time.Duration) *Store {
-	s := &Store{holder: rand.Text(), shards: 1, due: schedule{reapEvery: reapEvery, grace: grace, offered: map[string]offer{}}}
+	s := &Store{
+		holder: rand.Text(),
+		shards: 1,
+		due:    schedule{reapEvery: reapEvery, grace: grace, handedOut: map[string]handout{}},
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -201,7 +205,7 @@ func (s *Store) announce(n news) {
 }
 
 // catchUp is for when other processes may have written anything. It calls every watcher,
-// and wakes the writers that have mail or have lost their run.
+// and wakes the writers that have something in their inbox or have lost their run.
 func (s *Store) catchUp() {
 	n := news{roots: s.watchers.Keys(), due: true}
 	if held := s.wakers.Keys(); len(held) > 0 {

@@ -15,7 +15,8 @@ func scanWait(scan scan) store.Wait {
 	var state string
 	var opened int64
 	scan(&w.ID, &w.Run, &w.Root, &w.Pack, &w.Owner, &w.Kind, &w.Role, &state, &opened, &w.Data, &w.Answer)
-	w.Opened, w.Closed = fromMicros(opened), state == "closed"
+	w.Opened = fromMicros(opened)
+	w.Closed = state == "closed"
 	return w
 }
 
@@ -27,7 +28,8 @@ func insertWait(c conn, w store.Wait) (inserted bool) {
 	} else if w.Answer != nil {
 		state = "answered"
 	}
-	return c.exec(`INSERT INTO waits (`+waitColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (id) DO NOTHING`,
+	return c.exec(`INSERT INTO waits (`+waitColumns+`)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (id) DO NOTHING`,
 		w.ID, w.Run, w.Root, w.Pack, w.Owner, w.Kind, w.Role, state, w.Opened.UnixMicro(), w.Data, w.Answer) == 1
 }
 
@@ -41,7 +43,8 @@ func (s *Store) Answer(ctx context.Context, waitID string, answer []byte) error 
 
 // answer locks the run first, as a change that parks it does, so one of them sees the other.
 func (t *tx) answer(waitID string, answer []byte) error {
-	runs := scanRuns(t.query(`SELECT `+runColumns+` FROM runs WHERE id = (SELECT run FROM waits WHERE id = $1) FOR UPDATE`, waitID))
+	runs := scanRuns(t.query(`SELECT `+runColumns+` FROM runs
+		WHERE id = (SELECT run FROM waits WHERE id = $1) FOR UPDATE`, waitID))
 	if len(runs) == 0 {
 		return fmt.Errorf("wait %q: %w", waitID, store.ErrNotFound)
 	}
@@ -51,12 +54,12 @@ func (t *tx) answer(waitID string, answer []byte) error {
 	if t.exec(`UPDATE waits SET state = 'answered', answer = $2 WHERE id = $1 AND state = 'pending'`, waitID, answer) == 0 {
 		return store.ErrAnswered
 	}
-	t.rouse(runs[0])
+	t.wake(runs[0])
 	return nil
 }
 
-// rouse gets someone to look at the inbox of a run that is locked.
-func (t *tx) rouse(r runRow) {
+// wake gets someone to look at the inbox of a run that is locked.
+func (t *tx) wake(r runRow) {
 	t.roots = append(t.roots, r.Root)
 	switch r.State {
 	case store.Parked:

@@ -29,9 +29,13 @@ type writer struct {
 }
 
 func (w *writer) begin(c conn, r runRow) {
-	w.row, w.n = r.Run, r.n
-	w.seq, w.status, w.updated = r.Seq, r.Status, r.Updated
-	w.ancestors, w.lineage = nil, []string{r.ID}
+	w.row = r.Run
+	w.n = r.n
+	w.seq = r.Seq
+	w.status = r.Status
+	w.updated = r.Updated
+	w.ancestors = nil
+	w.lineage = []string{r.ID}
 	w.payer = store.Payer{Pack: r.Pack, User: r.Owner, Agent: r.Agent}
 	for id := r.Parent; id != ""; {
 		var n int64
@@ -47,7 +51,9 @@ func (w *writer) begin(c conn, r runRow) {
 }
 
 func (w *writer) advance(c store.Change) {
-	w.seq, w.status, w.updated = w.seq+int64(len(c.Events)), c.Status, w.updatedBy(c)
+	w.seq = w.seq + int64(len(c.Events))
+	w.status = c.Status
+	w.updated = w.updatedBy(c)
 }
 
 func (w *writer) updatedBy(c store.Change) time.Time {
@@ -89,10 +95,13 @@ const addUsage = `input_tokens = input_tokens + $2, cached_input_tokens = cached
 
 func (w *writer) apply(t *tx, c store.Change) error {
 	u := storekit.Spent(c)
-	if t.exec(`UPDATE runs SET `+addUsage+`, seq = $9, turns = $10, tool_calls = $11, updated = $12, summary = coalesce($13, summary)
+	// The epoch and the length of the journal fence off a writer that has lost the run.
+	updated := t.exec(`UPDATE runs SET `+addUsage+`,
+		seq = $9, turns = $10, tool_calls = $11, updated = $12, summary = coalesce($13, summary)
 		WHERE n = $1 AND epoch = $14 AND seq = $15 AND holder <> ''`,
 		w.n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced,
-		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq) == 0 {
+		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq)
+	if updated == 0 {
 		return store.ErrLost
 	}
 	t.roots = append(t.roots, w.row.Root)
@@ -123,8 +132,12 @@ func (w *writer) apply(t *tx, c store.Change) error {
 
 func (w *writer) applyWaits(t *tx, c store.Change) error {
 	for _, wait := range c.Open {
-		wait.Run, wait.Root, wait.Pack, wait.Owner = w.row.ID, w.row.Root, w.row.Pack, w.row.Owner
-		wait.Answer, wait.Closed = nil, false
+		wait.Run = w.row.ID
+		wait.Root = w.row.Root
+		wait.Pack = w.row.Pack
+		wait.Owner = w.row.Owner
+		wait.Answer = nil
+		wait.Closed = false
 		if !insertWait(t, wait) {
 			return fmt.Errorf("wait %q: %w", wait.ID, store.ErrExists)
 		}
@@ -148,18 +161,21 @@ func (w *writer) settle(t *tx, c store.Change) {
 	}
 	var due int64
 	switch {
-	case c.State == store.Ready, c.State == store.Parked && w.hasMail(t):
-		c.State, due = store.Ready, t.queue(w.row.Pack, w.row.ID)
+	case c.State == store.Ready, c.State == store.Parked && w.hasInbox(t):
+		c.State = store.Ready
+		due = t.queue(w.row.Pack, w.row.ID)
 	case c.State == store.Parked && !c.WakeAt.IsZero():
-		due, t.due = max(c.WakeAt.UnixMicro(), 1), true
+		due = max(c.WakeAt.UnixMicro(), 1)
+		t.due = true
 	}
 	t.send(`UPDATE runs SET state = $2, status = $3, due = $4, cancel = cancel AND $5, holder = '' WHERE n = $1`,
 		w.n, string(c.State), c.Status, due, c.State != store.Ended)
 }
 
-func (w *writer) hasMail(c conn) (mail bool) {
-	c.query(`SELECT cancel OR EXISTS (SELECT 1 FROM waits WHERE run = runs.id AND state = 'answered') FROM runs WHERE n = $1`, w.n).first(&mail)
-	return mail
+func (w *writer) hasInbox(c conn) (has bool) {
+	c.query(`SELECT cancel OR EXISTS (SELECT 1 FROM waits WHERE run = runs.id AND state = 'answered')
+		FROM runs WHERE n = $1`, w.n).first(&has)
+	return has
 }
 
 func (w *writer) Inbox(ctx context.Context) (in store.Inbox, err error) {

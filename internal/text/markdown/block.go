@@ -52,7 +52,8 @@ func (r renderer) block(n Node, width int) []string {
 // written returns a block's lines as they stand in the source.
 func (r renderer) written(n Node) (lines []string) {
 	for line := range strings.Lines(terminal.Safe(n.Text)) {
-		if line = strings.TrimSuffix(line, "\n"); n.Tag == "pre" {
+		line = strings.TrimSuffix(line, "\n")
+		if n.Tag == "pre" {
 			line = codeLine(r.screen, line)
 		}
 		lines = append(lines, line)
@@ -105,7 +106,8 @@ func (r renderer) table(table Node, width int) (lines []string) {
 	for _, w := range widths {
 		total += w + gutter
 	}
-	if total -= gutter; total > width && len(rows) > 1 {
+	total -= gutter
+	if total > width && len(rows) > 1 {
 		return r.records(rows[0], rows[1:], width)
 	}
 	for n, row := range rows {
@@ -117,7 +119,8 @@ func (r renderer) table(table Node, width int) (lines []string) {
 			}
 			line.WriteString(strings.Repeat(" ", before) + r.paint(cell) + strings.Repeat(" ", after+gutter))
 		}
-		if lines = append(lines, strings.TrimRight(line.String(), " ")); n == 0 {
+		lines = append(lines, strings.TrimRight(line.String(), " "))
+		if n == 0 {
 			lines = append(lines, r.screen.Paint(terminal.Dim, strings.Repeat("─", total)))
 		}
 	}

@@ -75,7 +75,8 @@ func (r renderer) wrap(text spans, width int) (lines []string) {
 				break
 			}
 			word = append(word, span{rest[:end] + " ", s.style})
-			if endWord(); rest[end] == '\n' {
+			endWord()
+			if rest[end] == '\n' {
 				endLine()
 			}
 			rest = rest[end+1:]
@@ -89,7 +90,8 @@ func (r renderer) wrap(text spans, width int) (lines []string) {
 func (r renderer) paint(line spans) string {
 	var painted, run strings.Builder
 	for i, s := range line {
-		if run.WriteString(s.text); i+1 == len(line) || line[i+1].style != s.style {
+		run.WriteString(s.text)
+		if i+1 == len(line) || line[i+1].style != s.style {
 			painted.WriteString(r.screen.Paint(s.style, run.String()))
 			run.Reset()
 		}

@@ -27,7 +27,8 @@ func NewStream(screen *terminal.Screen) *Stream { return &Stream{screen: screen}
 // Write takes the next piece, and returns the blocks that it completes.
 func (s *Stream) Write(piece string) string {
 	for part := range strings.Lines(piece) {
-		if s.line.WriteString(part); strings.HasSuffix(part, "\n") {
+		s.line.WriteString(part)
+		if strings.HasSuffix(part, "\n") {
 			s.endLine()
 		}
 	}
@@ -82,14 +83,16 @@ func (s *Stream) endBlock() {
 	for _, line := range render(s.screen, source) {
 		s.print(line)
 	}
-	s.item, s.gap = false, s.gap || strings.HasSuffix(source, "\n\n")
+	s.item = false
+	s.gap = s.gap || strings.HasSuffix(source, "\n\n")
 }
 
 func (s *Stream) print(line string) {
 	if s.began && s.gap {
 		s.out.WriteByte('\n')
 	}
-	s.began, s.gap = true, false
+	s.began = true
+	s.gap = false
 	fmt.Fprintln(&s.out, line)
 }
 

@@ -33,5 +33,6 @@ func Type(data []byte, label string) string {
 
 // Provable reports whether real content of a type is always known by its first bytes.
 func Provable(mediaType string) bool {
-	return slices.Contains([]string{"image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp", "application/pdf"}, mediaType)
+	signed := []string{"image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp", "application/pdf"}
+	return slices.Contains(signed, mediaType)
 }

@@ -61,7 +61,10 @@ func readConfig(version string) (*config, error) {
 		return nil, c.problems
 	}
 
-	defaults := resource.WithAttributes(attribute.String("service.name", "troupe"), attribute.String("service.version", version))
+	defaults := resource.WithAttributes(
+		attribute.String("service.name", "troupe"),
+		attribute.String("service.version", version),
+	)
 	var err error
 	c.resource, err = resource.New(context.Background(), defaults, resource.WithFromEnv())
 	if err != nil {

@@ -90,7 +90,8 @@ func (d *delivery) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpa
 		err = errors.New("it does not keep up")
 	}
 	if err != nil && !d.failing {
-		d.warn(fmt.Sprintf("some spans did not reach the OTLP receiver at %s: %s", d.endpoint.Host, clip.Line(err.Error(), 300)))
+		cause := clip.Line(err.Error(), 300)
+		d.warn(fmt.Sprintf("some spans did not reach the OTLP receiver at %s: %s", d.endpoint.Host, cause))
 	}
 	d.failing = err != nil
 	return nil

@@ -48,7 +48,8 @@ func Start(t testing.TB) *Server {
 	if err := os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	initdb := s.command("initdb", "-D", "data", "-U", superuser, "--pwfile=password", "--auth=password", "-E", "UTF8", "--no-locale", "--no-sync")
+	initdb := s.command("initdb", "-D", "data", "-U", superuser, "--pwfile=password", "--auth=password",
+		"-E", "UTF8", "--no-locale", "--no-sync")
 	if out, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
@@ -88,8 +89,10 @@ func (s *Server) Start() {
 		s.t.Fatal(err)
 	}
 	defer log.Close()
-	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", fmt.Sprint("fsync=", s.Sync), "-N", "200", "-c", "shared_buffers=64MB")
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "",
+		"-c", fmt.Sprint("fsync=", s.Sync), "-N", "200", "-c", "shared_buffers=64MB")
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}

@@ -39,19 +39,24 @@ func New(records store.Records, scopeOf func(tool.User) string) tool.Set {
 	b := bank{records, scopeOf}
 	return tool.Join(
 		tool.Func(tool.Spec{
-			Name: "mem__add", Description: "Save something for the team to remember.", Input: []byte(addInput), Idempotent: true,
+			Name: "mem__add", Description: "Save something for the team to remember.",
+			Input: []byte(addInput), Idempotent: true,
 		}, b.add),
 		tool.Func(tool.Spec{
-			Name: "mem__get", Description: "Get one memory by its id.", Input: []byte(idInput), ReadOnly: true,
+			Name: "mem__get", Description: "Get one memory by its id.",
+			Input: []byte(idInput), ReadOnly: true,
 		}, b.get),
 		tool.Func(tool.Spec{
-			Name: "mem__search", Description: "Find memories by their words, best first.", Input: []byte(searchInput), ReadOnly: true,
+			Name: "mem__search", Description: "Find memories by their words, best first.",
+			Input: []byte(searchInput), ReadOnly: true,
 		}, b.search),
 		tool.Func(tool.Spec{
-			Name: "mem__list_recent", Description: "List memories, newest first.", Input: []byte(recentInput), ReadOnly: true,
+			Name: "mem__list_recent", Description: "List memories, newest first.",
+			Input: []byte(recentInput), ReadOnly: true,
 		}, b.recent),
 		tool.Func(tool.Spec{
-			Name: "mem__delete", Description: "Forget one memory.", Input: []byte(idInput), Idempotent: true,
+			Name: "mem__delete", Description: "Forget one memory.",
+			Input: []byte(idInput), Idempotent: true,
 		}, b.forget),
 	)
 }

@@ -42,7 +42,8 @@ const (
 	optionalPath = pathProperty + `}}`
 	pathOnly     = pathProperty + `},"required":["path"]}`
 	pathAndText  = pathProperty + `,"content":{"type":"string"}},"required":["path","content"]}`
-	pathAndSize  = pathProperty + `,"maxBytes":{"type":"integer","minimum":0,"description":"4096 by default"}},"required":["path"]}`
+	pathAndSize  = pathProperty +
+		`,"maxBytes":{"type":"integer","minimum":0,"description":"4096 by default"}},"required":["path"]}`
 )
 
 // New returns the server's tools.
@@ -59,7 +60,10 @@ func New(o Options) tool.Set {
 		reads("fs__head", "Read the start of a text file.", pathAndSize, head),
 		reads("fs__stat", "Get the size and kind of a file or folder.", pathOnly, stat),
 		writes("fs__write", "Create or replace a text file, and any folders it needs.", pathAndText, write),
-		tool.Func(tool.Spec{Name: "fs__append_file", Description: "Add text to the end of a file, creating it if need be.", Input: []byte(pathAndText)}, o.run(appendTo)),
+		tool.Func(tool.Spec{ // the one write that is not safe to repeat
+			Name: "fs__append_file", Description: "Add text to the end of a file, creating it if need be.",
+			Input: []byte(pathAndText),
+		}, o.run(appendTo)),
 		writes("fs__create_directory", "Create a folder, and any above it.", pathOnly, makeDirectory),
 		reads("fs__get_download_url", "Get a file:// link to a file.", pathOnly, downloadURL),
 		writes("fs__sync_to_review", "Copy a file or folder to where people review it.", pathOnly, syncToReview),
@@ -90,7 +94,9 @@ func Copy(root, from, to string) error {
 }
 
 func scopeDir(root, scope string) (string, error) {
-	if root == "" || !filepath.IsLocal(scope) || filepath.Base(scope) != scope || scope == "." || scope == workspaceDir || scope == reviewDir {
+	isOneName := filepath.IsLocal(scope) && filepath.Base(scope) == scope && scope != "."
+	isShared := scope == workspaceDir || scope == reviewDir
+	if root == "" || !isOneName || isShared {
 		return "", fmt.Errorf("%q under %q is not the folder of a run", scope, root)
 	}
 	return filepath.Join(root, scope), nil
@@ -109,15 +115,18 @@ type operation func(context.Context, *request) (any, error)
 
 func (o Options) run(op operation) func(context.Context, request) (any, error) {
 	return func(ctx context.Context, r request) (result any, err error) {
-		if r.Path, err = cleanPath(r.Path); err != nil {
+		r.Path, err = cleanPath(r.Path)
+		if err != nil {
 			return nil, err
 		}
 		scope := tool.CallOf(ctx).Scope
-		if r.workspace, err = o.open(scope, workspaceDir); err != nil {
+		r.workspace, err = o.open(scope, workspaceDir)
+		if err != nil {
 			return nil, err
 		}
 		defer r.workspace.Close()
-		if r.review, err = o.open(scope, reviewDir); err != nil {
+		r.review, err = o.open(scope, reviewDir)
+		if err != nil {
 			return nil, err
 		}
 		defer r.review.Close()

@@ -114,7 +114,8 @@ func TestReadsListingsAndFilesAreBounded(t *testing.T) {
 		Entries   []any
 		Truncated bool
 	}
-	if c.Decode("fs__list", nil, &listing); len(listing.Entries) != 1000 || !listing.Truncated {
+	c.Decode("fs__list", nil, &listing)
+	if len(listing.Entries) != 1000 || !listing.Truncated {
 		t.Errorf("listed %d, truncated %v", len(listing.Entries), listing.Truncated)
 	}
 }
@@ -129,7 +130,8 @@ func TestAReaderNeverSeesHalfAWrite(t *testing.T) {
 			for range 10 {
 				c.Text("fs__write", with("a", strings.Repeat(letter, size)))
 				var file struct{ Content string }
-				if c.Decode("fs__read", at("a"), &file); file.Content == "" || strings.Count(file.Content, file.Content[:1]) != size {
+				c.Decode("fs__read", at("a"), &file)
+				if file.Content == "" || strings.Count(file.Content, file.Content[:1]) != size {
 					t.Errorf("read a torn file of %d bytes", len(file.Content))
 				}
 			}

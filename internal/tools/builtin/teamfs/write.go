@@ -118,8 +118,10 @@ func survey(from, to *os.Root, name string) ([]entry, error) {
 	entries, total := []entry{describe(name, top)}, int64(0)
 	for i := 0; i < len(entries); i++ {
 		e := entries[i]
-		if total += e.Size; total > maxSyncBytes || len(entries) > maxSyncEntries {
-			return nil, fmt.Errorf("%s holds more than %d entries or %d MiB: sync it in parts", name, maxSyncEntries, maxSyncBytes>>20)
+		total += e.Size
+		if total > maxSyncBytes || len(entries) > maxSyncEntries {
+			return nil, fmt.Errorf("%s holds more than %d entries or %d MiB: sync it in parts",
+				name, maxSyncEntries, maxSyncBytes>>20)
 		}
 		if err := cmp.Or(refuseSymlinks(from, e.Path), refuseSymlinks(to, e.Path)); err != nil {
 			return nil, err

@@ -87,7 +87,8 @@ func binding(operator rune) int {
 
 // expression reads for as long as the operators bind more tightly than floor.
 func (p *parser) expression(floor int) (*big.Rat, error) {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		return nil, fmt.Errorf("the expression nests deeper than %d", maxDepth)
 	}
 	defer func() { p.depth-- }()

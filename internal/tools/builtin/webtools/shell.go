@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	shellInput = `{"type":"object","properties":{"command":{"type":"string","minLength":1,"maxLength":4096,"description":"a program and its arguments; quotes group words"},` +
+	shellInput = `{"type":"object","properties":{"command":{"type":"string","minLength":1,"maxLength":4096,` +
+		`"description":"a program and its arguments; quotes group words"},` +
 		`"timeout_seconds":{"type":"number","exclusiveMinimum":0,"maximum":300,"description":"15 by default"}},` +
 		`"required":["command"],"additionalProperties":false}`
 
@@ -39,9 +40,10 @@ type shell struct {
 func newShell(env func(string) string) (tool.Set, error) {
 	s, err := configureShell(env, landlockVersion())
 	return tool.Func(tool.Spec{
-		Name:        "run_shell_safe",
-		Description: "Run one program in the working folder, with no shell: no pipes, globs or variables. Allowed: " + strings.Join(s.allowlist, ", ") + ".",
-		Input:       []byte(shellInput),
+		Name: "run_shell_safe",
+		Description: "Run one program in the working folder, with no shell: no pipes, globs or variables. Allowed: " +
+			strings.Join(s.allowlist, ", ") + ".",
+		Input: []byte(shellInput),
 	}, s.run), err
 }
 
@@ -86,7 +88,8 @@ func (s shell) run(ctx context.Context, in command) (*execution, error) {
 		return nil, err
 	}
 	if s.dir == "" {
-		if s.dir, err = os.MkdirTemp("", "troupe-shell-"); err != nil {
+		s.dir, err = os.MkdirTemp("", "troupe-shell-")
+		if err != nil {
 			return nil, fail("internal_error", "no working folder: %v", err)
 		}
 		defer os.RemoveAll(s.dir)
@@ -109,7 +112,8 @@ func (s shell) admit(line string) ([]string, error) {
 		return nil, fail("disabled", "this system cannot confine a command: set SHELL_ALLOW_UNCONFINED=true to run them anyway")
 	}
 	if i := strings.IndexAny(line, shellSyntax); i >= 0 {
-		return nil, fail("unsupported_syntax", "%q needs a shell, and there is none: give one program and plain arguments", line[i])
+		return nil, fail("unsupported_syntax", "%q needs a shell, and there is none: give one program and plain arguments",
+			line[i])
 	}
 	switch argv, closed := split(line); {
 	case !closed:
@@ -151,7 +155,9 @@ func (s shell) execute(ctx context.Context, argv []string) (*execution, error) {
 		return nil, fail("not_found", "%s is not installed", argv[0])
 	}
 	var stdout, stderr capped
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, &stdout, &stderr
+	cmd.Dir = s.dir
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "LC_ALL=C.UTF-8"}
 	cmd.WaitDelay = time.Second // for a child that it left holding the pipes
 	start := time.Now()
@@ -162,7 +168,8 @@ func (s shell) execute(ctx context.Context, argv []string) (*execution, error) {
 		Binary: argv[0], Argv: argv, ExitCode: cmd.ProcessState.ExitCode(),
 		Stdout: string(stdout.data), Stderr: string(stderr.data), Milliseconds: time.Since(start).Milliseconds(),
 	}
-	e.Truncated.Stdout, e.Truncated.Stderr = stdout.truncated, stderr.truncated
+	e.Truncated.Stdout = stdout.truncated
+	e.Truncated.Stderr = stderr.truncated
 	return e, nil
 }
 

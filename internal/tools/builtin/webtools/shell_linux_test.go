@@ -75,7 +75,8 @@ func TestACommandReachesOnlyItsFolder(t *testing.T) {
 	if err := os.Symlink(outside, filepath.Join(dir, "link")); err != nil {
 		t.Fatal(err)
 	}
-	if run(c, "cp mine copy"); run(c, "cat copy").Stdout != "mine" {
+	run(c, "cp mine copy")
+	if run(c, "cat copy").Stdout != "mine" {
 		t.Error("cannot work in its own folder")
 	}
 	for _, line := range []string{"cat " + outside + "/secret", "cat link/secret", "ls ..", "cp mine " + outside, "chown 12345 mine"} {

@@ -64,7 +64,10 @@ func (u upstream) post(ctx context.Context, path string, body, into any) error {
 
 func (u upstream) send(req *http.Request, into any) error {
 	// A redirect could carry the key to another host.
-	client := http.Client{Timeout: upstreamTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Timeout:       upstreamTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	response, err := client.Do(req)
 	if err != nil {
 		return u.unreachable(req.Context(), err)

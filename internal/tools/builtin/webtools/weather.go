@@ -15,7 +15,8 @@ import (
 const (
 	weatherInput = `{"type":"object","properties":{"location":{"type":"string","minLength":2,"maxLength":128,` +
 		`"description":"a town's name or a postal code"},` +
-		`"units":{"type":"string","enum":["metric","imperial"],"description":"metric (°C, km/h) by default; imperial is °F and mph"},` +
+		`"units":{"type":"string","enum":["metric","imperial"],` +
+		`"description":"metric (°C, km/h) by default; imperial is °F and mph"},` +
 		`"forecast_days":{"type":"integer","minimum":1,"maximum":7,"description":"3 by default"}},` +
 		`"required":["location"],"additionalProperties":false}`
 
@@ -61,7 +62,10 @@ type openMeteo struct{ geocoding, forecast upstream }
 func newWeather(env func(string) string) (tool.Set, error) {
 	geocoding, geocodingErr := newUpstream(env, "GEOCODING_BASE_URL", "https://geocoding-api.open-meteo.com")
 	forecast, forecastErr := newUpstream(env, "WEATHER_BASE_URL", "https://api.open-meteo.com")
-	spec := tool.Spec{Name: "get_weather", Description: "Get a place's weather now, and its forecast.", Input: []byte(weatherInput), ReadOnly: true}
+	spec := tool.Spec{
+		Name: "get_weather", Description: "Get a place's weather now, and its forecast.",
+		Input: []byte(weatherInput), ReadOnly: true,
+	}
 	return tool.Func(spec, openMeteo{geocoding, forecast}.weather), errors.Join(geocodingErr, forecastErr)
 }
 

@@ -54,7 +54,8 @@ func (e enveloped) Call(ctx context.Context, call *tool.Call) (*tool.Result, err
 	}
 	envelope := fmt.Appendf(nil, `{"ok":%t,"data":%s,"error":%s}`, !inner.IsError, data, failure)
 	result := tool.Text(string(envelope))
-	result.Structured, result.IsError = envelope, inner.IsError
+	result.Structured = envelope
+	result.IsError = inner.IsError
 	return result, nil
 }
 
