@@ -24,7 +24,7 @@ import (
 
 var (
 	oddTexts     = []string{"", " \n", "hello", "<&>\u2028", "broken \xff\xfe", "\x00", strings.Repeat("日本語 ", 400)}
-	oddIDs       = []string{"", "same", "same", "call_1", "call_2", "a b.c:d", "\xff", strings.Repeat("x", 100)}
+	oddIDs       = []string{"", "same", "same", "call_1", "call_2", "a b.c:d", "\xff", strings.Repeat(wiretest.Signature, 12)}
 	oddArguments = []string{"", "{}", "null", `{"a": 1e999}`, `{"a":`, "[1]", `"text"`, "{\"a\":\"\xff\"}", `{"a":"\ud800"}`}
 	oddSpecs     = []tool.Spec{{Name: "plain"}, {Name: "files/read.v2", ReadOnly: true}, {Name: strings.Repeat("long_", 20)}}
 	oddNames     = []string{oddSpecs[0].Name, oddSpecs[1].Name, oddSpecs[2].Name, "", "no such tool", "\xff", "troupe__read_result"}

@@ -40,15 +40,14 @@ func (r IDRules) Without(conceded Conceded) IDRules {
 	return r
 }
 
-// CallID returns the ID under which a call or a result in m is sent. An ID goes back whole to the
+// CallID returns the ID under which a call or a result in m is sent. A long ID goes back whole to the
 // model that made it, since a proxy may keep a signature in it. Any other ID is kept if the rules
 // allow, since some models read meaning into theirs, and otherwise gets a stable stand-in.
 func (r IDRules) CallID(id string, m *model.Message) string {
-	const regularLength = 9
+	const regularLength, longestUnsigned = 9, 40
 	isPlain := id != "" && strings.Map(legalRune, id) == id
-	madeUp := strings.HasPrefix(id, "call_") && len(id) <= r.MaxLength // perhaps by the loop, for a call that had none
 	switch {
-	case m.Source != "" && !r.Always && !madeUp:
+	case m.Source != "" && !r.Always && len(id) > longestUnsigned:
 		return id
 	case r.Regular && isPlain && len(id) == regularLength && !strings.ContainsAny(id, "_-"):
 		return id
