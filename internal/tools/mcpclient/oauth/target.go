@@ -31,7 +31,8 @@ func (o optionalResource) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	var refusal struct{ Error string }
-	if json.Unmarshal(body, &refusal) != nil || refusal.Error != invalidTarget {
+	_ = json.Unmarshal(body, &refusal) // what is not JSON is some other refusal
+	if refusal.Error != invalidTarget {
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, nil
 	}
