@@ -144,5 +144,7 @@ agents:
 		`did you mean "l__pay"?`, "NOT_SET", "OPENAI_API_KEY", "no-such-program", "price of model unpriced")
 	u.troupe(1, "tools", "call", "gone__x").says("is down")
 	u.troupe(0, "__complete", "run", "--model", "").says("keyless")
-	u.troupe(0, "run", "-a", "a", "hi").says("is dropped", "no-such-program", `did you mean "l__write"?`, "fixed model")
+	u.troupe(2, "run", "-a", "a", "hi").says(`did you mean "l__pay"?`)
+	u.write("troupe.yaml", strings.Replace(u.read("troupe.yaml"), "l__pey", "l__pay", 1))
+	u.troupe(5, "run", "-a", "a", "hi").says("is dropped", "no-such-program", `did you mean "l__write"?`)
 }
