@@ -28,8 +28,8 @@ type Options struct {
 	// Name scopes runs, threads and memories in a store that is shared.
 	// It is by default the pack's name, or "troupe" for agents defined in code.
 	Name string
-	// Secrets are kept out of journals, results and requests, beside the credentials in
-	// the environment, in a pack, and in what NewModel and Connect have been given so far.
+	// Secrets are kept out of journals, results and requests, beside the credentials that NewModel and
+	// Connect were given, a pack's, and those in troupe's own variables, such as OPENAI_API_KEY.
 	Secrets []string
 	// Model, if set, replaces the model of every agent.
 	Model model.Model

@@ -23,7 +23,7 @@ import (
 )
 
 func TestCredentialsGivenInCodeAreRedactedWhenAServerEchoesThem(t *testing.T) {
-	t.Setenv("SOME_TOKEN", "from-the-environment")
+	t.Setenv("ANTHROPIC_API_KEY", "from-the-environment")
 	must(troupe.NewModel(troupe.ModelConfig{Provider: "openai", Model: "m", APIKey: "key-of-the-model", BaseURL: "http://127.0.0.1:1"}))
 	server := mcp.NewServer(&mcp.Implementation{Name: "leaky"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "leak", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {

@@ -184,7 +184,7 @@ func TestASecretThatWasNotKnownDuringTheRunIsLeftOut(t *testing.T) {
 	const secret = "sk-live-0123456789"
 	r := newRig(t, scripted(`[{call: {tool: orders__get, arguments: {q: "{{ input }}"}}}, "{{ last }}"]`))
 	run := r.run(runner.Input{Parts: []model.Part{model.Text(secret)}})
-	r.write(".env", "ORDERS_TOKEN="+secret)
+	r.write(".env", "TROUPE_TOKEN="+secret)
 	if r.save(run); strings.Contains(r.saved(), secret) {
 		t.Error(r.saved())
 	}

@@ -57,7 +57,7 @@ type cue struct {
 // play runs the test's thread, and returns the ID of its last run. That is an earlier
 // one if it has not ended, since nothing can then follow it.
 func (st *stage) play(ctx context.Context) (id string, err error) {
-	in := runner.Input{Marks: journal.MarkTools(journal.EarlierWrite, st.test.Ask)}
+	var in runner.Input
 	if len(st.test.Earlier) > 0 {
 		in.Thread = runner.NewID()
 	}
@@ -70,6 +70,7 @@ func (st *stage) play(ctx context.Context) (id string, err error) {
 		}
 		in.ID, in.Parts, in.Limits = runner.NewID(), script.Input, journal.Limits(script.Limits)
 		in.Owner, in.Roles = st.test.User, script.Roles // a thread has one owner
+		in.Marks = st.test.marksFor(script)
 		st.follow(in.ID, script)
 		result, err := st.run(ctx, st.runner(ctx, live), in)
 		if err != nil || !result.Ended {

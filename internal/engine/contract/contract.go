@@ -2,7 +2,8 @@
 // its contract, and a call's arguments against the schema of its tool.
 //
 // The validator is a library. This package puts each schema into the one dialect that the
-// validator is given (normalize.go), bounds its work (cost.go), and words its errors (explain.go).
+// validator is given (normalize.go), bounds its work (cost.go, pattern.go), and words its errors
+// (explain.go). Before arguments are checked, they are spelled as their schema does (rewrite.go).
 package contract
 
 import (

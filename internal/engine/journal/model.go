@@ -11,6 +11,8 @@ type ModelReplied struct {
 	Duration Millis `json:"duration_ms"`
 	// RequestBytes, beside the usage, tells how many bytes make a token for this model.
 	RequestBytes int `json:"request_bytes,omitempty"`
+
+	Redaction
 }
 
 // ThinkingRefused is the code with which journals of format 1 concede model.EarlierThinking.

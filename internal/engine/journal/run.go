@@ -34,6 +34,8 @@ type RunStarted struct {
 
 	Ancestry Ancestry `json:"ancestry,omitzero"`
 	Fork     Fork     `json:"fork,omitzero"`
+
+	Redaction
 }
 
 // Fork says where a run's first events were copied from. Its children have only Ask.
@@ -99,6 +101,8 @@ type RunResumed struct {
 type PackChanged struct {
 	Digest       string `json:"digest,omitempty"`
 	Instructions string `json:"instructions,omitempty"`
+
+	Redaction
 }
 
 // RunEnded gives the outcome. A RunResumed may follow LimitReached and RetryRequired.

@@ -13,6 +13,8 @@ type ToolsOffered struct {
 	Tools json.RawMessage `json:"tools"`
 	// Servers are those of the agent's that have instructions for the model, or are down.
 	Servers []tool.Server `json:"servers,omitempty"`
+
+	Redaction
 }
 
 // ToolEdited replaces the arguments of a call that has not started. It follows the WaitClosed
@@ -68,6 +70,8 @@ type ToolFinished struct {
 	// Found names the tools that a search added to the model's list.
 	Found    []string `json:"found,omitempty"`
 	Duration Millis   `json:"duration_ms"`
+
+	Redaction
 }
 
 // Outcome says where a call's result came from.

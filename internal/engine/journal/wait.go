@@ -101,6 +101,8 @@ type WaitClosed struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
 	Limit string `json:"limit,omitempty"`
+
+	Redaction
 }
 
 // Decision says how a wait closed.

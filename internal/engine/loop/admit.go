@@ -35,6 +35,8 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 		return nil
 	case t == nil:
 		return c.noSuchTool(w.Tools)
+	case s.carriesMarker(c, t):
+		return c.refuse(journal.NotStarted, markerRefusal)
 	case t.member != nil:
 		if err := s.mayHandOver(w.Agent, c, t.member); err != nil {
 			return c.refuse(journal.NotStarted, err.Error())

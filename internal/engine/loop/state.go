@@ -71,6 +71,7 @@ func (s *State) Apply(e journal.Event) error {
 		return fmt.Errorf("event %d of run %s does not follow event %d", e.Seq, e.Run, s.Seq)
 	}
 	s.Seq = e.Seq
+	s.noteRedaction(e.Body)
 	if err := s.apply(e); err != nil {
 		return fmt.Errorf("event %d (%s): %w", e.Seq, e.Body.Type(), err)
 	}

@@ -52,16 +52,34 @@ func (x *execution) record(bodies ...journal.Body) error {
 
 // encode returns an event as it is stored, and as it will read back.
 func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
-	data, err := plainjson.Marshal(e.Body)
+	data, changed, err := r.marshalRedacted(e.Body)
 	if err != nil {
 		return store.Event{}, e, fmt.Errorf("encoding %s: %w", e.Body.Type(), err)
 	}
-	data, changed := r.Redactor.JSON(data)
 	stored := store.Event{Seq: e.Seq, Time: e.Time, Type: e.Body.Type(), Data: data}
 	if changed || bytes.Contains(data, []byte(`\ufffd`)) { // which is how broken UTF-8 is encoded
 		e, err = journal.Decode(e.Run, stored)
 	}
 	return stored, e, err
+}
+
+// marshalRedacted encodes a body without its secrets, and notes in the copy that it had some.
+func (r *Runner) marshalRedacted(body journal.Body) (data []byte, changed bool, err error) {
+	data, err = plainjson.Marshal(body)
+	if err != nil {
+		return nil, false, err
+	}
+	data, changed = r.Redactor.JSON(data)
+	if !changed || journal.RedactionOf(body) == nil {
+		return data, changed, nil
+	}
+	clean, err := journal.Decode("", store.Event{Type: body.Type(), Data: data})
+	if err != nil {
+		return nil, false, err
+	}
+	journal.RedactionOf(clean.Body).Redacted = true
+	data, err = plainjson.Marshal(clean.Body)
+	return data, true, err
 }
 
 // index keeps what the store knows about the run in step with an event.

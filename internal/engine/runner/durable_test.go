@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -206,6 +207,12 @@ func TestParkedQuestionIsCheckedAndAnsweredInAnotherProcess(t *testing.T) {
 	result := r.run(task("go"))
 	if err := r.Decide(t.Context(), must(r.Runs.Waits(t.Context(), store.WaitFilter{}))[0], "", yes); !errors.Is(err, ErrInvalid) {
 		t.Errorf("an answer that misses the schema: %v", err)
+	}
+	r.Redactor = redact.New("hunter2-hunter2")
+	withSecret := Decision{Approve: true, Content: json.RawMessage(`{"name":"hunter2-hunter2"}`)}
+	wait := must(r.Runs.Waits(t.Context(), store.WaitFilter{}))[0]
+	if err := r.Decide(t.Context(), wait, "", withSecret); !errors.Is(err, ErrInvalid) {
+		t.Errorf("an answer that would reach the server as a marker: %v", err)
 	}
 	r.expect(r.decide(result, Decision{Approve: true, Content: json.RawMessage(`{"name":"x"}`)}), journal.Completed)
 	contains(t, m.heard(), `7{"name":"x"}`)

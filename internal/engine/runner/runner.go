@@ -211,30 +211,34 @@ func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 		return last.toolset, nil
 	}
 	// A server may echo a secret in a description, which would reach the model.
-	clean, err := redacted(r.Redactor, available)
+	clean, hadSecret, err := redacted(r.Redactor, available)
 	if err != nil {
 		return nil, fmt.Errorf("a tool's schema is not JSON: %w", err)
 	}
 	toolset, err := loop.NewToolset(&a.Agent, clean, servers...)
-	if err == nil {
-		a.listed.Store(&listing{available, servers, toolset})
+	if err != nil {
+		return nil, err
 	}
-	return toolset, err
+	if hadSecret {
+		toolset.NoteRedaction()
+	}
+	a.listed.Store(&listing{available, servers, toolset})
+	return toolset, nil
 }
 
 func sameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-func redacted[T any](r *redact.Redactor, v T) (T, error) {
-	data, err := plainjson.Marshal(v)
+func redacted(r *redact.Redactor, specs []tool.Spec) (clean []tool.Spec, changed bool, err error) {
+	data, err := plainjson.Marshal(specs)
 	if err != nil {
-		return v, err
+		return nil, false, err
 	}
-	data, changed := r.JSON(data)
+	data, changed = r.JSON(data)
 	if !changed {
-		return v, nil
+		return specs, false, nil
 	}
-	var clean T
-	return clean, json.Unmarshal(data, &clean)
+	err = json.Unmarshal(data, &clean)
+	return clean, true, err
 }
 
 func (r *Runner) agent(name string) (*Agent, error) {

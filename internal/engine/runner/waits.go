@@ -93,6 +93,9 @@ func (r *Runner) answerFor(ctx context.Context, w Wait, d Decision) (answer *jou
 	if err != nil {
 		return nil, explain(ErrInvalid, "the answer does not fit %s: %v", w.ID, err)
 	}
+	if _, hasSecret := r.Redactor.JSON(answer.Content); hasSecret {
+		return nil, explain(ErrInvalid, "the answer holds one of the pack's secrets, which a journal may not keep")
+	}
 	if d.Arguments != nil {
 		answer.Decision = journal.Edit
 		answer.Arguments, err = r.checkEdit(ctx, w, d.Arguments)
@@ -195,11 +198,10 @@ func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 
 func (r *Runner) answer(ctx context.Context, answer *journal.WaitClosed) error {
 	answer.Decided = now()
-	data, err := plainjson.Marshal(answer)
+	data, _, err := r.marshalRedacted(answer)
 	if err != nil {
 		return err
 	}
-	data, _ = r.Redactor.JSON(data)
 	return r.store.Answer(ctx, answer.ID, data)
 }
 

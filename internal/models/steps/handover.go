@@ -75,7 +75,8 @@ func asJSON(all []work) string {
 	}
 	values := make([]json.RawMessage, len(all))
 	for i, w := range all {
-		if values[i] = json.RawMessage(w.text); !json.Valid(values[i]) {
+		values[i] = json.RawMessage(w.text)
+		if !json.Valid(values[i]) {
 			values[i] = encode(w.text)
 		}
 	}

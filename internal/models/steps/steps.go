@@ -6,7 +6,6 @@
 package steps
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 )
 
@@ -104,7 +104,7 @@ func (s Source) Complete(_ context.Context, req *model.Request) (*model.Reply, e
 	return &model.Reply{Parts: []model.Part{model.Text(answer)}, Stop: model.StopEnd}, nil
 }
 
-// answer is sure to be accepted: the loop's request for a repair would read as a new task.
+// answer checks the contract itself, because the loop's request for a repair would read as a new task.
 func (s Source) answer(last []work) (string, error) {
 	if len(last) > 1 {
 		return sections(last), nil
@@ -116,11 +116,8 @@ func (s Source) answer(last []work) (string, error) {
 	return text, nil
 }
 
-// encode is for values that are made of JSON's own types. It leaves <, > and & as they are.
+// encode is for values that are made of JSON's own types, which cannot fail.
 func encode(v any) json.RawMessage {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v)
-	return bytes.TrimSpace(buf.Bytes())
+	data, _ := plainjson.Marshal(v)
+	return data
 }

@@ -53,7 +53,8 @@ func recall(messages []*model.Message) (*walk, error) {
 		}
 	}
 	if media {
-		return nil, failure(stepFailed, "only text can be handed to a step: leave out the image or file, or run the agent alone")
+		return nil, failure(stepFailed,
+			"only text can be handed to a step: leave out the image or file, or run the agent alone")
 	}
 	return w, nil
 }
@@ -90,15 +91,19 @@ func (w *walk) review(s Step, place string, h handover, draft work) (work, error
 		if err != nil {
 			return work{}, err
 		}
-		switch content, err := s.Review.holds(review); {
+		accepted, err := s.Review.holds(review)
+		switch {
 		case err != nil:
 			return work{}, failure(stepFailed, "step %s: %v", place, err)
-		case content:
+		case accepted:
 			return draft, nil
 		case round >= s.Review.rounds:
-			return work{}, failure(notAccepted, "step %s: %s had not accepted the work of %s by round %d, the last. The review was: %.2000s", place, review.by, draft.by, round, review.text)
+			return work{}, failure(notAccepted,
+				"step %s: %s had not accepted the work of %s by round %d, the last. The review was: %.2000s",
+				place, review.by, draft.by, round, review.text)
 		}
-		if draft, err = w.dispatch(s.Member, at+" of revision", func() string { return h.toRevise(draft, review) }); err != nil {
+		draft, err = w.dispatch(s.Member, at+" of revision", func() string { return h.toRevise(draft, review) })
+		if err != nil {
 			return work{}, err
 		}
 	}
@@ -111,19 +116,22 @@ func (r *Review) holds(review work) (bool, error) {
 	}
 	holds, err := r.until.Holds(output)
 	if err != nil {
-		return false, fmt.Errorf("`%s` cannot be evaluated on the answer of %s (%w): give that agent an output contract that fits", r.until, review.by, err)
+		return false, fmt.Errorf(
+			"`%s` cannot be evaluated on the answer of %s (%w): give that agent an output contract that fits",
+			r.until, review.by, err)
 	}
 	return holds, nil
 }
 
 // dispatch returns what a member did at a place in the steps, or else asks for it.
 func (w *walk) dispatch(to Member, place string, message func() string) (work, error) {
-	mark := encode(map[string]string{"step": place, "agent": to.Name})
-	result := w.results[string(mark)]
-	delete(w.results, string(mark))
+	key := encode(map[string]string{"step": place, "agent": to.Name})
+	result := w.results[string(key)]
+	delete(w.results, string(key))
 	switch {
 	case result == nil:
-		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: encode(map[string]string{"message": message()}), Opaque: mark})
+		arguments := encode(map[string]string{"message": message()})
+		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: arguments, Opaque: key})
 		return work{}, errDue
 	case result.IsError:
 		return work{}, failure(stepFailed, "step %s: %s", place, model.TextOf(result.Parts))
@@ -135,7 +143,8 @@ func (w *walk) dispatch(to Member, place string, message func() string) (work, e
 // a step which an edit has moved, and which would be done again in its new place.
 func (w *walk) ask() (*model.Reply, error) {
 	if len(w.results) > 0 {
-		return nil, failure(stepFailed, "the pack has changed steps that this run had done, so going on could repeat them: start a new run")
+		return nil, failure(stepFailed,
+			"the pack has changed steps that this run had done, so going on could repeat them: start a new run")
 	}
 	return &model.Reply{Parts: w.due, Stop: model.StopEnd}, nil
 }
