@@ -14,7 +14,8 @@ type Error struct {
 	// Code names the cause. A run that a Permanent failure ends has this error code
 	// in place of model_error, and Message as it stands.
 	Code string
-	// Usage is what the provider had counted before the attempt failed.
+	// Usage is what the provider had counted before the attempt failed. If the provider took
+	// the request but gave no count, set Estimated, and the tokens are estimated.
 	Usage Usage
 	// Concessions are what the Model could do without to get past a refusal. It lists one if it knows
 	// the cause, and otherwise every suspect, the likeliest first. The caller then tries again at

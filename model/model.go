@@ -25,7 +25,10 @@ type Info struct {
 	Host          string // the name of its endpoint's machine, if it has one
 	ContextWindow int    // in tokens; zero if unknown
 	MaxTokens     int    // its own cap on a reply, which takes room in the window; zero if none is set
+	LongestReply  int    // in tokens, the most that it can write with no cap; zero if unknown
 	Price         *Price // nil if unknown
+	// Offline says that it asks no provider. Nothing is reserved for it, and its usage is never estimated.
+	Offline bool
 }
 
 // Request asks for one reply. A Model must not change it, apart from *Scratch.
@@ -76,6 +79,8 @@ type Reply struct {
 	ServedBy string `json:"served_by,omitempty"`
 	// ReasoningTokens is the part of Usage.OutputTokens that was thinking, if the provider says.
 	ReasoningTokens int `json:"reasoning_tokens,omitempty"`
+	// Searches counts the web searches that the provider made itself, each of which costs SearchPrice.
+	Searches int `json:"searches,omitempty"`
 	// StopDetail is the provider's own account of Stop, such as why it refused.
 	StopDetail string `json:"stop_detail,omitempty"`
 	// Citations are the sources that the provider gives for the text.

@@ -43,3 +43,6 @@ func (p Price) Cost(u Usage) float64 {
 		float64(u.CacheWriteTokens)*rates.CacheWrite +
 		float64(u.OutputTokens)*rates.Output) / 1e6
 }
+
+// SearchPrice is what Anthropic and OpenAI charge for one of their own web searches, in US dollars.
+const SearchPrice = 0.01

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
@@ -159,9 +160,19 @@ func (a *App) Attach(s store.Store) {
 		Warn: a.warn, Records: s, Scope: a.Pack.Name, Redactor: a.options.Redactor, Version: Version(), Meta: a.options.CallMeta,
 	})
 	a.Runner = runner.New(runner.Config{
-		Store: s, Pack: a.Pack.Name, Agents: a.Agent, Origin: a.origin(), Redactor: a.options.Redactor,
+		Budgets: a.Budgets(),
+		Store:   s, Pack: a.Pack.Name, Agents: a.Agent, Origin: a.origin(), Redactor: a.options.Redactor,
 		Notify: a.Pack.Notify != nil && (a.Pack.Notify.URL != "" || a.Pack.Notify.Unset != nil), RetryFor: a.options.RetryFor,
 	})
+}
+
+// Budgets returns the pack's budgets over time.
+func (a *App) Budgets() (budgets []budget.Budget) {
+	for _, b := range a.Pack.Budgets {
+		amount := store.Amount{Tokens: b.Tokens, CostUSD: b.Cost}
+		budgets = append(budgets, budget.Budget{Per: budget.Period(b.Per), Each: budget.Each(b.Each), Max: amount, Zone: b.Zone})
+	}
+	return budgets
 }
 
 // Options returns the options that are in force.

@@ -37,6 +37,7 @@ func (l *loader) check(root *node) {
 	each(servers, l.checkServer)
 	each(agents, l.checkAgent)
 	each(teams, l.checkTeam)
+	l.checkBudgets(root.Get("budgets"))
 	if n := root.Get("notify"); l.Notify != nil {
 		l.Notify.Entry = Entry{Name: "notify", Position: n.Position, Unset: n.AllUnset(), node: n}
 		l.require(&l.Notify.Entry, "url")

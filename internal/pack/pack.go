@@ -57,6 +57,7 @@ type Pack struct {
 	Agents            map[string]*Agent  `json:"agents"`              // Agents, beside those in the folder agents/.
 	Teams             map[string]*Team   `json:"teams"`               // Agents that work together.
 	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
+	Budgets           []Budget           `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
 	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
 	SecretVariables   []string           `json:"secrets"`             // More variables whose values are hidden.
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
@@ -46,7 +47,9 @@ type recordedModel struct {
 type borrowed struct{}
 
 // Info has a price of nothing, since each reply comes with its cost.
-func (*recordedModel) Info() model.Info { return model.Info{Name: recordedName, Price: &model.Price{}} }
+func (*recordedModel) Info() model.Info {
+	return model.Info{Name: recordedName, Price: &model.Price{}, Offline: true}
+}
 
 func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	turn, lent := ctx.Value(borrowed{}).(*Turn)
@@ -77,10 +80,12 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 // next returns a run's next turn. A failure stays the next, however often the loop tries again.
 func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err error) {
 	var cancelled bool
+	var stopped *Shortfall
 	m.stage.in(run, func(s *scene) {
 		if s.replies == len(s.script.Turns) {
 			cancelled = s.script.Status == journal.Cancelled
-			m.stage.gap = m.stage.gap || !cancelled
+			stopped = s.script.Shortfall
+			m.stage.gap = m.stage.gap || !cancelled && stopped == nil
 			return
 		}
 		if turn = s.script.Turns[s.replies]; !s.failing {
@@ -93,6 +98,8 @@ func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err e
 	switch {
 	case turn != nil:
 		return turn, nil
+	case stopped != nil:
+		return nil, &budget.ShortfallError{Limit: stopped.Limit, Needed: stopped.Needed}
 	case !cancelled:
 		return nil, errNoReply
 	}

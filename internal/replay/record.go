@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -152,6 +153,11 @@ func (t *transcript) read(e journal.Event) error {
 		t.next.Model = b.To
 	case *journal.ModelReplied:
 		t.replied(b, took)
+	case *journal.RunEnded:
+		t.Shortfall = nil
+		if b.Needed > 0 || b.Limit == budget.LimitBudget {
+			t.Shortfall = &Shortfall{Limit: b.Limit, Needed: b.Needed}
+		}
 	case *journal.ModelLent:
 		c := t.calls[b.Call]
 		c.Sampling = append(c.Sampling, turnOf(b.Reply))

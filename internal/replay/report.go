@@ -36,6 +36,7 @@ type Summary struct {
 	PassRate     float64        `json:"pass_rate"`
 	MeanTurns    float64        `json:"mean_turns"`
 	MeanCostUSD  float64        `json:"mean_cost_usd"`
+	Unpriced     bool           `json:"unpriced,omitempty"` // the cost leaves out models of unknown price
 	MeanDuration journal.Millis `json:"mean_duration_ms"`
 }
 
@@ -51,6 +52,7 @@ func Summarise(model string, results []*Result) Summary {
 		}
 		s.MeanTurns += float64(r.Turns)
 		s.MeanCostUSD += r.Usage.CostUSD
+		s.Unpriced = s.Unpriced || r.Usage.Unpriced
 		s.MeanDuration += r.Duration
 	}
 	n := float64(max(s.Runs, 1))

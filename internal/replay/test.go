@@ -50,8 +50,16 @@ type Run struct {
 	Status journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
 	// Down names the servers that were down when the run stopped for want of them.
 	Down []string `json:"down,omitempty"`
+	// Shortfall is set if the run stopped because its next model call did not fit a limit.
+	Shortfall *Shortfall `json:"shortfall,omitempty"`
 
 	result *runner.Result // of a run that was just recorded
+}
+
+// Shortfall names a limit, and the least that it would have had to be.
+type Shortfall struct {
+	Limit  string  `json:"limit" is:"required" oneof:"cost tokens budget"`
+	Needed float64 `json:"needed,omitempty" is:"nonnegative"`
 }
 
 // Turn is one reply, or the failure that ended a run.

@@ -18,7 +18,7 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 	if err != nil {
 		return "", err
 	}
-	if err := s.checkResumption(user, run.Agent, with); err != nil {
+	if err := s.checkResumption(ctx, user, run, with); err != nil {
 		return "", err
 	}
 	root, err = s.runner.Resume(ctx, id, with)

@@ -20,7 +20,7 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	if err != nil {
 		return Forked{}, err
 	}
-	if err := s.checkResumption(user, run.Agent, f.Resumption); err != nil {
+	if err := s.checkResumption(ctx, user, run, f.Resumption); err != nil {
 		return Forked{}, err
 	}
 	f.ID = cmp.Or(f.ID, NewID())

@@ -1,13 +1,16 @@
 package service
 
 import (
+	"context"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/store"
 )
 
 // checkLimits keeps a user from spending more than the pack allows, unless they may raise its limits.
-func (s *Service) checkLimits(agentName string, asked journal.Limits, mayRaise bool) error {
+// Inherited are the limits that a run has from runs above it.
+func (s *Service) checkLimits(agentName string, asked, inherited journal.Limits, mayRaise bool) error {
 	if asked == (journal.Limits{}) {
 		return nil
 	}
@@ -15,7 +18,7 @@ func (s *Service) checkLimits(agentName string, asked journal.Limits, mayRaise b
 	if err != nil {
 		return err
 	}
-	ceiling := s.config.Limits[agentName].Or(agent.LimitsInForce())
+	ceiling := s.config.Limits[agentName].Or(agent.LimitsInForce()).Within(inherited)
 	millis := func(m journal.Millis) float64 { return float64(m) / float64(time.Millisecond) }
 	for _, l := range []struct {
 		name           string
@@ -42,11 +45,18 @@ func (s *Service) checkLimits(agentName string, asked journal.Limits, mayRaise b
 }
 
 // checkResumption judges what a user changes in a run as they resume or fork it.
-func (s *Service) checkResumption(user User, agent string, with Resumption) error {
+func (s *Service) checkResumption(ctx context.Context, user User, run store.Run, with Resumption) error {
 	if err := checkAutoApprove(user, with.AutoApprove); err != nil {
 		return err
 	}
-	return s.checkLimits(agent, with.Limits, user.Admin())
+	if with.Limits == (journal.Limits{}) {
+		return nil
+	}
+	inherited, err := s.runs.Inherited(ctx, run.ID)
+	if err != nil {
+		return err
+	}
+	return s.checkLimits(run.Agent, with.Limits, inherited, user.Admin())
 }
 
 func checkAutoApprove(user User, asked bool) error {

@@ -82,6 +82,19 @@ func (u User) CheckDecides(w Wait) error {
 	return nil
 }
 
+// spendingOf returns whose spending the user gets when they ask for someone's. Nil is everyone's.
+func (u User) spendingOf(asked string) (*string, error) {
+	switch {
+	case u.Admin() && asked == "":
+		return nil, nil
+	case u.Admin():
+		return &asked, nil
+	case asked != "" && asked != u.Name:
+		return nil, Refuse(Forbidden, "only an admin can see another user's spending")
+	}
+	return &u.Name, nil
+}
+
 // CheckReadsMetrics says why the user may not read the metrics, if they may not.
 func (u User) CheckReadsMetrics() error {
 	if u.Admin() || u.holds(RoleMetrics) {

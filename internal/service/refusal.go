@@ -3,7 +3,9 @@ package service
 import (
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/store"
@@ -29,6 +31,7 @@ const (
 	KeyReused      Code = "idempotency_key_reused"
 	TooManyRuns    Code = "too_many_runs"
 	QueueFull      Code = "queue_full"
+	BudgetExceeded Code = "budget_exceeded"
 	Draining       Code = "draining"
 )
 
@@ -48,6 +51,8 @@ var sentinels = []struct {
 type Refusal struct {
 	Code    Code
 	Message string
+	// RetryAt is when the same request may succeed, if that is known.
+	RetryAt time.Time
 	cause   error
 }
 
@@ -82,6 +87,9 @@ func CodeOf(err error) Code {
 func RefusalOf(err error) *Refusal {
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		return r
+	}
+	if exceeded, ok := errors.AsType[*budget.ExceededError](err); ok {
+		return &Refusal{Code: BudgetExceeded, Message: err.Error(), RetryAt: exceeded.Renews, cause: err}
 	}
 	for _, s := range sentinels {
 		if errors.Is(err, s.err) {

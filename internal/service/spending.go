@@ -5,74 +5,233 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
 
 const (
-	maxSpendingRuns  = 100_000
-	spendingPageSize = 1000
+	defaultSpendingDays = 30
+	maxSpendingDays     = 3660
 )
 
-// Spending is what runs have used.
-type Spending struct {
-	Days      []DaySpending `json:"days" jsonschema:"One entry for each day and agent that had a run, the earliest first."`
-	Truncated bool          `json:"truncated,omitempty" jsonschema:"Only the latest 100,000 runs were counted."`
+// What spending can be summed by.
+const (
+	ByDay   = "day"
+	ByUser  = "user"
+	ByAgent = "agent"
+	ByModel = "model"
+)
+
+// SpendingQuery asks for a report, in the words that people type. Any field may be empty.
+type SpendingQuery struct {
+	Since    string `json:"since,omitempty" jsonschema:"The first day, such as 2026-01-31, or an RFC 3339 time. By default, the last 30 days."`
+	Until    string `json:"until,omitempty" jsonschema:"The last day, or an RFC 3339 time. By default, now."`
+	Timezone string `json:"timezone,omitempty" jsonschema:"Where days begin, such as Europe/Lisbon. By default, the offset in since, or else UTC."`
+	By       string `json:"by,omitempty" jsonschema:"What to sum by: any of day, user, agent and model, with commas. By default, day,agent."`
+	User     string `json:"user,omitempty" jsonschema:"Only this user's. Anyone but an admin gets only their own."`
+	Agent    string `json:"agent,omitempty" jsonschema:"Only this agent's or team's."`
 }
 
-// DaySpending covers the runs of one agent that began on one day.
-type DaySpending struct {
-	Day   string      `json:"day"`
-	Agent string      `json:"agent"`
-	Runs  int         `json:"runs"`
+// Spending is what model calls have used.
+type Spending struct {
+	Timezone string         `json:"timezone"`
+	Days     []SpendingLine `json:"days" jsonschema:"One entry for each combination of what was summed by, in order."`
+	Total    SpendingLine   `json:"total"`
+	Budgets  []BudgetUse    `json:"budgets" jsonschema:"The budgets that the caller may see, in their present periods."`
+}
+
+// SpendingLine is a sum. It has only the names that it was summed by.
+type SpendingLine struct {
+	Day   string      `json:"day,omitempty"`
+	User  *string     `json:"user,omitempty"`
+	Agent *string     `json:"agent,omitempty" jsonschema:"Of the top-level run. It is empty for a call outside any run."`
+	Model *string     `json:"model,omitempty" jsonschema:"The alias. It is empty on the line that counts runs."`
+	Runs  int         `json:"runs" jsonschema:"Top-level runs begun."`
 	Usage model.Usage `json:"usage"`
 }
 
-// Spending sums the user's runs, or for an admin all runs, that began since a time. Days begin at that time's offset.
-func (s *Service) Spending(ctx context.Context, user User, since time.Time) (Spending, error) {
-	if !user.mayList() {
-		return Spending{Days: []DaySpending{}}, nil
+// BudgetUse says how much of a budget has been used in its present period.
+type BudgetUse = runner.BudgetUse
+
+// Spending reports on the user's own calls or, for an admin, on everyone's. It reads the ledger, so
+// it covers pruned runs and calls outside any run, each on the day that it ended.
+func (s *Service) Spending(ctx context.Context, user User, q SpendingQuery) (*Spending, error) {
+	span, err := q.span(time.Now())
+	if err != nil {
+		return nil, err
 	}
-	filter := store.Filter{Pack: s.Pack(), TopLevel: true}
-	if !user.Admin() {
-		filter.Owner = &user.Name
+	by, err := q.Dimensions()
+	if err != nil {
+		return nil, err
 	}
-	return sumSpending(ctx, s.config.Store, filter, since, maxSpendingRuns)
+	report := &Spending{Timezone: span.zone.String(), Days: []SpendingLine{}, Budgets: []BudgetUse{}}
+	account := store.Account{Pack: s.Pack()}
+	if account.User, err = user.spendingOf(q.User); err != nil || !user.mayList() {
+		return report, err
+	}
+	if q.Agent != "" {
+		account.Agent = &q.Agent
+	}
+
+	sums := spendingSums{by: by, lines: map[[4]string]SpendingLine{}}
+	for from := span.since; from.Before(span.until); {
+		until := span.until
+		if slices.Contains(by, ByDay) {
+			until = slices.MinFunc([]time.Time{until, span.dayAfter(from)}, time.Time.Compare)
+		}
+		account.Since = from
+		entries, err := s.config.Store.Spending(ctx, account, until)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			sums.add(from.In(span.zone).Format(time.DateOnly), entry)
+		}
+		from = until
+	}
+	report.Days, report.Total = sums.sorted(), sums.total
+	report.Budgets, err = s.budgetUse(ctx, user)
+	return report, err
 }
 
-// sumSpending reads index rows a page at a time, from the latest back. A row's usage includes its descendants'.
-func sumSpending(ctx context.Context, runs store.Store, filter store.Filter, since time.Time, most int) (Spending, error) {
-	_, offset := since.Zone()
-	zone := time.FixedZone("", offset)
-	sums := map[[2]string]DaySpending{}
-	counted, truncated := 0, false
-	filter.Limit = spendingPageSize
-	for more := true; more; {
-		page, err := runs.List(ctx, filter)
-		if err != nil {
-			return Spending{}, err
+// Dimensions returns what the query sums by, in the order of a report's columns.
+func (q SpendingQuery) Dimensions() ([]string, error) {
+	known := []string{ByDay, ByUser, ByAgent, ByModel}
+	asked := strings.FieldsFunc(strings.ToLower(cmp.Or(q.By, "day,agent")), func(r rune) bool { return r == ',' || r == ' ' })
+	for _, name := range asked {
+		if !slices.Contains(known, name) {
+			return nil, Refuse(Invalid, "spending cannot be summed by %.40q%s", name, suggest.Hint(name, known))
 		}
-		for _, run := range page {
-			filter.Before = run.ID
-			if run.Created.Before(since) {
-				continue // and not break: the clocks of two processes may differ
-			}
-			if counted == most {
-				truncated = true
-				break
-			}
-			day := run.Created.In(zone).Format(time.DateOnly)
-			key := [2]string{day, run.Agent}
-			sums[key] = DaySpending{day, run.Agent, sums[key].Runs + 1, sums[key].Usage.Add(run.Usage)}
-			counted++
-		}
-		more = len(page) == filter.Limit && !truncated && !page[len(page)-1].Created.Before(since)
 	}
-	days := slices.AppendSeq([]DaySpending{}, maps.Values(sums))
-	slices.SortFunc(days, func(a, b DaySpending) int {
-		return cmp.Or(cmp.Compare(a.Day, b.Day), cmp.Compare(a.Agent, b.Agent))
-	})
-	return Spending{Days: days, Truncated: truncated}, nil
+	return slices.DeleteFunc(known, func(name string) bool { return !slices.Contains(asked, name) }), nil
+}
+
+// timeSpan is the time that a report covers.
+type timeSpan struct {
+	since, until time.Time
+	zone         *time.Location
+}
+
+func (s timeSpan) startOfDay(t time.Time, daysLater int) time.Time {
+	year, month, day := t.In(s.zone).Date()
+	return budget.StartOfDay(year, month, day+daysLater, s.zone)
+}
+
+func (s timeSpan) dayAfter(t time.Time) time.Time { return s.startOfDay(t, 1) }
+
+func (q SpendingQuery) span(now time.Time) (span timeSpan, err error) {
+	if span.zone, err = time.LoadLocation(q.Timezone); err != nil {
+		return span, Refuse(Invalid, "there is no time zone %.60q: give a name such as Europe/Lisbon", q.Timezone)
+	}
+	if since, err := time.Parse(time.RFC3339, q.Since); err == nil && q.Timezone == "" {
+		_, offset := since.Zone()
+		span.zone = time.FixedZone(since.Format("UTC-07:00"), offset)
+	}
+	span.until = span.dayAfter(now)
+	if q.Until != "" {
+		if span.until, err = span.parse("until", q.Until, 1); err != nil {
+			return span, err
+		}
+	}
+	span.since = span.startOfDay(span.until.Add(-time.Second), 1-defaultSpendingDays)
+	if q.Since != "" {
+		if span.since, err = span.parse("since", q.Since, 0); err != nil {
+			return span, err
+		}
+	}
+	// Nothing has been spent before the ledger could exist, or in the future.
+	span.since = slices.MaxFunc([]time.Time{span.since, span.startOfDay(now, -maxSpendingDays)}, time.Time.Compare)
+	span.until = slices.MinFunc([]time.Time{span.until, span.dayAfter(now)}, time.Time.Compare)
+	return span, nil
+}
+
+// parse reads a time, or a day. A day stands for its start, so many days later.
+func (s timeSpan) parse(name, text string, daysLater int) (time.Time, error) {
+	if day, err := time.Parse(time.DateOnly, text); err == nil {
+		return budget.StartOfDay(day.Year(), day.Month(), day.Day()+daysLater, s.zone), nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, Refuse(Invalid, "%s must be a day such as 2026-01-31, or a time such as 2026-01-31T00:00:00Z "+
+			"(in a URL, write any + as %%2B)", name)
+	}
+	return t, nil
+}
+
+// spendingSums adds up entries by some of their names.
+type spendingSums struct {
+	by    []string
+	lines map[[4]string]SpendingLine
+	total SpendingLine
+}
+
+func (s *spendingSums) add(day string, e store.Entry) {
+	var key [4]string
+	var line SpendingLine
+	for i, name := range s.by {
+		switch name {
+		case ByDay:
+			key[i], line.Day = day, day
+		case ByUser:
+			key[i], line.User = e.User, &e.User
+		case ByAgent:
+			key[i], line.Agent = e.Agent, &e.Agent
+		case ByModel:
+			key[i], line.Model = e.Model, &e.Model
+		}
+	}
+	line.Runs = s.lines[key].Runs + e.Runs
+	line.Usage = s.lines[key].Usage.Add(e.Usage)
+	s.lines[key] = line
+	s.total.Runs += e.Runs
+	s.total.Usage = s.total.Usage.Add(e.Usage)
+}
+
+func (s *spendingSums) sorted() []SpendingLine {
+	lines := []SpendingLine{}
+	for _, key := range slices.SortedFunc(maps.Keys(s.lines), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
+		lines = append(lines, s.lines[key])
+	}
+	return lines
+}
+
+// budgetUse returns where the budgets stand. A user sees their own. An admin sees those of
+// the whole pack, and of each user and agent that has spent in the period.
+func (s *Service) budgetUse(ctx context.Context, user User) ([]BudgetUse, error) {
+	uses, now := []BudgetUse{}, time.Now()
+	for _, b := range s.runner.Calls.Ledger.Budgets {
+		whole := b.Limit(store.Payer{Pack: s.Pack()}, now)
+		account := store.Account{Pack: s.Pack(), Since: whole.Since}
+		spent := map[string]store.Amount{}
+		switch {
+		case !user.Admin() && b.Each != budget.EachUser:
+			continue
+		case !user.Admin():
+			account.User = &user.Name
+			spent[user.Name] = store.Amount{}
+		case b.Each == "":
+			spent[""] = store.Amount{}
+		}
+		entries, err := s.config.Store.Spending(ctx, account, whole.Renews)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			whose := map[budget.Each]string{budget.EachUser: e.User, budget.EachAgent: e.Agent}[b.Each]
+			if whose != "" || b.Each != budget.EachAgent {
+				spent[whose] = spent[whose].Add(store.AmountOf(e.Usage))
+			}
+		}
+		for _, whose := range slices.Sorted(maps.Keys(spent)) {
+			limit := b.Limit(store.Payer{Pack: s.Pack(), User: whose, Agent: whose}, now)
+			uses = append(uses, runner.UseOf(limit, spent[whose]))
+		}
+	}
+	return uses, nil
 }

@@ -91,7 +91,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	if err := checkAutoApprove(user, req.AutoApprove); err != nil {
 		return runner.Input{}, err
 	}
-	if err := s.checkLimits(agent, req.Limits, user.Operator); err != nil {
+	if err := s.checkLimits(agent, req.Limits, journal.Limits{}, user.Operator); err != nil {
 		return runner.Input{}, err
 	}
 	in := runner.Input{

@@ -36,6 +36,7 @@ var bodies = map[string]func() Body{
 	"model.failed":      func() Body { return new(ModelFailed) },
 	"model.conceded":    func() Body { return new(ModelConceded) },
 	"model.switched":    func() Body { return new(ModelSwitched) },
+	"model.interrupted": func() Body { return new(ModelInterrupted) },
 	"model.lent":        func() Body { return new(ModelLent) },
 	"answer.rejected":   func() Body { return new(AnswerRejected) },
 	"context.compacted": func() Body { return new(ContextCompacted) },

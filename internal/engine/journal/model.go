@@ -47,6 +47,30 @@ type ModelConceded struct {
 	Probe bool `json:"probe,omitempty"`
 }
 
+// StopLimit is the Stop of a reply that was cut at the cap which a limit on cost or tokens had set.
+const StopLimit model.Stop = "limit"
+
+// ModelInterrupted is an attempt that came to nothing through no fault of the model's, but is paid for.
+type ModelInterrupted struct {
+	Model    string       `json:"model"`
+	Call     string       `json:"call,omitempty"` // the tool call whose server had asked, if one had
+	Cause    Interruption `json:"cause"`
+	Cap      int          `json:"cap,omitempty"` // for CapRefused
+	Usage    model.Usage  `json:"usage"`
+	Duration Millis       `json:"duration_ms"`
+}
+
+// Interruption says why an attempt came to nothing.
+type Interruption string
+
+// The interruptions.
+const (
+	Abandoned  Interruption = "abandoned"   // whoever had asked for it gave up
+	Crashed    Interruption = "crashed"     // its process died, so all that was reserved for it counts as used
+	Outgrew    Interruption = "outgrew"     // its reply did not fit its share of a limit, so it is asked for again
+	CapRefused Interruption = "cap_refused" // the endpoint refused the cap that a limit had set, as too high
+)
+
 // ModelSwitched moves the rest of the run to a fallback.
 type ModelSwitched struct {
 	From string `json:"from"`
@@ -86,6 +110,9 @@ func (*ModelFailed) Type() string { return "model.failed" }
 
 // Type implements Body.
 func (*ModelConceded) Type() string { return "model.conceded" }
+
+// Type implements Body.
+func (*ModelInterrupted) Type() string { return "model.interrupted" }
 
 // Type implements Body.
 func (*ModelSwitched) Type() string { return "model.switched" }

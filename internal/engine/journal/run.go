@@ -42,6 +42,8 @@ type RunStarted struct {
 type Fork struct {
 	Run string `json:"run,omitempty"`
 	Seq int64  `json:"seq,omitempty"`
+	// Limits are the cost and tokens that the runs above the original allowed. Only an admin may raise them.
+	Limits Limits `json:"limits,omitzero"`
 	// Ask stores marks: see RunStarted.Marks.
 	Ask []string `json:"ask,omitempty"`
 }
@@ -60,7 +62,9 @@ type Ancestry struct {
 	Members  []string `json:"members,omitempty"` // the team members that handed the work down
 	Depth    int      `json:"depth,omitempty"`
 	MaxDepth int      `json:"max_depth,omitempty"`
-	TimeLeft Millis   `json:"time_left_ms,omitempty"` // of the parent's limit; zero is no limit
+	// Abreast is how many runs of the tree may be at work beside this one, itself included.
+	Abreast  int    `json:"abreast,omitempty"`
+	TimeLeft Millis `json:"time_left_ms,omitempty"` // of the parent's limit; zero is no limit
 	// UnknownOutcomes stores marks: see RunStarted.Marks.
 	UnknownOutcomes []string `json:"doubted,omitempty"`
 }
@@ -89,6 +93,13 @@ func (l Limits) Or(base Limits) Limits {
 	}
 }
 
+// Within lowers l's cost and tokens to those of outer, where outer has any.
+func (l Limits) Within(outer Limits) Limits {
+	l.Cost = min(cmp.Or(l.Cost, outer.Cost), cmp.Or(outer.Cost, l.Cost))
+	l.Tokens = min(cmp.Or(l.Tokens, outer.Tokens), cmp.Or(outer.Tokens, l.Tokens))
+	return l
+}
+
 // RunResumed marks a takeover from a dead process, or a request to go on.
 // Whatever was in flight before it was cut off.
 type RunResumed struct {
@@ -110,7 +121,11 @@ type RunEnded struct {
 	Status Status          `json:"status"`
 	Output json.RawMessage `json:"output,omitempty"`
 	Limit  string          `json:"limit,omitempty"`
-	Error  *Error          `json:"error,omitempty"`
+	// Above is how many levels up the run is whose Limit it was. Zero is this run.
+	Above int `json:"above,omitempty"`
+	// Needed is the least that a Limit on cost or tokens would have to be for the run to go on, if that is known.
+	Needed float64 `json:"needed,omitempty"`
+	Error  *Error  `json:"error,omitempty"`
 	// RawOutput is the text of a last reply that could not be accepted.
 	RawOutput string `json:"raw_output,omitempty"`
 }

@@ -52,6 +52,10 @@ type WaitOpened struct {
 	Held bool `json:"held,omitempty"`
 
 	Model string `json:"model,omitempty"` // for a Completion
+	// A Completion has the estimate of its request, and the cap that a limit has set on its reply.
+	InputTokens int `json:"input_tokens,omitempty"`
+	Cap         int `json:"cap,omitempty"`
+
 	Child string `json:"child,omitempty"` // for a Child: its run, and its agent
 	Agent string `json:"agent,omitempty"`
 }
@@ -101,6 +105,9 @@ type WaitClosed struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
 	Limit string `json:"limit,omitempty"`
+	// Above and Needed are as in the child's RunEnded.
+	Above  int     `json:"above,omitempty"`
+	Needed float64 `json:"needed,omitempty"`
 
 	Redaction
 }

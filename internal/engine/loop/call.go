@@ -70,7 +70,7 @@ type call struct {
 	activeAtWait time.Duration
 	childMarks   map[journal.Mark]gain // those that its child began with
 	stoppedChild string                // the last of its children that a budget stopped
-	limit        string                // that budget, until the run is resumed
+	limit        *journal.RunEnded     // that budget, until the run is resumed
 }
 
 // updateCall applies an event to the call that it is about.

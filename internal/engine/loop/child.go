@@ -9,10 +9,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
+
+// maxAbreast keeps the count of runs that share a limit from overflowing in a deep tree.
+const maxAbreast = 1 << 20
 
 // CheckHandOver applies the guards against runaway teams to work that reaches target at
 // the given depth, through the given members. The last of them is the caller.
@@ -51,6 +55,7 @@ func (s *State) childAncestry(a *Agent) journal.Ancestry {
 		Members:  append(slices.Clone(own.Members), cmp.Or(a.Member, a.Name)),
 		Depth:    own.Depth + 1,
 		MaxDepth: s.Limits(a).Depth,
+		Abreast:  min(max(own.Abreast, 1)*min(len(s.round.calls), maxSideBySide), maxAbreast),
 		TimeLeft: journal.Millis(s.timeLeft(a)),
 	}
 }
@@ -74,7 +79,8 @@ func (s *State) childClosed(c *call, at time.Time, opened *journal.WaitOpened, r
 	if report.Limit != "" {
 		c.interrupt("the limit on " + report.Limit + " was reached")
 		c.stoppedChild = opened.Child
-		c.limit = report.Limit
+		c.limit = limitReached(report.Limit)
+		c.limit.Above, c.limit.Needed = max(report.Above-1, 0), report.Needed
 	}
 	s.Warnings = withNew(s.Warnings, report.Warnings)
 	s.Usage = s.Usage.Add(report.Usage)
@@ -121,8 +127,8 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 		report.Content = end.Output
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
-		if s.inherits(a, end.Limit) {
-			report.Limit = end.Limit
+		if s.inherits(a, end) {
+			report.Limit, report.Above, report.Needed = end.Limit, end.Above, end.Needed
 		}
 	case journal.Failed:
 		report.Note = end.Error.Message
@@ -133,14 +139,14 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 }
 
 // inherits reports whether the limit that a run has reached is that of a run above it.
-func (s *State) inherits(a *Agent, limit string) bool {
-	switch limits := s.Limits(a); limit {
-	case "tokens", "cost":
-		return Budget{limits, s.Usage}.exhausted() == ""
+func (s *State) inherits(a *Agent, end *journal.RunEnded) bool {
+	switch end.Limit {
+	case budget.LimitBudget:
+		return true
 	case "time":
-		return limits.Time == s.Started.Ancestry.TimeLeft
+		return s.Limits(a).Time == s.Started.Ancestry.TimeLeft
 	}
-	return false
+	return end.Above > 0
 }
 
 // continueFrom goes on with the work of a child that a budget stopped. That child has

@@ -100,7 +100,7 @@ func TestOnlyThinkingFromBeforeARefusalOfItIsDisowned(t *testing.T) {
 	for name, refuse := range map[string]func(*driver){
 		"today": func(d *driver) {
 			refusal := &model.Error{Fault: model.Permanent, Concessions: []model.Concession{{What: model.EarlierThinking}}}
-			d.record(d.ModelReturned(&d.world, d.ask(), nil, refusal, 0))
+			d.record(d.ModelReturned(&d.world, d.ask(), nil, refusal, 0)...)
 		},
 		"in format 1": func(d *driver) {
 			d.record(&journal.ModelFailed{Model: "main", Fault: model.Transient, Code: "thinking_refused"},
@@ -123,7 +123,7 @@ func TestOnlyThinkingFromBeforeARefusalOfItIsDisowned(t *testing.T) {
 func TestWhatAFailedAttemptUsedIsSpent(t *testing.T) {
 	d := newDriver(Agent{Models: []model.Info{{Name: "main", Price: &model.Price{Input: 2}}}}, task)
 	broken := &model.Error{Fault: model.Transient, Usage: model.Usage{InputTokens: 1e6}}
-	d.record(d.ModelReturned(&d.world, d.ask(), nil, broken, 0))
+	d.record(d.ModelReturned(&d.world, d.ask(), nil, broken, 0)...)
 	if u := d.fold().Usage; u.InputTokens != 1e6 || u.CostUSD != 2 {
 		t.Errorf("it used %+v", u)
 	}

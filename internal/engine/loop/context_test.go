@@ -163,7 +163,7 @@ func TestCompactionEndsWhenNothingFits(t *testing.T) {
 
 // turn gives the model's next reply, and returns the request that follows it, or nil if the run waits.
 func (d *driver) turn(reply *model.Reply, result string) *model.Request {
-	d.record(d.ModelReturned(&d.world, d.ask(), reply, nil, 0))
+	d.record(d.ModelReturned(&d.world, d.ask(), reply, nil, 0)...)
 	for {
 		switch action := d.Next(&d.world).(type) {
 		case Record:

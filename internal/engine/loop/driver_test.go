@@ -63,7 +63,7 @@ func (d *driver) drive(ask func(*model.Request) (*model.Reply, error), call func
 			d.record(action.Body)
 		case AskModel:
 			reply, err := ask(action.Request)
-			if d.record(d.ModelReturned(&d.world, action, reply, err, 0)); err == nil {
+			if d.record(d.ModelReturned(&d.world, action, reply, err, 0)...); err == nil {
 				inARow = 0
 			}
 		case CallTool:

@@ -14,13 +14,13 @@ const DefaultDepth = 3
 // DefaultLimits stand in for those that an agent leaves out.
 var DefaultLimits = journal.Limits{Turns: 10, Repeats: 5, Depth: DefaultDepth}
 
-// Budget is an ancestor's limits, and what its whole tree has used.
-type Budget struct {
+// Allowance is a run's limits, and what its whole tree has used.
+type Allowance struct {
 	Limits journal.Limits
 	Used   model.Usage
 }
 
-func (b Budget) exhausted() string {
+func (b Allowance) exhausted() string {
 	switch {
 	case b.Limits.Tokens > 0 && b.Used.InputTokens+b.Used.OutputTokens >= b.Limits.Tokens:
 		return "tokens"
@@ -50,24 +50,27 @@ func (s spending) deductFrom(l journal.Limits) journal.Limits {
 	return l
 }
 
-// Exhausted names the limit that forbids another model call, if one does.
-func (s *State) Exhausted(w *World) string {
+// Exhausted returns the end of a run that has used up a limit, and otherwise nil. A call that would
+// only pass one is stopped later, when its reservation is refused.
+func (s *State) Exhausted(w *World) *journal.RunEnded {
 	limits := s.Limits(w.Agent)
 	if s.outOfTime(limits) {
-		return "time"
+		return limitReached("time")
 	}
-	if name := (Budget{limits, s.Usage}).exhausted(); name != "" {
-		return name
+	if name := (Allowance{limits, s.Usage}).exhausted(); name != "" {
+		return limitReached(name)
 	}
-	for _, b := range w.Budgets {
-		if name := b.exhausted(); name != "" {
-			return name
+	for i, ancestor := range w.Ancestors {
+		if name := ancestor.exhausted(); name != "" {
+			end := limitReached(name)
+			end.Above = len(w.Ancestors) - i
+			return end
 		}
 	}
 	if s.Turns >= limits.Turns {
-		return "turns"
+		return limitReached("turns")
 	}
-	return ""
+	return nil
 }
 
 func (s *State) outOfTime(l journal.Limits) bool {

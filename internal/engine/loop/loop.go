@@ -11,6 +11,7 @@ package loop
 import (
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -22,8 +23,8 @@ type World struct {
 	Cancel bool // someone asked the run to stop; Agent and Tools may then be nil
 	Agent  *Agent
 	Tools  *Toolset
-	// Budgets are those of the run's ancestors.
-	Budgets []Budget
+	// Ancestors has an entry for each of the runs above, from the top down.
+	Ancestors []Allowance
 }
 
 // Action is one of Record, AskModel, CallTool, Idle and Done.
@@ -38,7 +39,9 @@ type AskModel struct {
 	Model   int // index into Agent.Models
 	Request *model.Request
 	Timeout time.Duration // zero is none
-	bytes   int
+	// Grant is what has been reserved for it. It is zero under no limit, and the runner fills it in.
+	Grant budget.Grant
+	bytes int
 }
 
 // CallTool asks for Started to be recorded and on disk, and only then for the call to

@@ -29,7 +29,7 @@ func TestAnApprovalThatHasNoCauseFoldsAsTheFirstReleaseDid(t *testing.T) {
 		}
 	}
 	callWrite := func() Action {
-		d.record(d.ModelReturned(&d.world, next().(AskModel), calls("write {}"), nil, 0))
+		d.record(d.ModelReturned(&d.world, next().(AskModel), calls("write {}"), nil, 0)...)
 		return next()
 	}
 	returns := func(call CallTool, result *tool.Result, err error) {

@@ -73,11 +73,11 @@ func (s *State) advanceRound(w *World) Action {
 
 	// What is known of the unfinished calls before the one in hand.
 	var (
-		ahead     int    // how many there are
-		exclusive bool   // one must run alone
-		asking    bool   // one waits for an approval
-		inFlight  bool   // one is running
-		limit     string // the budget that has stopped one's child
+		ahead     int               // how many there are
+		exclusive bool              // one must run alone
+		asking    bool              // one waits for an approval
+		inFlight  bool              // one is running
+		limit     *journal.RunEnded // the budget that has stopped one's child
 	)
 	for _, c := range s.round.calls[s.round.done:] {
 		if c.phase == finished {
@@ -90,7 +90,7 @@ func (s *State) advanceRound(w *World) Action {
 		if !itsTurn && !asking && c.phase == pending {
 			break
 		}
-		if action := s.advanceCall(w, c, t, itsTurn && inTime && c.limit == ""); action != nil {
+		if action := s.advanceCall(w, c, t, itsTurn && inTime && c.limit == nil); action != nil {
 			return action
 		}
 		ahead++
@@ -100,7 +100,7 @@ func (s *State) advanceRound(w *World) Action {
 		limit = cmp.Or(limit, c.limit)
 	}
 	if !inFlight && len(s.waits) == 0 { // only a limit keeps every call from starting
-		return Record{limitReached(cmp.Or(limit, "time"))}
+		return Record{cmp.Or(limit, limitReached("time"))}
 	}
 	return Idle{}
 }

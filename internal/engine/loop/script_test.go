@@ -68,9 +68,9 @@ func play(text string) string {
 func (s *script) happen(verb, rest string) {
 	switch verb {
 	case "model-calls":
-		s.record(s.ModelReturned(&s.world, s.asked, calls(strings.Split(rest, ",")...), nil, 0))
+		s.record(s.ModelReturned(&s.world, s.asked, calls(strings.Split(rest, ",")...), nil, 0)...)
 	case "model-says":
-		s.record(s.ModelReturned(&s.world, s.asked, says(rest), nil, 0))
+		s.record(s.ModelReturned(&s.world, s.asked, says(rest), nil, 0)...)
 	case "returns":
 		s.show(s.ToolReturned(&s.world, rest, tool.Text("ok"), nil, 0)...)
 	case "becomes-a-task":

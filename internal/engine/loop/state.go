@@ -18,6 +18,7 @@ type State struct {
 	marks  marks
 
 	concessions concessions
+	refusedCaps map[string]int // by model, the lowest cap on a reply that it has refused as too high
 
 	run
 }
@@ -55,10 +56,11 @@ type run struct {
 	round  *round                // the calls of the last reply, until all have a result
 	answer *journal.ModelReplied // a last reply without calls, until it is judged
 
-	attempts  attempts
-	repeats   repeats
-	repairs   int
-	takeovers int
+	attempts    attempts
+	repeats     repeats
+	longReplies bool // a reply has outgrown its share of a limit
+	repairs     int
+	takeovers   int
 }
 
 // Apply folds in the next event. An error means that the journal is damaged.
@@ -99,6 +101,9 @@ func (s *State) apply(e journal.Event) error {
 	case *journal.ModelConceded:
 		s.attempts.last = nil
 		s.attempts.conceded = b.Concessions
+	case *journal.ModelInterrupted:
+		s.spend(e.Time, b.Duration, b.Usage)
+		s.modelInterrupted(b)
 	case *journal.ModelSwitched:
 		s.switched(b)
 	case *journal.ModelLent:
@@ -165,7 +170,7 @@ func (s *State) resume(b *journal.RunResumed) {
 				c.interrupt("the process that made the call died")
 			}
 			if b.Requested {
-				c.limit = ""
+				c.limit = nil
 			}
 		}
 	}

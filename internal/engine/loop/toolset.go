@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -121,3 +122,6 @@ func (t *toolEntry) readings(arguments json.RawMessage) ([]json.RawMessage, erro
 	}
 	return contract.Readings(t.Input, arguments, conditions)
 }
+
+// Shown returns the tools that a run's first request has.
+func (ts *Toolset) Shown() []model.Tool { return ts.shown.First() }

@@ -11,14 +11,15 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
 )
 
 // advanceTurn leads up to the next model call.
 func (s *State) advanceTurn(w *World) Action {
-	if limit := s.Exhausted(w); limit != "" {
-		return Record{limitReached(limit)}
+	if end := s.Exhausted(w); end != nil {
+		return Record{end}
 	}
 	if s.attempts.last != nil {
 		return Record{s.recover(w)}
@@ -60,15 +61,35 @@ func (s *State) Request(w *World) *model.Request {
 // CallerTimeout is how long an MCP caller has for each reply. A person may have to allow it first.
 const CallerTimeout = time.Hour
 
-// ModelReturned returns the event for the outcome of an AskModel.
-func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
-	info := w.Agent.Models[ask.Model]
+// ModelReturned returns the events for the outcome of an AskModel. They must be stored together.
+func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) []journal.Body {
+	name := w.Agent.Models[ask.Model].Name
 	if errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller {
 		stated, _ := errors.AsType[model.AskCallerWithin](err)
-		deadline := w.Now.Add(cmp.Or(time.Duration(stated), CallerTimeout))
-		return &journal.WaitOpened{ID: s.newID("comp-"), Kind: journal.Completion, Model: info.Name, Deadline: deadline}
+		return []journal.Body{&journal.WaitOpened{
+			ID: s.newID("comp-"), Kind: journal.Completion, Model: name,
+			Deadline:    w.Now.Add(cmp.Or(time.Duration(stated), CallerTimeout)),
+			InputTokens: budget.RequestTokens(ask.Request), Cap: ask.Grant.Cap,
+		}}
 	}
+	if ask.Grant.RefusesCap(err) {
+		return []journal.Body{&journal.ModelInterrupted{Model: name, Cause: journal.CapRefused, Cap: ask.Grant.Cap, Duration: took}}
+	}
+	if end := s.shortfall(w, err); end != nil {
+		return []journal.Body{end}
+	}
+	outcome := s.outcome(w, ask, reply, err, took)
+	if replied, ok := outcome.(*journal.ModelReplied); ok {
+		if events := cutByGrant(ask.Grant, replied); events != nil {
+			return events
+		}
+	}
+	return []journal.Body{outcome}
+}
 
+// outcome returns an attempt as a reply or as a failure.
+func (s *State) outcome(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) journal.Body {
+	info := w.Agent.Models[ask.Model]
 	var failed *journal.ModelFailed
 	switch {
 	case err != nil:
@@ -145,6 +166,9 @@ func Priced(u model.Usage, price *model.Price) model.Usage {
 	if price != nil && u.CostUSD == 0 {
 		u.CostUSD = price.Cost(u)
 	}
+	if price == nil && u.CostUSD == 0 && u.InputTokens+u.OutputTokens > 0 {
+		u.Unpriced = true
+	}
 	return u
 }
 
@@ -181,6 +205,8 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	switch {
 	case hasPart(b, model.CallPart) && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
 		s.round = newRound(s.Turns, b, s.window.AddReply(b))
+	case b.Stop == journal.StopLimit:
+		// It is no part of the conversation, and a higher limit asks for it again.
 	case b.Stop == model.StopPaused:
 		s.window.AddReply(b)
 	case b.Stop == model.StopEnd:

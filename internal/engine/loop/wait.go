@@ -87,7 +87,7 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 	case opened.Kind == journal.Child:
 		return []journal.Body{&closed, s.finish(w, s.round.find(opened.Call), childResult(opened.Agent, answer), 0)}
 	case opened.Kind == journal.Completion:
-		return []journal.Body{&closed, callersReply(opened.Model, answer)}
+		return []journal.Body{&closed, callersReply(opened, answer)}
 	case opened.Gates() && answer.Decision == journal.Edit:
 		return []journal.Body{answer, &journal.ToolEdited{
 			Call: opened.Call, Tool: opened.Tool, Arguments: answer.Arguments,
@@ -98,16 +98,16 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 }
 
 // callersReply returns the reply that an MCP caller's model gave, or the failure to give one.
-func callersReply(alias string, answer *journal.WaitClosed) journal.Body {
+func callersReply(opened *journal.WaitOpened, answer *journal.WaitClosed) journal.Body {
 	var reply model.Reply
 	if answer.Decision == journal.Approve && json.Unmarshal(answer.Content, &reply) == nil {
-		return &journal.ModelReplied{Model: alias, Reply: Tidy(reply, nil)}
+		return meteredReply(opened, reply)
 	}
 	message := "the caller gave no reply (" + answer.Note + "): allow sampling in the client, or give the alias a fallback"
 	if answer.Decision == journal.Expired {
 		message = "the caller gave no reply in time: raise the alias's idle_timeout, or give it a fallback"
 	}
-	return &journal.ModelFailed{Model: alias, Fault: model.Permanent, Message: message}
+	return &journal.ModelFailed{Model: opened.Model, Fault: model.Permanent, Message: message}
 }
 
 // Ask returns the wait for a question from a call that stays open meanwhile.

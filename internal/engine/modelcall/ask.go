@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 )
 
 // Question asks for one reply outside any run.
@@ -83,7 +84,8 @@ func (a *asking) ask(ctx context.Context, m model.Model) (*model.Reply, error) {
 	if a.OnDelta != nil && !controls.MustCall {
 		call.OnDelta = func(d model.Delta) { a.show(info, cut.delta(d)) }
 	}
-	reply, err := a.path.Negotiate(ctx, call)
+	purse := directPurse{a.path.Ledger, store.Payer{Pack: a.path.Ledger.Pack, User: a.user}}
+	reply, err := a.path.Negotiate(ctx, call, purse)
 	if err != nil {
 		return nil, err
 	}

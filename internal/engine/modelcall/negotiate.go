@@ -7,16 +7,17 @@ import (
 )
 
 // Negotiate gets one reply for a caller that has no loop. If the endpoint refuses something that the
-// model can do without, it tries again at once, as a run would. Each try is an [Path.Attempt].
+// model can do without, it tries again at once, as a run would. Each try is paid from the purse.
 // The usage of the reply, or of the error, is that of all of them.
-func (p *Path) Negotiate(ctx context.Context, c Call) (*model.Reply, error) {
-	return model.Negotiate(ctx, onPath{path: p, call: c}, c.Request)
+func (p *Path) Negotiate(ctx context.Context, c Call, purse Purse) (*model.Reply, error) {
+	return model.Negotiate(ctx, onPath{path: p, call: c, purse: purse}, c.Request)
 }
 
 // onPath is a call's model, reached through the path.
 type onPath struct {
-	path *Path
-	call Call
+	path  *Path
+	call  Call
+	purse Purse
 }
 
 func (m onPath) Info() model.Info { return m.call.Model.Info() }
@@ -27,5 +28,5 @@ func (m onPath) Complete(ctx context.Context, req *model.Request) (*model.Reply,
 	if req.Probe { // its reply is not used
 		c.OnDelta = nil
 	}
-	return m.path.Attempt(ctx, c)
+	return m.path.pay(ctx, c, m.purse)
 }

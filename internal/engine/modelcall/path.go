@@ -2,6 +2,9 @@
 // gateway and `troupe mcp --llm` all call [Path.Attempt], and nothing else calls Model.Complete.
 //
 //	path.go      one attempt: redact, call, price, report
+//	meter.go     what an attempt has used, where its provider does not say
+//	ledger.go    reservations, and alerts on budgets
+//	pay.go       reserving and settling for a caller that has no loop
 //	redact.go    what is redacted in a request, a reply and an error
 //	negotiate.go getting past an endpoint's refusals, for a caller that has no loop
 //	ask.go       fallbacks for a caller that has no run, and so no loop
@@ -9,6 +12,7 @@
 package modelcall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/redact"
@@ -50,6 +55,8 @@ type Call struct {
 	Model model.Model
 	// Request is not changed, and its OnDelta is not used.
 	Request *model.Request
+	// Grant is what has been reserved for the call. Its cap, if it has one, replaces the request's.
+	Grant budget.Grant
 	// OnDelta, if set, hears the reply as it arrives, without secrets. A delta may be empty.
 	OnDelta func(model.Delta)
 
@@ -67,6 +74,7 @@ type Report struct {
 	Model       model.Info
 	Took        journal.Millis
 
+	Usage   model.Usage
 	Reply   *model.Reply // nil if it failed
 	Fault   model.Fault
 	Message string
@@ -81,6 +89,7 @@ func (r Report) Journaled() bool { return r.Kind == Turn || r.Kind == Sampling &
 // Path makes model calls. It is safe for concurrent use.
 type Path struct {
 	Redactor *redact.Redactor
+	Ledger   *Ledger
 
 	mu        sync.RWMutex
 	observers []func(Report) // never changed in place
@@ -94,6 +103,7 @@ func (p *Path) Observe(hear func(Report)) {
 }
 
 // Attempt calls a model once, and returns its reply priced. It neither retries nor falls back.
+// An attempt that fails may have been paid for too: see Used.
 func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 	info := c.Model.Info()
 	req := *c.Request
@@ -101,23 +111,30 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 		req = p.redactRequest(req)
 	}
 
+	req.MaxTokens = cmp.Or(c.Grant.Cap, req.MaxTokens)
+
 	began := time.Now()
-	reply, err := p.stream(ctx, c, &req)
+	meter := &meter{info: info, req: &req, grant: c.Grant}
+	reply, err := p.stream(ctx, c, &req, meter)
 	report := Report{
 		Kind: c.Kind, For: c.For, ID: c.ID, Traceparent: c.Traceparent,
 		Model: info, Took: journal.Since(began),
 	}
 
-	switch {
-	case err == nil && c.Kind == Turn:
+	if err == nil {
 		reply = new(*reply) // a Model may return one reply twice
-		reply.Usage = loop.Priced(reply.Usage, info.Price)
+		reply.Usage = meter.replied(reply)
+		report.Usage = reply.Usage
+	} else {
+		report.Usage = meter.failed(ctx, err)
+		err = withUsage(cmp.Or(context.Cause(ctx), err), report.Usage)
+	}
+	switch {
+	case c.Kind == Turn:
 	case err == nil:
 		reply = p.redactReply(loop.Tidy(*reply, info.Price))
-	case c.Kind != Turn:
-		failure := p.redactError(err)
-		failure.Usage = loop.Priced(failure.Usage, info.Price)
-		err = failure
+	default:
+		err = p.redactError(err)
 	}
 
 	report.Reply = reply
@@ -129,13 +146,16 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 }
 
 // stream calls the model, and relays what it writes.
-func (p *Path) stream(ctx context.Context, c Call, req *model.Request) (*model.Reply, error) {
-	req.OnDelta = nil
-	if c.OnDelta == nil || req.Probe {
+func (p *Path) stream(ctx context.Context, c Call, req *model.Request, meter *meter) (*model.Reply, error) {
+	if c.OnDelta == nil {
+		req.OnDelta = meter.hear
 		return complete(ctx, c.Model, req)
 	}
 	relay := p.Redactor.Relay(c.OnDelta)
-	req.OnDelta = relay.Write
+	req.OnDelta = func(d model.Delta) {
+		meter.hear(d)
+		relay.Write(d)
+	}
 	reply, err := complete(ctx, c.Model, req)
 	if err == nil { // what a broken reply has left unsent may be the start of a secret
 		relay.Flush()

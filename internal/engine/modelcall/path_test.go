@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/redact"
+	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 )
 
@@ -30,7 +31,7 @@ func replies(parts ...model.Part) fake {
 }
 
 func newPath() (*modelcall.Path, *[]modelcall.Report) {
-	path := &modelcall.Path{Redactor: redact.New(secret)}
+	path := &modelcall.Path{Ledger: &modelcall.Ledger{Store: memstore.New()}, Redactor: redact.New(secret)}
 	reports := new([]modelcall.Report)
 	path.Observe(func(r modelcall.Report) { *reports = append(*reports, r) })
 	return path, reports

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/text/plainjson"
@@ -26,6 +27,14 @@ type batch struct {
 	events   []journal.Event
 	calls    []loop.CallTool
 	children []*journal.WaitOpened
+	// stoppedBy is the grant whose cap has cut the run's last reply short, if one has.
+	stoppedBy budget.Grant
+}
+
+func (b *batch) charge(e journal.Event, name string, used model.Usage) {
+	if used != (model.Usage{}) {
+		b.Charges = append(b.Charges, store.Charge{Time: e.Time, Model: name, Usage: used})
+	}
 }
 
 // record is the one way into the journal: it redacts an event, applies it, and adds it to the batch.
@@ -39,8 +48,12 @@ func (x *execution) record(bodies ...journal.Body) error {
 		if err != nil {
 			return err
 		}
+		awaitedCaller := x.state.AwaitsCaller()
 		if err := x.state.Apply(event); err != nil {
 			return err
+		}
+		if awaitedCaller && !x.state.AwaitsCaller() {
+			x.batch.Release = append(x.batch.Release, x.row.ID)
 		}
 		x.batch.Events, x.batch.events = append(x.batch.Events, stored), append(x.batch.events, event)
 		if err := x.index(event); err != nil {
@@ -86,13 +99,13 @@ func (r *Runner) marshalRedacted(body journal.Body) (data []byte, changed bool, 
 func (x *execution) index(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.ModelReplied:
-		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
+		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ModelFailed:
-		if b.Usage != (model.Usage{}) {
-			x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
-		}
+		x.batch.charge(e, b.Model, b.Usage)
+	case *journal.ModelInterrupted:
+		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ModelLent:
-		x.batch.Charges = append(x.batch.Charges, store.Charge{Time: e.Time, Model: b.Model, Usage: b.Usage})
+		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ToolFinished:
 		x.stale = x.stale || x.state.BetweenTurns()
 	case *journal.WaitClosed:
@@ -117,11 +130,15 @@ func (x *execution) index(e journal.Event) error {
 // commit stores the batch and leaves the run in the given state. Then it starts what waited for that.
 func (x *execution) commit(ctx context.Context, state store.State) error {
 	began := time.Now()
-	if len(x.batch.Events) > 0 || state != store.Running {
+	if len(x.batch.Events)+len(x.batch.Release) > 0 || state != store.Running {
 		change := x.change(state)
 		if err := x.r.retrying(ctx, func() error { return x.writer.Append(ctx, change) }); err != nil {
 			return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
 		}
+	}
+	if len(x.batch.Release) > 0 {
+		x.r.Calls.Ledger.Settled(ctx, x.payer())
+		x.r.Calls.Ledger.Stopped(ctx, x.batch.stoppedBy)
 	}
 	calls, children := x.batch.calls, x.batch.children
 	x.committed()

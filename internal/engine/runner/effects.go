@@ -75,15 +75,16 @@ func guarded[T any](call func() (*T, error)) (result *T, err error) {
 	return result, err
 }
 
-// look reads what may have changed between turns: the tools, and the ancestors' budgets.
+// look reads what may have changed between turns: the tools, and what the ancestors allow.
 func (x *execution) look() {
 	x.busy, x.stale = true, false
 	ancestors := x.state.Started.Ancestry.Runs
 	x.launch(func() {
 		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
-		budgets, err := x.r.budgets(x.effects, ancestors)
+		above, err := x.r.ancestors(x.effects, ancestors)
 		x.post(func() error {
-			x.busy, x.world.Tools, x.world.Budgets = false, tools, budgets
+			x.busy, x.world.Tools = false, tools
+			x.useAncestors(above)
 			switch {
 			case x.world.Cancel:
 				return nil
@@ -100,8 +101,9 @@ func (x *execution) look() {
 	})
 }
 
-func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, error) {
-	var budgets []loop.Budget
+// ancestors returns the rows of the runs above a child.
+func (r *Runner) ancestors(ctx context.Context, runs []string) ([]store.Run, error) {
+	var rows []store.Run
 	for _, id := range runs {
 		row, err := r.store.Get(ctx, id)
 		if err != nil {
@@ -111,13 +113,23 @@ func (r *Runner) budgets(ctx context.Context, runs []string) ([]loop.Budget, err
 		if row.State == store.Ended && !resumable(journal.Status(row.Status)) {
 			return nil, errDisowned
 		}
-		budgets = append(budgets, loop.Budget{Limits: summaryOf(row).Limits, Used: row.Usage})
+		rows = append(rows, row)
 	}
-	return budgets, nil
+	return rows, nil
 }
 
-// payer returns who the run's model calls are for.
-func (x *execution) payer() modelcall.Payer {
+func (x *execution) useAncestors(rows []store.Run) {
+	x.topAgent, x.world.Ancestors = x.row.Agent, nil
+	for _, row := range rows {
+		x.world.Ancestors = append(x.world.Ancestors, loop.Allowance{Limits: summaryOf(row).Limits, Used: row.Usage})
+	}
+	if len(rows) > 0 {
+		x.topAgent = rows[0].Agent
+	}
+}
+
+// caller returns who makes the run's model calls.
+func (x *execution) caller() modelcall.Payer {
 	return modelcall.Payer{User: x.row.Owner, Agent: x.row.Agent, Run: x.row.ID}
 }
 
@@ -129,8 +141,8 @@ func (x *execution) askModel(ask loop.AskModel) {
 	ask.Request.Scratch = x.scratch[ask.Model]
 	after := x.state.Seq
 	call := modelcall.Call{
-		Kind: modelcall.Turn, For: x.payer(), Model: x.agent.models[ask.Model],
-		Request: ask.Request, OnDelta: x.showReply(after),
+		Kind: modelcall.Turn, For: x.caller(), Model: x.agent.models[ask.Model],
+		Request: ask.Request, Grant: ask.Grant, OnDelta: x.showReply(after),
 	}
 	x.launch(func() {
 		began := time.Now()
@@ -143,31 +155,26 @@ func (x *execution) askModel(ask loop.AskModel) {
 		reply, err := x.r.Calls.Attempt(ctx, call)
 		took := journal.Since(began)
 		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
 		x.post(func() error {
 			x.busy = false
-			if err != nil && x.world.Cancel {
-				return nil
-			}
-			return x.record(x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took)))
+			return x.endTurn(ask, reply, err, took)
 		})
 	})
 }
 
 func (x *execution) callTool(action loop.CallTool) {
 	ctx, stop := context.WithCancelCause(x.effects)
-	call := &openCall{x: x, id: action.Started.Call, after: x.state.Seq}
+	call := &openCall{x: x, id: action.Started.Call, after: x.state.Seq, ctx: ctx}
 	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
 	x.calls[call.id], action.Call.Host = call, call
 	x.launch(func() {
-		defer stop(nil)
 		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
 		took := call.clock.stop()
 		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
 			err = context.Cause(ctx)
 		}
+		stop(nil)
+		call.awaitSampling()
 		x.post(func() error {
 			delete(x.calls, call.id)
 			call.hangUp()

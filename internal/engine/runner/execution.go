@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -38,6 +39,8 @@ type execution struct {
 	stale    bool                 // the tools and budgets are to be read again
 	released bool
 	scratch  map[int]*any // by model
+	topAgent string       // of the top-level run, to which its spending is booked
+	room     roomWait
 }
 
 func (r *Runner) newExecution() *execution {
@@ -91,6 +94,12 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 	}
 	if err != nil {
 		return err
+	}
+
+	if x.row.Orphaned {
+		if err := x.chargeLostHolds(ctx); err != nil {
+			return err
+		}
 	}
 
 	agent, err := x.r.agent(x.row.Agent)
@@ -151,6 +160,8 @@ func (x *execution) run(ctx context.Context) (err error) {
 
 // advance does what the loop says, until it must wait for something.
 func (x *execution) advance(ctx context.Context) error {
+	waited := x.room
+	x.room = roomWait{}
 	for {
 		if x.stale && !x.world.Cancel && x.state.Ended == nil {
 			return x.unlessDraining(ctx, x.look)
@@ -170,7 +181,13 @@ func (x *execution) advance(ctx context.Context) error {
 				return err
 			}
 		case loop.AskModel:
-			return x.unlessDraining(ctx, func() { x.askModel(action) })
+			end, err := x.beginTurn(ctx, action, waited)
+			if end == nil {
+				return err
+			}
+			if err := x.record(end); err != nil {
+				return err
+			}
 		case loop.Idle:
 			return x.rest(ctx)
 		case loop.Done:
@@ -220,6 +237,10 @@ func (x *execution) await(ctx context.Context) error {
 	if deadline := x.nextDeadline(); !deadline.IsZero() {
 		due = time.After(time.Until(deadline))
 	}
+	var recheck <-chan time.Time
+	if x.room.settled != nil {
+		recheck = time.After(modelcall.RecheckEvery)
+	}
 	var draining <-chan struct{}
 	if !x.busy && len(x.calls) == 0 {
 		draining = x.r.draining
@@ -234,6 +255,10 @@ func (x *execution) await(ctx context.Context) error {
 		return x.collect(ctx)
 	case <-due:
 		return x.collect(ctx)
+	case <-x.room.settled:
+		return nil
+	case <-recheck:
+		return nil
 	case <-draining:
 		return nil
 	case <-ctx.Done():

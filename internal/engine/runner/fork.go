@@ -60,7 +60,11 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	marks := slices.Concat(started.Marks(), journal.MarkTools(journal.EarlierWrite, slices.Concat(ask, f.Ask)))
 	ask = journal.MarkedTools(marks, journal.EarlierWrite)
 
-	started.Fork = journal.Fork{Run: id, Seq: f.At}
+	inherited, err := r.Runs.Inherited(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	started.Fork = journal.Fork{Run: id, Seq: f.At, Limits: inherited}
 	started.SetMarks(marks)
 	// The fork stands alone: it has no thread, caller or ancestors, and runs under today's pack.
 	started.Scope = f.ID
@@ -70,6 +74,7 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	started.Traceparent = ""
 	started.Ancestry.Runs = nil
 	started.Ancestry.TimeLeft = 0
+	started.Ancestry.Abreast = 0
 	started.Origin.Path = r.Origin.Path
 	started.Origin.Station = r.Origin.Station
 	started.Origin.Flags = r.Origin.Flags
@@ -86,10 +91,17 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	if err != nil {
 		return err
 	}
-	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits}); err != nil {
+	if inherited := started.Fork.Limits; inherited != (journal.Limits{}) {
+		own := started.Limits.Or(agent.Limits).Within(inherited)
+		started.Limits.Cost, started.Limits.Tokens = own.Cost, own.Tokens
+	}
+	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits.Or(started.Limits)}); err != nil {
 		return err
 	}
 	if err := r.checkRules(ctx, agent); err != nil {
+		return err
+	}
+	if err := r.checkBudgets(ctx, agent, Input{Agent: started.Agent, Owner: started.Owner, Parts: started.Input}); err != nil {
 		return err
 	}
 	x := r.newExecution()

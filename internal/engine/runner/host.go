@@ -3,13 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
+	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
-	"github.com/troupe/troupe/internal/engine/modelcall"
-	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -19,6 +16,9 @@ type openCall struct {
 	id    string
 	after int64 // the Seq of the latest event when it began
 	clock stopwatch
+	// ctx ends when the call returns. Sampling requests hold the lock for reading, so that the call can wait for them.
+	ctx      context.Context
+	sampling sync.RWMutex
 	// askers holds who is blocked in Ask, by wait. Only the execution's goroutine touches it.
 	askers map[string]chan tool.Answer
 }
@@ -87,38 +87,6 @@ func (c *openCall) hangUp() {
 	for id := range c.askers {
 		c.deliver(&journal.WaitClosed{ID: id, Decision: journal.Withdrawn})
 	}
-}
-
-// Complete implements tool.Host. A server's sampling request goes to the model that the run is using,
-// with no wait for a retry and no fallback.
-func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
-	x := c.x
-	call := modelcall.Call{Kind: modelcall.Sampling, Request: req, ID: NewID()}
-	var limit string
-	err := c.inRun(func() error {
-		call.For = x.payer()
-		call.Model = x.agent.models[x.state.CurrentModel(x.world.Agent)]
-		call.Traceparent = x.state.Started.Traceparent
-		limit = x.state.Exhausted(&x.world)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	if limit != "" {
-		return nil, fmt.Errorf("the run has reached its limit on %s", limit)
-	}
-
-	began := time.Now()
-	reply, err := x.r.Calls.Negotiate(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	event := &journal.ModelLent{Call: c.id, Model: call.Model.Info().Name, Reply: *reply, Duration: journal.Since(began)}
-	if n := len(req.Messages); n > 0 {
-		event.Prompt = model.TextOf(req.Messages[n-1].Parts) // the journal redacts it
-	}
-	return reply, c.inRun(func() error { return x.record(event) })
 }
 
 // Progress implements tool.Host.

@@ -9,18 +9,19 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// Notice says that a run waits for a person or needs a retry, or that a top-level run has ended.
-// It is stored with the event that it tells of, so no crash can lose it.
+// Notice says that a run waits for a person or needs a retry, that a top-level run has ended,
+// or that a budget is running out. One about a run is stored with the event that it tells of, so no crash can lose it.
 type Notice struct {
 	ID    string    `json:"id"`
-	Type  string    `json:"type"` // "run.waiting" or "run.ended"
+	Type  string    `json:"type"` // run.waiting, run.ended, budget.warning or budget.exceeded
 	Time  time.Time `json:"time"`
-	Run   string    `json:"run"` // the top-level run
-	Agent string    `json:"agent"`
+	Run   string    `json:"run,omitempty"` // the top-level run
+	Agent string    `json:"agent,omitempty"`
 
 	*journal.RunEnded
-	Status  journal.Status `json:"status"`
+	Status  journal.Status `json:"status,omitempty"`
 	Waiting []Wait         `json:"waiting,omitempty"`
+	Budget  *BudgetUse     `json:"budget,omitempty"`
 }
 
 // NoticeScope is the scope of the records that hold a pack's unsent notices.

@@ -41,9 +41,11 @@ type Result struct {
 	Created time.Time `json:"created"`
 	Updated time.Time `json:"updated"`
 
-	Root    string `json:"-"` // its own ID for a top-level run
-	Ended   bool   `json:"-"`
-	Overdue bool   `json:"-"` // a deadline has passed that no process has acted on yet
+	// Needed is the least that a limit on cost or tokens would have to be for the run to go on, if that is known.
+	Needed  float64 `json:"-"`
+	Root    string  `json:"-"` // its own ID for a top-level run
+	Ended   bool    `json:"-"`
+	Overdue bool    `json:"-"` // a deadline has passed that no process has acted on yet
 
 	attachedAt int64 // as in summary
 }

@@ -31,7 +31,8 @@ type fakeModel struct {
 }
 
 func plays(steps ...any) *fakeModel {
-	return &fakeModel{info: model.Info{Name: "fake", Price: &model.Price{Input: 1000, Output: 1000}}, steps: steps}
+	info := model.Info{Name: "fake", Price: &model.Price{Input: 1000, Output: 1000}, Offline: true}
+	return &fakeModel{info: info, steps: steps}
 }
 
 func (m *fakeModel) Info() model.Info { return m.info }

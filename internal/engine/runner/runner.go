@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/modelcall"
@@ -67,6 +68,8 @@ type Config struct {
 	Redactor *redact.Redactor
 	// Notify leaves a Notice in the store whenever a run waits for a person or ends.
 	Notify bool
+	// Budgets bound what the pack spends over time.
+	Budgets []budget.Budget
 	// RetryFor is how long a failing write is retried before the run is abandoned.
 	RetryFor time.Duration
 	// Clock is by default the wall clock.
@@ -110,12 +113,15 @@ func New(c Config) *Runner {
 		Redactor: c.Redactor,
 		Notify:   c.Notify,
 		Runs:     NewReader(c.Store, c.Pack),
-		Calls:    &modelcall.Path{Redactor: c.Redactor},
+		Calls:    &modelcall.Path{Redactor: c.Redactor, Ledger: &modelcall.Ledger{Store: c.Store, Pack: c.Pack, Budgets: c.Budgets}},
 		store:    c.Store,
 		pack:     c.Pack,
 		retryFor: c.RetryFor,
 		clock:    cmp.Or[Clock](c.Clock, wallClock{}),
 		draining: make(chan struct{}),
+	}
+	if c.Notify {
+		r.Calls.Ledger.Alert = r.alert
 	}
 	r.drained, r.endDrain = context.WithCancel(context.Background())
 	r.alive, r.halt = context.WithCancel(context.Background())

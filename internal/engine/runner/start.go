@@ -72,15 +72,18 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		return nil, err
 	}
 	id := cmp.Or(in.ID, NewID())
-	brokenRules := r.checkRules(ctx, agent)
+	refusal := r.checkRules(ctx, agent)
+	if refusal == nil {
+		refusal = r.checkBudgets(ctx, agent, in)
+	}
 	// A repeated request must hear that its run exists, whatever would now stop a new one.
-	if in.Thread != "" || brokenRules != nil {
+	if in.Thread != "" || refusal != nil {
 		if _, err := r.store.Get(ctx, id); err == nil {
 			return nil, store.ErrExists
 		}
 	}
-	if brokenRules != nil {
-		return nil, brokenRules
+	if refusal != nil {
+		return nil, refusal
 	}
 	started := in.firstEvent(id, r.Origin)
 	if in.Thread == "" {

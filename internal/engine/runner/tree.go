@@ -52,7 +52,8 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		result.Status = journal.Running
 	}
 	if end := summaryOf(lead).End; end != nil && result.Settled() {
-		result.Output, result.RawOutput, result.Limit, result.Error = end.Output, end.RawOutput, end.Limit, end.Error
+		result.Output, result.RawOutput, result.Error = end.Output, end.RawOutput, end.Error
+		result.Limit, result.Needed = end.Limit, end.Needed
 	}
 	if result.Status == journal.RetryRequired {
 		result.RetryAt = lead.WakeAt

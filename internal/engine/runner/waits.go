@@ -227,7 +227,9 @@ func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error
 	if state.Wait(w.ID) == nil {
 		return nil, store.ErrAnswered
 	}
-	return state.Request(&loop.World{Agent: &agent.Agent, Tools: tools}), nil
+	req := state.Request(&loop.World{Agent: &agent.Agent, Tools: tools})
+	req.MaxTokens = cmp.Or(w.Cap, req.MaxTokens)
+	return req, nil
 }
 
 // Supply closes a Completion wait with the caller's reply, or with why there is none.

@@ -29,14 +29,21 @@ type gauge struct {
 	cutTo         int // tokens that a server cut a request down to
 
 	// What the server has counted, by which a cut is told from a cache.
-	lastBytes  int
-	lastTokens int
-	mostTokens int // among the counts that fitted their request's size
+	lastBytes    int
+	lastTokens   int
+	lastOutput   int
+	lastMessages int
+	mostTokens   int // among the counts that fitted their request's size
 }
 
-func (g *gauge) calibrate(b *journal.ModelReplied) {
+// calibrate learns from the reply to a request of so many messages.
+func (g *gauge) calibrate(b *journal.ModelReplied, messages int) {
 	tokens := b.Usage.InputTokens
-	g.lastBytes, g.lastTokens = b.RequestBytes, tokens
+	if b.Usage.Estimated {
+		tokens = 0 // troupe's own guess teaches nothing
+	}
+	g.lastBytes, g.lastMessages = b.RequestBytes, messages
+	g.lastTokens, g.lastOutput = tokens, b.Usage.OutputTokens
 	if b.RequestBytes < minGaugedBytes || tokens == 0 {
 		return
 	}
@@ -90,7 +97,7 @@ func (w *Window) ResultBytes(f Frame) int {
 // windows have, or at a level that it no longer rises above.
 func (w *Window) WasCut(f Frame, usage model.Usage) bool {
 	g, tokens, bytes := w.gauge, usage.InputTokens, w.Bytes(f)
-	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens {
+	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens || usage.Estimated {
 		return false
 	}
 	if tokens == f.Model.ContextWindow {

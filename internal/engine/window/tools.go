@@ -73,6 +73,9 @@ func NewTools(specs []tool.Spec, pinned []string, searchOver int) *Tools {
 // Names returns the tools' names, in order.
 func (t *Tools) Names() []string { return t.names }
 
+// First returns the tools that a new conversation is shown.
+func (t *Tools) First() []model.Tool { return new(Window).Tools(t) }
+
 // mayRead is false for an agent without tools, since its model may refuse a request that has one.
 func (t *Tools) mayRead() bool { return len(t.names) > 0 }
 

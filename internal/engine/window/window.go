@@ -171,7 +171,7 @@ func (w *Window) Observe(b *journal.ModelReplied) {
 	if b.Target != "" {
 		w.retarget(b.Model, b.Target)
 	}
-	w.gauge.calibrate(b)
+	w.gauge.calibrate(b, len(w.messages))
 }
 
 func (w *Window) retarget(alias, target string) {

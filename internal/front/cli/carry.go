@@ -203,6 +203,10 @@ func (s *session) advise(r *service.Result) {
 		if r.Parent != "" { // what comes of that is up to the run above it
 			return
 		}
+		if r.Limit == "budget" {
+			s.say("The run stopped at a budget of the pack. Once that has room, to go on:\n  %s", resume)
+			return
+		}
 		s.say("The run reached its limit on %s. To go on with a higher one:\n  %s --limit %s=%s", r.Limit, resume, r.Limit, higherLimit(r))
 	case journal.RetryRequired:
 		s.say("Nothing is lost. To try again:\n  %s", resume)
@@ -214,9 +218,9 @@ func (s *session) advise(r *service.Result) {
 func higherLimit(r *service.Result) string {
 	switch l := r.Limits; r.Limit {
 	case "tokens":
-		return fmt.Sprint(2 * max(l.Tokens, r.Usage.InputTokens+r.Usage.OutputTokens))
+		return fmt.Sprint(2 * max(l.Tokens, r.Usage.InputTokens+r.Usage.OutputTokens, int(r.Needed)))
 	case "cost":
-		return fmt.Sprintf("%.3g", 2*max(l.Cost, r.Usage.CostUSD))
+		return fmt.Sprintf("%.3g", 2*max(l.Cost, r.Usage.CostUSD, r.Needed))
 	case "time":
 		return (2 * time.Duration(l.Time)).String()
 	case "output_tokens":

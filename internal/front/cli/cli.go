@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/store"
@@ -27,6 +28,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 const (
 	exitFailed     exitCode = 1
 	exitUsage      exitCode = 2
+	exitLimit      exitCode = 3
 	exitCancelled  exitCode = 130
 	exitHandedBack exitCode = 143 // as after SIGTERM
 )
@@ -38,7 +40,7 @@ func exitCodeOf(status journal.Status) error {
 	case journal.Failed:
 		return exitFailed
 	case journal.LimitReached:
-		return exitCode(3)
+		return exitLimit
 	case journal.Waiting:
 		return exitCode(4)
 	case journal.RetryRequired:
@@ -75,6 +77,9 @@ func Main() int {
 	if !s.began || errors.Is(err, runner.ErrInvalid) || errors.Is(err, store.ErrNotFound) {
 		return int(exitUsage)
 	}
+	if service.CodeOf(err) == service.BudgetExceeded {
+		return int(exitLimit)
+	}
 	return int(exitFailed)
 }
 
@@ -100,7 +105,7 @@ func (s *session) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run agents:", []*cobra.Command{s.runCommand(), s.chatCommand(), s.runsCommand(), s.approvalsCommand()}},
+		{"Run agents:", []*cobra.Command{s.runCommand(), s.chatCommand(), s.runsCommand(), s.approvalsCommand(), s.spendingCommand()}},
 		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.testCommand(), s.modelsCommand(), s.toolsCommand(), s.loginCommand()}},
 		{"Ship them:", []*cobra.Command{s.serveCommand(), s.mcpCommand(), s.storeCommand()}},
 		{"PMCP packages:", []*cobra.Command{s.agentCommand(), s.teamCommand()}},

@@ -113,7 +113,7 @@ func (s *session) printRuns(runs []*service.Result) {
 	for _, r := range runs {
 		rows = append(rows, []string{
 			r.ID, string(r.Status), r.Agent, r.Pack, r.Thread,
-			strconv.Itoa(r.Turns), trace.Cost(r.Usage.CostUSD), r.Created.Local().Format(time.DateTime),
+			strconv.Itoa(r.Turns), trace.CostOf(r.Usage), r.Created.Local().Format(time.DateTime),
 		})
 	}
 	s.stdout.Table([]string{"ID", "STATUS", "AGENT", "PACK", "THREAD", "TURNS", "COST", "STARTED"}, rows)

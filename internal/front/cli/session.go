@@ -133,7 +133,7 @@ func (s *session) reader(ctx context.Context) (*service.Service, error) {
 		if err != nil {
 			return nil, err
 		}
-		config.Pack = a.Pack.Name
+		config.Pack, config.Budgets = a.Pack.Name, a.Budgets()
 	}
 	var err error
 	config.Store, err = s.openStore(ctx)

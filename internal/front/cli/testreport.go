@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/model"
 )
 
 // testReport prints results as they come, over a line of progress on a terminal.
@@ -119,7 +120,7 @@ func (r *testReport) compare(files []string, models []replay.Summary, results []
 	for _, m := range models {
 		header = append(header, cmp.Or(m.Model, "PASSED"))
 		for i, cell := range []string{
-			fmt.Sprintf("%d%%", 100*m.Passed/m.Runs), fmt.Sprintf("%.1f", m.MeanTurns), trace.Cost(m.MeanCostUSD), trace.Duration(m.MeanDuration),
+			fmt.Sprintf("%d%%", 100*m.Passed/m.Runs), fmt.Sprintf("%.1f", m.MeanTurns), trace.CostOf(model.Usage{CostUSD: m.MeanCostUSD, Unpriced: m.Unpriced}), trace.Duration(m.MeanDuration),
 		} {
 			totals[i] = append(totals[i], cell)
 		}

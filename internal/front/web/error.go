@@ -77,6 +77,7 @@ var statuses = map[service.Code]int{
 	service.KeyReused:      http.StatusUnprocessableEntity,
 	service.TooManyRuns:    http.StatusTooManyRequests,
 	service.QueueFull:      http.StatusTooManyRequests,
+	service.BudgetExceeded: http.StatusTooManyRequests,
 	service.Draining:       http.StatusServiceUnavailable,
 }
 
@@ -92,6 +93,9 @@ func Known(err error) *Error {
 	e := Errorf(cmp.Or(statuses[refusal.Code], http.StatusBadRequest), string(refusal.Code), "%v", refusal)
 	if refusal.Transient() {
 		e.RetryAfter = retrySoon
+	}
+	if !refusal.RetryAt.IsZero() {
+		e.RetryAfter = max(time.Until(refusal.RetryAt), retrySoon)
 	}
 	return e
 }

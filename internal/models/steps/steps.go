@@ -55,7 +55,9 @@ type Source struct {
 }
 
 // Info implements model.Model.
-func (Source) Info() model.Info { return model.Info{Name: Name, Provider: Name, Price: &model.Price{}} }
+func (Source) Info() model.Info {
+	return model.Info{Name: Name, Provider: Name, Price: &model.Price{}, Offline: true}
+}
 
 // Turns returns the most replies that a run can need.
 func (s Source) Turns() int {

@@ -15,6 +15,7 @@ func (m *Metrics) countCall(c modelcall.Report) {
 		m.turn(m.label("model", c.Model.Name), c.Reply.Usage, c.Took)
 	} else {
 		m.failure(c.Model.Name, c.Fault)
+		m.spend(m.label("model", c.Model.Name), c.Usage)
 	}
 }
 

@@ -64,6 +64,10 @@ func (m *Metrics) count(e journal.Event) {
 	case *journal.ModelFailed:
 		m.failure(b.Model, b.Fault)
 		m.spend(m.label("model", b.Model), b.Usage)
+	case *journal.ModelInterrupted:
+		if b.Call == "" || b.Cause == journal.Crashed { // a failed sampling request is counted from its report
+			m.spend(m.label("model", b.Model), b.Usage)
+		}
 	case *journal.ToolFinished:
 		tool := m.label("tool", toolLabel(b))
 		m.add(1, "troupe_tool_calls_total", tool, m.label("outcome", toolOutcome(b)))

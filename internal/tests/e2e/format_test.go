@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/service"
 )
 
 // The folder holds what the first release stored: a team's finished run on the thread "t",
@@ -35,6 +36,15 @@ func TestFirstFormatOpensWhole(t *testing.T) {
 		if !holds(events[i], decode[map[string]any](t, line)) {
 			t.Errorf("an event reads as %v, and was %s", events[i], line)
 		}
+	}
+
+	var tokens int
+	for _, run := range decode[[]runner.Result](t, u.troupe(0, "runs", "list", "--json").stdout.String()) {
+		tokens += run.Usage.InputTokens + run.Usage.OutputTokens
+	}
+	spent := decode[service.Spending](t, u.troupe(0, "spending", "--since", "2026-01-01", "--json").stdout.String()).Total
+	if spent.Runs != 2 || tokens == 0 || spent.Usage.InputTokens+spent.Usage.OutputTokens != tokens {
+		t.Errorf("the ledger has %+v, and the two runs used %d tokens", spent, tokens)
 	}
 
 	u.troupe(0, "approvals", "approve", "last", "--resume").says("It is 42.")

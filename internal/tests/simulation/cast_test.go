@@ -83,7 +83,8 @@ type flakyModel struct {
 	name string
 }
 
-func (m flakyModel) Info() model.Info { return model.Info{Name: m.name} }
+// Info says Offline, so that limits are met between turns. Reservations have a simulation of their own.
+func (m flakyModel) Info() model.Info { return model.Info{Name: m.name, Offline: true} }
 
 func (m flakyModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	if m.name == "caller" {

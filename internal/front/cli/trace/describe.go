@@ -51,6 +51,8 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.ModelConceded:
 		t.conceded[e.Run] = b.Concessions
 		return []line{describeConcessions(b)}
+	case *journal.ModelInterrupted:
+		return []line{aside(interruptions[b.Cause] + " (" + CostOf(b.Usage) + ")")}
 	case *journal.ModelSwitched:
 		delete(t.conceded, e.Run)
 		return []line{warning(fmt.Sprintf("falling back from %s to %s", b.From, b.To))}
@@ -210,4 +212,11 @@ func outcome(status journal.Status, limit string) line {
 		return line{style: terminal.Yellow, mark: "■", title: fmt.Sprintf("%s (%s)", status, limit)}
 	}
 	return line{style: terminal.Yellow, mark: "■", title: string(status)}
+}
+
+var interruptions = map[journal.Interruption]string{
+	journal.Abandoned:  "a model call was given up",
+	journal.Crashed:    "a model call was lost with its process, so all that was reserved for it counts as spent",
+	journal.Outgrew:    "the reply outgrew its share of the limit, and is asked for again",
+	journal.CapRefused: "the model refused the limit's cap on its reply as too high, and is asked again",
 }

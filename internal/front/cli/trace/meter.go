@@ -25,7 +25,7 @@ func (m Meter) String() string {
 		cached = 100 * u.CachedInputTokens / u.InputTokens
 	}
 	return fmt.Sprintf("%s · %s tokens in (%d%% cached) · %s out · %s",
-		Count(m.Turns, "turn"), tokens(u.InputTokens), cached, tokens(u.OutputTokens), Cost(u.CostUSD))
+		Count(m.Turns, "turn"), tokens(u.InputTokens), cached, tokens(u.OutputTokens), CostOf(u))
 }
 
 // Count returns "1 turn" or "2 turns".
@@ -47,10 +47,26 @@ func tokens(n int) string {
 	return strconv.Itoa(n)
 }
 
+// CostOf formats the cost of a usage. It marks an estimate with ~, and never shows an unknown cost as nothing.
+func CostOf(u model.Usage) string {
+	switch {
+	case u.Unpriced && u.CostUSD == 0:
+		return "unknown cost"
+	case u.Unpriced:
+		return Cost(u.CostUSD) + " + unknown"
+	case u.Estimated && u.CostUSD > 0:
+		return "~" + Cost(u.CostUSD)
+	}
+	return Cost(u.CostUSD)
+}
+
 // Cost formats US dollars, finely enough to show a cheap run.
 func Cost(usd float64) string {
 	if usd == 0 || usd >= 1 {
 		return fmt.Sprintf("$%.2f", usd)
+	}
+	if usd < 0.00005 {
+		return "<$0.0001"
 	}
 	return fmt.Sprintf("$%.4f", usd)
 }

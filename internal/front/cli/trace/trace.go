@@ -99,6 +99,10 @@ func (t *Trace) count(e journal.Event) {
 		used, t.meter.Turns = b.Usage, t.meter.Turns+own
 	case *journal.ModelLent:
 		used, t.meter.Turns = b.Usage, t.meter.Turns+own
+	case *journal.ModelFailed:
+		used = b.Usage
+	case *journal.ModelInterrupted:
+		used = b.Usage
 	}
 	t.meter.Usage = t.meter.Usage.Add(used)
 }

@@ -5,7 +5,7 @@ export type Source = string;
 
 export interface Me { name: string; roles: string[]; admin: boolean; can_decide: boolean; pack: string; version: string }
 export interface Agent { name: string; kind: string; description?: string; examples?: string[]; schema?: Source }
-export interface Usage { input_tokens: number; cached_input_tokens: number; output_tokens: number; cost_usd: number }
+export interface Usage { input_tokens: number; cached_input_tokens: number; output_tokens: number; cost_usd: number; estimated?: boolean; unpriced?: boolean }
 export interface Limits { turns?: number; tokens?: number; cost?: number; time_ms?: number; output_tokens?: number; repeats?: number }
 export interface Part { type: string; text?: string; mime?: string; data?: string; name?: string; arguments?: Source }
 export interface Outcome { status: string; output?: Source; raw_output?: string; limit?: string; error?: { code: string; message: string } }
@@ -37,6 +37,7 @@ interface Bodies {
   "model.replied": Reply;
   "model.failed": { model: string; message: string; duration_ms: number };
   "model.conceded": { model: string; concessions: { what: string; item?: string; loss?: string }[] };
+  "model.interrupted": { model: string; cause: string; usage: Usage };
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
   "answer.rejected": { problem: string };

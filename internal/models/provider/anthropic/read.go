@@ -175,5 +175,6 @@ func (r *reader) usage(usage gjson.Result) {
 	u.CacheWriteTokens = cmp.Or(wire.Count(usage, "cache_creation_input_tokens"), u.CacheWriteTokens)
 	u.OutputTokens = cmp.Or(wire.Count(usage, "output_tokens"), u.OutputTokens)
 	r.ReasoningTokens = cmp.Or(wire.Count(usage, "output_tokens_details.thinking_tokens"), r.ReasoningTokens)
+	r.Searches = cmp.Or(wire.Count(usage, "server_tool_use.web_search_requests"), r.Searches)
 	u.InputTokens = r.uncached + u.CachedInputTokens + u.CacheWriteTokens
 }

@@ -302,7 +302,21 @@ func (r *chatReader) usage(usage gjson.Result) {
 		OutputTokens:      max(output, wire.Count(usage, "total_tokens")-input), // some count thinking only in the total
 	}
 	r.ReasoningTokens = wire.Count(usage, "completion_tokens_details.reasoning_tokens")
-	if cost := usage.Get("cost").Num; r.billed && cost > 0 && cost < 1e6 {
+	if cost := billed(usage); r.billed && cost > 0 && cost < 1e6 {
 		r.Usage.CostUSD = cost
 	}
+}
+
+// billed returns what OpenRouter says that a call has cost. With the user's own provider key, its
+// cost is only a fee, and the provider bills the rest. Otherwise that rest is already in the cost.
+func billed(usage gjson.Result) float64 {
+	cost, upstream := usage.Get("cost").Num, usage.Get("cost_details.upstream_inference_cost").Num
+	ownKey := usage.Get("is_byok")
+	switch {
+	case ownKey.Bool() && upstream == 0:
+		return 0 // the price is nearer the truth than the fee alone
+	case ownKey.Bool(), !ownKey.Exists() && upstream > cost:
+		return cost + upstream
+	}
+	return cost
 }

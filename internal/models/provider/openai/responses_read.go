@@ -68,6 +68,8 @@ func (r *responsesReader) item(item gjson.Result) error {
 	switch item.Get("type").Str {
 	case "function_call":
 		r.call(item)
+	case "web_search_call":
+		r.Searches++
 	case "reasoning":
 		r.reasoning(item)
 	case "message":

@@ -73,6 +73,9 @@ func (p *player) Complete(ctx context.Context, req *model.Request) (*model.Reply
 		}
 	}
 	reply.Usage = e.usage(req, reply)
+	if req.MaxTokens > 0 && reply.Usage.OutputTokens > req.MaxTokens {
+		reply.Stop, reply.Usage.OutputTokens = model.StopLength, req.MaxTokens
+	}
 	return reply, nil
 }
 

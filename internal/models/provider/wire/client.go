@@ -86,7 +86,7 @@ func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply
 		}
 	}
 	if err := c.pacer.enter(ctx); err != nil {
-		return nil, explain(ctx, e.URL, err)
+		return nil, withUsage(explain(ctx, e.URL, err), model.Usage{})
 	}
 	defer c.pacer.leave()
 
@@ -97,12 +97,18 @@ func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		c.learn(r, e, req)
+		draft.taken = draft.size > 0
 	}
-	err = explain(ctx, e.URL, err)
+	return nil, withUsage(explain(ctx, e.URL, err), draft.brokenUsage())
+}
+
+// withUsage makes an error from explain say what the attempt has used, even if it is the context's.
+func withUsage(err error, used model.Usage) error {
 	if failed, ok := errors.AsType[*model.Error](err); ok {
-		failed.Usage = draft.totalUsage()
+		failed.Usage = used
+		return failed
 	}
-	return nil, err
+	return fmt.Errorf("%w: %w", &model.Error{Fault: model.Permanent, Message: "the attempt was given up", Usage: used}, err)
 }
 
 func (c *Client) attempt(ctx context.Context, e *encoding, req *model.Request, draft *Draft) (*model.Reply, error) {
@@ -138,6 +144,7 @@ func (c *Client) exchange(ctx context.Context, route Route, content body, draft 
 	defer timer.Stop()
 
 	resp, err := c.post(ctx, route.URL, content)
+	draft.taken = err == nil || ctx.Err() != nil
 	if err == nil {
 		defer resp.Body.Close()
 		if resp.StatusCode/100 != 2 {

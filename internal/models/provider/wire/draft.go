@@ -28,6 +28,7 @@ type Draft struct {
 	StopDetail      string
 	ServedBy        string
 	ReasoningTokens int
+	Searches        int
 	// AtEnd, if set, is called once the whole reply has come.
 	AtEnd func()
 	// Continuation, if set, holds the fields with which the same request gets the rest of the reply.
@@ -38,6 +39,7 @@ type Draft struct {
 	onDelta   func(model.Delta)
 	blocks    []*Block
 	size      int
+	taken     bool // the provider may have begun to work on the request
 
 	// Local models write their thinking into the text, between tags.
 	tag  tagState
@@ -115,6 +117,18 @@ func (d *Draft) Cite(c model.Citation) {
 }
 
 func (d *Draft) totalUsage() model.Usage { return d.earlier.Add(d.Usage) }
+
+// brokenUsage is the usage of a reply that never became whole. Most providers count only at the end,
+// so it is marked as estimated unless the provider has counted all that came.
+func (d *Draft) brokenUsage() model.Usage {
+	const bytesPerToken = 3
+	used := d.totalUsage()
+	if written := d.size / bytesPerToken; written > used.OutputTokens && d.Stop == "" {
+		used.OutputTokens, used.Estimated = written, true
+	}
+	used.Estimated = used.Estimated || d.taken && used.InputTokens == 0
+	return used
+}
 
 // continues reports whether the provider has more of the reply, and the cap has room for it.
 func (d *Draft) continues(maxTokens int) bool {
@@ -203,7 +217,7 @@ func (d *Draft) reply(tools *toolList) (*model.Reply, error) {
 	}
 	reply := &model.Reply{
 		Parts: make([]model.Part, 0, len(d.blocks)),
-		Stop:  d.Stop, StopDetail: d.StopDetail, Usage: d.totalUsage(), Citations: d.citations,
+		Stop:  d.Stop, StopDetail: d.StopDetail, Usage: d.totalUsage(), Searches: d.Searches, Citations: d.citations,
 		ServedBy: strings.Clone(d.ServedBy), ReasoningTokens: d.ReasoningTokens,
 	}
 	called := false

@@ -15,6 +15,12 @@ export function amount(n) {
 /** Finely enough to show a cheap run. @param {number} usd */
 export const cost = (usd) => `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
 
+/** @param {Pick<Usage, "cost_usd" | "estimated" | "unpriced">} usage @returns {string} never "$0.00" for a cost that is not known */
+export function costOf({ cost_usd: usd, estimated, unpriced }) {
+  if (unpriced) return usd > 0 ? `${cost(usd)} + unknown` : "unknown";
+  return estimated && usd > 0 ? `~${cost(usd)}` : cost(usd);
+}
+
 /** @param {Usage} usage */
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 

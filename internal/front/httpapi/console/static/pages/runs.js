@@ -1,7 +1,7 @@
 /** @import { Agent, Run, RunPage, Visit } from "../../api.ts" */
 import { address, get } from "../lib/api.js";
 import { h, refresh } from "../lib/dom.js";
-import { amount, cost, number, preview, runLink, tokensOf, words } from "../lib/format.js";
+import { amount, costOf, number, preview, runLink, tokensOf, words } from "../lib/format.js";
 import { textOf } from "../lib/json.js";
 import { poll } from "../lib/time.js";
 import { empty, heading, select, status, table, when } from "../ui/states.js";
@@ -23,7 +23,7 @@ function row(run) {
     h("td", "gist", preview(gist(run))),
     h("td", "number wide", number(run.turns)),
     h("td", "number wide", amount(tokensOf(run.usage))),
-    h("td", "number cost", cost(run.usage.cost_usd)),
+    h("td", "number cost", costOf(run.usage)),
     h("td", "number muted began", when(run.created)),
   );
 }

@@ -1,7 +1,7 @@
 /** @import { DaySpending, Visit } from "../../api.ts" */
 import { address, get } from "../lib/api.js";
 import { h, sized } from "../lib/dom.js";
-import { amount, cost, number, percent, tokensOf } from "../lib/format.js";
+import { amount, cost, costOf, number, percent, tokensOf } from "../lib/format.js";
 import { empty, heading, select, table } from "../ui/states.js";
 
 /** @typedef {{of: (entry: DaySpending) => number, format: (n: number) => string}} Measure */
@@ -19,14 +19,18 @@ const sum = (entries, of) => entries.reduce((total, entry) => total + of(entry),
 /** @param {DaySpending[]} entries @returns {string[]} runs, tokens, cached share and cost */
 function totals(entries) {
   const cached = sum(entries, (entry) => entry.usage.cached_input_tokens) / (sum(entries, (entry) => entry.usage.input_tokens) || 1);
-  return [number(sum(entries, (entry) => entry.runs)), amount(sum(entries, tokens.of)), percent(cached), cost(sum(entries, dollars.of))];
+  const spent = {
+    cost_usd: sum(entries, dollars.of),
+    estimated: entries.some((entry) => entry.usage.estimated),
+    unpriced: entries.some((entry) => entry.usage.unpriced),
+  };
+  return [number(sum(entries, (entry) => entry.runs)), amount(sum(entries, tokens.of)), percent(cached), costOf(spent)];
 }
 
-/** @param {number} length @returns {{days: string[], since: string}} the last days by this browser's clock, and when they began */
+/** @param {number} length @returns {string[]} the last days by this browser's clock */
 function period(length) {
-  const east = -new Date().getTimezoneOffset() * 60_000;
-  const days = Array.from({ length }, (_, i) => new Date(Date.now() + east - (length - 1 - i) * 86_400_000).toISOString().slice(0, 10));
-  return { days, since: `${days[0]}T00:00:00${east < 0 ? "-" : "+"}${new Date(Math.abs(east)).toISOString().slice(11, 16)}` };
+  const today = Date.now() - new Date().getTimezoneOffset() * 60_000;
+  return Array.from({ length }, (_, i) => new Date(today - (length - 1 - i) * 86_400_000).toISOString().slice(0, 10));
 }
 
 /** @param {number} most @returns {number} a round number for the top of the axis */
@@ -62,7 +66,7 @@ function report(days, entries, measure) {
   const agents = Array.from(new Set(entries.map((entry) => entry.agent))).toSorted((a, b) => sum(own(b), measure.of) - sum(own(a), measure.of));
   const names = ["Runs", "Tokens", "Cached", "Cost"];
   const rows = agents.map((agent, rank) => h("tr", {},
-    h("td", {}, h("span", `swatch ${series(rank)}`), h("a", { class: "row", href: address("#/runs", { agent }) }, agent)),
+    h("td", {}, h("span", `swatch ${series(rank)}`), h("a", { class: "row", href: address("#/runs", { agent }) }, agent || "Outside runs")),
     totals(own(agent)).map((total) => h("td", "number", total)),
   ));
   return [
@@ -75,9 +79,9 @@ function report(days, entries, measure) {
 /** @param {Visit} visit */
 export async function spendingPage({ query, signal }) {
   const lengths = ["7", "30", "90"], length = lengths.find((days) => days === query.get("days")) ?? "30";
-  const { days, since } = period(Number(length));
-  /** @type {{days: DaySpending[], truncated?: boolean}} */
-  const { days: entries, truncated } = await get("v1/spending", { since }, signal);
+  const days = period(Number(length));
+  /** @type {{days: DaySpending[]}} */
+  const { days: entries } = await get("v1/spending", { since: days[0], timezone: Intl.DateTimeFormat().resolvedOptions().timeZone }, signal);
   const by = query.get("by") ?? (sum(entries, dollars.of) > 0 ? "cost" : "tokens");
   const change = () => location.assign(address("#/spending", { by: measures.value, days: periods.value }));
   /** @type {HTMLSelectElement} */
@@ -86,7 +90,6 @@ export async function spendingPage({ query, signal }) {
   const periods = select({ id: "period", "aria-label": "Period", change }, lengths.map((n) => [n, `Last ${n} days`]), length);
   return h("div", "stack",
     heading("Spending", h("div", "buttons", measures, periods)),
-    truncated && h("p", "notice warn", "This counts only the latest 100,000 runs of the period."),
-    entries.length > 0 ? report(days, entries, by === "cost" ? dollars : tokens) : empty("Nothing spent", `No run began in the last ${length} days.`),
+    entries.length > 0 ? report(days, entries, by === "cost" ? dollars : tokens) : empty("Nothing spent", `No model was called in the last ${length} days.`),
   );
 }

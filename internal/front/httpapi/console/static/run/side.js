@@ -2,7 +2,7 @@
 /** @import { Run } from "../../api.ts" */
 import { address } from "../lib/api.js";
 import { h, sized } from "../lib/dom.js";
-import { amount, cachedShare, cost, duration, number, percent, runLink, tokensOf, words } from "../lib/format.js";
+import { amount, cachedShare, cost, costOf, duration, number, percent, runLink, tokensOf, words } from "../lib/format.js";
 import { facts, when } from "../ui/states.js";
 
 /** @param {string} label @param {number} used @param {number | undefined} limit @param {(n: number) => string} format */
@@ -17,7 +17,7 @@ function gauge(label, used, limit, format) {
 /** @param {Run} run @param {number} activeMs */
 export function meter({ usage, limits, turns, tool_calls: calls }, activeMs) {
   return h("section", { class: "panel meter", "aria-label": "Meter" },
-    gauge("Cost", usage.cost_usd, limits.cost, cost),
+    gauge("Cost", usage.cost_usd, limits.cost, (usd) => (usd === usage.cost_usd ? costOf(usage) : cost(usd))),
     gauge("Tokens", tokensOf(usage), limits.tokens, amount),
     gauge("Turns", turns, limits.turns, number),
     gauge("Time", activeMs, limits.time_ms, duration),

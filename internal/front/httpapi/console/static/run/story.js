@@ -1,6 +1,6 @@
 // Folds a run's events into the steps that its timeline shows. It touches no element.
 /** @import { Closed, Finished, Opened, Outcome, Reply, RunEvent, Started } from "../../api.ts" */
-import { count, duration, partsText } from "../lib/format.js";
+import { count, duration, partsText, words } from "../lib/format.js";
 import { textOf } from "../lib/json.js";
 
 /** @typedef {{kind: "note", tone: "plain" | "good" | "warn" | "bad", text: string, detail?: string}} Note */
@@ -37,6 +37,7 @@ function remark(e) {
     case "pack.changed": return note("plain", "The pack has changed since the run last went on");
     case "model.failed": return note("warn", `${e.model} failed`, e.message);
     case "model.conceded": return note("plain", `Asked ${e.model} again, with less`, e.concessions.map((c) => c.loss ?? c.what).join("\n"));
+    case "model.interrupted": return note("warn", `A call of ${e.model} came to nothing`, words(e.cause));
     case "model.switched": return note("warn", `Fell back from ${e.from} to ${e.to}`);
     case "answer.rejected": return note("warn", "The answer missed its contract", e.problem);
     case "context.compacted": return note("plain", `Compacted the context, ${e.hide_tools ? "putting a search in place of the tools" : `setting ${count(e.dropped ?? 0, "message")} aside`}`, e.summary);
