@@ -6,7 +6,7 @@ builds:
     env: [CGO_ENABLED=0]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/troupe/troupe/internal/app.version=v{{ .Version }}"]
+    ldflags: ["-s -w -X github.com/troupe/troupe/internal/version.linked=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:

@@ -6,7 +6,7 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/troupe/troupe/internal/app.version=$VERSION" -o /troupe ./cmd/troupe
+    -ldflags "-s -w -X github.com/troupe/troupe/internal/version.linked=$VERSION" -o /troupe ./cmd/troupe
 
 # Alpine has CA certificates, wget for the health check, and packages for a pack's stdio servers.
 FROM alpine:3.22

@@ -5,9 +5,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/version"
 )
 
 // Host offers a Runtime's agents as MCP tools, in every protocol version. An agent whose
@@ -22,7 +22,7 @@ func (rt *Runtime) Host() (*Host, error) {
 	config := rt.config
 	config.Takes = service.TakesCalledFor
 	svc := service.New(config)
-	hosting := mcphost.Config{Service: svc, Name: svc.Pack(), Version: app.Version()}
+	hosting := mcphost.Config{Service: svc, Name: svc.Pack(), Version: version.String()}
 	for _, agent := range svc.Agents() {
 		hosting.Agents = append(hosting.Agents, mcphost.Agent{Agent: agent})
 	}

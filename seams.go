@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/sqlstore"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
+	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -88,7 +89,7 @@ func Connect(servers ...Server) *Servers {
 			QuestionsBy: s.QuestionsBy,
 		})
 	}
-	pool := mcpclient.New(all, mcpclient.Options{Version: app.Version()})
+	pool := mcpclient.New(all, mcpclient.Options{Version: version.String()})
 	return &Servers{pool.Only(names...), pool}
 }
 

@@ -39,15 +39,16 @@ type Attachment struct {
 func BuildTeam(ctx context.Context, path string, opts TeamOptions) (*Team, error) {
 	options := opts.forPack(path)
 	options.Resolve, options.ShareFiles = opts.Resolve, true
-	a, err := app.Load(options)
+	loaded, err := app.Load(options)
 	if err != nil {
 		return nil, err
 	}
-	team, err := a.Team(opts.Team)
+	team, err := loaded.Team(opts.Team)
 	if err != nil {
 		return nil, err
 	}
-	t := &Team{Runtime: runtimeOf(a, opts.Options)}
+	a := app.New(loaded, opts.store())
+	t := &Team{Runtime: runtimeOf(a)}
 	t.choose = func(name string) (string, error) { return a.Choose(cmp.Or(name, team.Name)) }
 	for _, attached := range app.Attachments(team) {
 		t.attached = append(t.attached, Attachment(attached))

@@ -94,15 +94,14 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 // Load returns a Runtime for the pack at path: a folder, a YAML file or a PMCP package.
 // Its servers start when an agent first needs them. Its webhook gets its events until Close.
 func Load(path string, opts Options) (*Runtime, error) {
-	a, err := app.Load(opts.forPack(path))
+	loaded, err := app.Load(opts.forPack(path))
 	if err != nil {
 		return nil, err
 	}
-	return runtimeOf(a, opts), nil
+	return runtimeOf(app.New(loaded, opts.store())), nil
 }
 
-func runtimeOf(a *app.App, opts Options) *Runtime {
-	a.Attach(opts.store())
+func runtimeOf(a *app.App) *Runtime {
 	config := service.ConfigOf(a)
 	svc := service.New(config)
 	stopWebhook := svc.DeliverWebhook("")

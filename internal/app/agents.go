@@ -29,26 +29,26 @@ type Entry struct {
 }
 
 // Entries returns the agents and then the teams, in the pack's order.
-func (a *App) Entries() []Entry {
+func (l *Loaded) Entries() []Entry {
 	var entries []Entry
-	for _, agent := range pack.InOrder(a.Pack.Agents) {
+	for _, agent := range pack.InOrder(l.Pack.Agents) {
 		entries = append(entries, Entry{agent.Name, "agent", agent.Description, agent.Examples, agent.Input, agent.Output})
 	}
-	for _, team := range pack.InOrder(a.Pack.Teams) {
+	for _, team := range pack.InOrder(l.Pack.Teams) {
 		entry := Entry{Name: team.Name, Kind: "team", Description: team.Description, Examples: team.Examples}
-		entry.Input, entry.Output = a.contracts(team)
+		entry.Input, entry.Output = l.contracts(team)
 		entries = append(entries, entry)
 	}
 	return entries
 }
 
 // Choose checks the name of an agent or team. Given none, it picks the pack's obvious one.
-func (a *App) Choose(name string) (string, error) {
-	name = cmp.Or(name, a.Pack.Main)
-	if teams := pack.InOrder(a.Pack.Teams); name == "" && len(teams) == 1 && len(teams[0].Members) == len(a.Pack.Agents) {
+func (l *Loaded) Choose(name string) (string, error) {
+	name = cmp.Or(name, l.Pack.Main)
+	if teams := pack.InOrder(l.Pack.Teams); name == "" && len(teams) == 1 && len(teams[0].Members) == len(l.Pack.Agents) {
 		name = teams[0].Name
 	}
-	return Choose(a.Entries(), name)
+	return Choose(l.Entries(), name)
 }
 
 // Choose checks a name against entries. Given none, it picks the only one.
@@ -138,7 +138,7 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 		Temperature:  agent.Temperature,
 		Limits:       Limits(agent.Limits),
 
-		ToolGlobs: a.toolGlobs(agent),
+		ToolGlobs: a.ToolGlobs(agent),
 		ReadOnly:  agent.ReadOnly,
 		NeverAsk:  agent.Approve.None,
 
@@ -161,15 +161,16 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 
 // agentTools returns the tools of an agent's servers, less those that its team gives it anyway. The team may be nil.
 func (a *App) agentTools(agent *pack.Agent, team *pack.Team) (tool.Set, error) {
-	servers := slices.DeleteFunc(a.serversFor(a.toolGlobs(agent)...), func(name string) bool {
+	servers := slices.DeleteFunc(a.ServersFor(a.ToolGlobs(agent)...), func(name string) bool {
 		return team != nil && givenByTeam(a.Pack.Servers[name], team)
 	})
 	set, err := a.toolsOf(servers)
-	return &lintedTools{Set: set, lint: func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }}, err
+	warn := func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }
+	return &watchedTools{Set: set, listed: warn}, err
 }
 
-// toolGlobs returns an agent's tools, and all those of --mcp-config.
-func (a *App) toolGlobs(agent *pack.Agent) (patterns []string) {
+// ToolGlobs returns an agent's tools, and all those of --mcp-config.
+func (a *App) ToolGlobs(agent *pack.Agent) (patterns []string) {
 	for _, pattern := range agent.Tools {
 		patterns = append(patterns, pattern.Value)
 	}
@@ -198,6 +199,22 @@ func CompileContracts(agent *loop.Agent, input, output json.RawMessage) error {
 	}
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return runner.Invalid("agent %s: %v", agent.Name, err)
+	}
+	return nil
+}
+
+// Buildable returns why one of the named agents or teams cannot run, if one cannot.
+func (a *App) Buildable(names ...string) error {
+	for _, name := range names {
+		agent, err := a.Agent(name)
+		if err != nil {
+			return err
+		}
+		for _, member := range agent.Members {
+			if _, err := a.Agent(member.Agent); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

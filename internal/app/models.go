@@ -14,11 +14,37 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// droppedError is an alias without its credential, which its fallbacks can stand in for.
-type droppedError struct{ alias, cause string }
+// BuiltModel is a model of the pack, or the reason why it cannot be built.
+type BuiltModel struct {
+	Entry *pack.Model
+	Model model.Model
+	Err   error
+}
 
-func (e *droppedError) Error() string {
-	return fmt.Sprintf("model %s is dropped: %s", e.alias, e.cause)
+// AllModels builds the pack's aliases, and then any other model that an agent would use.
+func (a *App) AllModels() []BuiltModel {
+	entries := pack.InOrder(a.Pack.Models)
+	endpoints := map[string]string{}
+	for _, agent := range pack.InOrder(a.Pack.Agents) {
+		ref, _ := a.modelRef(agent) // building the agent reports the error
+		if all, err := a.withFallbacks(entries, ref); err == nil {
+			entries = all
+			endpoints[ref] = a.options.Endpoint
+		}
+	}
+	built := make([]BuiltModel, len(entries))
+	for i, entry := range entries {
+		m, err := a.model(entry, endpoints[entry.Name])
+		built[i] = BuiltModel{entry, m, err}
+	}
+	return built
+}
+
+// DroppedError is an alias without its credential, which its fallbacks can stand in for.
+type DroppedError struct{ Alias, Cause string }
+
+func (e *DroppedError) Error() string {
+	return fmt.Sprintf("model %s is dropped: %s", e.Alias, e.Cause)
 }
 
 // UsableAliases returns the names of the pack's models that can answer outside a run, in its order.
@@ -40,19 +66,6 @@ func (a *App) OwnModels(ref string) ([]model.Model, error) {
 
 // Models returns an alias or PROVIDER/MODEL and then its fallbacks, less those that lack a credential.
 func (a *App) Models(ref string) ([]model.Model, error) { return a.modelChain(ref, "") }
-
-// SwitchModel replaces --model and --endpoint while no run is under way, leaving the servers
-// running. If the named agent cannot use the new model, nothing changes.
-func (a *App) SwitchModel(agent, ref, endpoint string) error {
-	before := a.options
-	a.options.Model, a.options.Endpoint, a.agents.built = ref, endpoint, nil
-	if _, err := a.Agent(agent); err != nil {
-		a.options.Model, a.options.Endpoint, a.agents.built = before.Model, before.Endpoint, nil
-		return err
-	}
-	a.Runner.Origin = a.origin()
-	return nil
-}
 
 // agentModels applies --model and --endpoint to what an agent names.
 func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
@@ -84,11 +97,11 @@ func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
 		return nil, runner.Invalid("%v", err)
 	}
 	var chain []model.Model
-	var dropped []*droppedError
+	var dropped []*DroppedError
 	for _, entry := range entries {
 		m, err := a.model(entry, endpoint)
 		endpoint = "" // it is the first's alone
-		var drop *droppedError
+		var drop *DroppedError
 		switch {
 		case errors.As(err, &drop):
 			dropped = append(dropped, drop)
@@ -100,7 +113,7 @@ func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
 	}
 	var causes []string
 	for _, drop := range dropped {
-		causes = append(causes, "model "+drop.alias+": "+drop.cause)
+		causes = append(causes, "model "+drop.Alias+": "+drop.Cause)
 		if len(chain) > 0 {
 			a.warnOnce("%v", drop)
 		}
@@ -130,7 +143,7 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 	return a.models.get(m.Name+" "+endpoint, func() (model.Model, error) {
 		switch {
 		case m.UnsetKey != nil:
-			return nil, &droppedError{m.Name, m.UnsetKey[0].Message}
+			return nil, &DroppedError{m.Name, m.UnsetKey[0].Message}
 		case endpoint != "" && slices.Contains([]string{"script", "fixed", "sampling"}, m.Provider):
 			return nil, runner.Invalid("model %s has no server for --endpoint to replace: "+
 				"add --model, such as --model openai-compat/llama3.2", m.Name)
@@ -139,7 +152,7 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 		var missing *provider.MissingKeyError
 		switch {
 		case errors.As(err, &missing):
-			return nil, &droppedError{m.Name, err.Error()}
+			return nil, &DroppedError{m.Name, err.Error()}
 		case m.Unset != nil:
 			return nil, m.Unset
 		case err != nil && m.Position.File != "":
@@ -147,15 +160,15 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 		case err != nil:
 			return nil, runner.Invalid("model %s: %v", m.Name, err)
 		}
-		if err := a.retired(m); err != nil && endpoint == "" {
+		if err := a.Retired(m); err != nil && endpoint == "" {
 			a.warnOnce("%v", err)
 		}
 		return built, nil
 	})
 }
 
-// retired returns a warning if a model's provider no longer serves it. Another address may still do so.
-func (a *App) retired(m *pack.Model) error {
+// Retired returns a warning if a model's provider no longer serves it. Another address may still do so.
+func (a *App) Retired(m *pack.Model) error {
 	// An Azure deployment may bear the name of a model that it has since replaced.
 	if provider.KeyVariable(m.Provider) == "" || m.Provider == "azure" || m.BaseURL != "" {
 		return nil

@@ -39,16 +39,16 @@ func (a *App) unlisted(p *plan, states func() []mcpclient.Health) func(pattern s
 		return nil
 	}
 	return func(pattern string) bool {
-		return a.outOfReach(p.agent, pattern, states()) || a.onlyInAnotherTeam(p, pattern)
+		return a.OutOfReach(p.agent, pattern, states()) || a.onlyInAnotherTeam(p, pattern)
 	}
 }
 
 func (a *App) serverStates() []mcpclient.Health { return a.Pool.States() }
 
-// outOfReach reports whether a pattern may name a tool of a server that has not listed its
+// OutOfReach reports whether a pattern may name a tool of a server that has not listed its
 // tools: one of the agent's that is down or disabled, or another that the pattern names outright.
-func (a *App) outOfReach(agent *pack.Agent, pattern string, states []mcpclient.Health) bool {
-	globs := a.toolGlobs(agent)
+func (a *App) OutOfReach(agent *pack.Agent, pattern string, states []mcpclient.Health) bool {
+	globs := a.ToolGlobs(agent)
 	for _, server := range a.Pack.Servers {
 		if !policy.MayName(pattern, server.Name) {
 			continue
@@ -69,4 +69,15 @@ func (a *App) onlyInAnotherTeam(p *plan, pattern string) bool {
 		here := slices.Contains(p.shared, name) || slices.ContainsFunc(p.definition.Members, isMember)
 		return !here && policy.Match(pattern, name)
 	})
+}
+
+// Definition returns what Agent would give the loop, without building models or tools, for
+// servers in these states.
+func (a *App) Definition(name string, states []mcpclient.Health) (*loop.Agent, error) {
+	p, err := a.plan(name)
+	if err != nil {
+		return nil, err
+	}
+	p.definition.Unlisted = a.unlisted(p, func() []mcpclient.Health { return states })
+	return &p.definition, nil
 }

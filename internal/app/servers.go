@@ -20,22 +20,22 @@ import (
 )
 
 // addServers adds those of --mcp-config to the pack's.
-func (a *App) addServers() error {
-	if a.options.MCPConfig == "" {
+func (l *Loaded) addServers() error {
+	if l.options.MCPConfig == "" {
 		return nil
 	}
-	servers, warnings, err := pack.LoadMCPConfig(a.options.MCPConfig, pack.Options{Environ: a.Pack.Environ()})
+	servers, warnings, err := pack.LoadMCPConfig(l.options.MCPConfig, pack.Options{Environ: l.Pack.Environ()})
 	if err != nil {
 		return err
 	}
-	a.Pack.Warnings = append(a.Pack.Warnings, warnings...)
+	l.Pack.Warnings = append(l.Pack.Warnings, warnings...)
 	for _, server := range pack.InOrder(servers) {
-		if a.Pack.Servers[server.Name] != nil {
-			return runner.Invalid("both the pack and %s have a server named %s: rename one", a.options.MCPConfig, server.Name)
+		if l.Pack.Servers[server.Name] != nil {
+			return runner.Invalid("both the pack and %s have a server named %s: rename one", l.options.MCPConfig, server.Name)
 		}
-		a.Pack.Servers[server.Name] = server
+		l.Pack.Servers[server.Name] = server
 		if !server.Disabled {
-			a.added = append(a.added, server.Name)
+			l.added = append(l.added, server.Name)
 		}
 	}
 	return nil
@@ -43,7 +43,6 @@ func (a *App) addServers() error {
 
 // servers returns those that can be used, and notes why the others cannot.
 func (a *App) servers(records store.Records) []mcpclient.Server {
-	a.broken = map[string]error{}
 	var servers []mcpclient.Server
 	for _, s := range pack.InOrder(a.Pack.Servers) {
 		if s.Disabled {
@@ -104,20 +103,20 @@ func (a *App) builtin(name string, env map[string]string, records store.Records)
 		return webtools.New(func(variable string) string {
 			value := cmp.Or(env[variable], a.Pack.Getenv(variable))
 			if variable == "SHELL_WORKDIR" && value != "" {
-				return a.Pack.Resolve(value) // and not from wherever the run is carried on
+				return a.Pack.Resolve(value) // and not from wherever the run is resumed
 			}
 			return value
 		})
 	case "team-fs":
-		return teamfs.New(teamfs.Options{Root: workspaces(a.options.DataDir)}), nil
+		return teamfs.New(teamfs.Options{Root: Workspaces(a.options.DataDir)}), nil
 	case "mem-mcp":
 		return memory.New(records, a.memoryScope), nil
 	}
 	return nil, runner.Invalid("there is no built-in server %q", name)
 }
 
-// serversFor returns the servers that may have a tool which one of the patterns names.
-func (a *App) serversFor(patterns ...string) []string {
+// ServersFor returns the servers that may have a tool which one of the patterns names.
+func (a *App) ServersFor(patterns ...string) []string {
 	var names []string
 	for _, s := range pack.InOrder(a.Pack.Servers) {
 		mayHave := func(pattern string) bool { return policy.MayName(pattern, s.Name) }
@@ -130,7 +129,7 @@ func (a *App) serversFor(patterns ...string) []string {
 
 // Tools returns the tools of the servers that the patterns may name, all of them, and starts none yet.
 func (a *App) Tools(patterns ...string) (tool.Set, error) {
-	return a.toolsOf(a.serversFor(patterns...))
+	return a.toolsOf(a.ServersFor(patterns...))
 }
 
 func (a *App) toolsOf(names []string) (tool.Set, error) {
@@ -162,9 +161,9 @@ func (a *App) Builtin(name string) (tool.Set, error) {
 	return a.builtin(name, env, a.Store)
 }
 
-// CheckServer says why the pack has no usable server of that name.
-func (a *App) CheckServer(name string) error {
-	if names := a.serversFor("*"); !slices.Contains(names, name) {
+// ServerError says why the pack has no usable server of that name.
+func (a *App) ServerError(name string) error {
+	if names := a.ServersFor("*"); !slices.Contains(names, name) {
 		return runner.Invalid("the pack has no server %q%s", name, suggest.Hint(name, names))
 	}
 	return a.broken[name]

@@ -77,7 +77,7 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 		p.definition.Limits = a.LeadLimits(team, name)
 	}
 
-	shared, err := a.teamTools(team)
+	shared, err := a.TeamTools(team)
 	if err != nil {
 		return nil, err
 	}
@@ -105,15 +105,15 @@ func (a *App) Member(team *pack.Team, m pack.Member) loop.Member {
 }
 
 // contracts returns a team's: those of its lead, or of its first and last steps.
-func (a *App) contracts(team *pack.Team) (input, output json.RawMessage) {
+func (l *Loaded) contracts(team *pack.Team) (input, output json.RawMessage) {
 	first, last := team.Lead, team.Lead
 	if n := len(team.Steps); n > 0 {
 		first, last = team.Steps[0].Agent, team.Steps[n-1].Agent
 	}
-	if agent := a.Pack.Agents[first]; agent != nil {
+	if agent := l.Pack.Agents[first]; agent != nil {
 		input = agent.Input
 	}
-	if agent := a.Pack.Agents[last]; agent != nil {
+	if agent := l.Pack.Agents[last]; agent != nil {
 		output = agent.Output
 	}
 	return input, output
@@ -132,8 +132,8 @@ func (a *App) LeadLimits(t *pack.Team, agent string) journal.Limits {
 
 func tighter[T cmp.Ordered](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
-// teamTools returns the tools that every member has, under the names of their contracts.
-func (a *App) teamTools(team *pack.Team) (tool.Set, error) {
+// TeamTools returns the tools that every member has, under the names of their contracts.
+func (a *App) TeamTools(team *pack.Team) (tool.Set, error) {
 	var sets []tool.Set
 	if len(team.Humans) > 0 {
 		sets = append(sets, approval.Members(Roles(team)))
@@ -165,20 +165,20 @@ func (a *App) SharedFiles(team *pack.Team) tool.Set {
 func (a *App) toolsFromTeams(agent *pack.Agent) (names []string) {
 	for _, team := range pack.InOrder(a.Pack.Teams) {
 		if slices.ContainsFunc(team.Members, func(m pack.Member) bool { return m.Agent == agent.Name }) {
-			names = append(names, a.teamToolNames(team)...)
+			names = append(names, a.TeamToolNames(team)...)
 		}
 	}
 	return names
 }
 
-// teamToolNames names the tools of the servers that attach to a team.
-func (a *App) teamToolNames(team *pack.Team) (names []string) {
+// TeamToolNames names the tools of the servers that attach to a team.
+func (a *App) TeamToolNames(team *pack.Team) (names []string) {
 	if len(team.Members) > 1 {
 		for _, m := range team.Members {
 			names = append(names, m.Tool())
 		}
 	}
-	if shared, err := a.teamTools(team); err == nil { // planning the team reports the error
+	if shared, err := a.TeamTools(team); err == nil { // planning the team reports the error
 		specs, _ := shared.List(context.Background())
 		names = append(names, policy.Names(specs)...)
 	}
@@ -186,12 +186,12 @@ func (a *App) teamToolNames(team *pack.Team) (names []string) {
 }
 
 // Team returns the team of that name or, given none, the pack's only one.
-func (a *App) Team(name string) (*pack.Team, error) {
-	names := slices.Sorted(maps.Keys(a.Pack.Teams))
+func (l *Loaded) Team(name string) (*pack.Team, error) {
+	names := slices.Sorted(maps.Keys(l.Pack.Teams))
 	if name == "" && len(names) == 1 {
 		name = names[0]
 	}
-	switch team := a.Pack.Teams[name]; {
+	switch team := l.Pack.Teams[name]; {
 	case team != nil:
 		return team, team.Unset.Err()
 	case len(names) == 0:

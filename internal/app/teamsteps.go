@@ -35,10 +35,11 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 }
 
 // noteIdleLimits warns of the limits that bound a team's lead, where steps stand in for one.
-func (a *App) noteIdleLimits() {
-	for _, team := range pack.InOrder(a.Pack.Teams) {
-		if l := team.Limits; len(team.Steps) > 0 && l.Turns+l.Repeats+l.OutputTokens > 0 {
-			a.Pack.Warnings.Add(team.At("limits"), "turns, repeats and output_tokens do not reach a team's steps: set them on its agents")
+func (l *Loaded) noteIdleLimits() {
+	for _, team := range pack.InOrder(l.Pack.Teams) {
+		limits := team.Limits
+		if len(team.Steps) > 0 && limits.Turns+limits.Repeats+limits.OutputTokens > 0 {
+			l.Pack.Warnings.Add(team.At("limits"), "turns, repeats and output_tokens do not reach a team's steps: set them on its agents")
 		}
 	}
 }

@@ -127,9 +127,9 @@ func (r *rig) edit(name, from, to string) {
 
 func (r *rig) runner() *runner.Runner {
 	r.Helper()
-	a, err := app.Load(r.options)
+	loaded, err := app.Load(r.options)
 	r.must(err)
-	a.Attach(r.store)
+	a := app.New(loaded, r.store)
 	r.Cleanup(a.Close)
 	return a.Runner
 }

@@ -48,6 +48,7 @@ func Open(o Options) (*Suite, error) {
 	s := &Suite{Options: o}
 	s.App.Redactor = cmp.Or(s.App.Redactor, redact.New())
 	if !o.LiveModel {
+		s.App.EditPack = s.forgiveUnset
 		s.App.Models = func(name string, own func() ([]model.Model, error)) ([]model.Model, error) {
 			if team := s.app.Pack.Teams[name]; team != nil && len(team.Steps) > 0 {
 				return own()
@@ -58,32 +59,33 @@ func Open(o Options) (*Suite, error) {
 	if !o.LiveTools {
 		s.App.Tools = func(string, func() (tool.Set, error)) (tool.Set, error) { return nil, nil }
 	}
-	var err error
-	if s.app, err = app.Load(s.App); err != nil {
+	loaded, err := app.Load(s.App)
+	if err != nil {
 		return nil, err
-	}
-	if !o.LiveModel {
-		s.forgiveUnset()
-	} else if o.App.Model != "" && o.App.Endpoint == "" {
-		if _, err := s.app.Models(o.App.Model); err != nil { // once, and not for each test
-			return nil, err
-		}
 	}
 	if s.Records == nil {
 		s.Records = memstore.New()
 	}
-	s.app.Attach(s.Records)
+	s.app = app.New(loaded, s.Records)
+	if o.LiveModel && o.App.Model != "" && o.App.Endpoint == "" {
+		if _, err := s.app.Models(o.App.Model); err != nil { // once, and not for each test
+			s.Close()
+			return nil, err
+		}
+	}
 	return s, nil
 }
 
 // forgiveUnset lets agents replay with nothing in place of the variables that they lack.
-func (s *Suite) forgiveUnset() {
+func (s *Suite) forgiveUnset(p *pack.Pack) {
 	var unset pack.Problems
-	for _, agent := range s.app.Pack.Agents {
-		unset, agent.Unset = append(unset, agent.Unset...), nil
+	for _, agent := range p.Agents {
+		unset = append(unset, agent.Unset...)
+		agent.Unset = nil
 	}
-	for _, team := range s.app.Pack.Teams {
-		unset, team.Unset = append(unset, team.Unset...), nil
+	for _, team := range p.Teams {
+		unset = append(unset, team.Unset...)
+		team.Unset = nil
 	}
 	if unset != nil && s.App.Warn != nil {
 		s.App.Warn(fmt.Sprintf("%v; the tests run without it", unset.Sorted()))

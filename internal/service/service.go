@@ -94,7 +94,7 @@ type Config struct {
 	Fault func(run string, err error)
 }
 
-// ConfigOf returns the Config for a pack that has its store.
+// ConfigOf returns the Config for a pack.
 func ConfigOf(a *app.App) Config {
 	return Config{
 		Runner:  a.Runner,

@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/front/daemon"
 	"github.com/troupe/troupe/internal/front/pmcp"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/model"
 )
 
@@ -30,16 +30,16 @@ const (
 	localModel       = "llama3.2"
 )
 
-func (s *session) agentCommand() *cobra.Command {
-	return parent("agent", "Create and try PMCP agent packages", s.agentNew(), s.agentDev())
+func agentCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
+	return parent("agent", "Create and try PMCP agent packages", agentNew(out), agentDev(out, global, open, fg))
 }
 
-func (s *session) agentNew() *cobra.Command {
+func agentNew(out *printer) *cobra.Command {
 	var parentDir string
 	var force bool
 	cmd := &cobra.Command{
 		Use: "new NAME", Short: "Write an agent package, with a small Go program that runs it", Args: takes("a NAME"),
-		RunE: s.action(func(_ context.Context, args []string) error {
+		RunE: action(func(_ context.Context, args []string) error {
 			name := args[0]
 			if !regexp.MustCompile(`^[A-Za-z_-][A-Za-z0-9_-]{0,63}$`).MatchString(name) {
 				return usage("%q cannot name an agent: use up to 64 letters, digits, - and _, and no digit first", name)
@@ -52,8 +52,8 @@ func (s *session) agentNew() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			version, _, _ := strings.Cut(app.Version(), "+")
-			fill := strings.NewReplacer("$NAME", name, "$MODULE", cmp.Or(strings.Trim(name, "-"), "agent"), "$VERSION", version)
+			release, _, _ := strings.Cut(version.String(), "+")
+			fill := strings.NewReplacer("$NAME", name, "$MODULE", cmp.Or(strings.Trim(name, "-"), "agent"), "$VERSION", release)
 			files := map[string]string{}
 			for file, text := range templates {
 				files[strings.TrimSuffix(file, ".tmpl")] = fill.Replace(text)
@@ -64,7 +64,7 @@ func (s *session) agentNew() *cobra.Command {
 			if strings.HasPrefix(dir, "-") {
 				dir = "./" + dir
 			}
-			return s.reportFiles(dir, files, fmt.Sprintf(`✓ Agent package created successfully!
+			return out.reportFiles(dir, files, fmt.Sprintf(`✓ Agent package created successfully!
 
 Next steps:
   cd %s
@@ -100,15 +100,15 @@ func checkFresh(dir string, force bool) error {
 	return err
 }
 
-func (s *session) agentDev() *cobra.Command {
+func agentDev(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	var source, path, endpoint, modelID, keyVariable string
 	cmd := &cobra.Command{
 		Use: "dev [MESSAGE]", Short: "Run an agent package once, or host it for a caller's model", Args: takes("[MESSAGE]"),
 		Long: "Run an agent package once, with its real tools. With --source sampling, serve it on stdio and borrow\n" +
 			"the caller's model. Without a package here or in --package, it runs a demo agent.",
 		Example: "  troupe agent dev --source fixed\n  troupe agent dev --model qwen3 \"What is 6 times 7?\"",
-		RunE: s.action(func(ctx context.Context, args []string) (err error) {
-			options := s.options
+		RunE: action(func(ctx context.Context, args []string) (err error) {
+			options := global.options
 			switch source {
 			case "openai-compat":
 				options.Model, options.Endpoint, options.KeyVariable = source+"/"+modelID, endpoint, keyVariable
@@ -117,11 +117,11 @@ func (s *session) agentDev() *cobra.Command {
 			default:
 				return usage("--source is openai-compat, sampling or fixed, not %q", source)
 			}
-			options.Path, err = s.packageOrDemo(cmp.Or(path, options.Path))
+			options.Path, err = packageOrDemo(global, cmp.Or(path, options.Path))
 			if err != nil {
 				return err
 			}
-			a, err := s.open(ctx, options)
+			a, err := open.app(ctx, options)
 			if err != nil {
 				return err
 			}
@@ -136,15 +136,15 @@ func (s *session) agentDev() *cobra.Command {
 				}
 				config.Name = name
 				config.Agents[0].Dialect = pmcp.HostedAgent()
-				return s.host(ctx, a, config, transport{kind: "stdio"})
+				return hostAgents(ctx, out, a, config, transport{kind: "stdio"})
 			}
 			message := cmp.Or(strings.Join(args, ""), "Say hello, and say what you can do.")
 			in := service.Request{Agent: name, Parts: []model.Part{model.Text(message)}}
-			err = s.runOnce(ctx, a, display{}, in)
-			if err != nil || s.json {
+			err = fg.runOnce(ctx, a, display{}, in)
+			if err != nil || out.json {
 				return err
 			}
-			return s.print(fmt.Sprintf("✓ agent run (%s) finished: Completed", source))
+			return out.print(fmt.Sprintf("✓ agent run (%s) finished: Completed", source))
 		}),
 	}
 	f := cmd.Flags()
@@ -153,7 +153,7 @@ func (s *session) agentDev() *cobra.Command {
 	f.StringVar(&endpoint, "endpoint", localEndpoint, "the model server's base `URL`")
 	f.StringVar(&modelID, "model", localModel, "the model's `NAME` on that server")
 	f.StringVar(&keyVariable, "api-key-env", "", "the `VARIABLE` that holds the server's key")
-	f.BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	f.BoolVar(&global.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
 	return cmd
 }
 
@@ -171,11 +171,11 @@ agents:
 `
 
 // packageOrDemo returns the package to run. The demo is a file too, so that its runs can be resumed.
-func (s *session) packageOrDemo(path string) (string, error) {
+func packageOrDemo(global *globalFlags, path string) (string, error) {
 	if _, err := os.Stat(agentPackageFile); path != "" || err == nil {
 		return cmp.Or(path, agentPackageFile), nil
 	}
-	dir := cmp.Or(s.options.DataDir, app.DefaultDataDir())
+	dir := global.dataDir()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

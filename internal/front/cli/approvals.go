@@ -15,21 +15,21 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
-func (s *session) approvalsCommand() *cobra.Command {
-	approve := s.decideCommand(true, takes("an ID", "[OPTION]"), &cobra.Command{
+func approvalsCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
+	approve := decideCommand(out, global, open, fg, true, takes("an ID", "[OPTION]"), &cobra.Command{
 		Use: "approve ID [OPTION]", Short: "Approve a call, or pick an option (by default the first)",
 		Example: "  troupe approvals approve appr-k3x9 --resume\n" +
 			`  troupe approvals approve appr-k3x9 --arguments '{"order_id": "1002", "amount": 120}'`,
 	})
 	approve.Flags().String("arguments", "", "make the call with this `JSON` in place of all its arguments")
 	cmd := parent("approvals", "List and decide what runs are waiting for",
-		s.approvalsList(),
+		approvalsList(out, open),
 		approve,
-		s.decideCommand(false, takes("an ID"), &cobra.Command{
+		decideCommand(out, global, open, fg, false, takes("an ID"), &cobra.Command{
 			Use: "deny ID", Short: "Deny a call, or decline a question",
 			Example: `  troupe approvals deny appr-k3x9 --note "Offer a voucher instead."`,
 		}),
-		s.decideCommand(true, takes("an ID", "the answer as JSON"), &cobra.Command{
+		decideCommand(out, global, open, fg, true, takes("an ID", "the answer as JSON"), &cobra.Command{
 			Use: "answer ID JSON", Short: "Answer a question",
 			Example: `  troupe approvals answer ask-k3x9 '{"confirm": true}' --resume`,
 		}))
@@ -38,11 +38,11 @@ func (s *session) approvalsCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *session) approvalsList() *cobra.Command {
+func approvalsList(out *printer, open *opener) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List open approvals and questions, the latest first", Args: takes(),
-		RunE: s.action(func(ctx context.Context, _ []string) error {
-			svc, err := s.reader(ctx)
+		RunE: action(func(ctx context.Context, _ []string) error {
+			svc, err := open.reader(ctx)
 			if err != nil {
 				return err
 			}
@@ -50,10 +50,10 @@ func (s *session) approvalsList() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case s.json:
-				return s.printJSON(waits)
+			case out.json:
+				return out.printJSON(waits)
 			case len(waits) == 0:
-				s.say("Nothing is waiting.")
+				out.say("Nothing is waiting.")
 				return nil
 			}
 			var rows [][]string
@@ -64,26 +64,26 @@ func (s *session) approvalsList() *cobra.Command {
 				}
 				rows = append(rows, []string{w.ID, w.Root, w.Role, w.Opened.Local().Format(time.DateTime), w.Tool, asks})
 			}
-			s.stdout.Table([]string{"ID", "RUN", "ROLE", "SINCE", "TOOL", "ASKS"}, rows)
-			s.say("%s open. troupe runs show RUN prints one in full.", trace.Count(len(waits), "wait"))
+			out.stdout.Table([]string{"ID", "RUN", "ROLE", "SINCE", "TOOL", "ASKS"}, rows)
+			out.say("%s open. troupe runs show RUN prints one in full.", trace.Count(len(waits), "wait"))
 			return nil
 		}),
 	}
 }
 
-func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *cobra.Command) *cobra.Command {
+func decideCommand(out *printer, global *globalFlags, open *opener, fg *foreground, approve bool, args cobra.PositionalArgs, cmd *cobra.Command) *cobra.Command {
 	decision := service.Decision{Approve: approve}
 	var resume bool
 	var show display
 	cmd.Args = args
-	cmd.RunE = s.action(func(ctx context.Context, args []string) error {
-		svc, err := s.reader(ctx)
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		svc, err := open.reader(ctx)
 		if err != nil {
 			return err
 		}
 		w, err := findWait(ctx, svc, args[0])
 		if err != nil {
-			return fmt.Errorf("%w (see %s)", err, s.command("approvals list"))
+			return fmt.Errorf("%w (see %s)", err, global.command("approvals list"))
 		}
 		if len(args) > 1 {
 			decision.Content = contentFor(w, args[1])
@@ -97,7 +97,7 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 			return err
 		}
 		// The pack knows the secrets to keep out of the journal, but deciding works without it.
-		a, packErr := s.reopen(ctx, svc, run)
+		a, packErr := open.appOf(ctx, svc, run)
 		if packErr == nil {
 			svc = serviceOf(a)
 		}
@@ -105,16 +105,16 @@ func (s *session) decideCommand(approve bool, args cobra.PositionalArgs, cmd *co
 			return err
 		}
 		if !resume || w.Held {
-			return s.reportDecision(ctx, svc, w, approve)
+			return reportDecision(ctx, out, global, svc, w, approve)
 		}
 		if packErr == nil {
 			_, packErr = a.Agent(run.Agent)
 		}
 		if packErr != nil {
-			s.say("The decision is recorded, but the run cannot go on here.")
+			out.say("The decision is recorded, but the run cannot go on here.")
 			return packErr
 		}
-		return s.carryOn(ctx, svc, show, w.Root)
+		return fg.resume(ctx, svc, show, w.Root)
 	})
 	cmd.Flags().StringVar(&decision.Note, "note", "", "`TEXT` for the agent and the journal")
 	cmd.Flags().BoolVar(&resume, "resume", false, "also go on with the run here")
@@ -131,22 +131,22 @@ func contentFor(w service.Wait, typed string) json.RawMessage {
 	return json.RawMessage(typed)
 }
 
-func (s *session) reportDecision(ctx context.Context, svc *service.Service, w service.Wait, approved bool) error {
-	if s.json {
+func reportDecision(ctx context.Context, out *printer, global *globalFlags, svc *service.Service, w service.Wait, approved bool) error {
+	if out.json {
 		result, err := svc.Result(ctx, operator(), w.Root)
 		if err != nil {
 			return err
 		}
-		return s.printJSON(result)
+		return out.printJSON(result)
 	}
 	if !w.Held {
-		defer s.say("troupe serve resumes the run by itself. Without it:\n  %s", s.command("runs resume "+w.Root))
+		defer out.say("troupe serve resumes the run by itself. Without it:\n  %s", global.command("runs resume "+w.Root))
 	}
 	switch {
 	case !approved:
-		return s.print("denied " + w.ID)
+		return out.print("denied " + w.ID)
 	case w.Kind == journal.Input:
-		return s.print("answered " + w.ID)
+		return out.print("answered " + w.ID)
 	}
-	return s.print("approved " + w.ID)
+	return out.print("approved " + w.ID)
 }

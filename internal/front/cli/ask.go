@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,9 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
@@ -27,7 +24,7 @@ var errLater = errors.New("left for later")
 
 // asker puts a run's questions to the person at the terminal.
 type asker struct {
-	*session
+	advisor
 	read func(ctx context.Context, prompt string) (string, error)
 }
 
@@ -172,31 +169,6 @@ func sampleAnswer(schema json.RawMessage) string {
 	}
 	data, _ := json.Marshal(sample) // it holds only what was decoded from JSON
 	return string(data)
-}
-
-// describeWait shows all that a person needs to decide. Nothing in it is cut short.
-func (s *session) describeWait(w service.Wait) {
-	from := ""
-	if w.Role != "" {
-		from = " from " + w.Role
-	}
-	switch {
-	case w.Kind == journal.Completion:
-		s.say("%s waits for its MCP caller's model, so only that caller can resume it. To give up:\n  %s",
-			w.Agent, s.command("runs cancel "+w.Root))
-	case w.Gates():
-		var arguments bytes.Buffer
-		_ = json.Indent(&arguments, w.Arguments, "  ", "  ") // they were checked before the wait opened
-		s.say("%s needs an approval%s (%s) to call\n  %s %s", w.Agent, from, w.Reason, w.Tool, &arguments)
-	default:
-		s.say("%s needs an answer%s:\n  %s", w.Tool, from, strings.TrimSpace(w.Message+"\n  "+w.URL))
-		for i, option := range w.Options {
-			s.say("  %d. %s", i+1, option)
-		}
-	}
-	if !w.Deadline.IsZero() {
-		s.say("It times out at %s.", w.Deadline.Local().Format(time.DateTime))
-	}
 }
 
 // lineReader reads typed lines in a way that a context can give up on.

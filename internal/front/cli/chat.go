@@ -20,8 +20,8 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-func (s *session) chatCommand() *cobra.Command {
-	c := &chat{driver: driver{session: s, traced: true}}
+func chatCommand(global *globalFlags, open *opener, fg *foreground) *cobra.Command {
+	c := &chat{driver: driver{foreground: fg, traced: true}, open: open}
 	var limits limitsFlag
 	cmd := &cobra.Command{
 		Use: "chat", Short: "Talk with an agent or a team", Args: takes(),
@@ -30,7 +30,7 @@ func (s *session) chatCommand() *cobra.Command {
 In a pipe, each line is a message. The first run that does not complete ends the chat, with the
 exit code that run would have.`,
 		Example: "  troupe chat\n  troupe chat -a support --thread alice\n  troupe chat --model ollama/llama3.2 --mcp-config .mcp.json",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
+		RunE: action(func(ctx context.Context, _ []string) error {
 			c.input.Limits = limits.value()
 			if err := c.prepare(ctx); err != nil {
 				return err
@@ -38,8 +38,8 @@ exit code that run would have.`,
 			return c.converse(ctx)
 		}),
 	}
-	s.addAgentFlag(cmd, &c.input.Agent)
-	s.addModelFlags(cmd)
+	global.addAgentFlag(cmd, &c.input.Agent)
+	global.addModelFlags(cmd)
 	limits.addTo(cmd)
 	cmd.Flags().StringVar(&c.input.Thread, "thread", "", "go on with the conversation of this `NAME`")
 	addYesFlag(cmd, &c.input.AutoApprove)
@@ -49,6 +49,7 @@ exit code that run would have.`,
 // chat is a conversation: a run for each message, all on one thread.
 type chat struct {
 	driver
+	open  *opener
 	app   *app.App
 	input service.Request // what all its runs share
 	read  func(ctx context.Context, prompt string) (string, error)
@@ -58,23 +59,31 @@ func (c *chat) attended() bool { return c.asker != nil }
 
 func newThread() string { return "chat-" + service.NewID()[:8] }
 
-func (c *chat) prepare(ctx context.Context) (err error) {
-	if c.app, err = c.open(ctx, c.options); err != nil {
+// use has the next messages go to a. No run may be under way.
+func (c *chat) use(a *app.App) {
+	c.app = a
+	c.service = serviceOf(a)
+	c.drained = c.signals.drainOnTerminate(c.service)
+}
+
+func (c *chat) prepare(ctx context.Context) error {
+	a, err := c.open.app(ctx, c.global.options)
+	if err != nil {
 		return err
 	}
-	if c.input.Agent, err = c.app.Choose(c.input.Agent); err != nil {
+	c.use(a)
+	c.input.Agent, err = a.Choose(c.input.Agent)
+	if err != nil {
 		return err
 	}
 	c.input.Thread = cmp.Or(c.input.Thread, newThread())
-	c.service = serviceOf(c.app)
-	c.drained = c.drainOnTerminate(c.service)
 	c.trace.HideText = true
 	switch {
 	case !terminal.Is(os.Stdin) || !terminal.Is(os.Stderr):
 		c.read = newLineReader(os.Stdin, io.Discard).read
 	case !c.stderr.Live:
 		c.read = newLineReader(os.Stdin, c.stderr).read
-		c.asker = &asker{c.session, c.read}
+		c.asker = &asker{c.advisor, c.read}
 	default:
 		c.useEditor()
 	}
@@ -83,14 +92,14 @@ func (c *chat) prepare(ctx context.Context) (err error) {
 }
 
 func (c *chat) useEditor() {
-	path := filepath.Join(cmp.Or(c.options.DataDir, app.DefaultDataDir()), "chat_history")
+	path := filepath.Join(c.global.dataDir(), "chat_history")
 	history := lineedit.LoadHistory(path, c.redactor.String, func(err error) { c.warn("what you type is not being saved: " + err.Error()) })
 	editor := lineedit.New(os.Stdin, c.stderr, history)
 	c.read = editor.Read
-	c.asker = &asker{c.session, func(ctx context.Context, prompt string) (string, error) {
+	c.asker = &asker{c.advisor, func(ctx context.Context, prompt string) (string, error) {
 		answer, err := editor.Ask(ctx, prompt)
 		if errors.Is(err, lineedit.ErrInterrupted) { // a raw terminal sends no signal
-			c.interrupt()
+			c.signals.interrupt()
 		}
 		return answer, err
 	}}
@@ -141,7 +150,7 @@ func (c *chat) nextLine(ctx context.Context) (string, error) {
 func (c *chat) handle(ctx context.Context, line string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer c.divertInterrupt(cancel)()
+	defer c.signals.divertInterrupt(cancel)()
 	if name, argument, ok := slashCommand(line); ok {
 		return c.obey(ctx, name, argument)
 	}
@@ -163,7 +172,7 @@ func (c *chat) runs(ctx context.Context, limit int) ([]*service.Result, error) {
 	return runs, err
 }
 
-// takeUp carries on the thread's last run, if that waits or has been answered from elsewhere.
+// takeUp resumes the thread's last run, if that waits or has been answered from elsewhere.
 func (c *chat) takeUp(ctx context.Context) error {
 	runs, err := c.runs(ctx, 1)
 	if err != nil || len(runs) == 0 || runs[0].Status != journal.Waiting && runs[0].Status != journal.Queued {
@@ -193,12 +202,12 @@ func (c *chat) goOn(ctx context.Context, run *service.Result) error {
 }
 
 // turn sees one run through, and returns its exit code.
-func (c *chat) turn(ctx context.Context, id string, begin func(context.Context) (*service.Result, error)) error {
+func (c *chat) turn(ctx context.Context, id string, begin beginFunc) error {
 	agent, err := c.app.Agent(c.input.Agent)
 	if err != nil {
 		return err
 	}
-	reply := &replyView{session: c.session, run: id}
+	reply := &replyView{printer: c.printer, run: id}
 	if c.stdout.Live && !c.json && agent.Output == nil {
 		defer observe(c.service, reply.observer())()
 	}
@@ -251,5 +260,5 @@ func (c *chat) sayGoodbye(ctx context.Context) {
 			args += " " + flag[0] + " " + shellQuote(flag[1])
 		}
 	}
-	c.say("To come back to this conversation:\n  %s", c.command(args))
+	c.say("To come back to this conversation:\n  %s", c.global.command(args))
 }

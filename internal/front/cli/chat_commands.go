@@ -88,9 +88,12 @@ func (c *chat) modelName() string {
 
 func (c *chat) chooseModel(ref string) error {
 	if ref != "" {
-		if err := c.app.SwitchModel(c.input.Agent, ref, c.endpointFor(ref)); err != nil {
+		other := c.app.WithModel(ref, c.endpointFor(ref))
+		if _, err := other.Agent(c.input.Agent); err != nil {
 			return err
 		}
+		c.open.tracing.watch(other.Runner, other.Pack.Servers)
+		c.use(other)
 		c.say("The conversation goes on with %s.", c.modelName())
 		return nil
 	}
@@ -107,8 +110,8 @@ func (c *chat) chooseModel(ref string) error {
 // endpointFor keeps --endpoint for the model that it came with and for bare names, so
 // that no other provider's key is sent there.
 func (c *chat) endpointFor(ref string) string {
-	if _, err := c.app.Pack.Model(ref); err != nil || ref == c.options.Model {
-		return c.options.Endpoint
+	if _, err := c.app.Pack.Model(ref); err != nil || ref == c.global.options.Model {
+		return c.global.options.Endpoint
 	}
 	return ""
 }

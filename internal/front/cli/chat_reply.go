@@ -14,7 +14,7 @@ import (
 
 // replyView shows what one run's model says, as it says it.
 type replyView struct {
-	*session
+	*printer
 	run string
 
 	mu      sync.Mutex

@@ -10,37 +10,36 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/app/check"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/text/terminal"
 )
 
-func (s *session) checkCommand() *cobra.Command {
+func checkCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var offline bool
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate the pack, reach its servers and models, and print the wiring", Args: takes(),
 		Long:    "Validate the pack, reach its servers and models, and print the wiring. It spends no tokens.\nThe exit code is 2 on any error.",
 		Example: "  troupe check\n  troupe check --station production --offline\n  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
-			report, err := s.check(ctx, offline)
+		RunE: action(func(ctx context.Context, _ []string) error {
+			report, err := checkPack(ctx, global, open, offline)
 			if failed, ok := errors.AsType[*pack.LoadError](err); ok {
 				err = slices.Concat(failed.Problems, failed.Unset).Err()
 			}
-			if problems := (pack.Problems{}); errors.As(err, &problems) && s.json {
-				report, err = app.NewReport(strings.Split(problems.Error(), "\n")...), nil
+			if problems := (pack.Problems{}); errors.As(err, &problems) && out.json {
+				report, err = check.NewReport(strings.Split(problems.Error(), "\n")...), nil
 			}
 			if err != nil {
 				return err
 			}
-			if s.json {
-				err = s.printJSON(report)
+			if out.json {
+				err = out.printJSON(report)
 			} else {
-				s.printWiring(report)
+				out.printWiring(report)
 			}
-			s.printProblems(report)
+			out.printProblems(report)
 			if err == nil && !report.OK {
 				err = exitUsage
 			}
@@ -48,30 +47,30 @@ func (s *session) checkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "start no server, and reach no model or database")
-	s.addModelFlags(cmd)
+	global.addModelFlags(cmd)
 	return cmd
 }
 
-func (s *session) check(ctx context.Context, offline bool) (*app.Report, error) {
-	options := s.options
+func checkPack(ctx context.Context, global *globalFlags, open *opener, offline bool) (*check.Report, error) {
+	options := global.options
 	options.Warn = nil // the report has them
 	if offline {
-		s.store = memstore.New()
+		open.keepNothing()
 	}
-	a, err := s.open(ctx, options)
+	a, err := open.app(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	report := a.Check(ctx, offline)
-	if s.databaseURL != "" && !offline {
-		for _, problem := range a.CheckVolumes(ctx) {
+	report := check.Pack(ctx, a, offline)
+	if global.databaseURL != "" && !offline {
+		for _, problem := range check.Volumes(ctx, a) {
 			report.OK, report.Errors = false, append(report.Errors, problem.Error())
 		}
 	}
 	return report, ctx.Err()
 }
 
-func (s *session) printWiring(r *app.Report) {
+func (p *printer) printWiring(r *check.Report) {
 	var agents, guards, models, servers, attached [][]string
 	for _, a := range r.Agents {
 		agents = append(agents, []string{a.Name, strings.Join(append([]string{a.Model}, a.Fallback...), " > "), a.Contract, a.Status, listTools(a.Tools)})
@@ -90,11 +89,11 @@ func (s *session) printWiring(r *app.Report) {
 	if r.Station != "" {
 		title += ", station " + r.Station
 	}
-	fmt.Fprintln(s.stdout, s.stdout.Paint(terminal.Bold, s.clean(title)))
+	fmt.Fprintln(p.stdout, p.stdout.Paint(terminal.Bold, p.clean(title)))
 	table := func(rows [][]string, header ...string) {
 		if len(rows) > 0 {
-			fmt.Fprintln(s.stdout)
-			s.stdout.Table(header, rows)
+			fmt.Fprintln(p.stdout)
+			p.stdout.Table(header, rows)
 		}
 	}
 	table(agents, "AGENT", "ALIAS", "CONTRACT", "STATUS", "TOOLS")
@@ -102,11 +101,11 @@ func (s *session) printWiring(r *app.Report) {
 	table(attached, "TEAM", "ATTACHED", "BECAUSE")
 	table(models, "ALIAS", "PROVIDER", "MODEL", "STATUS")
 	table(servers, "SERVER", "TRANSPORT", "PROTOCOL", "TOOLS", "STATUS", "TARGET")
-	fmt.Fprintln(s.stdout)
+	fmt.Fprintln(p.stdout)
 }
 
 // guardRows gives a row for each case of each tool, as in "asks manager if args.amount > 100".
-func guardRows(guards []app.ToolGuard) (rows [][]string) {
+func guardRows(guards []check.ToolGuard) (rows [][]string) {
 	for _, guard := range guards {
 		for i, c := range guard.Cases {
 			call := string(c.Effect)
@@ -138,16 +137,16 @@ func listTools(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func (s *session) printProblems(r *app.Report) {
+func (p *printer) printProblems(r *check.Report) {
 	for _, warning := range r.Warnings {
-		s.warn(warning)
+		p.warn(warning)
 	}
 	for _, problem := range r.Errors {
-		s.say("%s", problem)
+		p.say("%s", problem)
 	}
 	if r.OK {
-		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Green, "✓ The pack is ready."))
+		fmt.Fprintln(p.stderr, p.stderr.Paint(terminal.Green, "✓ The pack is ready."))
 	} else {
-		fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Red, "✗ The pack has "+trace.Count(len(r.Errors), "error")+"."))
+		fmt.Fprintln(p.stderr, p.stderr.Paint(terminal.Red, "✗ The pack has "+trace.Count(len(r.Errors), "error")+"."))
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/text/terminal"
+	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/store"
 )
 
@@ -53,62 +54,94 @@ func exitCodeOf(status journal.Status) error {
 
 // Main runs the command line and returns its exit code.
 func Main() int {
-	s := newSession()
-	defer s.close()
-	cmd, err := s.root().ExecuteC()
+	out := newPrinter()
+	global := &globalFlags{options: app.Options{Warn: out.warn, Redactor: out.redactor}}
+	open := &opener{global: global, tracing: tracing{warn: out.warn}}
+	fg := &foreground{advisor: advisor{out, global}, signals: new(signals)}
+	defer open.close()
+	defer out.trace.Stop()
 
+	ctx, stop := fg.signals.watch()
+	defer stop()
+	cmd, err := rootCommand(out, global, open, fg).ExecuteContextC(ctx)
+	return int(reportError(out, cmd, err))
+}
+
+// reportError prints err, unless it has been reported, and returns the exit code for it.
+func reportError(out *printer, cmd *cobra.Command, err error) exitCode {
 	var code exitCode
-	var problems pack.Problems
+	accepted := errors.As(err, new(actionError))
 	switch {
 	case err == nil:
 		return 0
 	case errors.As(err, &code):
-		return int(code)
+		return code
 	case errors.Is(err, context.Canceled):
-		return int(exitCancelled)
-	case s.began && errors.As(err, &problems):
-		fmt.Fprintln(s.stderr, s.clean(err.Error()))
-		return int(exitUsage)
+		return exitCancelled
+	case accepted && errors.As(err, new(pack.Problems)):
+		fmt.Fprintln(out.stderr, out.clean(err.Error()))
+		return exitUsage
 	}
-	fmt.Fprintln(s.stderr, s.stderr.Paint(terminal.Red, "error:"), s.clean(strings.TrimSpace(err.Error())))
-	if !s.began {
-		fmt.Fprintf(s.stderr, "See `%s --help`.\n", cmd.CommandPath())
+	fmt.Fprintln(out.stderr, out.stderr.Paint(terminal.Red, "error:"), out.clean(strings.TrimSpace(err.Error())))
+	switch {
+	case !accepted:
+		fmt.Fprintf(out.stderr, "See `%s --help`.\n", cmd.CommandPath())
+		return exitUsage
+	case errors.Is(err, runner.ErrInvalid) || errors.Is(err, store.ErrNotFound):
+		return exitUsage
+	case service.CodeOf(err) == service.BudgetExceeded:
+		return exitLimit
 	}
-	if !s.began || errors.Is(err, runner.ErrInvalid) || errors.Is(err, store.ErrNotFound) {
-		return int(exitUsage)
-	}
-	if service.CodeOf(err) == service.BudgetExceeded {
-		return int(exitLimit)
-	}
-	return int(exitFailed)
+	return exitFailed
 }
 
-func (s *session) root() *cobra.Command {
+func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "troupe",
 		Short: "Run AI agents and teams of agents on the Model Context Protocol",
 		Long: "troupe runs AI agents and teams of agents on the Model Context Protocol.\n" +
-			"An agent is a file. Every run is a journal, so it survives a crash, waits days for an\napproval, and replays as an offline test.",
+			"An agent is a file. Every run is a journal, so it survives a crash, waits days for an\n" +
+			"approval, and replays as an offline test.",
 		Example: `  troupe init hello && cd hello
   troupe run "How many words are in this question?"
   troupe run --model ollama/llama3.2 --mcp-config mcp.json "What is in my notes?"`,
-		Version:       app.Version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	root.SetVersionTemplate("troupe {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
-	s.addFlags(root)
+	global.addFlags(root, &out.json)
 
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run agents:", []*cobra.Command{s.runCommand(), s.chatCommand(), s.runsCommand(), s.approvalsCommand(), s.spendingCommand()}},
-		{"Build them:", []*cobra.Command{s.initCommand(), s.checkCommand(), s.testCommand(), s.modelsCommand(), s.toolsCommand(), s.loginCommand()}},
-		{"Ship them:", []*cobra.Command{s.serveCommand(), s.mcpCommand(), s.storeCommand()}},
-		{"PMCP packages:", []*cobra.Command{s.agentCommand(), s.teamCommand()}},
+		{"Run agents:", []*cobra.Command{
+			runCommand(out, global, open, fg),
+			chatCommand(global, open, fg),
+			runsCommand(out, global, open, fg),
+			approvalsCommand(out, global, open, fg),
+			spendingCommand(out, open),
+		}},
+		{"Build them:", []*cobra.Command{
+			initCommand(out),
+			checkCommand(out, global, open),
+			testCommand(out, global, open),
+			modelsCommand(out, global),
+			toolsCommand(out, global, open),
+			loginCommand(out, global, open),
+		}},
+		{"Ship them:", []*cobra.Command{
+			serveCommand(out, global, open),
+			mcpCommand(out, global, open),
+			storeCommand(out, global),
+		}},
+		{"PMCP packages:", []*cobra.Command{
+			agentCommand(out, global, open, fg),
+			teamCommand(out, global, open, fg),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -135,13 +168,18 @@ func parent(name, short string, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// action adapts a command's work to cobra. Any error before it is one of usage.
-func (s *session) action(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(_ *cobra.Command, args []string) error {
-		s.began = true
-		ctx, stop := s.watchSignals()
-		defer stop()
-		return do(ctx, args)
+// actionError is an error from a command's work. Any other error is one of usage.
+type actionError struct{ error }
+
+func (e actionError) Unwrap() error { return e.error }
+
+// action adapts a command's work to cobra.
+func action(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := do(cmd.Context(), args); err != nil {
+			return actionError{err}
+		}
+		return nil
 	}
 }
 

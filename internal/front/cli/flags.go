@@ -19,18 +19,28 @@ import (
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
-func (s *session) addFlags(root *cobra.Command) {
+// globalFlags say which pack and store to use, and what to change in the pack.
+type globalFlags struct {
+	options     app.Options
+	databaseURL string
+}
+
+// dataDir returns the data folder that is in force.
+func (g *globalFlags) dataDir() string { return cmp.Or(g.options.DataDir, app.DefaultDataDir()) }
+
+func (g *globalFlags) addFlags(root *cobra.Command, json *bool) {
 	f := root.PersistentFlags()
-	f.StringVarP(&s.options.Path, "pack", "f", "", "the pack's folder or file (default .; TROUPE_PACK)")
-	f.StringVar(&s.options.Station, "station", "", "lay env/`NAME`.yaml over the pack (TROUPE_STATION)")
-	f.StringVar(&s.options.DataDir, "data-dir", "", "where runs are kept (default $XDG_STATE_HOME/troupe; TROUPE_DATA_DIR)")
-	f.StringVar(&s.databaseURL, "database-url", "", "keep runs in Postgres at this `URL` (TROUPE_DATABASE_URL)")
-	f.BoolVar(&s.json, "json", false, "print the result as JSON")
+	f.StringVarP(&g.options.Path, "pack", "f", "", "the pack's folder or file (default .; TROUPE_PACK)")
+	f.StringVar(&g.options.Station, "station", "", "lay env/`NAME`.yaml over the pack (TROUPE_STATION)")
+	f.StringVar(&g.options.DataDir, "data-dir", "", "where runs are kept (default $XDG_STATE_HOME/troupe; TROUPE_DATA_DIR)")
+	f.StringVar(&g.databaseURL, "database-url", "", "keep runs in Postgres at this `URL` (TROUPE_DATABASE_URL)")
+	f.BoolVar(json, "json", false, "print the result as JSON")
 
 	// Read after parsing, and not as defaults, so that --help shows no password.
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		for name, value := range map[string]*string{
-			"pack": &s.options.Path, "station": &s.options.Station, "data-dir": &s.options.DataDir, "database-url": &s.databaseURL,
+			"pack": &g.options.Path, "station": &g.options.Station,
+			"data-dir": &g.options.DataDir, "database-url": &g.databaseURL,
 		} {
 			if !cmd.Flags().Changed(name) {
 				*value = os.Getenv("TROUPE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
@@ -40,42 +50,42 @@ func (s *session) addFlags(root *cobra.Command) {
 }
 
 // addModelFlags adds the flags that change which model and servers agents use.
-func (s *session) addModelFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.options.Model, "model", "", "use this `ALIAS` or PROVIDER/MODEL for every agent")
-	_ = cmd.RegisterFlagCompletionFunc("model", s.completeModels) // fails only for a flag that does not exist
-	s.addEndpointFlags(cmd)
-	s.addServerFlag(cmd)
+func (g *globalFlags) addModelFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&g.options.Model, "model", "", "use this `ALIAS` or PROVIDER/MODEL for every agent")
+	_ = cmd.RegisterFlagCompletionFunc("model", g.completeModels) // fails only for a flag that does not exist
+	g.addEndpointFlags(cmd)
+	g.addServerFlag(cmd)
 }
 
-func (s *session) addEndpointFlags(cmd *cobra.Command) {
+func (g *globalFlags) addEndpointFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVar(&s.options.Endpoint, "endpoint", "", "send model requests to this base `URL`")
-	f.BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	f.StringVar(&g.options.Endpoint, "endpoint", "", "send model requests to this base `URL`")
+	f.BoolVar(&g.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
 }
 
-func (s *session) addServerFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.options.MCPConfig, "mcp-config", "", "also offer every tool of the servers in this mcpServers `FILE`")
+func (g *globalFlags) addServerFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&g.options.MCPConfig, "mcp-config", "", "also offer every tool of the servers in this mcpServers `FILE`")
 }
 
-func (s *session) addAgentFlag(cmd *cobra.Command, name *string) {
+func (g *globalFlags) addAgentFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVarP(name, "agent", "a", "", "the agent or team to use, by `NAME`")
-	_ = cmd.RegisterFlagCompletionFunc("agent", s.completeAgents) // fails only for a flag that does not exist
+	_ = cmd.RegisterFlagCompletionFunc("agent", g.completeAgents) // fails only for a flag that does not exist
 }
 
-func (s *session) completeAgents(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (g *globalFlags) completeAgents(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
-	if a, err := app.Load(s.options); err == nil {
-		for _, entry := range a.Entries() {
+	if loaded, err := app.Load(g.options); err == nil {
+		for _, entry := range loaded.Entries() {
 			names = append(names, cobra.CompletionWithDesc(entry.Name, entry.Description))
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (s *session) completeModels(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (g *globalFlags) completeModels(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	names := []cobra.Completion{"fixed", "sampling"}
-	if a, err := app.Load(s.options); err == nil {
-		names = slices.AppendSeq(names, maps.Keys(a.Pack.Models))
+	if loaded, err := app.Load(g.options); err == nil {
+		names = slices.AppendSeq(names, maps.Keys(loaded.Pack.Models))
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
@@ -112,4 +122,15 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; did you mean --%s?", err, nearest)
 	}
 	return err
+}
+
+// command returns a command line that reaches the same store as this one.
+func (g *globalFlags) command(args string) string {
+	switch {
+	case g.databaseURL != os.Getenv("TROUPE_DATABASE_URL"):
+		args += " --database-url URL"
+	case g.databaseURL == "" && g.options.DataDir != os.Getenv("TROUPE_DATA_DIR"):
+		args += " --data-dir " + shellQuote(g.options.DataDir)
+	}
+	return "troupe " + args
 }

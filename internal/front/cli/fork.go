@@ -22,9 +22,9 @@ type forkFlags struct {
 	show          display
 }
 
-func (s *session) runsFork() *cobra.Command {
+func runsFork(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	var flags forkFlags
-	cmd := s.onRun(&cobra.Command{
+	cmd := onRun(global, open, &cobra.Command{
 		Use: "fork ID --at SEQ", Short: "Go on from any point of a run, as a new run",
 		Long: `Start a new run that has another's history up to event SEQ (see runs show ID --events).
 The original is untouched. From there on the model and the tools are real, and approvals are
@@ -33,7 +33,7 @@ asked afresh. So is any tool that the original wrote with after that point.`,
   troupe runs fork k3x9 --at 1 --input "The same, for order 1002"
   troupe runs fork k3x9 --at 9 --deny --note "Offer a voucher"`,
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
-		return s.fork(ctx, svc, run, &flags)
+		return fork(ctx, out, open, fg, svc, run, &flags)
 	})
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("input") && strings.TrimSpace(flags.input) == "" {
@@ -51,19 +51,19 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 	f.StringVar(&flags.decision.Note, "note", "", "add this `TEXT` to the decision")
 	_ = cmd.MarkFlagRequired("at") // fails only for a flag that does not exist
 	cmd.MarkFlagsMutuallyExclusive("approve", "deny", "answer")
-	s.addModelFlags(cmd)
+	global.addModelFlags(cmd)
 	flags.limits.addTo(cmd)
 	flags.show.addTo(cmd)
 	addYesFlag(cmd, &flags.AutoApprove)
 	return cmd
 }
 
-func (s *session) fork(ctx context.Context, svc *service.Service, run *service.Result, flags *forkFlags) error {
+func fork(ctx context.Context, out *printer, open *opener, fg *foreground, svc *service.Service, run *service.Result, flags *forkFlags) error {
 	decided, err := flags.decided(ctx, svc, run.ID)
 	if err != nil {
 		return err
 	}
-	a, err := s.reopen(ctx, svc, run)
+	a, err := open.appOf(ctx, svc, run)
 	if err != nil {
 		return err
 	}
@@ -78,15 +78,15 @@ func (s *session) fork(ctx context.Context, svc *service.Service, run *service.R
 		return err
 	}
 	if !flags.show.quiet {
-		s.say("Run %s goes on from event %d of run %s.", flags.ID, flags.At, run.ID)
+		out.say("Run %s goes on from event %d of run %s.", flags.ID, flags.At, run.ID)
 		if len(fork.Ask) > 0 && !flags.AutoApprove {
-			s.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(fork.Ask, ", "))
+			out.say("What the original did after that is not undone, so the fork asks before %s.", strings.Join(fork.Ask, ", "))
 		}
 	}
 	if decided != nil {
-		defer s.redecide(ctx, svc, decided, flags)()
+		defer redecide(ctx, out, svc, decided, flags)()
 	}
-	return s.carryOn(ctx, svc, flags.show, flags.ID)
+	return fg.resume(ctx, svc, flags.show, flags.ID)
 }
 
 // decided returns the wait that the flags decide, if they decide one.
@@ -141,7 +141,7 @@ func (f *forkFlags) decided(ctx context.Context, svc *service.Service, id string
 
 // redecide decides the wait that a fork's original had as soon as the fork opens it, which
 // may be in the middle of a call.
-func (s *session) redecide(ctx context.Context, svc *service.Service, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
+func redecide(ctx context.Context, out *printer, svc *service.Service, was *journal.WaitOpened, flags *forkFlags) (stop func()) {
 	var used atomic.Bool
 	// Of every run, so that it hears before the observer that would ask at the terminal.
 	unobserve := observe(svc, service.Observer{Event: func(e journal.Event) {
@@ -150,13 +150,13 @@ func (s *session) redecide(ctx context.Context, svc *service.Service, was *journ
 			return
 		}
 		if _, err := svc.Decide(ctx, operator(), w.ID, flags.decision); err != nil {
-			s.warn("the decision was not used: " + err.Error())
+			out.warn("the decision was not used: " + err.Error())
 		}
 	}})
 	return func() {
 		unobserve()
 		if !used.Load() {
-			s.warn("the decision was not used, because the fork stopped before it came to that question; " +
+			out.warn("the decision was not used, because the fork stopped before it came to that question; " +
 				"if it stopped for the call's approval, fork again with --yes")
 		}
 	}

@@ -20,10 +20,10 @@ import (
 //go:embed starter
 var starter embed.FS
 
-func (s *session) initCommand() *cobra.Command {
+func initCommand(out *printer) *cobra.Command {
 	return &cobra.Command{
 		Use: "init [DIR]", Short: "Write a small pack that runs at once, with a test", Args: takes("[DIR]"),
-		RunE: s.action(func(_ context.Context, args []string) error {
+		RunE: action(func(_ context.Context, args []string) error {
 			dir := cmp.Or(strings.Join(args, ""), ".")
 			files, err := readTree(starter, "starter")
 			if err != nil {
@@ -49,17 +49,17 @@ func (s *session) initCommand() *cobra.Command {
 			if dir != "." {
 				next = "  cd " + shellQuote(dir) + "\n" + next
 			}
-			return s.reportFiles(dir, files, "Wrote "+filepath.Join(dir, "troupe.yaml")+" and a test. Next:\n"+next)
+			return out.reportFiles(dir, files, "Wrote "+filepath.Join(dir, "troupe.yaml")+" and a test. Next:\n"+next)
 		}),
 	}
 }
 
 // reportFiles prints advice on what was written into dir or, with --json, the files' names.
-func (s *session) reportFiles(dir string, files map[string]string, advice string) error {
-	if s.json {
-		return s.printJSON(map[string]any{"dir": dir, "files": slices.Sorted(maps.Keys(files))})
+func (p *printer) reportFiles(dir string, files map[string]string, advice string) error {
+	if p.json {
+		return p.printJSON(map[string]any{"dir": dir, "files": slices.Sorted(maps.Keys(files))})
 	}
-	return s.print(advice)
+	return p.print(advice)
 }
 
 // readTree returns the files under root, by their paths from there.

@@ -27,8 +27,8 @@ var errLargeInput = fmt.Errorf("the input is over the limit of %d MiB: give the 
 
 // readInput returns the prompt with the piped input after it, and then the attachments.
 // Line ends and white space in the last two stay as they are, since they may be what the agent is asked about.
-func (s *session) readInput(ctx context.Context, prompt string, attachments []string) ([]model.Part, error) {
-	piped, err := s.readPipe(ctx)
+func readInput(ctx context.Context, out *printer, prompt string, attachments []string) ([]model.Part, error) {
+	piped, err := readPipe(ctx, out)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (s *session) readInput(ctx context.Context, prompt string, attachments []st
 
 	size := len(piped)
 	for _, path := range attachments {
-		part, err := s.attach(path)
+		part, err := readAttachment(out, path)
 		size += len(part.Text) + len(part.Data)
 		if size > service.MaxInputBytes {
 			err = errLargeInput
@@ -61,7 +61,7 @@ func (s *session) readInput(ctx context.Context, prompt string, attachments []st
 	return parts, nil
 }
 
-func (s *session) readPipe(ctx context.Context) (string, error) {
+func readPipe(ctx context.Context, out *printer) (string, error) {
 	if terminal.Is(os.Stdin) {
 		return "", nil
 	}
@@ -76,30 +76,30 @@ func (s *session) readPipe(ctx context.Context) (string, error) {
 	for {
 		select {
 		case <-slow:
-			s.say("Waiting for piped input to end. If there is none, add </dev/null.")
+			out.say("Waiting for piped input to end. If there is none, add </dev/null.")
 		case <-ctx.Done():
 			return "", ctx.Err()
 		case err := <-done:
 			if err != nil {
 				return "", usage("piped input: %v", err)
 			}
-			return s.pipedText(string(data))
+			return pipedText(out, string(data))
 		}
 	}
 }
 
-func (s *session) pipedText(text string) (string, error) {
+func pipedText(out *printer, text string) (string, error) {
 	if !utf8.ValidString(text) && strings.ContainsRune(text, 0) {
 		return "", usage("piped input is not UTF-8 text: give an image, a PDF or a UTF-16 file with --attach")
 	}
 	// A shell may put a byte order mark before what it pipes, which is no part of the text.
-	return s.validText("piped input", strings.TrimPrefix(text, "\ufeff")), nil
+	return validText(out, "piped input", strings.TrimPrefix(text, "\ufeff")), nil
 }
 
 // validText marks the bytes that are not UTF-8, which neither a journal nor a request can carry.
-func (s *session) validText(source, text string) string {
+func validText(out *printer, source, text string) string {
 	if !utf8.ValidString(text) {
-		s.warn(source + " has bytes that are not UTF-8, and the model sees \ufffd in their place")
+		out.warn(source + " has bytes that are not UTF-8, and the model sees \ufffd in their place")
 	}
 	return strings.ToValidUTF8(text, "\ufffd")
 }
@@ -112,7 +112,7 @@ func readAll(r io.Reader) ([]byte, error) {
 	return data, err
 }
 
-func (s *session) attach(path string) (model.Part, error) {
+func readAttachment(out *printer, path string) (model.Part, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return model.Part{}, errors.Unwrap(err) // without the path, which the caller adds
@@ -134,6 +134,6 @@ func (s *session) attach(path string) (model.Part, error) {
 	if err != nil {
 		return model.Part{}, err
 	}
-	text = fmt.Sprintf("Attached file %s:\n%s", name, s.validText(name, text))
+	text = fmt.Sprintf("Attached file %s:\n%s", name, validText(out, name, text))
 	return model.Part{Type: model.TextPart, Name: name, Text: text}, nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/text/terminal"
 )
 
-func (s *session) mcpCommand() *cobra.Command {
+func mcpCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var over transport
 	var llm, protocol, client string
 	cmd := &cobra.Command{
@@ -25,9 +25,9 @@ func (s *session) mcpCommand() *cobra.Command {
 		Example: `  troupe mcp support
   troupe mcp --model sampling          # borrow the caller's model
   troupe mcp --print-config claude-code`,
-		ValidArgsFunction: s.completeAgents,
+		ValidArgsFunction: global.completeAgents,
 	}
-	cmd.RunE = s.action(func(ctx context.Context, names []string) error {
+	cmd.RunE = action(func(ctx context.Context, names []string) error {
 		if err := over.check(); err != nil {
 			return err
 		}
@@ -39,9 +39,9 @@ func (s *session) mcpCommand() *cobra.Command {
 				"leave out --transport, or give the client the URL instead")
 		}
 		if client != "" {
-			return s.printClientConfig(client, names, cmd.Flags())
+			return printClientConfig(out, global, client, names, cmd.Flags())
 		}
-		a, err := s.open(ctx, s.options)
+		a, err := open.app(ctx, global.options)
 		if err != nil {
 			return err
 		}
@@ -55,12 +55,12 @@ func (s *session) mcpCommand() *cobra.Command {
 		config.LLM = llm
 		config.Protocol = protocol
 		if over.kind == "stdio" && terminal.Is(os.Stdin) {
-			s.say("This waits for an MCP client on stdio. --print-config CLIENT shows how to have one start it, and Ctrl-C leaves.")
+			out.say("This waits for an MCP client on stdio. --print-config CLIENT shows how to have one start it, and Ctrl-C leaves.")
 		}
-		return s.host(ctx, a, config, over)
+		return hostAgents(ctx, out, a, config, over)
 	})
 	over.addTo(cmd)
-	s.addModelFlags(cmd)
+	global.addModelFlags(cmd)
 	addLoadFlags(cmd.Flags(), &over.Options)
 	cmd.Flags().StringVar(&llm, "llm", "", "also answer the client's own sampling requests, from this `ALIAS`")
 	cmd.Flags().StringVar(&protocol, "protocol", "", "speak no later protocol than this `VERSION`, such as 2025-11-25")
@@ -69,8 +69,8 @@ func (s *session) mcpCommand() *cobra.Command {
 	return cmd
 }
 
-// host serves agents until the client leaves or ctx is done, and then hands their runs back.
-func (s *session) host(ctx context.Context, a *app.App, hosting mcphost.Config, over transport) error {
+// hostAgents serves agents until the client leaves or ctx is done, and then hands their runs back.
+func hostAgents(ctx context.Context, out *printer, a *app.App, hosting mcphost.Config, over transport) error {
 	config := service.ConfigOf(a)
 	config.Load = over.Load
 	config.Takes = service.TakesCalledFor
@@ -79,11 +79,11 @@ func (s *session) host(ctx context.Context, a *app.App, hosting mcphost.Config, 
 	if err != nil {
 		return err
 	}
-	return s.serveMCP(ctx, a, hosting.Name, hosting.Service, server, over)
+	return serveMCP(ctx, out, a, hosting.Name, hosting.Service, server, over)
 }
 
 // serveMCP serves one client on stdio or, over HTTP, the pack's users or else this machine. It closes svc.
-func (s *session) serveMCP(ctx context.Context, a *app.App, name string, svc *service.Service, served *mcphost.Server, over transport) error {
+func serveMCP(ctx context.Context, out *printer, a *app.App, name string, svc *service.Service, served *mcphost.Server, over transport) error {
 	defer svc.Close()
 	if over.kind == "stdio" {
 		return daemon.ServeStdio(ctx, svc, served, os.Stdin, os.Stdout)
@@ -101,9 +101,9 @@ func (s *session) serveMCP(ctx context.Context, a *app.App, name string, svc *se
 		return err
 	}
 	url := server.URL(listener.Addr())
-	s.say("Serving %s at %s/mcp", name, url)
+	out.say("Serving %s at %s/mcp", name, url)
 	if token := tokens.Generated(); token != "" && !over.asksNobody {
-		s.say("No token is set. A client that is to decide approvals needs this one: %s", token)
+		out.say("No token is set. A client that is to decide approvals needs this one: %s", token)
 	}
 	if over.ready != nil {
 		over.ready(url)
@@ -112,8 +112,8 @@ func (s *session) serveMCP(ctx context.Context, a *app.App, name string, svc *se
 }
 
 // printClientConfig repeats this command in a form that works from any folder.
-func (s *session) printClientConfig(client string, names []string, flags *pflag.FlagSet) error {
-	a, err := app.Load(s.options)
+func printClientConfig(out *printer, global *globalFlags, client string, names []string, flags *pflag.FlagSet) error {
+	a, err := app.Load(global.options)
 	if err != nil {
 		return err
 	}
@@ -152,11 +152,11 @@ func (s *session) printClientConfig(client string, names []string, flags *pflag.
 	if err != nil {
 		return usage("%v", err)
 	}
-	s.say("Add this to %s. The client does not pass on your shell's variables, so put keys in the pack's .env.", file)
-	if s.databaseURL != "" {
-		s.warn("the database's URL may hold a password, so it is left out: set TROUPE_DATABASE_URL under this entry's env")
+	out.say("Add this to %s. The client does not pass on your shell's variables, so put keys in the pack's .env.", file)
+	if global.databaseURL != "" {
+		out.warn("the database's URL may hold a password, so it is left out: set TROUPE_DATABASE_URL under this entry's env")
 	}
-	return s.print(strings.TrimSpace(config))
+	return out.print(strings.TrimSpace(config))
 }
 
 // checkLLM refuses a value of --llm that could answer no request.

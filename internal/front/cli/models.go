@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,12 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/model"
 )
 
-func (s *session) modelsCommand() *cobra.Command {
+func modelsCommand(out *printer, global *globalFlags) *cobra.Command {
 	var retired bool
 	cmd := &cobra.Command{
 		Use: "models [WORD...]", Short: "List the hosted models that troupe knows, with price and window",
@@ -24,32 +22,32 @@ func (s *session) modelsCommand() *cobra.Command {
 			"Prices are in US dollars per million tokens. A model that is not listed still works.",
 		Example: "  troupe models anthropic sonnet\n  troupe models update",
 		Args:    cobra.ArbitraryArgs,
-		RunE:    s.action(func(_ context.Context, words []string) error { return s.listModels(words, retired) }),
+		RunE:    action(func(_ context.Context, words []string) error { return listModels(out, global, words, retired) }),
 	}
 	cmd.Flags().BoolVar(&retired, "retired", false, "also list the models that are no longer served")
-	cmd.AddCommand(s.modelsUpdate())
+	cmd.AddCommand(modelsUpdate(out, global))
 	return cmd
 }
 
-func (s *session) modelsUpdate() *cobra.Command {
+func modelsUpdate(out *printer, global *globalFlags) *cobra.Command {
 	var sources []string
 	cmd := &cobra.Command{
 		Use: "update", Short: "Fetch today's models and prices into the data folder", Args: takes(),
 		Long: "Fetch today's models and prices into the data folder. No other command fetches them.\n" +
 			"By default they come from\n  " +
 			strings.Join(catalogue.Sources(), "\n  "),
-		RunE: s.action(func(ctx context.Context, _ []string) error {
+		RunE: action(func(ctx context.Context, _ []string) error {
 			if len(sources) == 0 {
 				sources = catalogue.Sources()
 			}
-			change, err := catalogue.Update(ctx, cmp.Or(s.options.DataDir, app.DefaultDataDir()), sources)
+			change, err := catalogue.Update(ctx, global.dataDir(), sources)
 			if err != nil {
 				return err
 			}
-			if s.json {
-				return s.printJSON(change)
+			if out.json {
+				return out.printJSON(change)
 			}
-			return s.print(fmt.Sprintf("Updated %s: %d new, %d changed.", change.File, len(change.Added), len(change.Changed)))
+			return out.print(fmt.Sprintf("Updated %s: %d new, %d changed.", change.File, len(change.Added), len(change.Changed)))
 		}),
 	}
 	cmd.Flags().StringArrayVar(&sources, "from", nil,
@@ -57,30 +55,30 @@ func (s *session) modelsUpdate() *cobra.Command {
 	return cmd
 }
 
-func (s *session) listModels(words []string, withRetired bool) error {
-	known := catalogue.Open(cmp.Or(s.options.DataDir, app.DefaultDataDir()), s.warn)
+func listModels(out *printer, global *globalFlags, words []string, withRetired bool) error {
+	known := catalogue.Open(global.dataDir(), out.warn)
 	entries := slices.DeleteFunc(known.All(), func(e catalogue.Entry) bool {
 		lacks := func(word string) bool { return !strings.Contains(strings.ToLower(e.Name), strings.ToLower(word)) }
 		return slices.ContainsFunc(words, lacks) || e.Retired(time.Now()) && !withRetired
 	})
-	if s.json {
+	if out.json {
 		listed := make([]listedModel, len(entries))
 		for i, e := range entries {
 			listed[i] = listedModelOf(e)
 		}
-		return s.printJSON(listed)
+		return out.printJSON(listed)
 	}
 
 	if len(entries) == 0 {
-		s.say("No model that is served has a name with %q. --retired lists the others too.", strings.Join(words, " "))
+		out.say("No model that is served has a name with %q. --retired lists the others too.", strings.Join(words, " "))
 	} else {
 		rows := make([][]string, len(entries))
 		for i, e := range entries {
 			rows[i] = modelRow(e)
 		}
-		s.stdout.Table([]string{"MODEL", "WINDOW", "INPUT", "CACHED", "OUTPUT", "NOTES"}, rows)
+		out.stdout.Table([]string{"MODEL", "WINDOW", "INPUT", "CACHED", "OUTPUT", "NOTES"}, rows)
 	}
-	s.say("US dollars per million tokens, as of %s. `troupe models update` fetches today's.",
+	out.say("US dollars per million tokens, as of %s. `troupe models update` fetches today's.",
 		known.Date().Format(time.DateOnly))
 	return nil
 }

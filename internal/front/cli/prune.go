@@ -14,7 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/text/terminal"
 )
 
-func (s *session) runsPrune() *cobra.Command {
+func runsPrune(out *printer, open *opener) *cobra.Command {
 	var olderThan string
 	var yes, dryRun bool
 	cmd := &cobra.Command{
@@ -23,12 +23,12 @@ func (s *session) runsPrune() *cobra.Command {
 			"workspaces, once you confirm. Unfinished runs stay, a thread goes whole or not at all, and\n" +
 			"a fork that stays keeps its original.",
 		Example: "  troupe runs prune --older-than 7d\n  troupe runs prune --older-than 0 --yes",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
+		RunE: action(func(ctx context.Context, _ []string) error {
 			age, ok := strictyaml.ParseDuration(olderThan)
 			if !ok || age < 0 {
 				return usage("--older-than takes an age such as 12h or 30d, not %q", olderThan)
 			}
-			svc, err := s.reader(ctx)
+			svc, err := open.reader(ctx)
 			if err != nil {
 				return err
 			}
@@ -36,16 +36,16 @@ func (s *session) runsPrune() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := s.printPrunable(chosen.Runs); err != nil {
+			if err := out.printPrunable(chosen.Runs); err != nil {
 				return err
 			}
 			switch count := trace.Count(len(chosen.Runs), "run"); {
 			case len(chosen.Runs) == 0:
-				s.say("Nothing to delete: no run finished more than %s ago.", olderThan)
-			case dryRun || !yes && !s.confirm(ctx, "Delete "+count+"? [y/N] "):
-				s.say("Nothing was deleted. To delete %s, add --yes.", count)
+				out.say("Nothing to delete: no run finished more than %s ago.", olderThan)
+			case dryRun || !yes && !out.confirm(ctx, "Delete "+count+"? [y/N] "):
+				out.say("Nothing was deleted. To delete %s, add --yes.", count)
 			default:
-				return s.deleteRuns(ctx, svc, chosen)
+				return deleteRuns(ctx, out, svc, chosen)
 			}
 			return nil
 		}),
@@ -56,32 +56,32 @@ func (s *session) runsPrune() *cobra.Command {
 	return cmd
 }
 
-func (s *session) printPrunable(results []*service.Result) error {
-	if s.json {
-		return s.printJSON(results)
+func (p *printer) printPrunable(results []*service.Result) error {
+	if p.json {
+		return p.printJSON(results)
 	}
 	if len(results) > 0 {
-		s.printRuns(results)
+		p.printRuns(results)
 	}
 	return nil
 }
 
-func (s *session) confirm(ctx context.Context, question string) bool {
+func (p *printer) confirm(ctx context.Context, question string) bool {
 	if !terminal.Is(os.Stdin) {
 		return false
 	}
-	typed, err := newLineReader(os.Stdin, s.stderr).read(ctx, question)
+	typed, err := newLineReader(os.Stdin, p.stderr).read(ctx, question)
 	return err == nil && (strings.EqualFold(typed, "y") || strings.EqualFold(typed, "yes"))
 }
 
-func (s *session) deleteRuns(ctx context.Context, svc *service.Service, chosen *service.Prunable) error {
+func deleteRuns(ctx context.Context, out *printer, svc *service.Service, chosen *service.Prunable) error {
 	pruned, err := svc.Prune(ctx, operator(), chosen)
 	for _, id := range pruned.Kept {
-		s.warn("kept run " + id + ", which is in use again")
+		out.warn("kept run " + id + ", which is in use again")
 	}
 	if err != nil {
 		return err
 	}
-	s.say("Deleted %s.", trace.Count(pruned.Deleted, "run"))
+	out.say("Deleted %s.", trace.Count(pruned.Deleted, "run"))
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
-func (s *session) runCommand() *cobra.Command {
+func runCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	var in service.Request
 	var limits limitsFlag
 	var attachments []string
@@ -27,8 +27,8 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
   git diff | troupe run -a reviewer --limit cost=0.50 --json
   troupe run --thread alice "And the one before that?"
   troupe run --model anthropic/claude-sonnet-5-5 --mcp-config .mcp.json "Tidy my notes"`,
-		RunE: s.action(func(ctx context.Context, args []string) error {
-			a, err := s.open(ctx, s.options)
+		RunE: action(func(ctx context.Context, args []string) error {
+			a, err := open.app(ctx, global.options)
 			if err != nil {
 				return err
 			}
@@ -38,19 +38,19 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 			if err := a.Buildable(in.Agent); err != nil { // before a team's first members have been paid for
 				return err
 			}
-			if in.Parts, err = s.readInput(ctx, strings.Join(args, " "), attachments); err != nil {
+			if in.Parts, err = readInput(ctx, out, strings.Join(args, " "), attachments); err != nil {
 				return err
 			}
 			if !show.quiet {
-				s.noteModel(a, in.Agent)
+				fg.noteModel(a, in.Agent)
 			}
 			in.Limits = limits.value()
-			return s.runOnce(ctx, a, show, in)
+			return fg.runOnce(ctx, a, show, in)
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	s.addAgentFlag(cmd, &in.Agent)
-	s.addModelFlags(cmd)
+	global.addAgentFlag(cmd, &in.Agent)
+	global.addModelFlags(cmd)
 	limits.addTo(cmd)
 	show.addTo(cmd)
 	cmd.Flags().StringVar(&in.Thread, "thread", "", "go on with the conversation of this `NAME`")

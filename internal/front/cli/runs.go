@@ -17,9 +17,9 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-func (s *session) runsCommand() *cobra.Command {
+func runsCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	cmd := parent("runs", "List, show, resume, cancel, fork and save runs",
-		s.runsList(), s.runsShow(), s.runsResume(), s.runsCancel(), s.runsFork(), s.runsSave(), s.runsPrune())
+		runsList(out, open), runsShow(out, global, open), runsResume(out, global, open, fg), runsCancel(out, global, open), runsFork(out, global, open, fg), runsSave(out, global, open), runsPrune(out, open))
 	cmd.Long = "These commands work from any folder, on the runs of every pack unless --pack names one.\n" +
 		"An ID may be a unique prefix, or last."
 	return cmd
@@ -29,54 +29,56 @@ func (s *session) runsCommand() *cobra.Command {
 type runAction func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error
 
 // onRun makes a command whose first argument is a run.
-func (s *session) onRun(cmd *cobra.Command, do runAction) *cobra.Command {
+func onRun(global *globalFlags, open *opener, cmd *cobra.Command, do runAction) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = takes("an ID")
 	}
-	cmd.ValidArgsFunction = s.completeRuns
-	cmd.RunE = s.action(func(ctx context.Context, args []string) error {
-		svc, err := s.reader(ctx)
+	cmd.ValidArgsFunction = completeRuns(open)
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		svc, err := open.reader(ctx)
 		if err != nil {
 			return err
 		}
 		run, err := findRun(ctx, svc, args[0])
 		if err != nil {
-			return fmt.Errorf("%w (see %s)", err, s.command("runs list"))
+			return fmt.Errorf("%w (see %s)", err, global.command("runs list"))
 		}
 		return do(ctx, svc, run, args[1:])
 	})
 	return cmd
 }
 
-func (s *session) completeRuns(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
-	}
-	ids := []cobra.Completion{last}
-	if svc, err := s.reader(cmd.Context()); err == nil {
-		query := service.RunQuery{Page: service.Page{Size: 20}, IDPrefix: prefix}
-		runs, _, _ := svc.Runs(cmd.Context(), operator(), query)
-		for _, run := range runs {
-			ids = append(ids, cobra.CompletionWithDesc(run.ID, run.Agent+" "+string(run.Status)))
+func completeRuns(open *opener) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveDefault
 		}
+		ids := []cobra.Completion{last}
+		if svc, err := open.reader(cmd.Context()); err == nil {
+			query := service.RunQuery{Page: service.Page{Size: 20}, IDPrefix: prefix}
+			runs, _, _ := svc.Runs(cmd.Context(), operator(), query)
+			for _, run := range runs {
+				ids = append(ids, cobra.CompletionWithDesc(run.ID, run.Agent+" "+string(run.Status)))
+			}
+		}
+		return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	}
-	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 }
 
-func (s *session) runsList() *cobra.Command {
+func runsList(out *printer, open *opener) *cobra.Command {
 	var query service.RunQuery
 	var status string
 	cmd := &cobra.Command{
 		Use: "list", Short: "List runs, the latest first", Args: takes(),
 		Example: "  troupe runs list --status waiting\n  troupe runs list --limit 0 --json",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
+		RunE: action(func(ctx context.Context, _ []string) error {
 			if known := journal.Statuses(); status != "" && !slices.Contains(known, status) {
 				return usage("there is no status %q%s", status, suggest.Hint(status, known))
 			}
 			if query.Size < 0 {
 				return usage("--limit is a number of runs, or 0 for all")
 			}
-			svc, err := s.reader(ctx)
+			svc, err := open.reader(ctx)
 			if err != nil {
 				return err
 			}
@@ -86,12 +88,12 @@ func (s *session) runsList() *cobra.Command {
 				return err
 			}
 			if more != "" {
-				defer s.say("These are the latest %d. For all, add --limit 0.", len(runs))
+				defer out.say("These are the latest %d. For all, add --limit 0.", len(runs))
 			}
-			if s.json {
-				return s.printJSON(runs)
+			if out.json {
+				return out.printJSON(runs)
 			}
-			s.printRuns(runs)
+			out.printRuns(runs)
 			return nil
 		}),
 	}
@@ -104,9 +106,9 @@ func (s *session) runsList() *cobra.Command {
 	return cmd
 }
 
-func (s *session) printRuns(runs []*service.Result) {
+func (p *printer) printRuns(runs []*service.Result) {
 	if len(runs) == 0 {
-		s.say("No runs.")
+		p.say("No runs.")
 		return
 	}
 	var rows [][]string
@@ -116,29 +118,29 @@ func (s *session) printRuns(runs []*service.Result) {
 			strconv.Itoa(r.Turns), trace.CostOf(r.Usage), r.Created.Local().Format(time.DateTime),
 		})
 	}
-	s.stdout.Table([]string{"ID", "STATUS", "AGENT", "PACK", "THREAD", "TURNS", "COST", "STARTED"}, rows)
+	p.stdout.Table([]string{"ID", "STATUS", "AGENT", "PACK", "THREAD", "TURNS", "COST", "STARTED"}, rows)
 }
 
-func (s *session) runsShow() *cobra.Command {
+func runsShow(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var events bool
-	cmd := s.onRun(&cobra.Command{
+	cmd := onRun(global, open, &cobra.Command{
 		Use: "show ID", Short: "Show a run, or its journal",
 		Example: "  troupe runs show last\n  troupe runs show k3x9 --events | jq .type",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		if events {
-			return svc.Events(ctx, operator(), run.ID, 0, func(e journal.Event) error { return s.printLine(e) })
+			return svc.Events(ctx, operator(), run.ID, 0, func(e journal.Event) error { return out.printLine(e) })
 		}
-		if s.json {
-			return s.printJSON(run)
+		if out.json {
+			return out.printJSON(run)
 		}
-		past := trace.New(s.stdout)
+		past := trace.New(out.stdout)
 		if err := replayTree(ctx, svc, run.ID, past); err != nil {
 			return err
 		}
 		past.Close(run)
-		defer s.advise(run)
+		defer advisor{out, global}.advise(run)
 		if run.Status == journal.Completed {
-			return s.print(run.Text())
+			return out.print(run.Text())
 		}
 		return nil
 	})
@@ -161,16 +163,16 @@ func replayTree(ctx context.Context, svc *service.Service, id string, t *trace.T
 	})
 }
 
-func (s *session) runsResume() *cobra.Command {
+func runsResume(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	var with service.Resumption
 	var limits limitsFlag
 	var show display
-	cmd := s.onRun(&cobra.Command{
+	cmd := onRun(global, open, &cobra.Command{
 		Use: "resume ID", Short: "Go on with a run that was interrupted, is waiting, needs a retry or reached a limit",
 		Long:    "Go on with a run in this process. Its pack is read afresh, with the flags that the run was started with.",
 		Example: "  troupe runs resume last\n  troupe runs resume k3x9 --limit turns=30",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
-		a, err := s.reopen(ctx, svc, run)
+		a, err := open.appOf(ctx, svc, run)
 		if err != nil {
 			return err
 		}
@@ -178,39 +180,25 @@ func (s *session) runsResume() *cobra.Command {
 		svc = serviceOf(a)
 		root, err := svc.Resume(ctx, operator(), run.ID, with)
 		if errors.Is(err, service.ErrFinished) {
-			s.warn(err.Error())
+			out.warn(err.Error())
 		} else if err != nil {
 			return err
 		}
-		return s.carryOn(ctx, svc, show, root)
+		return fg.resume(ctx, svc, show, root)
 	})
-	s.addModelFlags(cmd)
+	global.addModelFlags(cmd)
 	limits.addTo(cmd)
 	show.addTo(cmd)
 	addYesFlag(cmd, &with.AutoApprove)
 	return cmd
 }
 
-// carryOn drives a stored run.
-func (s *session) carryOn(ctx context.Context, svc *service.Service, show display, root string) error {
-	tree, _, err := svc.Runs(ctx, operator(), service.RunQuery{Root: root})
-	if err != nil {
-		return err
-	}
-	for _, run := range slices.Backward(tree) {
-		s.trace.Continue(run)
-	}
-	return s.carry(ctx, svc, show, func(ctx context.Context) (*service.Result, error) {
-		return svc.Drive(ctx, operator(), root)
-	})
-}
-
-func (s *session) runsCancel() *cobra.Command {
-	return s.onRun(&cobra.Command{
+func runsCancel(out *printer, global *globalFlags, open *opener) *cobra.Command {
+	return onRun(global, open, &cobra.Command{
 		Use: "cancel ID", Short: "Cancel a run and its children, wherever they are running",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		// Cancelling needs no pack, but the pack's webhook should hear of it.
-		if a, err := s.reopen(ctx, svc, run); err == nil {
+		if a, err := open.appOf(ctx, svc, run); err == nil {
 			svc = serviceOf(a)
 			defer svc.FlushWebhook(ctx)
 		}
@@ -218,9 +206,9 @@ func (s *session) runsCancel() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if s.json {
-			return s.printJSON(result)
+		if out.json {
+			return out.printJSON(result)
 		}
-		return s.print(fmt.Sprintf("run %s is %s", result.ID, result.Status))
+		return out.print(fmt.Sprintf("run %s is %s", result.ID, result.Status))
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
-func (s *session) runsSave() *cobra.Command {
+func runsSave(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var force bool
-	cmd := s.onRun(&cobra.Command{
+	cmd := onRun(global, open, &cobra.Command{
 		Use: "save ID FILE", Short: "Save a run as a test", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
 		Long:    "Write a run, its children and its thread's earlier runs as a test for troupe test.\nKnown secrets are left out. All else that was said is in the file, so read it before you share it.",
 		Example: "  troupe runs save last tests/refund.yaml",
@@ -24,33 +24,37 @@ func (s *session) runsSave() *cobra.Command {
 		} else if err == nil && !force {
 			return usage("%s exists: pick another name, or add --force to replace it", path)
 		}
-		test, err := replay.Record(ctx, runner.NewReader(s.store, ""), run.ID)
+		runs, err := open.store(ctx)
 		if err != nil {
 			return err
 		}
-		if err := s.saveTest(ctx, svc, run, test, path); err != nil {
+		test, err := replay.Record(ctx, runner.NewReader(runs, ""), run.ID)
+		if err != nil {
 			return err
 		}
-		if s.json {
-			return s.printJSON(map[string]string{"id": run.ID, "file": path})
+		if err := saveTest(ctx, out, global, svc, run, test, path); err != nil {
+			return err
 		}
-		return s.print("saved run " + run.ID + " as " + path)
+		if out.json {
+			return out.printJSON(map[string]string{"id": run.ID, "file": path})
+		}
+		return out.print("saved run " + run.ID + " as " + path)
 	})
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	return cmd
 }
 
 // saveTest writes a test and, if the run's pack is at hand, tries it.
-func (s *session) saveTest(ctx context.Context, svc *service.Service, run *service.Result, test *replay.Test, path string) error {
+func saveTest(ctx context.Context, out *printer, global *globalFlags, svc *service.Service, run *service.Result, test *replay.Test, path string) error {
 	origin, err := svc.Origin(ctx, operator(), run.ID)
 	if err != nil {
 		return err
 	}
-	options := s.options.Continuing(origin)
+	options := global.options.Continuing(origin)
 	suite, err := replay.Open(replay.Options{App: options})
 	if err != nil {
-		s.warn("the test was not tried, because its pack cannot be read: " + err.Error())
-		return test.Write(path, s.redactor)
+		out.warn("the test was not tried, because its pack cannot be read: " + err.Error())
+		return test.Write(path, out.redactor)
 	}
 	defer suite.Close()
 	if err := suite.Save(test, path); err != nil {
@@ -58,11 +62,11 @@ func (s *session) saveTest(ctx context.Context, svc *service.Service, run *servi
 	}
 	switch result := suite.Run(ctx, path); {
 	case !result.Passed:
-		s.say("The test does not pass under today's pack:\n%s", result.Explain())
+		out.say("The test does not pass under today's pack:\n%s", result.Explain())
 	case options.MCPConfig != "":
-		s.say("The run had more servers than its pack. To replay it:\n  troupe test %s --mcp-config %s", shellQuote(path), shellQuote(options.MCPConfig))
+		out.say("The run had more servers than its pack. To replay it:\n  troupe test %s --mcp-config %s", shellQuote(path), shellQuote(options.MCPConfig))
 	case options.NoPack:
-		s.say("The run had no pack. To replay it, use one with an agent named %s.", test.Agent)
+		out.say("The run had no pack. To replay it, use one with an agent named %s.", test.Agent)
 	}
 	return nil
 }

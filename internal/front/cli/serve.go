@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/troupe/troupe/internal/app/check"
 	"github.com/troupe/troupe/internal/front/daemon"
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
@@ -19,7 +20,7 @@ import (
 // storeRetryFor is how long a server's runs sit out an outage of the database.
 const storeRetryFor = time.Minute
 
-func (s *session) serveCommand() *cobra.Command {
+func serveCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var config daemon.Options
 	var level slog.Level
 	cmd := &cobra.Command{
@@ -30,7 +31,7 @@ they are decided, come due or lose their process.
 Tokens come from the pack's users, or TROUPE_TOKEN. With none, serve listens only on loopback.
 SIGTERM lets the calls in flight finish, and hands their runs back.`,
 		Example: "  troupe serve\n  TROUPE_TOKEN=... troupe serve --addr :8443 --tls-cert cert.pem --tls-key key.pem",
-		RunE:    s.action(func(ctx context.Context, _ []string) error { return s.serve(ctx, config, level) }),
+		RunE:    action(func(ctx context.Context, _ []string) error { return serve(ctx, out, global, open, config, level) }),
 	}
 	f := cmd.Flags()
 	f.StringVar(&config.Addr, "addr", envOr("TROUPE_ADDR", daemon.DefaultAddr), "where to listen (TROUPE_ADDR)")
@@ -41,21 +42,21 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 	f.DurationVar(&config.DrainTimeout, "drain-timeout", service.DrainTime, "how long calls in flight get after SIGTERM")
 	f.TextVar(&level, "log-level", slog.LevelInfo,
 		"log from this `LEVEL` up: debug, which adds the reads that succeed, info, warn or error")
-	s.addModelFlags(cmd)
+	global.addModelFlags(cmd)
 	return cmd
 }
 
-func (s *session) serve(ctx context.Context, flags daemon.Options, level slog.Level) error {
-	flags.Logger = s.logger(level)
-	options := s.options
+func serve(ctx context.Context, out *printer, global *globalFlags, open *opener, flags daemon.Options, level slog.Level) error {
+	flags.Logger = out.logger(level)
+	options := global.options
 	options.RetryFor = storeRetryFor
 	options.Warn = func(message string) { flags.Logger.Warn(message) }
-	a, err := s.open(ctx, options)
+	a, err := open.app(ctx, options)
 	if err != nil {
 		return err
 	}
-	if s.databaseURL != "" && flags.Role != daemon.RoleAPI {
-		if err := errors.Join(a.CheckVolumes(ctx)...); err != nil {
+	if global.databaseURL != "" && flags.Role != daemon.RoleAPI {
+		if err := errors.Join(check.Volumes(ctx, a)...); err != nil {
 			return usage("%v", err)
 		}
 	}
@@ -71,9 +72,9 @@ func (s *session) serve(ctx context.Context, flags daemon.Options, level slog.Le
 	if err != nil {
 		return fmt.Errorf("%w: pick another address with --addr", err)
 	}
-	s.say("Serving %s at %s", a.Pack.Name, server.URL(listener.Addr()))
+	out.say("Serving %s at %s", a.Pack.Name, server.URL(listener.Addr()))
 	if flags.Role != daemon.RoleWorker {
-		s.say("Console: %s", server.ConsoleLink(listener.Addr()))
+		out.say("Console: %s", server.ConsoleLink(listener.Addr()))
 	}
 	if a.Pack.Unnamed {
 		flags.Logger.Warn("the pack has no name, so a deploy to another folder would leave its runs and threads behind: " +
@@ -90,9 +91,9 @@ func addLoadFlags(f *pflag.FlagSet, o *daemon.Options) {
 }
 
 // logger writes text to a terminal, and JSON Lines to anything else.
-func (s *session) logger(level slog.Level) *slog.Logger {
-	out, options := s.redactor.Writer(os.Stderr), &slog.HandlerOptions{Level: level}
-	if s.stderr.Live && !s.json {
+func (p *printer) logger(level slog.Level) *slog.Logger {
+	out, options := p.redactor.Writer(os.Stderr), &slog.HandlerOptions{Level: level}
+	if p.stderr.Live && !p.json {
 		return slog.New(slog.NewTextHandler(out, options))
 	}
 	return slog.New(slog.NewJSONHandler(out, options))

@@ -15,15 +15,15 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
-func (s *session) spendingCommand() *cobra.Command {
+func spendingCommand(out *printer, open *opener) *cobra.Command {
 	var query service.SpendingQuery
 	cmd := &cobra.Command{
 		Use: "spending", Short: "Show what model calls have used, by day, user, agent and model", Args: takes(),
 		Long: "This covers every pack unless --pack names one, and then it shows that pack's budgets too.\n" +
 			"It includes pruned runs, and calls through the gateway.",
 		Example: "  troupe spending --by user,model\n  troupe spending -f . --since 2026-01-01 --timezone Europe/Lisbon --json",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
-			svc, err := s.reader(ctx)
+		RunE: action(func(ctx context.Context, _ []string) error {
+			svc, err := open.reader(ctx)
 			if err != nil {
 				return err
 			}
@@ -31,11 +31,11 @@ func (s *session) spendingCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if s.json {
-				return s.printJSON(report)
+			if out.json {
+				return out.printJSON(report)
 			}
 			by, _ := query.Dimensions() // Spending has checked them
-			s.printSpending(report, by)
+			out.printSpending(report, by)
 			return nil
 		}),
 	}
@@ -49,7 +49,7 @@ func (s *session) spendingCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *session) printSpending(report *service.Spending, by []string) {
+func (p *printer) printSpending(report *service.Spending, by []string) {
 	// A run is of no one model, so a table by model has no count of runs.
 	byModel := slices.Contains(by, service.ByModel)
 	row := func(names []string, line service.SpendingLine) []string {
@@ -66,7 +66,7 @@ func (s *session) printSpending(report *service.Spending, by []string) {
 		}
 	}
 	if len(rows) == 0 {
-		s.say("Nothing was spent in that time.")
+		p.say("Nothing was spent in that time.")
 	} else {
 		header := strings.Fields(strings.ToUpper(strings.Join(by, " ")))
 		if len(by) > 0 {
@@ -75,11 +75,11 @@ func (s *session) printSpending(report *service.Spending, by []string) {
 		if !byModel {
 			header = append(header, "RUNS")
 		}
-		s.stdout.Table(append(header, "TOKENS IN", "TOKENS OUT", "COST"), rows)
+		p.stdout.Table(append(header, "TOKENS IN", "TOKENS OUT", "COST"), rows)
 	}
 	if len(report.Budgets) > 0 {
-		fmt.Fprintln(s.stdout)
-		s.printBudgets(report.Budgets)
+		fmt.Fprintln(p.stdout)
+		p.printBudgets(report.Budgets)
 	}
 }
 
@@ -95,7 +95,7 @@ func namesOf(line service.SpendingLine) (names []string) {
 	return names
 }
 
-func (s *session) printBudgets(budgets []service.BudgetUse) {
+func (p *printer) printBudgets(budgets []service.BudgetUse) {
 	var rows [][]string
 	for _, b := range budgets {
 		whose := "everyone"
@@ -104,5 +104,5 @@ func (s *session) printBudgets(budgets []service.BudgetUse) {
 		}
 		rows = append(rows, []string{b.Budget, whose, fmt.Sprintf("%d%%", b.Percent), b.Renews.Local().Format(time.DateTime)})
 	}
-	s.stdout.Table([]string{"BUDGET", "FOR", "USED", "RENEWS"}, rows)
+	p.stdout.Table([]string{"BUDGET", "FOR", "USED", "RENEWS"}, rows)
 }

@@ -24,15 +24,19 @@ const teamDataDir = "./team-mcp-data"
 
 // teamDev is the flags and the argument of team dev.
 type teamDev struct {
-	*session
+	*printer
+	global *globalFlags
+	open   *opener
+	fg     *foreground
+
 	path, team, message       string
 	llm, modelID, keyVariable string
 	serve                     bool
 	port                      uint16
 }
 
-func (s *session) teamCommand() *cobra.Command {
-	d := teamDev{session: s}
+func teamCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
+	d := teamDev{printer: out, global: global, open: open, fg: fg}
 	cmd := &cobra.Command{
 		Use: "dev [MESSAGE]", Short: "Walk a team through a document review, run it, or serve it", Args: takes("[MESSAGE]"),
 		Long: "Walk a team through a document review, offline: scripted members make real calls to the servers that\n" +
@@ -42,7 +46,7 @@ func (s *session) teamCommand() *cobra.Command {
 		Example: "  troupe team dev\n" +
 			"  troupe team dev --package desk.json --llm http://localhost:11434/v1 \"Draft a launch plan\"\n" +
 			"  troupe team dev --serve --port 8081",
-		RunE: s.action(func(ctx context.Context, args []string) error {
+		RunE: action(func(ctx context.Context, args []string) error {
 			d.message = strings.Join(args, "")
 			return d.run(ctx)
 		}),
@@ -52,15 +56,15 @@ func (s *session) teamCommand() *cobra.Command {
 	f.StringVar(&d.llm, "llm", "", "the base `URL` of an OpenAI-compatible server, for every member")
 	f.StringVar(&d.modelID, "model", localModel, "the model's `NAME` on that server")
 	f.StringVar(&d.keyVariable, "llm-api-key-env", "", "the `VARIABLE` that holds the server's key")
-	f.BoolVar(&s.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	f.BoolVar(&global.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
 	f.BoolVar(&d.serve, "serve", false, "serve team-mcp over HTTP instead")
 	f.Uint16Var(&d.port, "port", 8080, "the `PORT` to serve on")
-	s.addAgentFlag(cmd, &d.team)
+	global.addAgentFlag(cmd, &d.team)
 	return parent("team", "Try PMCP team packages", cmd)
 }
 
 func (d teamDev) run(ctx context.Context) error {
-	d.path = cmp.Or(d.path, d.options.Path)
+	d.path = cmp.Or(d.path, d.global.options.Path)
 	scripted := !d.serve && d.message == "" && (d.path == "" || d.llm == "")
 	switch {
 	case d.llm == "" && (d.modelID != localModel || d.keyVariable != ""):
@@ -76,8 +80,9 @@ func (d teamDev) run(ctx context.Context) error {
 	}
 	if scripted {
 		options.Models = walkthrough.Models(d.llm != "")
+		options.EditPack = walkthrough.SimplifyAgents
 	}
-	a, err := d.open(ctx, options)
+	a, err := d.open.app(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -88,20 +93,19 @@ func (d teamDev) run(ctx context.Context) error {
 	case d.serve:
 		return d.serveMembers(ctx, a, team)
 	case scripted:
-		walkthrough.Prepare(a.Pack)
 		return d.hosting(ctx, a, team, "doc-review flow", func(h *teamserve.Hosting) error {
 			return walkthrough.Play(ctx, serviceOf(a), team, h, d.print)
 		})
 	}
 	return d.hosting(ctx, a, team, "team run", func(*teamserve.Hosting) error {
 		in := service.Request{Agent: team.Name, Parts: []model.Part{model.Text(cmp.Or(d.message, "Begin your work."))}}
-		return d.runOnce(ctx, a, display{}, in)
+		return d.fg.runOnce(ctx, a, display{}, in)
 	})
 }
 
 func (d teamDev) appOptions() (app.Options, error) {
-	d.options.DataDir = cmp.Or(d.options.DataDir, teamDataDir)
-	options := d.options
+	d.global.options.DataDir = cmp.Or(d.global.options.DataDir, teamDataDir)
+	options := d.global.options
 	options.Path, options.ShareFiles = d.path, true
 	if d.llm != "" {
 		options.Model, options.Endpoint, options.KeyVariable = "openai-compat/"+d.modelID, d.llm, d.keyVariable
@@ -142,5 +146,5 @@ func (d teamDev) serveMembers(ctx context.Context, a *app.App, team *pack.Team) 
 	over := transport{kind: "http"}
 	over.Addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(int(d.port)))
 	over.ready = func(url string) { fmt.Fprintln(d.stdout, "Serving team-mcp over HTTP at", url) }
-	return d.serveMCP(ctx, a, teamserve.Members, served.Service, served.Server, over)
+	return serveMCP(ctx, d.printer, a, teamserve.Members, served.Service, served.Server, over)
 }

@@ -27,7 +27,7 @@ type testFlags struct {
 	junit            string
 }
 
-func (s *session) testCommand() *cobra.Command {
+func testCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var flags testFlags
 	cmd := &cobra.Command{
 		Use:   "test [PATH...]",
@@ -39,7 +39,9 @@ Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file.`,
 		Example: `  troupe runs save last tests/refund.yaml && troupe test
   troupe test --live-tools
   troupe test --live-model --model smart --model local --repeat 10`,
-		RunE: s.action(func(ctx context.Context, paths []string) error { return s.test(ctx, &flags, paths) }),
+		RunE: action(func(ctx context.Context, paths []string) error {
+			return runTests(ctx, out, global, open, &flags, paths)
+		}),
 	}
 	f := cmd.Flags()
 	f.BoolVar(&flags.Update, "update", false, "rewrite the tests that now go otherwise")
@@ -47,8 +49,8 @@ Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file.`,
 	f.BoolVar(&flags.AllowWrites, "allow-writes", false, "with --live-tools, also call the tools that may write")
 	f.BoolVar(&flags.LiveModel, "live-model", false, "put a real model against the recorded tools")
 	f.StringArrayVar(&flags.models, "model", nil, "with --live-model, use this `ALIAS` or PROVIDER/MODEL; repeat it to compare")
-	s.addEndpointFlags(cmd)
-	s.addServerFlag(cmd)
+	global.addEndpointFlags(cmd)
+	global.addServerFlag(cmd)
 	f.IntVar(&flags.repeat, "repeat", 1, "run each test `N` times")
 	f.IntVar(&flags.parallel, "parallel", 0, "run `N` tests at once (default: one per CPU; 4 when live; 1 with --allow-writes)")
 	f.StringVar(&flags.junit, "junit", "", "also write the results as JUnit XML to `FILE`")
@@ -93,12 +95,12 @@ func (f *testFlags) settle() error {
 	return nil
 }
 
-func (s *session) test(ctx context.Context, flags *testFlags, paths []string) error {
-	flags.App = s.options
+func runTests(ctx context.Context, out *printer, global *globalFlags, open *opener, flags *testFlags, paths []string) error {
+	flags.App = global.options
 	if err := flags.settle(); err != nil {
 		return err
 	}
-	suites, err := s.openSuites(ctx, flags)
+	suites, err := openSuites(ctx, open, flags)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (s *session) test(ctx context.Context, flags *testFlags, paths []string) er
 			jobs = append(jobs, slices.Repeat([]func() *replay.Result{func() *replay.Result { return suite.Run(ctx, file) }}, flags.repeat)...)
 		}
 	}
-	report := s.newTestReport(flags, len(jobs))
+	report := out.newTestReport(flags, len(jobs))
 	results := inParallel(ctx, jobs, flags.parallel, report.add)
 	if report.clear(); ctx.Err() != nil {
 		return ctx.Err()
@@ -121,9 +123,9 @@ func (s *session) test(ctx context.Context, flags *testFlags, paths []string) er
 }
 
 // openSuites returns a suite for each model.
-func (s *session) openSuites(ctx context.Context, flags *testFlags) (suites []*replay.Suite, err error) {
+func openSuites(ctx context.Context, open *opener, flags *testFlags) (suites []*replay.Suite, err error) {
 	if flags.LiveTools {
-		if flags.Records, err = s.openStore(ctx); err != nil {
+		if flags.Records, err = open.store(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +134,8 @@ func (s *session) openSuites(ctx context.Context, flags *testFlags) (suites []*r
 		if err != nil {
 			return nil, err
 		}
-		suites, s.closers = append(suites, suite), append(s.closers, suite.Close)
+		open.atClose(suite.Close)
+		suites = append(suites, suite)
 	}
 	return suites, nil
 }

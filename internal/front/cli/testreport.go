@@ -16,15 +16,15 @@ import (
 
 // testReport prints results as they come, over a line of progress on a terminal.
 type testReport struct {
-	*session
+	*printer
 	flags               *testFlags
 	began               time.Time
 	total, done, failed int
 	explained           map[string]bool // so that --repeat says each thing once
 }
 
-func (s *session) newTestReport(flags *testFlags, total int) *testReport {
-	r := &testReport{session: s, flags: flags, began: time.Now(), total: total, explained: map[string]bool{}}
+func (p *printer) newTestReport(flags *testFlags, total int) *testReport {
+	r := &testReport{printer: p, flags: flags, began: time.Now(), total: total, explained: map[string]bool{}}
 	r.progress()
 	return r
 }

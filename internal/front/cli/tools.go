@@ -21,17 +21,17 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-func (s *session) toolsCommand() *cobra.Command {
-	return parent("tools", "List and call tools, or serve a built-in server", s.toolsList(), s.toolsCall(), s.toolsServe())
+func toolsCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
+	return parent("tools", "List and call tools, or serve a built-in server", toolsList(out, global, open), toolsCall(out, global, open), toolsServe(out, global, open))
 }
 
 // toolsOf returns an agent's tools or, given none, those of the servers that pattern may name.
-func (s *session) toolsOf(ctx context.Context, agentName, pattern string) (tool.Set, []tool.Spec, error) {
-	a, err := s.open(ctx, withoutModels(s.options))
+func toolsOf(ctx context.Context, global *globalFlags, open *opener, agentName, pattern string) (tool.Set, []tool.Spec, error) {
+	a, err := open.app(ctx, withoutModels(global.options))
 	if err != nil {
 		return nil, nil, err
 	}
-	if a.Pack.Path == "" && s.options.MCPConfig == "" {
+	if a.Pack.Path == "" && global.options.MCPConfig == "" {
 		return nil, nil, usage("there is no pack here: name one with --pack, give --mcp-config FILE, or run troupe init")
 	}
 	if agentName == "" {
@@ -64,42 +64,42 @@ func withoutModels(o app.Options) app.Options {
 	return o
 }
 
-func (s *session) toolsList() *cobra.Command {
+func toolsList(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var agent string
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the tools of every server, or those that an agent may call", Args: takes(),
 		Example: "  troupe tools list\n  troupe tools list -a support --json\n  troupe tools list --mcp-config .mcp.json",
-		RunE: s.action(func(ctx context.Context, _ []string) error {
-			_, specs, err := s.toolsOf(ctx, agent, "*")
+		RunE: action(func(ctx context.Context, _ []string) error {
+			_, specs, err := toolsOf(ctx, global, open, agent, "*")
 			if err != nil {
 				return err
 			}
-			return s.printTools(specs)
+			return out.printTools(specs)
 		}),
 	}
-	s.addAgentFlag(cmd, &agent)
-	s.addServerFlag(cmd)
+	global.addAgentFlag(cmd, &agent)
+	global.addServerFlag(cmd)
 	return cmd
 }
 
-func (s *session) printTools(specs []tool.Spec) error {
+func (p *printer) printTools(specs []tool.Spec) error {
 	switch {
-	case s.json:
-		return s.printJSON(append([]tool.Spec{}, specs...))
+	case p.json:
+		return p.printJSON(append([]tool.Spec{}, specs...))
 	case len(specs) == 0:
-		s.say("No tools. A pack lists its servers under servers, and an agent its tools under tools.")
+		p.say("No tools. A pack lists its servers under servers, and an agent its tools under tools.")
 		return nil
 	}
 	room := 80
-	if s.stdout.Live {
+	if p.stdout.Live {
 		longest := slices.MaxFunc(specs, func(a, b tool.Spec) int { return len(a.Name) - len(b.Name) })
-		room = max(s.stdout.Width()-len(longest.Name+"  destructive  "), 20)
+		room = max(p.stdout.Width()-len(longest.Name+"  destructive  "), 20)
 	}
 	var rows [][]string
 	for _, spec := range specs {
-		rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(s.redactor.String(spec.Description), room)})
+		rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(p.redactor.String(spec.Description), room)})
 	}
-	s.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
+	p.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
 	return nil
 }
 
@@ -117,17 +117,17 @@ func effect(spec tool.Spec) string {
 	return "writes"
 }
 
-func (s *session) toolsCall() *cobra.Command {
+func toolsCall(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var agent string
 	cmd := &cobra.Command{
 		Use: "call NAME [JSON]", Short: "Call a tool yourself, with no model and no approval", Args: takes("a tool's name", "[JSON]"),
 		Example: `  troupe tools call toolbox__calculate '{"expression": "6 * 7"}'`,
-		RunE: s.action(func(ctx context.Context, args []string) error {
+		RunE: action(func(ctx context.Context, args []string) error {
 			name, arguments := args[0], cmp.Or(strings.Join(args[1:], ""), "{}")
 			if err := json.Unmarshal([]byte(arguments), new(map[string]json.RawMessage)); err != nil {
 				return usage(`the arguments must be a JSON object, such as '{"path": "notes.txt"}': %v`, err)
 			}
-			set, specs, err := s.toolsOf(ctx, agent, name)
+			set, specs, err := toolsOf(ctx, global, open, agent, name)
 			if err != nil {
 				return err
 			}
@@ -139,11 +139,11 @@ func (s *session) toolsCall() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.printToolResult(result)
+			return out.printToolResult(result)
 		}),
 	}
-	s.addAgentFlag(cmd, &agent)
-	s.addServerFlag(cmd)
+	global.addAgentFlag(cmd, &agent)
+	global.addServerFlag(cmd)
 	return cmd
 }
 
@@ -200,14 +200,14 @@ func pickTool(name string, specs []tool.Spec) (string, error) {
 	return "", usage("there is no tool %q%s (see troupe tools list)", name, suggest.Hint(name, names))
 }
 
-func (s *session) printToolResult(result *tool.Result) (err error) {
-	if s.json {
-		err = s.printJSON(result)
+func (p *printer) printToolResult(result *tool.Result) (err error) {
+	if p.json {
+		err = p.printJSON(result)
 	} else {
-		err = s.print(cmp.Or(model.TextOf(result.Content), string(result.Structured)))
-		for _, p := range result.Content {
-			if p.Type == model.MediaPart {
-				s.say("The result also has %d bytes of %s, which --json prints.", len(p.Data), p.MIME)
+		err = p.print(cmp.Or(model.TextOf(result.Content), string(result.Structured)))
+		for _, part := range result.Content {
+			if part.Type == model.MediaPart {
+				p.say("The result also has %d bytes of %s, which --json prints.", len(part.Data), part.MIME)
 			}
 		}
 	}
@@ -217,33 +217,33 @@ func (s *session) printToolResult(result *tool.Result) (err error) {
 	return err
 }
 
-func (s *session) loginCommand() *cobra.Command {
+func loginCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var noBrowser bool
 	cmd := &cobra.Command{
 		Use: "login SERVER", Short: "Sign in to a remote MCP server with OAuth", Args: takes("a server's name"),
 		Long: "Sign in to one of the pack's remote MCP servers. The tokens are kept in the store, for this pack alone.",
-		RunE: s.action(func(ctx context.Context, args []string) error {
-			a, err := s.open(ctx, s.options)
+		RunE: action(func(ctx context.Context, args []string) error {
+			a, err := open.app(ctx, global.options)
 			if err != nil {
 				return err
 			}
-			if err := a.CheckServer(args[0]); err != nil {
+			if err := a.ServerError(args[0]); err != nil {
 				return err
 			}
 			err = a.Pool.Login(ctx, args[0], func(url string) {
-				s.say("To sign in, open:\n  %s", url)
-				if !noBrowser && s.stderr.Live {
+				out.say("To sign in, open:\n  %s", url)
+				if !noBrowser && out.stderr.Live {
 					openBrowser(url)
 				}
 			})
 			if err != nil {
 				return err
 			}
-			return s.print("signed in to " + args[0])
+			return out.print("signed in to " + args[0])
 		}),
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the link")
-	s.addServerFlag(cmd)
+	global.addServerFlag(cmd)
 	return cmd
 }
 

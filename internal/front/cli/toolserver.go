@@ -10,7 +10,6 @@ import (
 	"github.com/troupe/troupe/internal/front/daemon"
 	"github.com/troupe/troupe/internal/front/pmcp/teamserve"
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -34,7 +33,7 @@ func (t *transport) check() error {
 	return t.Check()
 }
 
-func (s *session) toolsServe() *cobra.Command {
+func toolsServe(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	names := []string{"toolbox", "tools", teamserve.Files, teamserve.Memory, teamserve.Approvals, teamserve.Members}
 	var over transport
 	var teamName string
@@ -43,24 +42,24 @@ func (s *session) toolsServe() *cobra.Command {
 		Long: "Serve one built-in server to any MCP client: toolbox, tools, team-fs, mem-mcp, approval-mcp or team-mcp.\n" +
 			"The last two take their roles and members from the pack's team.",
 		Example: "  troupe tools serve toolbox\n  troupe tools serve team-mcp -a desk --transport http --addr 127.0.0.1:8081",
-		RunE: s.action(func(ctx context.Context, args []string) error {
+		RunE: action(func(ctx context.Context, args []string) error {
 			if name := args[0]; !slices.Contains(names, name) {
 				return usage("there is no built-in server %q%s", name, suggest.Hint(name, names))
 			}
 			if err := over.check(); err != nil {
 				return err
 			}
-			return s.serveBuiltin(ctx, args[0], teamName, over)
+			return serveBuiltin(ctx, out, global, open, args[0], teamName, over)
 		}),
 	}
 	over.addTo(cmd)
-	s.addAgentFlag(cmd, &teamName)
-	s.addModelFlags(cmd)
+	global.addAgentFlag(cmd, &teamName)
+	global.addModelFlags(cmd)
 	return cmd
 }
 
-func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over transport) error {
-	options, needsTeam := s.options, name == teamserve.Approvals || name == teamserve.Members
+func serveBuiltin(ctx context.Context, out *printer, global *globalFlags, open *opener, name, teamName string, over transport) error {
+	options, needsTeam := global.options, name == teamserve.Approvals || name == teamserve.Members
 	if _, err := pack.Load(options.Path, pack.Options{}); options.Path == "" && errors.Is(err, pack.ErrNoPack) {
 		if needsTeam {
 			return usage("%s serves a team, and there is no pack here: name a pack or a PMCP team package with --pack", name)
@@ -68,9 +67,9 @@ func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over 
 		options.NoPack = true
 	}
 	if !needsTeam && name != teamserve.Memory {
-		s.store = memstore.New() // it keeps nothing there
+		open.keepNothing()
 	}
-	a, err := s.open(ctx, options)
+	a, err := open.app(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -80,12 +79,10 @@ func (s *session) serveBuiltin(ctx context.Context, name, teamName string, over 
 			return err
 		}
 	}
-	served, err := teamserve.New(a, team, name, s.log)
+	served, err := teamserve.New(a, team, name, out.log)
 	if err != nil {
 		return err
 	}
 	over.asksNobody = !needsTeam
-	return s.serveMCP(ctx, a, name, served.Service, served.Server, over)
+	return serveMCP(ctx, out, a, name, served.Service, served.Server, over)
 }
-
-func (s *session) log(message string) { s.say("%s", message) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/app/check"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/front/httpapi/console"
 	"github.com/troupe/troupe/internal/front/mcphost"
@@ -14,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/service/telemetry"
+	"github.com/troupe/troupe/internal/version"
 )
 
 // SiteOf returns all that `troupe serve` offers for a pack. Its health checks end with ctx.
@@ -40,9 +42,9 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 }
 
 func apiOf(ctx context.Context, a *app.App) httpapi.API {
-	monitor := a.Monitor(ctx)
+	monitor := check.NewMonitor(ctx, a)
 	return httpapi.API{
-		Version: app.Version(),
+		Version: version.String(),
 		Wiring:  func(ctx context.Context) any { return monitor.Report(ctx) },
 		Health: func(ctx context.Context) (any, bool) {
 			r := monitor.Report(ctx)
@@ -53,7 +55,7 @@ func apiOf(ctx context.Context, a *app.App) httpapi.API {
 
 // HostingOf returns what offers the named agents and teams, or all of them, as MCP tools. It still needs its Service.
 func HostingOf(a *app.App, names ...string) (mcphost.Config, error) {
-	config := mcphost.Config{Name: a.Pack.Name, Version: app.Version()}
+	config := mcphost.Config{Name: a.Pack.Name, Version: version.String()}
 	for _, name := range names {
 		if _, err := a.Choose(name); err != nil {
 			return config, err

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/tests/testenv"
+	troupeversion "github.com/troupe/troupe/internal/version"
 )
 
 // inCheckout runs a command there, and returns its output.
@@ -78,11 +78,11 @@ func TestPackageInstallsWithGoInstall(t *testing.T) {
 	cache := u.inCheckout("go", "env", "GOMODCACHE")
 	t.Cleanup(func() { // a cache of the test's own would mean compiling every dependency again
 		const forget = `chmod -R u+w "$0/$1@"*"$2"; rm -rf "$0/$1@"*"$2" "$0/cache/download/$1/@v/"*"$2".*`
-		_ = u.command("sh", "-c", forget, cache, app.Module, commit).Run()
+		_ = u.command("sh", "-c", forget, cache, troupeversion.Module, commit).Run()
 	})
-	u.set("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+checkout+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+app.Module,
-		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE="+app.Module, "GONOPROXY="+app.Module, "GOPROXY=off", "GOSUMDB=off", "GOBIN="+bin)
-	u.startCommand(u.command("go", "install", app.Module+"/cmd/troupe@"+commit)).exits(0)
+	u.set("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+checkout+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+troupeversion.Module,
+		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE="+troupeversion.Module, "GONOPROXY="+troupeversion.Module, "GOPROXY=off", "GOSUMDB=off", "GOBIN="+bin)
+	u.startCommand(u.command("go", "install", troupeversion.Module+"/cmd/troupe@"+commit)).exits(0)
 	installed := newUser(t)
 	installed.triesOut(filepath.Join(bin, "troupe"), commit)
 }

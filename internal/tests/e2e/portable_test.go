@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	troupeversion "github.com/troupe/troupe/internal/version"
 )
 
 // readOnlyCopy copies a folder, and checks at the end of the test that nothing in it has changed.
@@ -124,7 +124,7 @@ func TestAgentNewsNextStepsWork(t *testing.T) {
 	}
 	shell := func(script string) *process { return u.startCommand(u.command("sh", "-ec", script)) }
 	shell(strings.Join(steps, "")).exits(0).says("finished: Completed", "ok  ", "fixed model")
-	shell("cd editor; go get " + app.Module + "@v0.0.1; go test").exits(1).says("pinned to " + version)
+	shell("cd editor; go get " + troupeversion.Module + "@v0.0.1; go test").exits(1).says("pinned to " + version)
 }
 
 // publish serves the checkout as the given versions from a file proxy, with the module
@@ -141,7 +141,7 @@ func (u *user) publish(versions ...string) {
 			if err != nil || strings.HasPrefix(name, "bench/") || strings.HasPrefix(name, ".ci/") || strings.HasSuffix(name, "_test.go") {
 				continue
 			}
-			f, err := w.Create(app.Module + "@" + version + "/" + name)
+			f, err := w.Create(troupeversion.Module + "@" + version + "/" + name)
 			if err == nil {
 				_, err = f.Write(data)
 			}
@@ -152,7 +152,7 @@ func (u *user) publish(versions ...string) {
 		if err := w.Close(); err != nil {
 			u.t.Fatal(err)
 		}
-		base := "proxy/" + app.Module + "/@v/" + version
+		base := "proxy/" + troupeversion.Module + "/@v/" + version
 		u.write(base+".zip", archive.String())
 		u.write(base+".mod", string(goMod))
 		u.write(base+".info", `{"Version": "`+version+`"}`)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/version"
 )
 
 // Hosting is a team's attached servers at work in this process, each on a goroutine of
@@ -27,7 +28,7 @@ func Host(ctx context.Context, a *app.App, team *pack.Team, log func(string)) (*
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	h := &Hosting{clients: map[string]*mcp.ClientSession{}, stop: stop}
 	client := mcp.NewClient(
-		&mcp.Implementation{Name: "troupe", Version: app.Version()},
+		&mcp.Implementation{Name: "troupe", Version: version.String()},
 		&mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}},
 	)
 	for _, attached := range app.Attachments(team) {

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/front/pmcp"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/version"
 )
 
 // What a caller says, in _meta, of the team members above it.
@@ -31,7 +32,7 @@ func newMembers(a *app.App, team *pack.Team) (Server, error) {
 	config.Takes = service.TakesCalledFor
 	config.Agents = nil
 	config.Limits = map[string]journal.Limits{}
-	hosting := mcphost.Config{Name: Members, Version: app.Version()}
+	hosting := mcphost.Config{Name: Members, Version: version.String()}
 	for _, m := range team.Members {
 		member, limits := a.Member(team, m), a.LeadLimits(team, m.Agent)
 		if err := a.Buildable(member.Agent); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/internal/front/pmcp"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -61,6 +62,6 @@ func newTools(a *app.App, team *pack.Team, name string, log func(string)) (Serve
 	if err != nil {
 		return Server{}, err
 	}
-	server, err := mcphost.NewTools(name, app.Version(), set)
+	server, err := mcphost.NewTools(name, version.String(), set)
 	return Server{server, svc}, err
 }

@@ -59,9 +59,9 @@ func Models(live bool) func(string, func() ([]model.Model, error)) ([]model.Mode
 	}
 }
 
-// Prepare takes from a pack's agents what a script cannot live up to: contracts,
-// limits, rules and tools of their own.
-func Prepare(p *pack.Pack) {
+// SimplifyAgents is for app.Options.EditPack. It removes what the script does not allow for:
+// the agents' contracts, limits, rules and tools of their own.
+func SimplifyAgents(p *pack.Pack) {
 	for name, agent := range p.Agents {
 		p.Agents[name] = &pack.Agent{
 			Entry: agent.Entry, Description: agent.Description, Model: agent.Model, Instructions: agent.Instructions,

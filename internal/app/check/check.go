@@ -1,4 +1,5 @@
-package app
+// Package check finds what would keep a pack from running: it backs `troupe check` and the health routes.
+package check
 
 import (
 	"context"
@@ -9,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
@@ -17,89 +18,28 @@ import (
 
 const modelProbeTime = 10 * time.Second
 
-// The states of an agent, model or server in a Report.
-const (
-	StateOK        = "ok"
-	StateError     = "error"
-	StateDown      = "down"
-	StateUnlisted  = "unlisted"
-	StateDropped   = "dropped"
-	StateDisabled  = "disabled"
-	StateUnchecked = "unchecked"
-)
-
-// Report is how a pack is wired, and how its parts are.
-type Report struct {
-	OK       bool          `json:"ok"`
-	Pack     string        `json:"pack"`
-	Station  string        `json:"station,omitempty"`
-	Agents   []AgentState  `json:"agents"`
-	Models   []ModelState  `json:"models"`
-	Servers  []ServerState `json:"servers"`
-	Errors   []string      `json:"errors"`
-	Warnings []string      `json:"warnings"`
-}
-
-// NewReport returns a Report of only these errors. None of its lists is null in JSON.
-func NewReport(errs ...string) *Report {
-	return &Report{Agents: []AgentState{}, Models: []ModelState{}, Servers: []ServerState{}, Errors: append([]string{}, errs...), Warnings: []string{}}
-}
-
-// AgentState is a row of the wiring table.
-type AgentState struct {
-	Entry
-	Model    string         `json:"model"`
-	Fallback []string       `json:"fallback,omitempty"`
-	Contract string         `json:"contract"` // "json" or "text"
-	Tools    []string       `json:"tools"`    // names, or patterns where the server was not reached
-	Guards   []ToolGuard    `json:"guards,omitempty"`
-	Limits   journal.Limits `json:"limits"`
-	Attached []Attachment   `json:"attached,omitempty"`
-	Status   string         `json:"status"`
-}
-
-// ModelState is the health of an alias.
-type ModelState struct {
-	Name     string `json:"name"`
-	Provider string `json:"provider"`
-	Model    string `json:"model,omitempty"`
-	Status   string `json:"status"`
-	Detail   string `json:"detail,omitempty"`
-}
-
-// ServerState is the health of a server.
-type ServerState struct {
-	Name      string `json:"name"`
-	Transport string `json:"transport"`
-	Target    string `json:"target,omitempty"`
-	Protocol  string `json:"protocol,omitempty"`
-	Tools     int    `json:"tools"`
-	Required  bool   `json:"required,omitempty"`
-	Status    string `json:"status"`
-	Detail    string `json:"detail,omitempty"`
-}
-
 // checker gathers a Report.
 type checker struct {
-	*App
+	app     *app.App
 	report  Report
 	offline bool
 	reached []mcpclient.Health
 }
 
-// Check finds every problem that a run could meet. Unless offline, it starts the servers and asks each model's for its health.
-func (a *App) Check(ctx context.Context, offline bool) *Report {
-	c := &checker{App: a, offline: offline, report: *NewReport()}
+// Pack finds every problem that a run could meet. Unless offline, it starts the MCP servers,
+// and asks each model's endpoint for its health.
+func Pack(ctx context.Context, a *app.App, offline bool) *Report {
+	c := &checker{app: a, offline: offline, report: *NewReport()}
 	c.report.Pack, c.report.Station = a.Pack.Name, a.Pack.Station
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
-	c.note(&c.report.Errors, a.unsetForServing())
+	c.note(&c.report.Errors, c.unsetForServing())
 	var probes sync.WaitGroup
 	c.checkModels(ctx, &probes)
 	c.checkServers(ctx)
 	probes.Wait()
 	for _, m := range c.report.Models {
 		if entry, err := a.Pack.Model(m.Name); err == nil {
-			c.note(&c.report.Warnings, a.retired(entry))
+			c.note(&c.report.Warnings, a.Retired(entry))
 		}
 		if m.Status == StateDown || m.Status == StateUnlisted {
 			c.note(&c.report.Warnings, fmt.Errorf("model %s is %s: %s", m.Name, m.Status, m.Detail))
@@ -128,26 +68,19 @@ func (c *checker) note(list *[]string, err error) {
 	}
 }
 
-func (c *checker) clean(err error) string { return c.options.Redactor.String(err.Error()) }
+func (c *checker) clean(err error) string { return c.app.Options().Redactor.String(err.Error()) }
 
 func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
-	entries := pack.InOrder(c.Pack.Models)
-	endpoints := map[string]string{}
-	for _, agent := range pack.InOrder(c.Pack.Agents) {
-		ref, _ := c.modelRef(agent) // checkAgent reports it
-		if all, err := c.withFallbacks(entries, ref); err == nil {
-			entries, endpoints[ref] = all, c.options.Endpoint
-		}
-	}
-	c.report.Models = make([]ModelState, len(entries))
-	for i, entry := range entries {
+	all := c.app.AllModels()
+	c.report.Models = make([]ModelState, len(all))
+	for i, built := range all {
+		entry, m, err := built.Entry, built.Model, built.Err
 		state := &c.report.Models[i]
 		*state = ModelState{Name: entry.Name, Provider: entry.Provider, Model: entry.Model, Status: StateUnchecked}
-		m, err := c.model(entry, endpoints[entry.Name])
-		var dropped *droppedError
+		var dropped *app.DroppedError
 		switch {
 		case errors.As(err, &dropped):
-			state.Status, state.Detail = StateDropped, dropped.cause
+			state.Status, state.Detail = StateDropped, dropped.Cause
 			c.note(&c.report.Warnings, err)
 			c.note(&c.report.Warnings, entry.Unset.Err())
 		case err != nil:
@@ -172,27 +105,27 @@ func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
 
 func (c *checker) checkServers(ctx context.Context) {
 	var reach []string
-	for _, s := range pack.InOrder(c.Pack.Servers) {
-		if !s.Disabled && c.broken[s.Name] == nil && (!c.offline || s.Builtin != "") {
+	for _, s := range pack.InOrder(c.app.Pack.Servers) {
+		if !s.Disabled && c.app.ServerError(s.Name) == nil && (!c.offline || s.Builtin != "") {
 			reach = append(reach, s.Name)
 		}
 	}
 	if len(reach) > 0 {
-		c.reached = c.Pool.Health(ctx, reach...)
+		c.reached = c.app.Pool.Health(ctx, reach...)
 	}
-	known := slices.Concat(c.reached, c.Pool.States())
-	for _, s := range pack.InOrder(c.Pack.Servers) {
+	known := slices.Concat(c.reached, c.app.Pool.States())
+	for _, s := range pack.InOrder(c.app.Pack.Servers) {
 		state := ServerState{Name: s.Name, Transport: s.Transport, Required: s.Required, Status: StateUnchecked}
 		i := slices.IndexFunc(known, func(h mcpclient.Health) bool { return h.Name == s.Name })
 		if i >= 0 {
-			state.Transport, state.Target = known[i].Transport, c.options.Redactor.String(known[i].Target)
+			state.Transport, state.Target = known[i].Transport, c.app.Options().Redactor.String(known[i].Target)
 		}
 		switch {
 		case s.Disabled:
 			state.Status = StateDisabled
 		case i < 0:
 			state.Status = StateError
-			c.note(&c.report.Errors, c.broken[s.Name])
+			c.note(&c.report.Errors, c.app.ServerError(s.Name))
 		case i >= len(c.reached):
 		case known[i].Err == nil:
 			state.Status, state.Protocol, state.Tools = StateOK, known[i].Protocol, known[i].Tools
@@ -208,7 +141,7 @@ func (c *checker) checkServers(ctx context.Context) {
 	}
 }
 
-func (c *checker) checkAgent(ctx context.Context, entry Entry) {
+func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 	state := AgentState{Entry: entry, Contract: "text", Tools: []string{}, Status: StateOK}
 	fail := func(err error) {
 		if err != nil {
@@ -220,10 +153,10 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 	if entry.Output != nil {
 		state.Contract = "json"
 	}
-	definition := c.Pack.Agents[entry.Name]
-	if team := c.Pack.Teams[entry.Name]; team != nil {
-		state.Attached = Attachments(team)
-		state.Tools = append(state.Tools, c.teamToolNames(team)...)
+	definition := c.app.Pack.Agents[entry.Name]
+	if team := c.app.Pack.Teams[entry.Name]; team != nil {
+		state.Attached = app.Attachments(team)
+		state.Tools = append(state.Tools, c.app.TeamToolNames(team)...)
 		fail(c.checkMembers(team))
 		c.checkTeamTools(ctx, team, &state, fail)
 	} else {
@@ -231,7 +164,7 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 		c.checkTools(ctx, definition, &state, fail)
 	}
 
-	agent, err := c.Agent(entry.Name)
+	agent, err := c.app.Agent(entry.Name)
 	if err != nil {
 		if !errors.As(err, new(pack.Problems)) {
 			err = fmt.Errorf("%s %s: %w", entry.Kind, entry.Name, err)
@@ -245,7 +178,8 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 		if i > 0 {
 			state.Fallback = append(state.Fallback, m.Name)
 		}
-		usable = usable || !slices.ContainsFunc(c.report.Models, func(s ModelState) bool { return s.Name == m.Name && s.Status == StateDown })
+		isDown := func(s ModelState) bool { return s.Name == m.Name && s.Status == StateDown }
+		usable = usable || !slices.ContainsFunc(c.report.Models, isDown)
 	}
 	if !usable {
 		fail(fmt.Errorf("%s %s has no model that answers", entry.Kind, entry.Name))
@@ -255,13 +189,26 @@ func (c *checker) checkAgent(ctx context.Context, entry Entry) {
 // checkMembers finds a member that cannot be built, or whose spending the team's budget could not count.
 func (c *checker) checkMembers(team *pack.Team) error {
 	for _, member := range team.Members {
-		agent, err := c.Agent(team.Name + "/" + member.Agent)
+		agent, err := c.app.Agent(team.Name + "/" + member.Agent)
 		if err != nil {
-			return pack.Problems{{Position: member.Position, Message: fmt.Sprintf("team %s cannot use its member %s, which has an error", team.Name, member.Agent)}}
+			message := fmt.Sprintf("team %s cannot use its member %s, which has an error", team.Name, member.Agent)
+			return pack.Problems{{Position: member.Position, Message: message}}
 		}
 		if err := agent.CheckCostLimit(team.Limits.Cost); err != nil {
 			return pack.Problems{{Position: team.At("limits", "cost"), Message: err.Error()}}
 		}
 	}
 	return nil
+}
+
+// unsetForServing names the variables that the pack's users and webhook still need.
+func (c *checker) unsetForServing() error {
+	var unset pack.Problems
+	for _, user := range pack.InOrder(c.app.Pack.Users) {
+		unset = append(unset, user.Unset...)
+	}
+	if hook := c.app.Pack.Notify; hook != nil {
+		unset = append(unset, hook.Unset...)
+	}
+	return unset.Err()
 }

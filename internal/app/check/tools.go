@@ -1,0 +1,92 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/tool"
+)
+
+// checkTools reports on an agent's tools and rules.
+func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, state *AgentState, fail func(error)) {
+	available := c.listed(ctx, agent)
+	fail(c.app.MissingTools(agent, available, c.reached).Err())
+
+	if tools := c.checkRules(agent.Name, available, fail); tools != nil {
+		for _, spec := range policy.Select(c.app.ToolGlobs(agent), available) {
+			cases := []policy.Case{{Effect: policy.Refused, Why: "the agent is read_only"}}
+			if spec.ReadOnly || !agent.ReadOnly {
+				cases = tools.Rules.Guard(spec).Explain()
+				state.Tools = append(state.Tools, spec.Name)
+			}
+			state.Guards = append(state.Guards, ToolGuard{agent.Name, spec.Name, cases})
+		}
+	}
+	for _, pattern := range c.app.ToolGlobs(agent) {
+		if c.app.OutOfReach(agent, pattern, c.reached) {
+			state.Tools = append(state.Tools, pattern)
+		}
+	}
+}
+
+// checkTeamTools reports on each member's rules as they stand in the team. Of the tools
+// that the team adds, it shows only those that do not simply run.
+func (c *checker) checkTeamTools(ctx context.Context, team *pack.Team, state *AgentState, fail func(error)) {
+	shared, err := c.app.TeamTools(team)
+	if err != nil {
+		return // building the team reports it
+	}
+	fromTeam, _ := shared.List(ctx) // built-in, so it cannot fail
+	for _, member := range team.Members {
+		name := team.Name + "/" + member.Agent
+		own := c.listed(ctx, c.app.Pack.Agents[member.Agent])
+		tools := c.checkRules(name, slices.Concat(own, fromTeam), fail)
+		if tools == nil {
+			continue
+		}
+		ownNames := policy.Names(own)
+		for _, spec := range tools.Specs {
+			cases := tools.Rules.Guard(spec).Explain()
+			if cases[0].Effect != policy.Runs && !slices.Contains(ownNames, spec.Name) {
+				state.Guards = append(state.Guards, ToolGuard{name, spec.Name, cases})
+			}
+		}
+	}
+}
+
+// checkRules binds an agent's rules to its tools just as a run would, and reports those
+// that guard nothing. It returns nil for an agent that cannot be built, which checkAgent reports.
+func (c *checker) checkRules(name string, available []tool.Spec, fail func(error)) *loop.Toolset {
+	definition, err := c.app.Definition(name, c.reached)
+	if err != nil {
+		return nil
+	}
+	tools, err := loop.NewToolset(definition, available)
+	if err != nil {
+		fail(err)
+		return nil
+	}
+	for _, fault := range tools.Rules.Faults {
+		fail(errors.New(fault))
+	}
+	for _, warning := range tools.Rules.Warnings {
+		c.note(&c.report.Warnings, errors.New(warning))
+	}
+	return tools
+}
+
+// listed returns all the tools of those of an agent's servers that have answered.
+func (c *checker) listed(ctx context.Context, agent *pack.Agent) (available []tool.Spec) {
+	used := c.app.ServersFor(c.app.ToolGlobs(agent)...)
+	for _, h := range c.reached {
+		if h.Err == nil && slices.Contains(used, h.Name) {
+			specs, _ := c.app.Pool.Only(h.Name).List(ctx) // it has just answered
+			available = append(available, specs...)
+		}
+	}
+	return available
+}
