@@ -189,7 +189,8 @@ func (n *normalizer) settleType(keywords map[string]any, at place) {
 			types[i] = strings.ToLower(name) // Gemini's dialect has STRING
 		}
 		if isNoString(t) || !slices.Contains(typeNames, types[i]) {
-			n.problem(at.pointer, `the type %s is not one of object, array, string, number, integer, boolean and "null"`, show(t))
+			n.problem(at.pointer,
+				`the type %s is not one of object, array, string, number, integer, boolean and "null"`, show(t))
 			return
 		}
 	}

@@ -13,7 +13,11 @@ received: dict[str, Any] = {}
 
 
 class Recorder(Middleware):
-    async def on_call_tool(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
+    async def on_call_tool(
+        self,
+        context: MiddlewareContext[Any],
+        call_next: CallNext[Any, Any],
+    ) -> Any:
         received.clear()
         received.update(context.message.arguments)
         return await call_next(context)
