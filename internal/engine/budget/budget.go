@@ -28,7 +28,7 @@ const (
 	minReply = 16
 	// ampleReply is enough for nearly any reply. A call takes a share that small so that others can
 	// go at once, and is made again with all that is left if its reply does not fit.
-	ampleReply = 4096
+	ampleReply = 16_384
 	// assumedReply is the cap for a model whose longest reply is not known, unless boundlessReply fits too.
 	assumedReply   = 128_000
 	boundlessReply = 1_000_000
@@ -211,7 +211,7 @@ func (c Call) highestCap() int {
 	case c.MaxTokens > 0 || m.MaxTokens > 0 || m.LongestReply > 0:
 		return c.longestReply()
 	case m.ContextWindow > 0:
-		return min(max(m.ContextWindow-c.InputTokens, ampleReply), assumedReply)
+		return min(max(m.ContextWindow-c.InputTokens, m.ContextWindow/4), assumedReply)
 	}
 	return assumedReply
 }

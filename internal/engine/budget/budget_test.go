@@ -35,7 +35,7 @@ func TestSize(t *testing.T) {
 		"a long prompt is priced by tier":    {call: Call{Model: tiered}, max: dollars(0.04), cap: 1000, name: "cost"},
 		"the input may be written to cache":  {call: Call{Model: caching}, max: dollars(0.04), cap: 1000, name: "cost"},
 		"it waits for what others hold":      {call: Call{Model: smart}, max: dollars(0.5), balance: store.Balance{Held: dollars(0.49)}, cap: wait},
-		"siblings take shares":               {call: Call{Model: smart}, max: dollars(1.6), shares: 16, cap: 9000},
+		"siblings take shares":               {call: Call{Model: smart}, max: dollars(4.8), shares: 16, cap: 29_000},
 		"a share is never tiny":              {call: Call{Model: smart}, max: dollars(0.5), shares: 512, cap: ampleReply},
 		"after a cut it takes all":           {call: Call{Model: smart, Whole: true}, max: dollars(0.5), shares: 512, cap: 49_000, name: "cost"},
 		"an unknown model gets a likely cap": {call: Call{Model: unknown}, max: dollars(5), cap: assumedReply},

@@ -91,8 +91,9 @@ func strayStep(schemas []*jsonschema.Schema, path []string) string {
 }
 
 // listsFields reports whether a schema says which fields an object has, or allows no object.
+// An empty list says nothing unless it is closed, since that is also how a missing schema is written.
 func listsFields(s *jsonschema.Schema) bool {
-	return s.Properties != nil || !allows(s, objectType) ||
+	return len(s.Properties) > 0 || s.AdditionalProperties == false || !allows(s, objectType) ||
 		s.Ref != nil && listsFields(s.Ref) ||
 		slices.ContainsFunc(s.AllOf, listsFields) ||
 		allList(s.AnyOf) || allList(s.OneOf)

@@ -11,8 +11,10 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// RecheckEvery is how often a call that waits for room looks again, since another process may have made some.
-const RecheckEvery = 100 * time.Millisecond
+// Recheck says when a call that has waited for room since a time looks again, since another process may have made some.
+func Recheck(since time.Time) <-chan time.Time {
+	return time.After(min(max(time.Since(since)/4, 50*time.Millisecond), time.Second))
+}
 
 // Ledger makes reservations for one pack.
 type Ledger struct {

@@ -41,6 +41,7 @@ func (p *Path) pay(ctx context.Context, c Call, purse Purse) (*model.Reply, erro
 }
 
 func (p *Path) awaitRoom(ctx context.Context, purse Purse, id string, sizing budget.Call) (budget.Grant, error) {
+	began := time.Now()
 	for {
 		settled := p.Ledger.NextSettled()
 		grant, err := purse.Reserve(ctx, id, sizing)
@@ -54,7 +55,7 @@ func (p *Path) awaitRoom(ctx context.Context, purse Purse, id string, sizing bud
 		}
 		select {
 		case <-settled:
-		case <-time.After(RecheckEvery):
+		case <-Recheck(began):
 		case <-ctx.Done():
 			return grant, ctx.Err()
 		}

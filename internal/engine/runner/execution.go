@@ -239,7 +239,7 @@ func (x *execution) await(ctx context.Context) error {
 	}
 	var recheck <-chan time.Time
 	if x.room.settled != nil {
-		recheck = time.After(modelcall.RecheckEvery)
+		recheck = modelcall.Recheck(x.room.since)
 	}
 	var draining <-chan struct{}
 	if !x.busy && len(x.calls) == 0 {

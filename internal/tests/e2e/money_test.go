@@ -71,7 +71,7 @@ func newTill(t *testing.T, sell func(r *http.Request, body gjson.Result) sale) *
 	return p
 }
 
-func writes(tokens int) func(*http.Request, gjson.Result) sale {
+func repliesWith(tokens int) func(*http.Request, gjson.Result) sale {
 	return func(*http.Request, gjson.Result) sale { return sale{tokens: tokens} }
 }
 
@@ -141,14 +141,13 @@ func TestATreeOf512LeavesEndsWithinItsLimit(t *testing.T) {
 			if store == "Postgres" {
 				u.set("TROUPE_DATABASE_URL=" + pgtest.Start(t).URL)
 			}
-			for _, limit := range []float64{0.25, 2} { // the second leaves room for leaves
-				p := newTill(t, fansOut(16, 16, 2))
-				result := u.buyFrom(p, fmt.Sprintf(wideTeam, limit)).troupe(3, "run", "-a", "wide", "--json", "go").result()
-				if result.Limit != "cost" {
-					t.Errorf("it stopped at %q", result.Limit)
-				}
-				expectBill(t, p, result, 0.9*limit, limit)
+			const limit = 1.0 // which pays for all the upper levels, and a few leaves
+			p := newTill(t, fansOut(16, 16, 2))
+			result := u.buyFrom(p, fmt.Sprintf(wideTeam, limit)).troupe(3, "run", "-a", "wide", "--json", "go").result()
+			if result.Limit != "cost" {
+				t.Errorf("it stopped at %q", result.Limit)
 			}
+			expectBill(t, p, result, 0.98*limit, limit)
 		})
 	}
 }
@@ -161,12 +160,12 @@ func TestChildrenWaitForRoomAndAHigherLimitResumesThem(t *testing.T) {
 	expectBill(t, p, stopped, 0.27, 0.3)
 	u.troupe(0, "runs", "save", stopped.ID, "tests/stopped.yaml")
 	u.troupe(0, "test").says("1 passed")
-	expectBill(t, p, u.troupe(0, "runs", "resume", stopped.ID, "--limit", "cost=5", "--json").result(), 0.54, 5)
+	expectBill(t, p, u.troupe(0, "runs", "resume", stopped.ID, "--limit", "cost=5", "--json").result(), 0.54, 0.65)
 }
 
 func TestALongReplyIsCutWhereTheMoneyEnds(t *testing.T) {
 	t.Parallel()
-	p := newTill(t, writes(100_000))
+	p := newTill(t, repliesWith(100_000))
 	u := newUser(t).buyFrom(p, "")
 	cut := u.troupe(3, "run", "--limit", "cost=0.1", "--json", "go").result()
 	if cut.Limit != "cost" || cut.RawOutput != "Done." || len(p.sent()) != 1 {
@@ -186,7 +185,7 @@ func TestALongReplyIsCutWhereTheMoneyEnds(t *testing.T) {
 
 func TestACallThatCannotFitIsNotMade(t *testing.T) {
 	t.Parallel()
-	p := newTill(t, writes(10))
+	p := newTill(t, repliesWith(10))
 	u := newUser(t).buyFrom(p, "")
 	u.stdin = strings.Repeat("thirty thousand tokens ", 6000)
 	higher := u.troupe(3, "run", "--limit", "cost=0.01").prints(`--limit (cost=[\d.]+)`)
@@ -219,7 +218,7 @@ func TestWhatAProviderLeavesOutIsEstimatedOrShownAsUnknown(t *testing.T) {
 	}
 
 	u := newUser(t)
-	unpriced := []string{"run", "--model", "openai-compat/m", "--endpoint", newTill(t, writes(10)).url, "go"}
+	unpriced := []string{"run", "--model", "openai-compat/m", "--endpoint", newTill(t, repliesWith(10)).url, "go"}
 	if used := u.troupe(0, append(unpriced, "--json")...).result().Usage; !used.Unpriced {
 		t.Errorf("a model with no price counts as %+v", used)
 	}
@@ -340,9 +339,6 @@ func TestAForkOfAChildIsUnderItsTeamsLimit(t *testing.T) {
 	child := decode[[]runner.Result](t, u.troupe(0, "runs", "list", "--children", "--json").stdout.String())[0].ID
 
 	leafTokens.Store(120_000)
-	if status, body := request(t, "POST", url+"/v1/runs/"+child+"/fork", annsToken, `{"at":1,"limits":{"cost":5}}`); status != 403 {
-		t.Errorf("a fork with a higher limit got %d %s", status, body)
-	}
 	_, body := request(t, "POST", url+"/v1/runs/"+child+"/fork", annsToken, `{"at":1}`)
 	var fork runner.Result
 	eventually(t, &fork, func() bool {
@@ -353,6 +349,9 @@ func TestAForkOfAChildIsUnderItsTeamsLimit(t *testing.T) {
 	if fork.Limit != "cost" || fork.Usage.CostUSD > 0.3 {
 		t.Errorf("the fork ended as %+v", fork)
 	}
+	if status, body := request(t, "POST", url+"/v1/runs/"+fork.ID+"/resume", annsToken, `{"limits":{"cost":5}}`); status != 403 {
+		t.Errorf("raising the fork's limit got %d %s", status, body)
+	}
 }
 
 func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
@@ -360,7 +359,7 @@ func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
 	var events output
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&events, r.Body) }))
 	defer hook.Close()
-	p := newTill(t, writes(6000))
+	p := newTill(t, repliesWith(6000))
 	budgets := "budgets:\n  - {per: month, cost: 100}\n  - {per: month, each: user, cost: %v, timezone: Europe/Lisbon}\n"
 	u := newUser(t).buyFrom(p, twoUsers+fmt.Sprintf(budgets, 0.2)+"notify: {url: "+hook.URL+"}\n")
 	server, url := u.serve()
@@ -418,7 +417,7 @@ func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
 
 func TestAWrongBudgetIsAPackError(t *testing.T) {
 	t.Parallel()
-	u, p := newUser(t), newTill(t, writes(1))
+	u, p := newUser(t), newTill(t, repliesWith(1))
 	for budgets, want := range map[string]string{
 		"[{per: day}]":                          "needs a cost",
 		"[{per: week, cost: 1}]":                "hour",

@@ -164,7 +164,7 @@ func (w tradersWriter) Holds(ctx context.Context) ([]store.Hold, error) {
 type billingModel struct{ *trader }
 
 func (billingModel) Info() model.Info {
-	return model.Info{Name: "paid", LongestReply: 20_000, Price: &marketPrice}
+	return model.Info{Name: "paid", LongestReply: 40_000, Price: &marketPrice}
 }
 
 func (b billingModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
@@ -193,7 +193,7 @@ func (b billingModel) Complete(ctx context.Context, req *model.Request) (*model.
 
 func (b billingModel) write(req *model.Request) *model.Reply {
 	reply := &model.Reply{Stop: model.StopEnd, Parts: []model.Part{model.Text("done")}}
-	reply.Usage = model.Usage{InputTokens: 10 + 5*len(req.Messages), OutputTokens: 1 + b.roll(1+b.roll(12_000))}
+	reply.Usage = model.Usage{InputTokens: 10 + 5*len(req.Messages), OutputTokens: 1 + b.roll(1+b.roll(30_000))}
 	if len(req.Messages) == 1 && len(req.Tools) > 0 {
 		call := model.Part{Type: model.CallPart, Name: req.Tools[len(req.Tools)-1].Name, Arguments: []byte(`{"message":"go"}`)}
 		reply.Parts = slices.Repeat([]model.Part{call}, 1+b.roll(4))
@@ -225,8 +225,8 @@ func trade(t *testing.T, seed int, forgetful bool, met map[string]int) (violatio
 		d := newDice(seed, "market")
 		m := &market{store: memstore.New(), dice: d, forgetful: forgetful, met: met, billed: map[string]store.Amount{}}
 		m.crashes = pick(d, 0, 3, 6)
-		m.limits = journal.Limits{Cost: pick(d, 0.05, 0.25, 1, 100), Tokens: pick(d, 0, 0, 40_000)}
-		m.budget = budget.Budget{Per: budget.Day, Each: budget.EachUser, Max: store.Amount{CostUSD: pick(d, 0.4, 1.5, 1000)}}
+		m.limits = journal.Limits{Cost: pick(d, 0.05, 0.25, 2, 100), Tokens: pick(d, 0, 0, 40_000)}
+		m.budget = budget.Budget{Per: budget.Day, Each: budget.EachUser, Max: store.Amount{CostUSD: pick(d, 0.4, 3, 1000)}}
 
 		desk := m.newRunner(&trader{}, m.store)
 		var roots []string
