@@ -32,7 +32,7 @@ def toolset(spec: pack.Spec, server: str) -> AbstractToolset[None]:
 
 
 def decide(_: RunContext[None], requests: DeferredToolRequests) -> DeferredToolResults:
-    verdict = ToolDenied(pack.DENY) if pack.DENY else True
+    verdict = ToolDenied(f"{ToolDenied().message} {pack.DENY}") if pack.DENY else True
     return DeferredToolResults(approvals={call.tool_call_id: verdict for call in requests.approvals})
 
 
