@@ -14,36 +14,40 @@ import (
 	"testing"
 )
 
-var extend = flag.Bool("extend-api", false, "add the new names to api.txt")
+var update = flag.Bool("update", false, "rewrite api.txt")
 
-// TestAPIOnlyGrows holds the exported Go API to api.txt, each line of which is a promise.
-func TestAPIOnlyGrows(t *testing.T) {
+// api.txt is a record of the exported Go API, so that a change to it shows in review.
+func TestTheAPIIsAsRecorded(t *testing.T) {
+	current := exportedAPI(t)
+	if *update {
+		if err := os.WriteFile("api.txt", []byte(strings.Join(current, "\n")+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
 	data, err := os.ReadFile("api.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	promised, current := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' }), exportedAPI(t)
-	for _, line := range promised {
+	recorded := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' })
+	for _, line := range recorded {
 		if !slices.Contains(current, line) {
-			t.Errorf("removed or changed, which breaks programs: %s", line)
+			t.Errorf("removed or changed: %s", line)
 		}
-	}
-	if *extend && !t.Failed() {
-		if err := os.WriteFile("api.txt", []byte(strings.Join(current, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		return
 	}
 	for _, line := range current {
-		if !slices.Contains(promised, line) {
-			t.Errorf("new (if it is meant for ever, run go test . -extend-api): %s", line)
+		if !slices.Contains(recorded, line) {
+			t.Errorf("new: %s", line)
 		}
+	}
+	if t.Failed() {
+		t.Log("If that is meant, run go test . -update. A change to a name that the docs show needs an upgrade step.")
 	}
 }
 
 // exportedAPI describes each exported name of each package that others can import.
 func exportedAPI(t *testing.T) (lines []string) {
-	out, err := exec.Command("go", "list", "-export", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{.Export}}{{end}}`, "./...").Output()
+	const format = `{{if ne .Name "main"}}{{.ImportPath}} {{.Export}}{{end}}`
+	out, err := exec.Command("go", "list", "-export", "-f", format, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +80,7 @@ func describe(object types.Object) (lines []string) {
 	if _, ok := object.(*types.TypeName); !ok {
 		return []string{name + " " + types.TypeString(object.Type(), short)}
 	}
-	// A struct may gain fields. An interface is one line, since a new method would break its implementers.
+	// A struct has a line for each field. An interface is one line, since a new method would break its implementers.
 	if fields, ok := object.Type().Underlying().(*types.Struct); ok {
 		lines = append(lines, name+" struct")
 		for field := range fields.Fields() {

@@ -65,9 +65,6 @@ var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack"
 
 func frontEnd() []string { return []string{"service", "engine/journal", "mcpwire", "front/web"} }
 
-// pending lists the groups whose imports do not yet keep to the list.
-var pending = []string{"models", "tools", "stores", "service"}
-
 func holds(folder, pkg string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
 func shortName(importPath string) string {
@@ -96,8 +93,6 @@ func TestEachPackageImportsOnlyWhatItsGroupMay(t *testing.T) {
 		i := slices.IndexFunc(groups, func(g group) bool { return holds(g.folder, pkg) })
 		if i < 0 {
 			t.Errorf("%s is in no group: move it into one, or add a group here and in docs/architecture.md", pkg)
-		}
-		if i < 0 || slices.Contains(pending, groups[i].folder) && !testing.Verbose() {
 			continue
 		}
 		allowed := slices.Concat(everywhere, groups[i].may, []string{groups[i].folder})
@@ -110,9 +105,9 @@ func TestEachPackageImportsOnlyWhatItsGroupMay(t *testing.T) {
 	}
 }
 
-func TestLoopCanReachNothingOutside(t *testing.T) {
+func TestThePackagesThatDecideDoNoIO(t *testing.T) {
 	all := imports(t)
-	for _, pure := range []string{"engine/loop", "engine/window"} {
+	for _, pure := range []string{"engine/loop", "engine/window", "engine/policy", "engine/budget"} {
 		if len(all[pure]) == 0 {
 			t.Errorf("%s was not found", pure)
 		}
@@ -121,6 +116,18 @@ func TestLoopCanReachNothingOutside(t *testing.T) {
 			if slices.Contains([]string{"os", "net", "io", "sync", "context", "log", "syscall"}, top) || strings.Contains(pkg, "rand") {
 				t.Errorf("%s imports %s", pure, pkg)
 			}
+		}
+	}
+}
+
+func TestAFileToolLinksNoHTTPServer(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "./internal/tools/builtin/teamfs").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range strings.Fields(string(out)) {
+		if pkg := shortName(path); holds("net/http", pkg) || holds("front", pkg) || holds("engine/runner", pkg) {
+			t.Errorf("tools/builtin/teamfs links %s", pkg)
 		}
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 // environment is the real variables, and those of .env behind them.

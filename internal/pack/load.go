@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/redact"
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/pmcp"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 // LoadMCPConfig reads the servers in another MCP host's file. Put them in a pack's Servers,

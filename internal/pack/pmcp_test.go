@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 const editor = `{"name": "editor", "version": "1.2.0", "instructions": "You fix ${prose}.\nWell.", "future": 1,
@@ -49,7 +51,7 @@ func TestAnAgentPackageIsAPack(t *testing.T) {
 func TestATeamPackageIsAPack(t *testing.T) {
 	fs := files{"team.package.json": desk, "editor.json": editor}
 	team := fs.load(t, with()).Teams["desk"]
-	same(t, []string{team.Lead, Slug(team.Members[0].ID), team.Humans[0].Description, team.Builtins[0]}, []string{"editor", "editor__1", "Signs off", "team-fs"})
+	same(t, []string{team.Lead, naming.Slug(team.Members[0].ID), team.Humans[0].Description, team.Builtins[0]}, []string{"editor", "editor__1", "Signs off", "team-fs"})
 	same(t, memberIDs(team), []string{"editor@^1"})
 	same(t, team.Limits, Limits{Depth: 2, Tokens: 50000, Time: 10 * time.Minute})
 	says(t, team.Unset, "required slot 'crm' is not available; set CRM")

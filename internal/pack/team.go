@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/contract"
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -36,7 +36,7 @@ type Member struct {
 }
 
 // Tool returns the name of the tool that hands the member work.
-func (m Member) Tool() string { return "team_mcp__" + Slug(m.ID) }
+func (m Member) Tool() string { return "team_mcp__" + naming.Slug(m.ID) }
 
 // UnmarshalNode reads an agent's name.
 func (m *Member) UnmarshalNode(d *strictyaml.Decoder, n *node) {
@@ -101,9 +101,6 @@ func (r *Review) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 		}
 	}
 }
-
-// Slug is a member's ID or a role as it stands in a tool's name.
-func Slug(name string) string { return naming.Slug(name) }
 
 func teamBuiltins() []string { return []string{"team-fs", "mem-mcp"} }
 
@@ -183,12 +180,12 @@ func appendSteps(members []Member, steps []Step) []Member {
 type slugs map[string]string
 
 func (s slugs) add(name string, at Position, problems *Problems) {
-	switch other, taken := s[Slug(name)]; {
+	switch other, taken := s[naming.Slug(name)]; {
 	case name == "":
 	case other == name:
 		problems.Add(at, "%q is listed twice", name)
 	case taken:
-		problems.Add(at, "%q and %q are both %q in a tool's name; rename one", other, name, Slug(name))
+		problems.Add(at, "%q and %q are both %q in a tool's name; rename one", other, name, naming.Slug(name))
 	}
-	s[Slug(name)] = name
+	s[naming.Slug(name)] = name
 }

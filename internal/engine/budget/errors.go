@@ -3,7 +3,6 @@ package budget
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"time"
 
@@ -45,7 +44,8 @@ func CheckPrice(m model.Info, limits []Limit) error {
 func (g Grant) RefusesCap(err error) bool {
 	const leastRefusedCap = 1024 // every model takes this much, so the refusal has another cause
 	refusal, ok := errors.AsType[*model.Error](err)
-	if !ok || g.Cap <= leastRefusedCap || refusal.Status != http.StatusBadRequest && refusal.Status != http.StatusUnprocessableEntity {
+	const badRequest, unprocessable = 400, 422 // spelled out, so that this package links no HTTP
+	if !ok || g.Cap <= leastRefusedCap || refusal.Status != badRequest && refusal.Status != unprocessable {
 		return false
 	}
 	namesCap := regexp.MustCompile(`(?i)max_?(output_?|completion_|new_)?tokens|in the (completion|output)\b`)

@@ -56,13 +56,13 @@ func (r *Runner) alert(ctx context.Context, a modelcall.Alert) {
 		return
 	}
 
-	event := Notice{ID: "budget-" + HashID(r.pack, key, period), Type: "budget.warning", Time: now(), Budget: &use}
+	event := WebhookEvent{ID: "budget-" + HashID(r.pack, key, period), Type: "budget.warning", Time: now(), Budget: &use}
 	if a.Percent == modelcall.AllSpent {
 		event.Type = "budget.exceeded"
 	}
 	value, _ := plainjson.Marshal(event) // strings, numbers and times always encode
 	// The event is stored first. A crash or a race between the two writes repeats it, under the same ID.
-	_, err = r.store.PutRecord(ctx, store.Record{Scope: NoticeScope(r.pack), Key: event.ID, Value: value})
+	_, err = r.store.PutRecord(ctx, store.Record{Scope: WebhookScope(r.pack), Key: event.ID, Value: value})
 	if ignore(err, store.ErrExists) == nil {
 		_, _ = r.store.PutRecord(ctx, store.Record{Scope: scope, Key: key, Value: []byte(period), Version: told.Version})
 	}

@@ -187,7 +187,7 @@ func (x *execution) change(state store.State) store.Change {
 		c.Summary = x.summary()
 	}
 	if x.r.Notify {
-		c.Records = x.notices()
+		c.Records = x.webhookEvents()
 	}
 	return c
 }

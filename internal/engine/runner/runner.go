@@ -66,7 +66,7 @@ type Config struct {
 	Origin journal.Origin
 	// Redactor is applied to all that enters the journal, and so to all that is derived from it.
 	Redactor *redact.Redactor
-	// Notify leaves a Notice in the store whenever a run waits for a person or ends.
+	// Notify leaves a WebhookEvent in the store whenever a run waits for a person or ends.
 	Notify bool
 	// Budgets bound what the pack spends over time.
 	Budgets []budget.Budget

@@ -101,7 +101,7 @@ func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
 	r.Notify = true
 	check(r.Decide(t.Context(), waiting.Waiting[0], "", yes))
 	r.expect(must(r.Drive(t.Context(), waiting.ID)), journal.RetryRequired)
-	notices := must(r.store.FindRecords(t.Context(), store.RecordQuery{Scope: NoticeScope("test")}))
+	notices := must(r.store.FindRecords(t.Context(), store.RecordQuery{Scope: WebhookScope("test")}))
 	if len(notices) != 1 {
 		t.Fatalf("there are %d notices", len(notices))
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/models/provider"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/models/provider"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

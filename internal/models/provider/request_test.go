@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/models/provider/wire"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

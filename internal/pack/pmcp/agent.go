@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/policy"
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 type agentPackage struct {

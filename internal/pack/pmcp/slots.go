@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/pack/naming"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/naming"
 )
 
 const (

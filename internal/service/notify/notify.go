@@ -118,7 +118,7 @@ func (s *sender) attempt(ctx context.Context, n queued) error {
 		s.warn("webhook event %s is damaged, and is dropped: %v", n.record.Key, n.damage)
 		return s.queues.remove(ctx, n)
 	}
-	err := s.post(ctx, n.Notice)
+	err := s.post(ctx, n.WebhookEvent)
 	refused, _ := errors.AsType[refusal](err)
 	switch {
 	case err == nil:

@@ -96,7 +96,7 @@ const hookURL = "http://127.0.0.1/hook/a-secret-path"
 
 func leave(s store.Records, ids ...string) {
 	for _, id := range ids {
-		must(s.PutRecord(context.Background(), store.Record{Scope: runner.NoticeScope("shop"), Key: id, Value: fmt.Appendf(nil, `{"id":%q}`, id)}))
+		must(s.PutRecord(context.Background(), store.Record{Scope: runner.WebhookScope("shop"), Key: id, Value: fmt.Appendf(nil, `{"id":%q}`, id)}))
 	}
 }
 
@@ -231,7 +231,7 @@ func TestADeadSendersLeaseRunsOut(t *testing.T) {
 func TestADamagedEventIsDroppedWithAWarning(t *testing.T) {
 	r := receive(t, func(string) (int, error) { return 200, nil })
 	s := memstore.New()
-	must(s.PutRecord(t.Context(), store.Record{Scope: runner.NoticeScope("shop"), Key: "torn", Value: []byte("{")}))
+	must(s.PutRecord(t.Context(), store.Record{Scope: runner.WebhookScope("shop"), Key: "torn", Value: []byte("{")}))
 	leave(s, "whole")
 	var warning string
 	Flush(t.Context(), s, "shop", Config{URL: hookURL, Warn: func(w string) { warning = w }})

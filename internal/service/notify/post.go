@@ -25,9 +25,9 @@ var client = &http.Client{
 }
 
 // post sends an event as Standard Webhooks specifies.
-func (c Config) post(ctx context.Context, n runner.Notice) error {
+func (c Config) post(ctx context.Context, n runner.WebhookEvent) error {
 	body, err := plainjson.Marshal(struct {
-		runner.Notice
+		runner.WebhookEvent
 		Link string `json:"link,omitempty"`
 	}{n, c.link(n)})
 	if err != nil {
@@ -76,7 +76,7 @@ func retryAfter(header http.Header) time.Duration {
 	return min(time.Duration(seconds)*time.Second, longestPause)
 }
 
-func (c Config) link(n runner.Notice) string {
+func (c Config) link(n runner.WebhookEvent) string {
 	base := strings.TrimRight(c.ConsoleURL, "/")
 	switch {
 	case base == "" || n.Run == "": // the console shows only what runs ask

@@ -30,9 +30,9 @@ type queues struct {
 	pack    string
 }
 
-// queued is an event as it is stored. A new one has only its Notice.
+// queued is an event as it is stored. A new one has only its WebhookEvent.
 type queued struct {
-	runner.Notice
+	runner.WebhookEvent
 	Attempts int       `json:"attempts"` // that have failed
 	Due      time.Time `json:"due"`
 
@@ -56,7 +56,7 @@ func (q queues) scope(backoff time.Duration) string {
 
 // due returns up to limit events from the head of each queue, the new ones first.
 func (q queues) due(ctx context.Context, limit int) ([]queued, error) {
-	scopes := []string{runner.NoticeScope(q.pack)}
+	scopes := []string{runner.WebhookScope(q.pack)}
 	for _, backoff := range backoffs {
 		scopes = append(scopes, q.scope(backoff))
 	}

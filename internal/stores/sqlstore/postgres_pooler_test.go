@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 	"github.com/troupe/troupe/store"
 )
 

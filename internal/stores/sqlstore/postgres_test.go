@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"

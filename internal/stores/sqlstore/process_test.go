@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 	"github.com/troupe/troupe/store"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 	"github.com/troupe/troupe/store"
 )
 

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/troupe/troupe/internal/models/provider"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
 

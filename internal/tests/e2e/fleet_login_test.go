@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/tools/mcpclient/oauth/oauthtest"
+	"github.com/troupe/troupe/internal/tests/oauthtest"
 )
 
 const loginPack = `version: 1

@@ -9,8 +9,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
 	"github.com/troupe/troupe/internal/tests/testenv"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 )
 
 // packOn writes a pack whose alias gpt speaks the chat format to a server.

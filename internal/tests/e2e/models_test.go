@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/models/catalogue"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

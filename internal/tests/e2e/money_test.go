@@ -18,7 +18,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/internal/stores/sqlstore/pgtest"
+	"github.com/troupe/troupe/internal/tests/pgtest"
 )
 
 // till is a provider that keeps to max_tokens, and keeps the bill. Input costs $3 a million tokens, and output $15.

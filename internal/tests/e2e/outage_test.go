@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 )
 
 // withOutage gives the user an agent, and a team of it, whose model makes one call and then is down until told otherwise.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
 	"github.com/troupe/troupe/internal/tests/testenv"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 )
 
 // withLedger writes a pack whose one agent plays replies against the ledger server, which writes ledger.txt.

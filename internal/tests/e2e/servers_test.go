@@ -24,9 +24,9 @@ import (
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/oauthtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/internal/tools/mcpclient/oauth/oauthtest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/tool"
 )
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/tests/oauthtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/internal/tools/mcpclient/oauth/oauthtest"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )

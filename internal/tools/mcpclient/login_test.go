@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/tests/oauthtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/internal/tools/mcpclient/oauth/oauthtest"
 	"github.com/troupe/troupe/store"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/internal/tests/oauthtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/internal/tools/mcpclient/oauth/oauthtest"
 	"github.com/troupe/troupe/store"
 )
 

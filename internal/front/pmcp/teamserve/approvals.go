@@ -36,7 +36,7 @@ func newApprovals(a *app.App, svc *service.Service, team *pack.Team, log func(st
 func storeWebhookEvent(records store.Records, svc *service.Service, team string, asked approval.Record) error {
 	wait := waitOf(asked)
 	wait.Opened = time.Now().UTC()
-	value, err := plainjson.Marshal(runner.Notice{
+	value, err := plainjson.Marshal(runner.WebhookEvent{
 		ID:      asked.ID,
 		Type:    "approval.asked",
 		Time:    wait.Opened,
@@ -47,7 +47,7 @@ func storeWebhookEvent(records store.Records, svc *service.Service, team string,
 	if err != nil {
 		return err
 	}
-	event := store.Record{Scope: runner.NoticeScope(svc.Pack()), Key: asked.ID, Value: svc.RedactJSON(value)}
+	event := store.Record{Scope: runner.WebhookScope(svc.Pack()), Key: asked.ID, Value: svc.RedactJSON(value)}
 	_, err = records.PutRecord(context.Background(), event)
 	return err
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/stores/memstore"
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/models/provider/ollama"
 	"github.com/troupe/troupe/internal/models/provider/openai"
 	"github.com/troupe/troupe/internal/models/provider/wire"
-	"github.com/troupe/troupe/internal/models/provider/wiretest"
+	"github.com/troupe/troupe/internal/tests/wiretest"
 	"github.com/troupe/troupe/model"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/text/naming"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -91,7 +91,7 @@ func AskTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context,
 }
 
 // AskTool returns the name of the tool that asks a role.
-func AskTool(role string) string { return "team_approval__ask_" + pack.Slug(role) }
+func AskTool(role string) string { return "team_approval__ask_" + naming.Slug(role) }
 
 // Allows refuses a decision that is not among the options.
 func (a Ask) Allows(decision string) error {

@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/approval"
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
 	"github.com/troupe/troupe/tool"
 )
 

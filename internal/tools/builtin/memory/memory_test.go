@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/stores/memstore"
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/memory"
 	"github.com/troupe/troupe/tool"
 )

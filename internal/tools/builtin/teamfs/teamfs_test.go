@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/teamfs"
 	"github.com/troupe/troupe/tool"
 )

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/toolbox"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
 )
 
 func shellIn(t *testing.T, allowlist string, files map[string]string) (builtintest.Client, string) {

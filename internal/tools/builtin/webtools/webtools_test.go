@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/tools/builtin/builtintest"
+	"github.com/troupe/troupe/internal/tests/builtintest"
 )
 
 type (

@@ -9,9 +9,9 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// Notice says that a run waits for a person or needs a retry, that a top-level run has ended,
+// WebhookEvent says that a run waits for a person or needs a retry, that a top-level run has ended,
 // or that a budget is running out. One about a run is stored with the event that it tells of, so no crash can lose it.
-type Notice struct {
+type WebhookEvent struct {
 	ID    string    `json:"id"`
 	Type  string    `json:"type"` // run.waiting, run.ended, budget.warning or budget.exceeded
 	Time  time.Time `json:"time"`
@@ -24,13 +24,13 @@ type Notice struct {
 	Budget  *BudgetUse     `json:"budget,omitempty"`
 }
 
-// NoticeScope is the scope of the records that hold a pack's unsent notices.
-func NoticeScope(pack string) string { return "notices/" + pack }
+// WebhookScope is the scope of the records that hold a pack's unsent webhook events.
+func WebhookScope(pack string) string { return "notices/" + pack }
 
-func (x *execution) notices() []store.Record {
+func (x *execution) webhookEvents() []store.Record {
 	var records []store.Record
 	for _, e := range x.batch.events {
-		n := Notice{ID: fmt.Sprintf("%s-%d", e.Run, e.Seq), Time: e.Time, Run: x.row.Root, Agent: x.row.Agent}
+		n := WebhookEvent{ID: fmt.Sprintf("%s-%d", e.Run, e.Seq), Time: e.Time, Run: x.row.Root, Agent: x.row.Agent}
 		switch b := e.Body.(type) {
 		case *journal.WaitOpened:
 			if (b.Kind == journal.Approval || b.Kind == journal.Input) && x.state.Wait(b.ID) != nil {
@@ -43,7 +43,7 @@ func (x *execution) notices() []store.Record {
 		}
 		if n.Type != "" {
 			value, _ := plainjson.Marshal(n) // all of it has been encoded before, in events
-			records = append(records, store.Record{Scope: NoticeScope(x.r.pack), Key: n.ID, Value: value})
+			records = append(records, store.Record{Scope: WebhookScope(x.r.pack), Key: n.ID, Value: value})
 		}
 	}
 	return records
