@@ -7,6 +7,7 @@ from typing import Any
 
 from fastmcp import FastMCP
 from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
+from fastmcp.tools import ToolResult
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 received: dict[str, Any] = {}
@@ -16,8 +17,8 @@ class Recorder(Middleware):
     async def on_call_tool(
         self,
         context: MiddlewareContext[Any],
-        call_next: CallNext[Any, Any],
-    ) -> Any:
+        call_next: CallNext[Any, ToolResult],
+    ) -> ToolResult:
         received.clear()
         received.update(context.message.arguments)
         return await call_next(context)
