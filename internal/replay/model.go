@@ -71,9 +71,10 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 	}
 	price := m.stage.suite.price(m.agent, turn.Model)
 	if price != nil && reply.Usage.InputTokens+reply.Usage.OutputTokens > 0 {
-		reply.Usage.CostUSD = 0
+		reply.Usage.CostUSD, reply.Usage.Unpriced = 0, false
 	}
-	reply = loop.Tidy(reply, price)
+	// With no price in the pack, the recording says what the reply cost, and whether that is known.
+	reply = loop.Tidy(reply, cmp.Or(price, &model.Price{}))
 	return &reply, nil
 }
 

@@ -97,7 +97,7 @@ func (w *Window) ResultBytes(f Frame) int {
 // windows have, or at a level that it no longer rises above.
 func (w *Window) WasCut(f Frame, usage model.Usage) bool {
 	g, tokens, bytes := w.gauge, usage.InputTokens, w.Bytes(f)
-	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens || usage.Estimated {
+	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens {
 		return false
 	}
 	if tokens == f.Model.ContextWindow {
