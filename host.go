@@ -23,7 +23,7 @@ func (rt *Runtime) Host() (*Host, error) {
 	config.Takes = service.TakesCalledFor
 	svc := service.New(config)
 	hosting := mcphost.Config{Service: svc, Name: svc.Pack(), Version: version.String()}
-	for _, agent := range svc.Agents() {
+	for _, agent := range svc.Agents(program) {
 		hosting.Agents = append(hosting.Agents, mcphost.Agent{Agent: agent})
 	}
 	server, err := mcphost.New(hosting)

@@ -71,7 +71,13 @@ type Call struct {
 // User is someone whom a server knows by name. It is zero for the command line, and for a Go
 // program that names nobody.
 type User struct {
-	Name  string
+	// ID is no one else's. Key whatever is kept for a user by it.
+	ID string
+	// Name is a pack's user, a customer as their back end names them, or the subject of an identity provider.
+	// A customer who has the name of a pack's user goes by their ID.
+	Name string
+	// Via is the back end or the issuer that vouches for Name. It is empty for a pack's user.
+	Via   string
 	Roles []string // as they were when the top-level run began; nobody may modify them
 }
 

@@ -26,16 +26,21 @@ type Entry struct {
 	Examples    []string        `json:"examples,omitempty"`
 	Input       json.RawMessage `json:"input,omitempty"`
 	Output      json.RawMessage `json:"output,omitempty"`
+	Public      bool            `json:"public,omitempty"` // guests may start it
 }
 
 // Entries returns the agents and then the teams, in the pack's order.
 func (l *Loaded) Entries() []Entry {
 	var entries []Entry
 	for _, agent := range pack.InOrder(l.Pack.Agents) {
-		entries = append(entries, Entry{agent.Name, "agent", agent.Description, agent.Examples, agent.Input, agent.Output})
+		entries = append(entries, Entry{
+			Name: agent.Name, Kind: "agent", Description: agent.Description, Examples: agent.Examples,
+			Input: agent.Input, Output: agent.Output, Public: agent.Public,
+		})
 	}
 	for _, team := range pack.InOrder(l.Pack.Teams) {
 		entry := Entry{Name: team.Name, Kind: "team", Description: team.Description, Examples: team.Examples}
+		entry.Public = team.Public
 		entry.Input, entry.Output = l.contracts(team)
 		entries = append(entries, entry)
 	}

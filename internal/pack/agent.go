@@ -16,6 +16,7 @@ import (
 type Agent struct {
 	Entry
 	Description  string          `json:"description"`                  // What the agent is for, as its callers see it.
+	Public       bool            `json:"public"`                       // Lets guests start it.
 	Model        string          `json:"model"`                        // An alias, or PROVIDER/MODEL. By default, the pack's only alias.
 	Instructions string          `json:"instructions"`                 // The system prompt.
 	Prompt       string          `json:"prompt"`                       // The path of a file that holds the instructions.

@@ -6,7 +6,6 @@ import (
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/naming"
 )
@@ -34,9 +33,11 @@ func (l *loader) check(root *node) {
 	each(models, l.checkModel)
 	l.checkFallbacks()
 	l.checkUsers(users) // first, since servers and agents name their roles
+	l.checkAuth(root.Get("auth"))
 	each(servers, l.checkServer)
 	each(agents, l.checkAgent)
 	each(teams, l.checkTeam)
+	each(users, l.checkReach)
 	l.checkBudgets(root.Get("budgets"))
 	if n := root.Get("notify"); l.Notify != nil {
 		l.Notify.Entry = Entry{Name: "notify", Position: n.Position, Unset: n.AllUnset(), node: n}
@@ -138,31 +139,6 @@ func (l *loader) checkHeaders(e *Entry, headers map[string]string) {
 		} else if strings.ContainsAny(headers[name], "\r\n\x00") {
 			l.problems.Add(e.At("headers", name), "the header %s cannot hold a line break", name)
 		}
-	}
-}
-
-func (l *loader) checkUsers(users []*User) {
-	owners := map[string]string{}
-	l.roles = map[string]bool{}
-	for _, u := range users {
-		l.require(&u.Entry, "token")
-		for _, role := range u.Roles {
-			l.roles[role] = true
-		}
-		u.Token = strings.TrimSpace(u.Token)
-		if u.Token == "" {
-			if u.has("token") && u.Unset == nil {
-				l.missing(&u.Entry, "a token that is not blank")
-			}
-			continue
-		}
-		if other, taken := owners[u.Token]; taken {
-			l.problems.Add(u.At("token"), "%q and %q have the same token", other, u.Name)
-		} else if len(u.Token) < redact.MinLength {
-			l.Warnings.Add(u.At("token"), "a token of under %d characters is easy to guess, and is not redacted",
-				redact.MinLength)
-		}
-		owners[u.Token] = u.Name
 	}
 }
 

@@ -58,6 +58,7 @@ type Pack struct {
 	Teams             map[string]*Team   `json:"teams"`               // Agents that work together.
 	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
 	Budgets           []Budget           `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
+	Auth              *Auth              `json:"auth"`                // Who else may: those whom an identity provider vouches for.
 	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
 	SecretVariables   []string           `json:"secrets"`             // More variables whose values are hidden.
 
@@ -126,13 +127,6 @@ func InOrder[E entry](entries map[string]E) []E {
 }
 
 func names[E any](entries map[string]E) []string { return slices.Sorted(maps.Keys(entries)) }
-
-// User may use troupe serve.
-type User struct {
-	Entry
-	Token string   `json:"token"` // The user's bearer token.
-	Roles []string `json:"roles"` // The roles whose approvals the user may decide. The role admin sees every run.
-}
 
 // Notify is a webhook.
 type Notify struct {

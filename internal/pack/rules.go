@@ -63,7 +63,7 @@ func (a *Approve) UnmarshalNode(d *strictyaml.Decoder, n *node) {
 func (l *loader) checkRules(a *Agent) {
 	for _, rule := range a.Approve.Rules {
 		l.checkRuleTool(rule, "approve is none, or")
-		if rule.By != "" && len(l.Users) > 0 && !l.roles[rule.By] {
+		if l.nobodyHolds(rule.By) {
 			l.Warnings.Add(rule.Position, "no user has the role %q, so it cannot decide over HTTP", rule.By)
 		}
 	}

@@ -99,7 +99,7 @@ func (l *loader) checkServer(s *Server) {
 	if s.OAuth != nil {
 		l.checkOAuth(s)
 	}
-	if s.QuestionsBy != "" && len(l.Users) > 0 && !l.roles[s.QuestionsBy] {
+	if l.nobodyHolds(s.QuestionsBy) {
 		l.Warnings.Add(s.At("questions_by"), "no user has the role %q, so it cannot answer over HTTP", s.QuestionsBy)
 	}
 	if s.Disabled {

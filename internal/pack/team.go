@@ -18,6 +18,7 @@ const defaultRounds = 3
 type Team struct {
 	Entry
 	Description string   `json:"description"` // What the team is for, as its callers see it.
+	Public      bool     `json:"public"`      // Lets guests start it.
 	Lead        string   `json:"entry"`       // The agent that leads, and hands work to the others.
 	Steps       []Step   `json:"steps"`       // A fixed order, in place of entry.
 	Members     []Member `json:"members"`     // The agents of the team.

@@ -19,9 +19,12 @@ type (
 	ModelFailures = modelcall.Failures
 )
 
-// Complete asks an alias, and then its fallbacks, for one reply. Any user may. The front end chooses
+// Complete asks an alias, and then its fallbacks, for one reply. The front end chooses
 // which aliases it offers. Secrets are removed both ways, and each attempt is priced and reported.
 func (s *Service) Complete(ctx context.Context, user User, alias string, q Question) (*Answer, error) {
+	if !user.MayAsk(alias) {
+		return nil, Refuse(Forbidden, "this user may not ask the model directly")
+	}
 	models, err := s.config.Models(alias)
 	if err != nil {
 		// The pack is at fault, as when it lacks a key. The request is not.

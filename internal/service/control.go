@@ -14,7 +14,8 @@ const settleTimeout = 5 * time.Second
 // Resume queues whatever has stalled in a run's tree, and returns the ID of the tree's top-level run.
 // It also returns that ID with a refusal that wraps ErrFinished.
 func (s *Service) Resume(ctx context.Context, user User, id string, with Resumption) (root string, err error) {
-	run, err := s.owned(ctx, user, id)
+	defer user.conceal(&err)
+	run, err := s.controlled(ctx, user, id)
 	if err != nil {
 		return "", err
 	}
@@ -23,7 +24,11 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 	}
 	root, err = s.runner.Resume(ctx, id, with)
 	if errors.Is(err, runner.ErrInvalid) {
-		return root, &Refusal{Code: NotResumable, Message: err.Error(), cause: err}
+		refusal := &Refusal{Code: NotResumable, Message: err.Error(), cause: err}
+		if user.Guest {
+			refusal.Message = "this run cannot go on: send a new message"
+		}
+		return root, refusal
 	}
 	if err == nil {
 		s.calledFor(root)
@@ -40,11 +45,13 @@ func (s *Service) Drive(ctx context.Context, user User, id string) (*Result, err
 }
 
 // Cancel stops a run and its descendants, and returns once they have stopped.
-func (s *Service) Cancel(ctx context.Context, user User, id string) (*Result, error) {
-	if _, err := s.owned(ctx, user, id); err != nil {
+func (s *Service) Cancel(ctx context.Context, user User, id string) (_ *Result, err error) {
+	defer user.conceal(&err)
+	if _, err := s.controlled(ctx, user, id); err != nil {
 		return nil, err
 	}
-	return s.runner.Cancel(ctx, id)
+	run, err := s.runner.Cancel(ctx, id)
+	return user.viewResult(run), err
 }
 
 // Abandon cancels the run of a caller who has hung up, so ctx may be done already.

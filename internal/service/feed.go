@@ -68,10 +68,14 @@ func (f *Feed) take(seq int64) []Delta {
 
 // Play calls event for each event with Seq above after, and delta for each delta, in the
 // order in which they happened and on the caller's goroutine, until the run has ended.
-func (f *Feed) Play(ctx context.Context, user User, after int64, event func(journal.Event) error, delta func(Delta) error) error {
-	if _, err := f.service.visible(ctx, user, f.run); err != nil {
+func (f *Feed) Play(
+	ctx context.Context, user User, after int64, event func(journal.Event) error, delta func(Delta) error,
+) (err error) {
+	defer user.conceal(&err)
+	if _, err := f.service.reachable(ctx, user, f.run); err != nil {
 		return err
 	}
+	event = user.viewEvents(event)
 	ctx, stop := context.WithCancel(ctx)
 	events, ended := make(chan journal.Event), make(chan error, 1)
 	var following sync.WaitGroup
@@ -91,6 +95,9 @@ func (f *Feed) Play(ctx context.Context, user User, after int64, event func(jour
 	shown := after
 	flush := func() error {
 		for _, d := range f.take(shown) {
+			if !user.seesDelta(d) {
+				continue
+			}
 			if err := delta(d); err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/troupe/troupe/internal/app"
 )
@@ -15,6 +16,7 @@ type Forked struct {
 }
 
 // Fork queues a new run that has another's history up to an event, and a copy of its team's files as they are now.
+// It belongs to whoever makes it, so from there on it has their roles, logins, memories and budgets.
 func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Forked, error) {
 	run, err := s.owned(ctx, user, id)
 	if err != nil {
@@ -23,6 +25,10 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	if err := s.checkResumption(ctx, user, run, f.Resumption); err != nil {
 		return Forked{}, err
 	}
+	if user.Agents != nil && !slices.Contains(user.Agents, run.Agent) {
+		return Forked{}, Refuse(Forbidden, "this user may not start %s, and so cannot fork its runs", run.Agent)
+	}
+	f.Owner, f.Roles = user.owner(), user.Roles
 	f.ID = cmp.Or(f.ID, NewID())
 	fork := Forked{ID: f.ID}
 	create := func() (err error) {

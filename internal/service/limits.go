@@ -10,9 +10,12 @@ import (
 
 // checkLimits keeps a user from spending more than the pack allows, unless they may raise its limits.
 // Inherited are the limits that a run has from runs above it.
-func (s *Service) checkLimits(agentName string, asked, inherited journal.Limits, mayRaise bool) error {
+func (s *Service) checkLimits(user User, agentName string, asked, inherited journal.Limits, mayRaise bool) error {
 	if asked == (journal.Limits{}) {
 		return nil
+	}
+	if user.Guest {
+		return Refuse(Forbidden, "a guest cannot set limits: leave them out")
 	}
 	agent, err := s.runner.Agents(agentName)
 	if err != nil {
@@ -56,7 +59,7 @@ func (s *Service) checkResumption(ctx context.Context, user User, run store.Run,
 	if err != nil {
 		return err
 	}
-	return s.checkLimits(run.Agent, with.Limits, inherited, user.Admin())
+	return s.checkLimits(user, run.Agent, with.Limits, inherited, user.Admin())
 }
 
 func checkAutoApprove(user User, asked bool) error {

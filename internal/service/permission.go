@@ -3,7 +3,9 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/store"
 )
 
@@ -13,19 +15,56 @@ import (
 //	the owner     the run                       yes       what names no role
 //	a role        runs that have asked for it   no        what names that role
 //	an admin      all                           all       all
+//	a guest       their own, as in guest.go     cancels   their questions, and what names the role guest
+//
+// Guests are refused by default: visible and owned let none through. A method that admits them calls
+// reachable, passes all that it returns through a view of guest.go, and defers conceal.
 //
 // A run that a user may not see is refused exactly as one that does not exist.
 
 func (u User) owns(owner string) bool { return u.Admin() || owner == u.Name && u.Name != "" }
 
-// visible returns a run that the user may see.
-func (s *Service) visible(ctx context.Context, user User, id string) (store.Run, error) {
-	run, err := s.runs.Get(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
-		return store.Run{}, noRun(id)
+// CheckStaff refuses a guest.
+func (u User) CheckStaff() error {
+	if u.Guest {
+		return Refuse(Forbidden, "a guest reaches only public agents and their own threads")
 	}
-	if err != nil || user.owns(run.Owner) {
-		return run, err
+	return nil
+}
+
+// Reaches reports whether the user may start an agent.
+func (u User) Reaches(agent Agent) bool {
+	if u.Guest && !u.escorted && !agent.Public {
+		return false
+	}
+	return u.Agents == nil || slices.Contains(u.Agents, agent.Name)
+}
+
+// MayAsk reports whether the user may ask an alias outside any run.
+func (u User) MayAsk(alias string) bool {
+	return !u.Guest && (u.Models == nil || slices.Contains(u.Models, alias))
+}
+
+// visible returns a run that the user may see whole.
+func (s *Service) visible(ctx context.Context, user User, id string) (store.Run, error) {
+	if err := user.CheckStaff(); err != nil {
+		return store.Run{}, err
+	}
+	return s.reachable(ctx, user, id)
+}
+
+// reachable returns a run that the user may see, if only as a guest does.
+func (s *Service) reachable(ctx context.Context, user User, id string) (store.Run, error) {
+	run, err := s.runs.Get(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return store.Run{}, noRun(id)
+	case err != nil:
+		return store.Run{}, err
+	case user.Guest && (!user.owns(run.Owner) || run.Parent != ""):
+		return store.Run{}, noRun(id)
+	case user.owns(run.Owner):
+		return run, nil
 	}
 	asked, err := s.config.Store.Waits(ctx, store.WaitFilter{Root: run.Root, For: user.waitFilter(), Limit: 1})
 	if err != nil {
@@ -39,9 +78,17 @@ func (s *Service) visible(ctx context.Context, user User, id string) (store.Run,
 
 func noRun(id string) error { return Refuse(NotFound, "there is no run %.100q", id) }
 
-// owned returns a run that the user may change.
+// owned returns a run that the user may see whole, and change.
 func (s *Service) owned(ctx context.Context, user User, id string) (store.Run, error) {
-	run, err := s.visible(ctx, user, id)
+	if err := user.CheckStaff(); err != nil {
+		return store.Run{}, err
+	}
+	return s.controlled(ctx, user, id)
+}
+
+// controlled returns a run that the user may cancel and resume, as a guest may their own.
+func (s *Service) controlled(ctx context.Context, user User, id string) (store.Run, error) {
+	run, err := s.reachable(ctx, user, id)
 	if err == nil && !user.owns(run.Owner) {
 		return store.Run{}, Refuse(Forbidden, "only its owner or an admin can change run %s", id)
 	}
@@ -73,6 +120,10 @@ func (u User) CheckDecides(w Wait) error {
 		return Refuse(Unauthorized, "deciding always needs a token: use the one that troupe printed as it started, "+
 			"which under `troupe serve` is in the console's link")
 	case u.Admin():
+		return nil
+	case u.Guest && !(u.owns(w.Owner) && meantForGuest(&w.WaitOpened)):
+		return Refuse(Forbidden, "deciding %s is up to staff", w.ID)
+	case w.Role == policy.Guest && u.owns(w.Owner):
 		return nil
 	case w.Role != "" && !u.holds(w.Role):
 		return Refuse(Forbidden, "deciding %s needs a token with the role %q", w.ID, w.Role)

@@ -85,6 +85,9 @@ func CodeOf(err error) Code {
 
 // RefusalOf returns an error of the service as a Refusal, or nil if it is a fault.
 func RefusalOf(err error) *Refusal {
+	if _, ok := errors.AsType[concealed](err); ok {
+		return nil
+	}
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		return r
 	}

@@ -11,8 +11,9 @@ import (
 )
 
 // Result returns where a run stands.
-func (s *Service) Result(ctx context.Context, user User, id string) (*Result, error) {
-	row, err := s.visible(ctx, user, id)
+func (s *Service) Result(ctx context.Context, user User, id string) (_ *Result, err error) {
+	defer user.conceal(&err)
+	row, err := s.reachable(ctx, user, id)
 	if err != nil {
 		return nil, err
 	}
@@ -20,15 +21,18 @@ func (s *Service) Result(ctx context.Context, user User, id string) (*Result, er
 	if err == nil && !run.AtRest() {
 		s.calledFor(run.Root)
 	}
-	return run, err
+	return user.viewResult(run), err
 }
 
 // Events calls visit for each stored event of a run with Seq above after.
-func (s *Service) Events(ctx context.Context, user User, id string, after int64, visit func(journal.Event) error) error {
-	if _, err := s.visible(ctx, user, id); err != nil {
+func (s *Service) Events(
+	ctx context.Context, user User, id string, after int64, visit func(journal.Event) error,
+) (err error) {
+	defer user.conceal(&err)
+	if _, err := s.reachable(ctx, user, id); err != nil {
 		return err
 	}
-	return s.runs.Events(ctx, id, after, visit)
+	return s.runs.Events(ctx, id, after, user.viewEvents(visit))
 }
 
 // Origin returns the pack and the flags that a run was started with.
@@ -110,6 +114,7 @@ const askingCursor = "asking."
 // Runs returns a page of runs, the latest first, and the next page's cursor. A user who is no
 // admin gets the runs of others that wait for one of their roles, and then their own.
 func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Result, next string, err error) {
+	defer user.conceal(&err)
 	if known := journal.Statuses(); q.Status != "" && !slices.Contains(known, string(q.Status)) {
 		return nil, "", Refuse(Invalid, "status must be one of %s", strings.Join(known, ", "))
 	}
@@ -122,14 +127,14 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 	}
 
 	filter := store.Filter{Agent: q.Agent, Thread: q.Thread, IDPrefix: q.IDPrefix, Root: q.Root}
-	filter.TopLevel = q.Root == "" && !q.Children
+	filter.TopLevel = q.Root == "" && !q.Children || user.Guest
 	if !amongAsking {
 		filter.Before = q.Cursor
 	}
 	var cursors map[string]string // of the runs whose cursor is not their ID
 	switch owner := user.owner(); {
 	case q.Root != "":
-		_, err = s.visible(ctx, user, q.Root)
+		_, err = s.reachable(ctx, user, q.Root)
 	case q.Own:
 		filter.Owner = &owner
 	case !user.Admin():
@@ -151,6 +156,9 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 		runs = append(runs, more...)
 	}
 	runs, next = cut(runs, q.Page, func(run *Result) string { return cmp.Or(cursors[run.ID], run.ID) })
+	for i, run := range runs {
+		runs[i] = user.viewResult(run)
+	}
 	return runs, next, nil
 }
 
@@ -158,7 +166,7 @@ func (s *Service) checkRunCursor(ctx context.Context, user User, cursor string) 
 	if wait, amongAsking := strings.CutPrefix(cursor, askingCursor); amongAsking || cursor == "" {
 		return s.checkWaitCursor(ctx, user, wait)
 	}
-	_, err := s.visible(ctx, user, cursor)
+	_, err := s.reachable(ctx, user, cursor)
 	return badCursor(err)
 }
 

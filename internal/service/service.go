@@ -3,6 +3,7 @@
 // names the [User], calls a method, and words the result or the [Refusal] in its own protocol.
 //
 //	user.go, permission.go   who is calling, and every rule on what they may do
+//	guest.go                 what a guest is shown
 //	start.go                 starting a run, at most once for an idempotency key
 //	admission.go, limits.go  the bounds on the queue and on open requests; the ceilings on limits
 //	runs.go, waits.go        reading runs, and deciding what they wait for
@@ -18,6 +19,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -76,6 +78,7 @@ type Config struct {
 	Runner *runner.Runner
 	Store  store.Store // the one that Runner writes to
 	Agents []Agent
+	Users  []string // the names of the pack's own
 	// Models returns an alias's model, and then its fallbacks.
 	Models func(alias string) ([]model.Model, error)
 	// Limits replace those of the named agents, both as the defaults and as the ceilings.
@@ -100,6 +103,7 @@ func ConfigOf(a *app.App) Config {
 		Runner:  a.Runner,
 		Store:   a.Store,
 		Agents:  a.Entries(),
+		Users:   slices.Collect(maps.Keys(a.Pack.Users)),
 		Models:  a.OwnModels,
 		DataDir: a.Options().DataDir,
 		Webhook: webhookOf(a),
@@ -144,22 +148,23 @@ func New(c Config) *Service {
 // Pack returns the name of the pack, which is empty for a service of every pack's runs.
 func (s *Service) Pack() string { return s.runs.Pack() }
 
-// Agents returns what may be started, in the pack's order.
-func (s *Service) Agents() []Agent { return slices.Clone(s.config.Agents) }
+// Agents returns what the user may start, in the pack's order.
+func (s *Service) Agents(user User) []Agent {
+	return slices.DeleteFunc(slices.Clone(s.config.Agents), func(a Agent) bool { return !user.Reaches(a) })
+}
 
-// Agent returns one of Agents.
-func (s *Service) Agent(name string) (Agent, error) {
-	i := slices.IndexFunc(s.config.Agents, func(a Agent) bool { return a.Name == name })
+// Agent returns one of Agents. One that the user may not start is refused as one that does not exist.
+func (s *Service) Agent(user User, name string) (Agent, error) {
+	i := slices.IndexFunc(s.config.Agents, func(a Agent) bool { return a.Name == name && user.Reaches(a) })
 	if i < 0 {
-		return Agent{}, noAgent(name, s.agentNames())
+		return Agent{}, noAgent(name, s.agentNames(user))
 	}
 	return s.config.Agents[i], nil
 }
 
-func (s *Service) agentNames() []string {
-	names := make([]string, len(s.config.Agents))
-	for i, agent := range s.config.Agents {
-		names[i] = agent.Name
+func (s *Service) agentNames(user User) (names []string) {
+	for _, agent := range s.Agents(user) {
+		names = append(names, agent.Name)
 	}
 	return names
 }

@@ -62,6 +62,9 @@ type BudgetUse = runner.BudgetUse
 // Spending reports on the user's own calls or, for an admin, on everyone's. It reads the ledger, so
 // it covers pruned runs and calls outside any run, each on the day that it ended.
 func (s *Service) Spending(ctx context.Context, user User, q SpendingQuery) (*Spending, error) {
+	if err := user.CheckStaff(); err != nil {
+		return nil, err
+	}
 	span, err := q.span(time.Now())
 	if err != nil {
 		return nil, err

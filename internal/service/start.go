@@ -44,7 +44,8 @@ type Started struct {
 }
 
 // Start queues a run, and returns once it is stored. While its thread has an unfinished run, it is refused.
-func (s *Service) Start(ctx context.Context, user User, req Request) (Started, error) {
+func (s *Service) Start(ctx context.Context, user User, req Request) (_ Started, err error) {
+	defer user.conceal(&err)
 	in, err := s.input(user, req)
 	if err != nil {
 		return Started{}, err
@@ -91,7 +92,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	if err := checkAutoApprove(user, req.AutoApprove); err != nil {
 		return runner.Input{}, err
 	}
-	if err := s.checkLimits(agent, req.Limits, journal.Limits{}, user.Operator); err != nil {
+	if err := s.checkLimits(user, agent, req.Limits, journal.Limits{}, user.Operator); err != nil {
 		return runner.Input{}, err
 	}
 	in := runner.Input{
@@ -100,10 +101,10 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		Parts:       req.Parts,
 		Owner:       user.owner(),
 		Roles:       user.Roles,
-		Thread:      req.Thread,
+		Thread:      user.storedThread(req.Thread),
 		Limits:      req.Limits.Or(s.config.Limits[agent]),
 		AutoApprove: req.AutoApprove,
-		HasCaller:   req.HasCaller,
+		HasCaller:   req.HasCaller && !user.Guest, // a request for a model holds the instructions
 		Ancestry:    req.Ancestry,
 		Traceparent: req.Traceparent,
 	}
@@ -111,21 +112,29 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		// Stored runs have IDs that were made from these parts, so the parts must not change.
 		in.ID = runner.HashID("http", s.Pack(), in.Owner, req.IdempotencyKey)
 	}
+	if user.Guest { // who is told what is wrong with their input, and nothing of what is wrong with the pack
+		return in, asWorded(s.runner.CheckInput(in))
+	}
 	return in, nil
 }
 
 // chooseAgent keeps a user to the agents that are offered. An operator may also name a team's member.
 func (s *Service) chooseAgent(user User, name string) (string, error) {
-	switch {
-	case name == "" && len(s.config.Agents) == 1:
-		return s.config.Agents[0].Name, nil
-	case name == "":
-		return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(s.agentNames(), ", "))
-	case user.Operator:
+	if name != "" && user.Operator {
 		return name, nil
 	}
-	agent, err := s.Agent(name)
-	return agent.Name, err
+	if name != "" {
+		agent, err := s.Agent(user, name)
+		return agent.Name, err
+	}
+	names := s.agentNames(user)
+	switch len(names) {
+	case 0:
+		return "", Refuse(AgentNotFound, "there is no agent that this user may start")
+	case 1:
+		return names[0], nil
+	}
+	return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(names, ", "))
 }
 
 // repeat returns the run that has in's ID, provided that the same request started it.

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/model"
@@ -31,6 +32,7 @@ const (
 
 // Waits returns a page of approvals and questions, the latest first, and the next page's cursor.
 func (s *Service) Waits(ctx context.Context, user User, q WaitQuery) (waits []Wait, next string, err error) {
+	defer user.conceal(&err)
 	if !user.mayList() {
 		return []Wait{}, "", nil
 	}
@@ -51,6 +53,12 @@ func (s *Service) Waits(ctx context.Context, user User, q WaitQuery) (waits []Wa
 		waits, err = s.runs.StoredWaits(ctx, filter)
 	}
 	waits, next = cut(waits, q.Page, func(w Wait) string { return w.ID })
+	if user.Guest {
+		waits = slices.DeleteFunc(waits, func(w Wait) bool { return !meantForGuest(&w.WaitOpened) })
+	}
+	for i, w := range waits {
+		waits[i] = user.viewWait(w)
+	}
 	return waits, next, err
 }
 
@@ -64,10 +72,20 @@ func (s *Service) checkWaitCursor(ctx context.Context, user User, cursor string)
 
 // Wait returns an approval or a question, open or not. It takes only a whole ID: with other users
 // about, a prefix could come to mean a call that this one has not seen.
-func (s *Service) Wait(ctx context.Context, user User, id string) (Wait, error) {
+func (s *Service) Wait(ctx context.Context, user User, id string) (_ Wait, err error) {
+	defer user.conceal(&err)
+	w, err := s.wholeWait(ctx, user, id)
+	if err != nil {
+		return Wait{}, err
+	}
+	return user.viewWait(w), nil
+}
+
+// wholeWait returns a wait that the user may see, with what a guest is not to be shown of it.
+func (s *Service) wholeWait(ctx context.Context, user User, id string) (Wait, error) {
 	w, err := s.runs.Wait(ctx, id)
 	if err == nil && !user.owns(w.Owner) {
-		_, err = s.visible(ctx, user, w.Run)
+		_, err = s.reachable(ctx, user, w.Run)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return Wait{}, errNoWait
@@ -80,6 +98,9 @@ func (s *Service) Wait(ctx context.Context, user User, id string) (Wait, error) 
 
 // AnswerTo returns the answer that a wait has had, or nil if it has had none.
 func (s *Service) AnswerTo(ctx context.Context, user User, id string) (*journal.WaitClosed, error) {
+	if err := user.CheckStaff(); err != nil {
+		return nil, err
+	}
 	if _, err := s.Wait(ctx, user, id); err != nil {
 		return nil, err
 	}
@@ -91,19 +112,23 @@ func (s *Service) AnswerTo(ctx context.Context, user User, id string) (*journal.
 }
 
 // Decide records a user's answer, and queues the run. The first answer stands.
-func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) (Wait, error) {
-	w, err := s.Wait(ctx, user, id)
+func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) (_ Wait, err error) {
+	defer user.conceal(&err)
+	w, err := s.wholeWait(ctx, user, id)
 	if err != nil {
 		return Wait{}, err
 	}
 	if err := user.CheckDecides(w); err != nil {
 		return Wait{}, err
 	}
+	if user.Guest && d.Arguments != nil {
+		return Wait{}, Refuse(Forbidden, "a guest approves or denies a call as it is, and cannot edit it")
+	}
 	if err := s.runner.Decide(ctx, w, user.Name, d); err != nil {
-		return Wait{}, err
+		return Wait{}, asWorded(err)
 	}
 	s.calledFor(w.Root)
-	return w, nil
+	return user.viewWait(w), nil
 }
 
 // OwedRequest returns the request that a run has for its caller's model. w is one of the run's Waiting.
@@ -127,7 +152,7 @@ func (s *Service) Supply(ctx context.Context, user User, w Wait, reply *model.Re
 }
 
 func checkSupplies(user User, w Wait) error {
-	if w.Kind != journal.Completion || !user.owns(w.Owner) {
+	if w.Kind != journal.Completion || user.Guest || !user.owns(w.Owner) {
 		return Refuse(Forbidden, "%s does not wait for this caller's model", w.ID)
 	}
 	return nil

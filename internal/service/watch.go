@@ -24,9 +24,10 @@ func (s *Service) Await(ctx context.Context, user User, id string) (*Result, err
 
 // Until looks at a top-level run whenever it changes, and returns once it is as wanted.
 // It fails with ErrDraining if the process has drained or closed first.
-func (s *Service) Until(ctx context.Context, user User, id string, wanted func(*Result) bool) (*Result, error) {
+func (s *Service) Until(ctx context.Context, user User, id string, wanted func(*Result) bool) (_ *Result, err error) {
+	defer user.conceal(&err)
 	if !user.Admin() {
-		if _, err := s.visible(ctx, user, id); err != nil {
+		if _, err := s.reachable(ctx, user, id); err != nil {
 			return nil, err
 		}
 	}
@@ -37,33 +38,37 @@ func (s *Service) Until(ctx context.Context, user User, id string, wanted func(*
 		if !run.AtRest() {
 			s.calledFor(id)
 		}
-		return wanted(run)
+		return wanted(user.viewResult(run))
 	})
 	if err != nil && errors.Is(context.Cause(ctx), ErrDraining) {
 		return nil, ErrDraining
 	}
-	return run, err
+	return user.viewResult(run), err
 }
 
 // Follow calls visit for each event of a run with Seq above after, as any process writes them,
 // until the run has ended. It reads the store, so a slow visit holds up no run.
-func (s *Service) Follow(ctx context.Context, user User, id string, after int64, visit func(journal.Event) error) error {
-	if _, err := s.visible(ctx, user, id); err != nil {
+func (s *Service) Follow(
+	ctx context.Context, user User, id string, after int64, visit func(journal.Event) error,
+) (err error) {
+	defer user.conceal(&err)
+	if _, err := s.reachable(ctx, user, id); err != nil {
 		return err
 	}
-	return s.runs.Follow(ctx, id, after, visit)
+	return s.runs.Follow(ctx, id, after, user.viewEvents(visit))
 }
 
 // Observe tells o what this process does in the tree under a top-level run, until stop is called.
 // The run may be one that is yet to be started under an ID from NewID. An admin may leave root empty, to hear of all.
 func (s *Service) Observe(ctx context.Context, user User, root string, o Observer) (stop func(), err error) {
+	defer user.conceal(&err)
 	if user.Admin() {
 		return s.runner.Observe(root, o), nil
 	}
 	if _, err := s.runs.Get(ctx, root); root == "" || !errors.Is(err, store.ErrNotFound) {
-		if _, err := s.visible(ctx, user, root); err != nil {
+		if _, err := s.reachable(ctx, user, root); err != nil {
 			return nil, err
 		}
 	}
-	return s.runner.Observe(root, o), nil
+	return s.runner.Observe(root, user.viewObserver(root, o)), nil
 }

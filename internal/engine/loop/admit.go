@@ -76,7 +76,7 @@ func (s *State) check(a *Agent, t *toolEntry, given json.RawMessage) checked {
 	call := policy.Call{
 		Tool:      t.Name,
 		Arguments: arguments,
-		User:      policy.User{Name: s.Started.Owner, Roles: s.Started.Roles},
+		User:      policy.User{ID: s.Started.Owner, Roles: s.Started.Roles},
 		Input:     func() json.RawMessage { return s.input(a) },
 	}
 	return checked{against: t, arguments: arguments, verdict: t.guard.Judge(call, readings...)}

@@ -27,9 +27,12 @@ type consent struct {
 
 func (c *consent) given() bool { return len(c.roles) > 0 }
 
-// covers reports whether an approval has been given. Any role may speak for the owner.
+// covers reports whether an approval has been given. Any role but a guest may speak for the owner.
 func (c *consent) covers(needed policy.Approval) bool {
-	return c.given() && (needed.Role == "" || slices.Contains(c.roles, needed.Role))
+	if needed.Role == "" {
+		return slices.ContainsFunc(c.roles, func(role string) bool { return role != policy.Guest })
+	}
+	return slices.Contains(c.roles, needed.Role)
 }
 
 // nextApproval opens the wait for the next approval that a call lacks, or returns nil.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/internal/text/userid"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -195,7 +196,7 @@ func (s *State) startCall(w *World, c *call, t *toolEntry) Action {
 func (s *State) request(c *call, arguments json.RawMessage) *tool.Call {
 	request := &tool.Call{
 		Name: c.Name, Arguments: arguments, Key: s.ID + "-" + c.id, Run: s.ID, Scope: s.Started.Scope,
-		User: tool.User{Name: s.Started.Owner, Roles: s.Started.Roles},
+		User: s.user(),
 	}
 	if c.parked != nil {
 		request.Resume = &tool.Resume{State: c.parked.State, Answers: c.answers}
@@ -216,4 +217,10 @@ func (s *State) Cancellations() (calls []*tool.Call) {
 		}
 	}
 	return calls
+}
+
+// user returns whom the run is for.
+func (s *State) user() tool.User {
+	via, name := userid.Split(s.Started.Owner)
+	return tool.User{ID: s.Started.Owner, Name: name, Via: via, Roles: s.Started.Roles}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/troupe/troupe/internal/text/userid"
 )
 
 // Call is what a condition may read.
@@ -21,9 +23,12 @@ type Call struct {
 	Input func() json.RawMessage
 }
 
+// Guest is the role that a rule names to have the user of a run confirm a call, even if they are a guest.
+const Guest = "guest"
+
 // User is who a run is for.
 type User struct {
-	Name string
+	ID string // as package userid writes it
 	// Roles is nil for a named user if the run is from a release that did not record them.
 	Roles []string
 }
@@ -33,7 +38,9 @@ type environment struct {
 	Args map[string]any `expr:"args"`
 	Tool string         `expr:"tool"`
 	User struct {
+		ID    string   `expr:"id"`
 		Name  string   `expr:"name"`
+		Via   string   `expr:"via"`
 		Roles []string `expr:"roles"`
 	} `expr:"user"`
 	Input any `expr:"input"`
@@ -104,9 +111,10 @@ func (c *Condition) Holds(call Call) (bool, error) {
 
 func (c *Condition) environmentOf(call Call) (env environment, err error) {
 	env.Tool = call.Tool
-	env.User.Name = call.User.Name
+	env.User.ID = call.User.ID
+	env.User.Via, env.User.Name = userid.Split(call.User.ID)
 	env.User.Roles = call.User.Roles
-	if c.reads.variable("user") && c.reads.key("roles") && call.User.Name != "" && call.User.Roles == nil {
+	if c.reads.variable("user") && c.reads.key("roles") && call.User.ID != "" && call.User.Roles == nil {
 		return env, errors.New("the run began before its user's roles were recorded")
 	}
 	if c.reads.variable("args") {

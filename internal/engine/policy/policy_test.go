@@ -73,7 +73,7 @@ func TestAConditionThatCannotBeRightDoesNotCompile(t *testing.T) {
 
 func TestRolesThatWereNeverRecordedCannotBeJudged(t *testing.T) {
 	guest := when(t, `'guest' in user.roles`)
-	if _, err := guest.Holds(Call{User: User{Name: "ann"}}); err == nil {
+	if _, err := guest.Holds(Call{User: User{ID: "ann"}}); err == nil {
 		t.Error("a run of the first release passed for one whose user has no roles")
 	}
 	for _, user := range []User{{}, {"ann", []string{}}} {

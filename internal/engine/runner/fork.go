@@ -18,6 +18,9 @@ type Forking struct {
 	At    int64        // the Seq of the last event that it keeps
 	Input []model.Part // if set, replaces the original's, but for its attachments
 	Ask   []string     // tools to ask about, beside those that Fork finds
+	// Owner and Roles are those of whoever makes the fork, as in Input. It never has the original's.
+	Owner string
+	Roles []string
 	// OtherModel says that the point of the fork is to hear another model.
 	OtherModel bool
 	Resumption
@@ -68,6 +71,8 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	started.SetMarks(marks)
 	// The fork stands alone: it has no thread, caller or ancestors, and runs under today's pack.
 	started.Scope = f.ID
+	started.Owner = f.Owner
+	started.Roles = append([]string{}, f.Roles...) // nil would mean that they are not known
 	started.Thread = ""
 	started.AutoApprove = false
 	started.HasCaller = false

@@ -173,7 +173,9 @@ func (o Options) serviceConfig(c service.Config) service.Config {
 func (s *Server) mountMCP(served *mcphost.Server, patterns ...string) {
 	s.mcp = served.Handler(s.tokens.Identify, s.options.MaxBodyBytes)
 	for _, pattern := range patterns {
-		s.routes = append(s.routes, web.Mount(pattern, s.mcp))
+		route := web.Mount(pattern, s.mcp)
+		route.Guests = true
+		s.routes = append(s.routes, route)
 	}
 	// After a 401, an MCP client looks here for a way to sign in.
 	s.routes = append(s.routes, web.Route{Pattern: "/.well-known/", Public: true, Serve: func(*web.Exchange) error {

@@ -18,7 +18,7 @@ import (
 // runAgent answers with a run. A client that hangs up cancels it, as a chat's stop button means to.
 func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request, out *response) error {
 	name := strings.TrimPrefix(req.Model, agentPrefix)
-	agent, err := g.Service.Agent(name)
+	agent, err := g.Service.Agent(user, name)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request,
 	if err != nil {
 		return err
 	}
-	text, err := outcome(result)
+	text, err := outcome(user, result)
 	if err != nil {
 		return err
 	}
@@ -114,10 +114,18 @@ func inputOf(chat []message, withContext bool) ([]model.Part, error) {
 }
 
 // outcome returns what to tell a chat of a run.
-func outcome(r *service.Result) (string, error) {
+func outcome(user service.User, r *service.Result) (string, error) {
 	switch {
 	case r.Status == journal.Completed:
 		return r.Text(), nil
+	case r.Status == journal.Waiting && user.Guest:
+		text := "This needs an answer before it can go on."
+		for _, w := range r.Waiting {
+			if w.Message != "" {
+				text += "\n\n" + w.Message
+			}
+		}
+		return text, nil
 	case r.Status == journal.Waiting:
 		var text strings.Builder
 		fmt.Fprintf(&text, "Run %s is waiting, and goes on once this is answered in the troupe console "+

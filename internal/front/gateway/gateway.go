@@ -24,15 +24,15 @@ type Gateway struct {
 func (g *Gateway) Routes() []web.Route {
 	return []web.Route{
 		web.Handle(web.Route{
-			ID: "listModels", Pattern: "GET /v1/models",
+			ID: "listModels", Pattern: "GET /v1/models", Guests: true,
 			Summary: "Every alias, and every agent as agent/NAME.",
-		}, func(*web.Exchange, web.None) (ModelList, error) { return g.list(), nil }),
+		}, func(x *web.Exchange, _ web.None) (ModelList, error) { return g.list(x.User), nil }),
 		web.Handle(web.Route{
-			ID: "getModel", Pattern: "GET /v1/models/{id...}",
+			ID: "getModel", Pattern: "GET /v1/models/{id...}", Guests: true,
 			Summary: "One alias or agent.",
-		}, func(x *web.Exchange, _ web.None) (ModelCard, error) { return g.find(x.PathValue("id")) }),
+		}, func(x *web.Exchange, _ web.None) (ModelCard, error) { return g.find(x.User, x.PathValue("id")) }),
 		{
-			ID: "createChatCompletion", Pattern: "POST /v1/chat/completions", Held: true, Streams: true,
+			ID: "createChatCompletion", Pattern: "POST /v1/chat/completions", Guests: true, Held: true, Streams: true,
 			Summary: "OpenAI's chat completions, answered by an alias or an agent.",
 			In:      reflect.TypeFor[Request](),
 			Out:     reflect.TypeFor[Completion](),
@@ -63,28 +63,28 @@ type ModelCard struct {
 	OwnedBy string `json:"owned_by"`
 }
 
-// list returns every alias and every agent.
-func (g *Gateway) list() ModelList {
+// list returns the aliases and the agents that the user may call.
+func (g *Gateway) list(user service.User) ModelList {
 	list := ModelList{Object: "list", Data: []ModelCard{}}
-	for _, name := range g.names() {
+	for _, name := range g.names(user) {
 		list.Data = append(list.Data, cardOf(name))
 	}
 	return list
 }
 
 // find returns one alias or agent.
-func (g *Gateway) find(name string) (ModelCard, error) {
-	if !slices.Contains(g.names(), name) {
-		return ModelCard{}, web.Unknown("model", name, g.names())
+func (g *Gateway) find(user service.User, name string) (ModelCard, error) {
+	if !slices.Contains(g.names(user), name) {
+		return ModelCard{}, web.Unknown("model", name, g.names(user))
 	}
 	return cardOf(name), nil
 }
 
 func cardOf(name string) ModelCard { return ModelCard{ID: name, Object: "model", OwnedBy: "troupe"} }
 
-func (g *Gateway) names() []string {
-	names := slices.Clone(g.Aliases)
-	for _, agent := range g.Service.Agents() {
+func (g *Gateway) names(user service.User) []string {
+	names := slices.DeleteFunc(slices.Clone(g.Aliases), func(alias string) bool { return !user.MayAsk(alias) })
+	for _, agent := range g.Service.Agents(user) {
 		names = append(names, agentPrefix+agent.Name)
 	}
 	return names
@@ -125,6 +125,6 @@ func (g *Gateway) read(x *web.Exchange) (*Request, error) {
 	case req.N > 1:
 		return nil, unsupported("n may be at most 1: send one request for each answer")
 	}
-	_, err = g.find(req.Model)
+	_, err = g.find(x.User, req.Model)
 	return req, err
 }

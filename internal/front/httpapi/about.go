@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/userid"
 )
 
 type agent struct {
@@ -19,12 +21,14 @@ type agentList struct {
 }
 
 type identity struct {
+	ID        string   `json:"id" jsonschema:"The owner of the user's runs."`
 	Name      string   `json:"name"`
+	Guest     bool     `json:"guest"`
 	Roles     []string `json:"roles"`
 	Admin     bool     `json:"admin"`
 	CanDecide bool     `json:"can_decide"`
-	Pack      string   `json:"pack"`
-	Version   string   `json:"version"`
+	Pack      string   `json:"pack,omitempty"`
+	Version   string   `json:"version,omitempty"`
 }
 
 func (a *API) aboutRoutes() []web.Route {
@@ -34,40 +38,48 @@ func (a *API) aboutRoutes() []web.Route {
 			Summary: "The wiring of the pack.",
 		}, a.wiring),
 		web.Handle(web.Route{
-			ID: "listAgents", Pattern: "GET /v1/agents",
+			ID: "listAgents", Pattern: "GET /v1/agents", Guests: true,
 			Summary: "The agents and teams that can be started.",
 		}, a.listAgents),
 		web.Handle(web.Route{
-			ID: "getMe", Pattern: "GET /v1/me",
+			ID: "getMe", Pattern: "GET /v1/me", Guests: true,
 			Summary: "Who the token belongs to.",
 		}, a.me),
 	}
 }
 
 func (a *API) wiring(x *web.Exchange, _ web.None) (json.RawMessage, error) {
-	if a.Wiring == nil {
-		return a.redacted(a.agents())
+	narrowed := x.User.Agents != nil || x.User.Models != nil // the wiring is the whole pack's
+	if a.Wiring == nil || narrowed {
+		return a.redacted(a.agents(x.User))
 	}
 	return a.redacted(a.Wiring(x.Context()))
 }
 
-func (a *API) listAgents(*web.Exchange, web.None) (agentList, error) { return a.agents(), nil }
+func (a *API) listAgents(x *web.Exchange, _ web.None) (agentList, error) {
+	return a.agents(x.User), nil
+}
 
-func (a *API) agents() agentList {
+func (a *API) agents(user service.User) agentList {
 	list := agentList{Agents: []agent{}}
-	for _, e := range a.Service.Agents() {
+	for _, e := range a.Service.Agents(user) {
 		list.Agents = append(list.Agents, agent{e.Name, e.Kind, e.Description, e.Examples, e.Input})
 	}
 	return list
 }
 
 func (a *API) me(x *web.Exchange, _ web.None) (identity, error) {
-	return identity{
-		Name:      x.User.Name,
+	_, name := userid.Split(x.User.Name)
+	me := identity{
+		ID:        x.User.Name,
+		Name:      name,
+		Guest:     x.User.Guest,
 		Roles:     append([]string{}, x.User.Roles...),
 		Admin:     x.User.Admin(),
 		CanDecide: !x.User.Anonymous,
-		Pack:      a.Service.Pack(),
-		Version:   a.Version,
-	}, nil
+	}
+	if !me.Guest {
+		me.Pack, me.Version = a.Service.Pack(), a.Version
+	}
+	return me, nil
 }

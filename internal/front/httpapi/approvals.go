@@ -36,15 +36,15 @@ type decided struct {
 func (a *API) approvalRoutes() []web.Route {
 	return []web.Route{
 		web.Handle(web.Route{
-			ID: "listApprovals", Pattern: "GET /v1/approvals",
+			ID: "listApprovals", Pattern: "GET /v1/approvals", Guests: true,
 			Summary: "A page of open approvals and questions, the latest first.",
 		}, a.listApprovals),
 		web.Handle(web.Route{
-			ID: "getApproval", Pattern: "GET /v1/approvals/{id}",
+			ID: "getApproval", Pattern: "GET /v1/approvals/{id}", Guests: true,
 			Summary: "One approval or question, open or not.",
 		}, a.getApproval),
 		web.Handle(web.Route{
-			ID: "decide", Pattern: "POST /v1/approvals/{id}",
+			ID: "decide", Pattern: "POST /v1/approvals/{id}", Guests: true,
 			Summary: "Approve, deny or answer. The first decision stands, and a second gets 409.",
 		}, a.decide),
 	}

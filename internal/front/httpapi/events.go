@@ -18,7 +18,7 @@ type eventQuery struct {
 
 func (a *API) eventRoutes() []web.Route {
 	return []web.Route{web.HandleRaw(web.Route{
-		ID: "streamEvents", Pattern: "GET /v1/runs/{id}/events", Header: lastEventID, Streams: true,
+		ID: "streamEvents", Pattern: "GET /v1/runs/{id}/events", Guests: true, Header: lastEventID, Streams: true,
 		Summary: "A run's journal as server-sent events, with id = seq and event = type, until the run has ended.",
 	}, a.streamEvents)}
 }

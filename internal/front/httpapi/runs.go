@@ -40,19 +40,19 @@ type savedTest struct {
 func (a *API) runRoutes() []web.Route {
 	return []web.Route{
 		web.Handle(web.Route{
-			ID: "listRuns", Pattern: "GET /v1/runs",
+			ID: "listRuns", Pattern: "GET /v1/runs", Guests: true,
 			Summary: "A page of runs, the latest first.",
 		}, a.listRuns),
 		web.Handle(web.Route{
-			ID: "getRun", Pattern: "GET /v1/runs/{id}",
+			ID: "getRun", Pattern: "GET /v1/runs/{id}", Guests: true,
 			Summary: "Where a run stands.",
 		}, a.getRun),
 		web.Handle(web.Route{
-			ID: "cancelRun", Pattern: "POST /v1/runs/{id}/cancel",
+			ID: "cancelRun", Pattern: "POST /v1/runs/{id}/cancel", Guests: true,
 			Summary: "Stop a run and its descendants, and answer once they have stopped.",
 		}, a.cancelRun),
 		web.Handle(web.Route{
-			ID: "resumeRun", Pattern: "POST /v1/runs/{id}/resume", Status: http.StatusAccepted,
+			ID: "resumeRun", Pattern: "POST /v1/runs/{id}/resume", Guests: true, Status: http.StatusAccepted,
 			Summary: "Queue a run that was interrupted, needs a retry or reached a limit.",
 		}, a.resumeRun),
 		web.Handle(web.Route{

@@ -25,11 +25,11 @@ type startRequest struct {
 func (a *API) startRoutes() []web.Route {
 	return []web.Route{
 		web.Handle(web.Route{
-			ID: "run", Pattern: "POST /run", Header: idempotencyKey, Held: true,
+			ID: "run", Pattern: "POST /run", Guests: true, Header: idempotencyKey, Held: true,
 			Summary: "Start a run, and answer once it ends or waits. A server that shuts down first answers 202.",
 		}, a.runAndWait),
 		web.Handle(web.Route{
-			ID: "startRun", Pattern: "POST /v1/runs", Header: idempotencyKey, Status: http.StatusAccepted,
+			ID: "startRun", Pattern: "POST /v1/runs", Guests: true, Header: idempotencyKey, Status: http.StatusAccepted,
 			Summary: "Start a run, and answer once it is stored.",
 		}, a.startRun),
 	}

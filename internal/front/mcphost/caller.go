@@ -2,6 +2,7 @@ package mcphost
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 
 	sdkauth "github.com/modelcontextprotocol/go-sdk/auth"
@@ -31,11 +32,29 @@ func clientOf(ctx context.Context) service.User {
 	switch {
 	case !overHTTP:
 		user.Name = stdioOwner
+		user.ActsFor = true // it started this process
 	case user.Anonymous:
 		user.Name = anonymousOwner
+		user.ActsFor = true // it is on this machine, and the server has no users
 	}
 	user.Delegated = true
 	return user
+}
+
+// endUserKey is where a caller's _meta names the user for whom it acts.
+const endUserKey = "troupe/user"
+
+// userOf returns the user of a request with the given _meta.
+func (h *host) userOf(ctx context.Context, meta map[string]any) (service.User, error) {
+	caller := clientOf(ctx)
+	if meta[endUserKey] == nil {
+		return caller, nil
+	}
+	var end service.EndUser
+	if json.Unmarshal(encode(meta[endUserKey]), &end) != nil {
+		return caller, refuse(`_meta[%q] must be an object such as {"name": "ann"}`, endUserKey)
+	}
+	return h.service.OnBehalf(caller, end)
 }
 
 const senderField = "sender"

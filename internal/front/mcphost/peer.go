@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -39,8 +40,8 @@ type peerKey struct{}
 
 func peerOf(ctx context.Context) *peer { return ctx.Value(peerKey{}).(*peer) }
 
-func newPeer(ctx context.Context, req mcp.Request) *peer {
-	p := &peer{user: clientOf(ctx), session: req.GetSession().(*mcp.ServerSession)}
+func (h *host) newPeer(ctx context.Context, req mcp.Request) (p *peer, err error) {
+	p = &peer{session: req.GetSession().(*mcp.ServerSession)}
 	if extra := req.GetExtra(); extra != nil {
 		p.header = extra.Header
 	}
@@ -53,7 +54,8 @@ func newPeer(ctx context.Context, req mcp.Request) *peer {
 		ClientCapabilities() *mcp.ClientCapabilities
 	})
 	p.can = cmp.Or(declared.ClientCapabilities(), &mcp.ClientCapabilities{})
-	return p
+	p.user, err = h.userOf(ctx, p.meta)
+	return p, err
 }
 
 // receiving is the middleware that every request passes through.
@@ -62,13 +64,16 @@ func (h *host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 		if r, ok := req.(*mcp.ServerRequest[*taskParams]); ok && r.Params == nil {
 			r.Params = new(taskParams)
 		}
-		p := newPeer(ctx, req)
+		p, err := h.newPeer(ctx, req)
+		if err != nil {
+			return nil, h.onWire(err)
+		}
 		result, err := h.dispatch(context.WithValue(ctx, peerKey{}, p), p, method, req, next)
 		if err != nil {
 			return nil, h.onWire(err)
 		}
 		if list, ok := result.(*mcp.ListToolsResult); ok {
-			result = h.withHints(ctx, list)
+			result = h.withHints(ctx, h.reachedBy(p.user, list))
 		}
 		if !p.stateless {
 			result = h.advertiseTasks(result)
@@ -79,12 +84,30 @@ func (h *host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 
 // dispatch takes the calls that become tasks, since a tool's handler cannot return a handle.
 func (h *host) dispatch(ctx context.Context, p *peer, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	if call, ok := req.(*mcp.CallToolRequest); ok && call.Params.RequestState == "" && p.wantsTask() {
+	call, ok := req.(*mcp.CallToolRequest)
+	if ok && h.hides(p.user, call.Params.Name) { // in the SDK's words for a tool that does not exist
+		return nil, wireError(jsonrpc.CodeInvalidParams, "unknown tool %q", call.Params.Name)
+	}
+	if ok && call.Params.RequestState == "" && p.wantsTask() {
 		if agent := h.byTool[call.Params.Name]; agent != nil {
 			return h.createTask(ctx, p, agent, call)
 		}
 	}
 	return next(ctx, method, req)
+}
+
+// hides reports whether a tool is that of an agent which the user may not start.
+func (h *host) hides(user service.User, tool string) bool {
+	agent := h.byTool[tool]
+	return agent != nil && !user.Reaches(agent.Agent.Agent)
+}
+
+// reachedBy returns the tools that a user may call.
+func (h *host) reachedBy(user service.User, list *mcp.ListToolsResult) *mcp.ListToolsResult {
+	reached := *list
+	reached.CacheScope = "private"
+	reached.Tools = slices.DeleteFunc(slices.Clone(list.Tools), func(t *mcp.Tool) bool { return h.hides(user, t.Name) })
+	return &reached
 }
 
 // onWire gives an error its code, and keeps secrets out of it.

@@ -1,6 +1,7 @@
 package mcphost
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -61,16 +62,17 @@ func (h *host) reportProgress(ctx context.Context, p *peer, id string) (stop fun
 	}
 }
 
+// reportOf words an event. A guest's name no model or tool.
 func reportOf(e journal.Event) string {
 	switch b := e.Body.(type) {
 	case *journal.RunStarted:
 		return b.Agent + " started run " + e.Run
 	case *journal.ModelReplied:
-		return b.Model + " replied"
+		return cmp.Or(b.Model, "the model") + " replied"
 	case *journal.ToolStarted:
-		return "calling " + b.Tool
+		return "calling " + cmp.Or(b.Tool, "a tool")
 	case *journal.ToolFinished:
-		return b.Tool + " finished"
+		return cmp.Or(b.Tool, "a tool") + " finished"
 	}
 	return ""
 }

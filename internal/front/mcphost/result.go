@@ -89,7 +89,7 @@ func describe(run *service.Result) string {
 		switch who := cmp.Or(w.Role, "a person"); {
 		case w.Kind == journal.Completion:
 			owed[i] = "a reply from the caller's model"
-		case isApproval(w):
+		case isApproval(w) && w.Tool != "":
 			owed[i] = fmt.Sprintf("%s to decide on %s (%s)", who, w.Tool, w.ID)
 		default:
 			owed[i] = fmt.Sprintf("%s to answer a question (%s)", who, w.ID)

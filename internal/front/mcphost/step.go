@@ -69,9 +69,13 @@ func (h *host) requests(ctx context.Context, p *peer, waits []service.Wait) (mcp
 
 func question(p *peer, w service.Wait) *mcp.ElicitParams {
 	q := &mcp.ElicitParams{Mode: "form", Message: fmt.Sprintf("%s, called by agent %s, asks:\n%s", w.Tool, w.Agent, w.Message)}
+	asker := "Agent " + w.Agent
+	if p.user.Guest { // who is not told which agent or tool asks
+		q.Message, asker = w.Message, "The agent"
+	}
 	switch {
 	case isApproval(w):
-		q.Message = fmt.Sprintf("Agent %s wants to call %s with these arguments:\n%s", w.Agent, w.Tool, visible(w.Arguments))
+		q.Message = fmt.Sprintf("%s wants to call %s with these arguments:\n%s", asker, w.Tool, visible(w.Arguments))
 		q.RequestedSchema = json.RawMessage(approvalForm)
 	case len(w.Options) > 0:
 		choice, _ := asObject(encode(map[string]any{"type": "string", "enum": w.Options}), "choice")

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/text/userid"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -37,7 +38,8 @@ func NewTools(name, version string, set tool.Set) (*Server, error) {
 
 func callTool(ctx context.Context, set tool.Set, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
 	c := &tool.Call{Name: params.Name, Arguments: params.Arguments}
-	c.User.Name = clientOf(ctx).Name // a program that acts for a user has none of their roles
+	c.User.ID = clientOf(ctx).Name // a program that acts for a user has none of their roles
+	c.User.Via, c.User.Name = userid.Split(c.User.ID)
 	c.Key, _ = params.Meta[mcpwire.CallIDKey].(string)
 	if len(c.Arguments) == 0 || string(c.Arguments) == "null" {
 		c.Arguments = []byte("{}")

@@ -19,6 +19,7 @@ type Route struct {
 	Header  string // a request header that it honours
 	Status  int    // of success; zero is 200
 	Public  bool   // it needs no token
+	Guests  bool   // guests may use it; any other route refuses them
 	Reads   bool   // it changes nothing, though it is a POST
 	Held    bool   // it stays open for a run or a model, so it needs a place from Service.Hold
 	Streams bool   // it can answer with server-sent events

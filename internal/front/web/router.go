@@ -63,6 +63,11 @@ func (rt *Router) serve(x *Exchange, route Route) (err error) {
 	if err != nil && !route.Public {
 		return err
 	}
+	if !route.Public && !route.Guests {
+		if err := x.User.CheckStaff(); err != nil {
+			return err
+		}
+	}
 	if route.Check != nil {
 		if err := route.Check(x.User); err != nil {
 			return err
@@ -103,7 +108,7 @@ func (rt *Router) log(x *Exchange, route Route, status int, took time.Duration, 
 		slog.String("remote", x.RemoteAddr),
 	}
 	if err != nil && x.Context().Err() == nil {
-		attrs = append(attrs, slog.String("error", clean(err.Error())))
+		attrs = append(attrs, slog.String("error", clean(service.Reveal(err).Error())))
 	}
 	rt.Logger.LogAttrs(x.Context(), level, "request", attrs...)
 }

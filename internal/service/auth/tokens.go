@@ -27,6 +27,7 @@ type Identify func(*http.Request) (service.User, error)
 type Tokens struct {
 	holders   []holder
 	generated string
+	packUsers []string
 }
 
 type holder struct {
@@ -52,7 +53,8 @@ func NewTokens(users []*pack.User, adminToken string) (*Tokens, error) {
 	t := new(Tokens)
 	admin := []string{service.RoleAdmin}
 	for _, u := range users {
-		user := service.User{Name: u.Name, Roles: u.Roles}
+		user := service.User{Name: u.Name, Roles: u.Roles, ActsFor: u.ActsFor, Agents: u.Agents, Models: u.Models}
+		t.packUsers = append(t.packUsers, u.Name)
 		if u.Name == adminName && adminToken != "" && !slices.Contains(u.Roles, service.RoleAdmin) {
 			return nil, invalid("user %s would own the runs of TROUPE_TOKEN: rename the user, or give them the role %s",
 				adminName, service.RoleAdmin)
@@ -102,9 +104,26 @@ func (t *Tokens) find(token string) (user service.User, found bool) {
 // While there is one, the server is open to this machine, and only deciding needs it.
 func (t *Tokens) Generated() string { return t.generated }
 
-// Identify names the sender of a request. Where no token is needed it lets a wrong one in as
-// anonymous, since OpenAI's clients always send one.
+// UserHeader is where a back end names the customer for whom it acts.
+const UserHeader = "Troupe-User"
+
+// Identify names the user of a request: its sender, or the customer for whom the sender acts.
 func (t *Tokens) Identify(r *http.Request) (service.User, error) {
+	sender, err := t.sender(r)
+	// An empty header is refused, or a back end that has lost a customer's name would lend them its own rights.
+	switch customers := r.Header.Values(UserHeader); {
+	case err != nil || len(customers) == 0:
+		return sender, err
+	case len(customers) > 1 || customers[0] == "":
+		return service.User{}, invalid("send %s once, with the customer's name", UserHeader)
+	default:
+		return sender.Customer(customers[0], t.packUsers)
+	}
+}
+
+// sender names the holder of a request's token. Where no token is needed it lets a wrong one in as
+// anonymous, since OpenAI's clients always send one.
+func (t *Tokens) sender(r *http.Request) (service.User, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if user, found := t.find(strings.TrimSpace(token)); found && strings.EqualFold(scheme, "Bearer") {
 		return user, nil
