@@ -63,7 +63,8 @@ type Limits struct {
 	Depth        int           // of child runs; 3 by default
 }
 
-// internal refuses a limit below zero, such as a budget that is overspent, which would be no limit at all.
+// internal converts the limits for a run. It refuses one below zero, as a caller may compute from
+// an overspent budget, because a run would read that as no limit.
 func (l Limits) internal() (journal.Limits, error) {
 	if min(l.Turns, l.Tokens, l.OutputTokens, l.Repeats, l.Depth) < 0 || l.Cost < 0 || l.Time < 0 {
 		return journal.Limits{}, runner.Invalid("a limit cannot be below zero: %+v", l)

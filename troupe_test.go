@@ -153,8 +153,8 @@ func TestRulesInCodeAllowDenyAndJudgeAnEdit(t *testing.T) {
 }
 
 func TestALoadedPacksWebhookHearsOfItsRuns(t *testing.T) {
-	var notices atomic.Int32
-	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { notices.Add(1) }))
+	var events atomic.Int32
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { events.Add(1) }))
 	defer hook.Close()
 	path := filepath.Join(t.TempDir(), "troupe.yaml")
 	if err := os.WriteFile(path, []byte("agents: {a: {model: fixed}}\nnotify: {url: '"+hook.URL+"'}"), 0o600); err != nil {
@@ -162,8 +162,8 @@ func TestALoadedPacksWebhookHearsOfItsRuns(t *testing.T) {
 	}
 	runtime := must(troupe.Load(path, troupe.Options{}))
 	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
-	if runtime.Close(); notices.Load() == 0 {
-		t.Error("no notice came")
+	if runtime.Close(); events.Load() == 0 {
+		t.Error("no webhook event came")
 	}
 }
 

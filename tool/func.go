@@ -120,7 +120,8 @@ func compile[In any](spec Spec) (*signature, error) {
 		if err != nil {
 			return nil, err
 		}
-		if spec.Input, err = json.Marshal(inferred); err != nil {
+		spec.Input, err = json.Marshal(inferred)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -1,4 +1,4 @@
-// An MCP client that calls the agent as a task, lends it a model, and approves for its user.
+// An MCP client that calls the agent as a task, answers its sampling requests, and approves for its user.
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import * as mcp from "@modelcontextprotocol/sdk/types.js";

@@ -91,6 +91,9 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	return p, err
 }
 
+const memberInput = `{"type":"object","properties":{"message":{"type":"string",` +
+	`"description":"The work, with all that is needed to do it."}},"required":["message"]}`
+
 // Member returns a member as the tool that hands it work.
 func (a *App) Member(team *pack.Team, m pack.Member) loop.Member {
 	agent := a.Pack.Agents[m.Agent]
@@ -100,7 +103,7 @@ func (a *App) Member(team *pack.Team, m pack.Member) loop.Member {
 	}
 	return loop.Member{ID: m.ID, Agent: team.Name + "/" + m.Agent, Tool: tool.Spec{
 		Name: m.Tool(), Description: description,
-		Input: json.RawMessage(`{"type":"object","properties":{"message":{"type":"string","description":"The work, with all that is needed to do it."}},"required":["message"]}`),
+		Input: json.RawMessage(memberInput),
 	}}
 }
 

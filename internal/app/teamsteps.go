@@ -12,8 +12,8 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// planSteps plans the lead of a team whose order is fixed. What protects a model from
-// too much text or from going in circles would only get in its way.
+// planSteps plans the lead of a team whose order is fixed. That lead is a program, so it goes
+// without truncation, tool search, compaction and the limit on repeats, which are there for models.
 func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	definition := loop.Agent{
 		Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits),
@@ -57,7 +57,8 @@ func (a *App) steps(listed []pack.Step) (order []steps.Step, err error) {
 		case r == nil:
 			step.Parallel, err = a.steps(s.Parallel)
 		case step.Member.TakesJSON:
-			err = pack.Problems{{Position: s.Position, Message: s.Agent + " has an input contract, so it could not be shown a review: drop one of the two"}}
+			message := s.Agent + " has an input contract, so it could not be shown a review: drop one of the two"
+			err = pack.Problems{{Position: s.Position, Message: message}}
 		default:
 			step.Review, err = steps.NewReview(member(r.By), r.Until, r.Rounds)
 		}

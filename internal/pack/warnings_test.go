@@ -25,11 +25,11 @@ func TestWhatIsLegalButHardlyMeantWarns(t *testing.T) {
 func TestAStationThatMissesANameIsRefused(t *testing.T) {
 	dir := files{
 		"troupe.yaml":   "models: {m: {provider: fixed}}\nagents: {support: {instructions: Help.}}",
-		"env/slip.yaml": "agents: {supprot: {approve: writes}}",
+		"env/typo.yaml": "agents: {supprot: {approve: writes}}",
 		"env/new.yaml":  "agents: {support2: {instructions: Help more.}, other: {model: m}}",
 	}.write(t)
-	_, err := Load(dir, Options{Station: "slip"})
-	says(t, err, `env/slip.yaml:1:10: the pack has no "supprot" under agents to change; did you mean "support"? A new one needs instructions or prompt`)
+	_, err := Load(dir, Options{Station: "typo"})
+	says(t, err, `env/typo.yaml:1:10: the pack has no "supprot" under agents to change; did you mean "support"? A new one needs instructions or prompt`)
 	_, err = Load(dir, Options{Station: "new"})
 	same(t, err, nil)
 }

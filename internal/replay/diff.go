@@ -23,7 +23,7 @@ type Difference struct {
 	Got     string `json:"got,omitempty"`
 }
 
-// differ shortens want and got to the place where they part.
+// differ returns a Difference, with want and got cut down to where they first differ.
 func differ(at strictyaml.Position, message, want, got string) *Difference {
 	same := 0
 	for same < min(len(want), len(got)) && want[same] == got[same] {
@@ -108,17 +108,24 @@ func compareTurns(was, now *Run) *Difference {
 		return nil
 	case n == 0:
 		return differ(was.Position, "the run needs a reply, and the test has no turns: add some, or use --live-model", "", "")
-	case now.Turns[n-1].rejected != "":
-		return differ(was.Turns[n-1].Position, "the answer no longer meets the contract", was.Turns[n-1].String(), now.Turns[n-1].rejected).within("turn %d", n)
-	case len(was.Turns[n-1].Calls) > 0 && was.status() == journal.Completed:
-		return differ(was.Turns[n-1].Position, "the run needs a reply after these calls, and the test has none: add a turn", "", "").within("turn %d", n)
 	}
-	return differ(was.Turns[n-1].Position, "the run now goes on after its last turn", string(was.status()), now.Turns[n].String()).within("turn %d", n)
+	last := was.Turns[n-1]
+	atLastTurn := func(message, want, got string) *Difference {
+		return differ(last.Position, message, want, got).within("turn %d", n)
+	}
+	switch {
+	case now.Turns[n-1].rejected != "":
+		return atLastTurn("the answer no longer meets the contract", last.String(), now.Turns[n-1].rejected)
+	case len(last.Calls) > 0 && was.status() == journal.Completed:
+		return atLastTurn("the run needs a reply after these calls, and the test has none: add a turn", "", "")
+	}
+	return atLastTurn("the run now goes on after its last turn", string(was.status()), now.Turns[n].String())
 }
 
 func compareTurn(was, now *Turn, run *Run) *Difference {
 	if now.Stop == model.StopLength && was.Stop != model.StopLength {
-		return differ(was.Position, "the limit on output_tokens is no longer met", fmt.Sprintf("a reply of %d tokens", was.Usage.OutputTokens), "it is cut short")
+		want := fmt.Sprintf("a reply of %d tokens", was.Usage.OutputTokens)
+		return differ(was.Position, "the limit on output_tokens is no longer met", want, "it is cut short")
 	}
 	// Only a team's steps can reply otherwise than was recorded.
 	if !slices.EqualFunc(was.Calls, now.Calls, func(a, b *Call) bool { return a.Tool == b.Tool }) {
@@ -137,12 +144,12 @@ func compareTurn(was, now *Turn, run *Run) *Difference {
 func compareCancelled(was, now *Turn) *Difference {
 	for i, c := range was.Calls[:min(len(was.Calls), len(now.Calls))] {
 		if c.Approval == nil && (c.refused() || c.outcome() == pending) {
-			continue // it may not have had its turn
+			continue // the cancel may have come before the call was judged
 		}
 		played := now.Calls[i]
 		d := compareApprovals(c, played)
 		if played.Approval == nil && played.outcome() == refused {
-			d = differ(c.Position, "the call is no longer allowed", "", played.fate())
+			d = differ(c.Position, "the call is no longer allowed", "", played.describeOutcome())
 		} else if d == nil && c.Run != nil && played.Run != nil {
 			d = compareTurns(c.Run, played.Run)
 		}
@@ -179,7 +186,9 @@ func (c *Call) refused() bool { return c.outcome() == refused || c.outcome() == 
 func (c *Call) deniedByRule() bool { return c.outcome() == denied && c.Approval == nil }
 
 func compareCall(was, now *Call, run *Run) *Difference {
-	changed := func(message string) *Difference { return differ(was.Position, message, was.fate(), now.fate()) }
+	changed := func(message string) *Difference {
+		return differ(was.Position, message, was.describeOutcome(), now.describeOutcome())
+	}
 	wasRefused, approvals := was.refused(), compareApprovals(was, now)
 	switch {
 	case now.outcome() == refused && !wasRefused && !strings.Contains(was.Tool, policy.Separator):
@@ -232,8 +241,8 @@ func (c *Call) String() string {
 	return strings.TrimSpace(c.Tool + " " + string(c.Arguments) + c.Malformed)
 }
 
-// fate says what came of a call.
-func (c *Call) fate() string {
+// describeOutcome says what came of a call.
+func (c *Call) describeOutcome() string {
 	if c.Run != nil {
 		return "it starts a child run"
 	}

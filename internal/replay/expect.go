@@ -19,7 +19,7 @@ import (
 // check returns the expectations that a run which was just recorded does not meet.
 func (e *Expect) check(run *Run) []*Difference {
 	if d := e.checkEnding(run); d != nil {
-		return []*Difference{d} // the rest would follow from it
+		return []*Difference{d} // the other expectations would fail only because of it
 	}
 	missed := []*Difference{e.checkCalls(run), e.checkNotCalled(run), e.checkTurns(run), e.checkCost(run)}
 	if e.Output != nil {
@@ -51,7 +51,7 @@ func madeCalls(run *Run) (made []*Call) {
 	return made
 }
 
-// checkCalls looks for a call of its own for each pattern. Other calls may come between.
+// checkCalls looks for a separate call to match each pattern. Other calls may come between.
 func (e *Expect) checkCalls(run *Run) *Difference {
 	made := madeCalls(run)
 	rest, holders := made, map[*Call]*Pattern{}
@@ -90,7 +90,7 @@ func (p *Pattern) claim(calls []*Call, holders map[*Call]*Pattern, tried map[*Ca
 func (e *Expect) checkNotCalled(run *Run) *Difference {
 	made := madeCalls(run)
 	for _, p := range e.NotCalled {
-		// A condition that cannot be evaluated must not let a call slip by.
+		// A condition that cannot be evaluated fails the test, or a call could go unchecked.
 		if i := slices.IndexFunc(made, func(c *Call) bool { matches, err := p.match(c); return matches || err != nil }); i >= 0 {
 			return differ(p.Position, "a call is made that should not be", "no "+p.String(), made[i].String())
 		}

@@ -23,37 +23,37 @@ var errNoReply = errors.New("the test has no more replies")
 // up to where the recorded run was cancelled.
 type liveSteps struct {
 	steps.Source
-	stage *stage
+	playback *playback
 }
 
 func (m liveSteps) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	var cancelled bool
-	m.stage.in(runner.RunOf(ctx), func(s *scene) {
+	m.playback.in(runner.RunOf(ctx), func(s *playedRun) {
 		cancelled = s.script.Status == journal.Cancelled && s.turns == len(s.script.Turns)
 	})
 	if cancelled {
-		return nil, m.stage.cancel(ctx)
+		return nil, m.playback.cancel(ctx)
 	}
 	return m.Source.Complete(ctx, req)
 }
 
 // recordedModel gives each run of an agent its next recorded reply.
 type recordedModel struct {
-	stage *stage
-	agent string
+	playback *playback
+	agent    string
 }
 
-// borrowed is the context key of the *Turn that answers a server's request for a completion.
-type borrowed struct{}
+// sampledKey is the context key of the *Turn that answers a server's request for a completion.
+type sampledKey struct{}
 
-// Info has a price of nothing, since each reply comes with its cost.
+// Info gives a price of zero, since each recorded reply states its own cost.
 func (*recordedModel) Info() model.Info {
 	return model.Info{Name: recordedName, Price: &model.Price{}, Offline: true}
 }
 
 func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
-	turn, lent := ctx.Value(borrowed{}).(*Turn)
-	if !lent {
+	turn, sampled := ctx.Value(sampledKey{}).(*Turn)
+	if !sampled {
 		var err error
 		if turn, err = m.next(ctx, runner.RunOf(ctx)); err != nil {
 			return nil, err
@@ -69,7 +69,7 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 	if req.MaxTokens > 0 && reply.Usage.OutputTokens > req.MaxTokens {
 		reply.Stop = model.StopLength
 	}
-	price := m.stage.suite.price(m.agent, turn.Model)
+	price := m.playback.suite.price(m.agent, turn.Model)
 	if price != nil && reply.Usage.InputTokens+reply.Usage.OutputTokens > 0 {
 		reply.Usage.CostUSD, reply.Usage.Unpriced = 0, false
 	}
@@ -78,21 +78,23 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 	return &reply, nil
 }
 
-// next returns a run's next turn. A failure stays the next, however often the loop tries again.
+// next returns a run's next turn. A recorded failure is returned again for each retry.
 func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err error) {
 	var cancelled bool
 	var stopped *Shortfall
-	m.stage.in(run, func(s *scene) {
+	m.playback.in(run, func(s *playedRun) {
 		if s.replies == len(s.script.Turns) {
 			cancelled = s.script.Status == journal.Cancelled
 			stopped = s.script.Shortfall
-			m.stage.gap = m.stage.gap || !cancelled && stopped == nil
+			m.playback.gap = m.playback.gap || !cancelled && stopped == nil
 			return
 		}
-		if turn = s.script.Turns[s.replies]; !s.failing {
+		turn = s.script.Turns[s.replies]
+		if !s.failing {
 			s.took[""] = turn.Took
 		}
-		if s.failing = turn.Failure != nil; !s.failing {
+		s.failing = turn.Failure != nil
+		if !s.failing {
 			s.replies++
 		}
 	})
@@ -104,12 +106,12 @@ func (m *recordedModel) next(ctx context.Context, run string) (turn *Turn, err e
 	case !cancelled:
 		return nil, errNoReply
 	}
-	return nil, m.stage.cancel(ctx)
+	return nil, m.playback.cancel(ctx)
 }
 
 // cancel stops the run that has asked for a reply, and returns the error for that request.
-func (st *stage) cancel(ctx context.Context) error {
-	if err := st.store.Cancel(ctx, runner.RunOf(ctx)); err != nil {
+func (pb *playback) cancel(ctx context.Context) error {
+	if err := pb.store.Cancel(ctx, runner.RunOf(ctx)); err != nil {
 		return err
 	}
 	<-ctx.Done()

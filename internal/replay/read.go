@@ -71,7 +71,8 @@ func Read(path string) (*Test, error) {
 	}}
 	t := &Test{Version: version}
 	t.Expect.Position = root.Position
-	if d.Decode(root, t); t.Status != "" {
+	d.Decode(root, t)
+	if t.Status != "" {
 		d.Problems.Add(root.Get("status").Position, "the status of the test's own run goes under expect")
 	}
 	if calls := root.Get("expect").Get("calls"); calls.Is(strictyaml.List) && len(calls.Items) == 0 {
@@ -92,7 +93,8 @@ func (t *Turn) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	if call := n.Get("call"); call != nil && n.Get("calls") == nil {
 		n.Set("calls", n.Take("call").AsList())
 	}
-	if d.Struct(n, t); t.Failure != nil && (t.Text != nil || t.Calls != nil) {
+	d.Struct(n, t)
+	if t.Failure != nil && (t.Text != nil || t.Calls != nil) {
 		d.Problems.Add(n.Position, "a turn is a reply or a failure, not both")
 	}
 }
@@ -156,7 +158,7 @@ func (o *Output) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	}
 }
 
-// under spells out the short form of a map, which is the value of its main key.
+// under expands a bare value into a map that has it under the given key.
 func under(n *strictyaml.Node, key string) *strictyaml.Node {
 	if n.Kind == strictyaml.Scalar {
 		return n.Under(key)

@@ -78,7 +78,8 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 	t.tidy()
 	for _, wait := range t.children {
 		c := t.calls[wait.Call]
-		switch c.Run, err = rec.run(ctx, wait.Child, new(loop.State)); {
+		c.Run, err = rec.run(ctx, wait.Child, new(loop.State))
+		switch {
 		case errors.Is(err, store.ErrNotFound) && c.Error != nil: // it could not be started
 			c.Outcome, c.started = refused, false
 		case err != nil:
@@ -103,15 +104,15 @@ type transcript struct {
 	*recorder
 	*Run
 	state    *loop.State
-	tools    map[string]bool // those on offer
-	down     []string        // the servers that are
+	tools    map[string]bool // the tools on offer
+	down     []string        // the servers that are down
 	calls    map[string]*Call
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
 	next     Turn // what is known of the coming turn
 }
 
-// readRun reads a run's journal, after those of the stopped children whose work it took over.
+// readRun reads a run's journal, after those of the stopped children whose work it continues.
 func (t *transcript) readRun(ctx context.Context, id string) error {
 	started, err := t.runs.Started(ctx, id)
 	if err == nil && started.Continues {
@@ -200,7 +201,7 @@ func (t *transcript) offered(b *journal.ToolsOffered) error {
 	return nil
 }
 
-// resumed makes the run one that had its later limits from the start.
+// resumed records the limits that a run was resumed with as if it had started with them.
 func (t *transcript) resumed(b *journal.RunResumed) {
 	if !b.Requested {
 		return
@@ -222,15 +223,21 @@ func (t *transcript) dropRefusal() {
 func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	turn := turnOf(b.Reply)
 	turn.Down = t.down
-	turn.Model, turn.Took, t.next = t.next.Model, t.next.Took+took, Turn{Model: t.next.Model}
+	turn.Model = t.next.Model
+	turn.Took = t.next.Took + took
+	t.next = Turn{Model: t.next.Model}
 	for i, c := range turn.Calls {
-		c.id, c.Outcome, c.offered = callID(t.state.Turns, i), pending, t.tools[c.Tool]
-		if t.calls[c.id] = c; b.Model == steps.Name {
+		c.id = callID(t.state.Turns, i)
+		c.Outcome = pending
+		c.offered = t.tools[c.Tool]
+		t.calls[c.id] = c
+		if b.Model == steps.Name {
 			c.Arguments = nil // they are worded by troupe, and follow from the pack
 		}
 	}
-	if b.Stop == model.StopWindow && turn.Calls == nil { // to the loop, an overflow
-		t.next.Failure, t.next.Took = &Failure{Fault: model.Overflow, Message: "the reply filled the context window"}, turn.Took
+	if b.Stop == model.StopWindow && turn.Calls == nil { // the loop treats this as an overflow
+		t.next.Failure = &Failure{Fault: model.Overflow, Message: "the reply filled the context window"}
+		t.next.Took = turn.Took
 		return
 	}
 	t.Turns = append(t.Turns, turn)
@@ -299,7 +306,7 @@ func (c *Call) finish(b *journal.ToolFinished, took Duration) {
 	}
 }
 
-// tidy adds the failure that ended the run, and takes out what goes without saying.
+// tidy adds the failure that ended the run, and removes the values that a reader of the file would default to.
 func (t *transcript) tidy() {
 	if t.Status == journal.RetryRequired && t.next.Failure == nil {
 		t.Down = t.down
@@ -321,7 +328,8 @@ func (t *transcript) tidy() {
 			c.Approval.last().Decision = undecided
 		}
 		stated := c.Outcome
-		if c.Outcome = ""; c.outcome() != stated {
+		c.Outcome = "" // the file states an outcome only where the approval does not imply it
+		if c.outcome() != stated {
 			c.Outcome = stated
 		}
 	}

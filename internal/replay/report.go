@@ -47,7 +47,8 @@ func Summarise(model string, results []*Result) Summary {
 		if r.Model != model {
 			continue
 		}
-		if s.Runs++; r.Passed {
+		s.Runs++
+		if r.Passed {
 			s.Passed++
 		}
 		s.MeanTurns += float64(r.Turns)
@@ -100,10 +101,12 @@ func WriteJUnit(path string, results []*Result) error {
 			Seconds: fmt.Sprintf("%.3f", time.Duration(r.Duration).Seconds()),
 		}
 		key := [2]string{r.Model, r.File}
-		if attempts[key]++; attempts[key] > 1 { // readers merge cases of one name
+		attempts[key]++
+		if attempts[key] > 1 { // readers merge cases of one name
 			c.Name += fmt.Sprint(" #", attempts[key])
 		}
-		if suite.Tests++; !r.Passed {
+		suite.Tests++
+		if !r.Passed {
 			c.Failure = &junitFailure{r.Differences[0].Message, r.Explain()}
 			suite.Failures++
 		}

@@ -24,11 +24,11 @@ func (rec *recorder) recordServers(servers []tool.Server) (down []string) {
 }
 
 // servers returns the pack's servers as the test knows them, while some are down.
-func (st *stage) servers(down []string) (servers []tool.Server) {
-	for _, name := range slices.Sorted(maps.Keys(st.suite.app.Pack.Servers)) {
+func (pb *playback) servers(down []string) (servers []tool.Server) {
+	for _, name := range slices.Sorted(maps.Keys(pb.suite.app.Pack.Servers)) {
 		if slices.Contains(down, name) {
 			servers = append(servers, tool.Server{Name: name, Down: "it was when the test was recorded"})
-		} else if instructions := st.test.ServerInstructions[name]; instructions != "" {
+		} else if instructions := pb.test.ServerInstructions[name]; instructions != "" {
 			servers = append(servers, tool.Server{Name: name, Instructions: instructions})
 		}
 	}

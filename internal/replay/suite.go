@@ -128,8 +128,8 @@ func Export(ctx context.Context, a *app.App, id string) ([]byte, error) {
 	return t.encode("", a.Runner.Redactor)
 }
 
-// markMadeUp uses the pack to tell a tool that its agent may not call, which the test
-// then guards, from one that no server had at the time.
+// markMadeUp marks the refused calls whose tool the agent may call, but no server had. The other
+// refused calls were forbidden by the pack, and the test checks that they still are.
 func (t *Test) markMadeUp(a *app.App) {
 	for run, c := range t.allCalls() {
 		if c.Outcome != refused || c.offered {
@@ -178,16 +178,16 @@ func (s *Suite) Run(ctx context.Context, path string) *Result {
 }
 
 func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
-	st := &stage{suite: s, test: t, store: memstore.New(), scenes: map[string]*scene{}}
-	id, err := st.play(ctx)
+	pb := &playback{suite: s, test: t, store: memstore.New(), runs: map[string]*playedRun{}}
+	id, err := pb.play(ctx)
 	if err != nil {
 		return err
 	}
-	now, err := Record(ctx, runner.NewReader(st.store, ""), id)
+	now, err := Record(ctx, runner.NewReader(pb.store, ""), id)
 	if err != nil {
 		return err
 	}
-	result.Status, result.Turns, result.Usage, result.Notes = now.result.Status, now.result.Turns, now.result.Usage, st.notes
+	result.Status, result.Turns, result.Usage, result.Notes = now.result.Status, now.result.Turns, now.result.Usage, pb.notes
 
 	var first *Difference
 	if !s.LiveModel || len(now.Earlier) < len(t.Earlier) {
@@ -198,12 +198,13 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 		expect = Expect{Position: expect.Position, Calls: expect.Calls, AnyOrder: expect.AnyOrder, NotCalled: expect.NotCalled}
 		result.Notes = append(result.Notes, "the recorded run was cancelled and this one was not, so only its calls are compared")
 	}
-	if result.Differences = []*Difference{first}; first == nil {
+	result.Differences = []*Difference{first}
+	if first == nil {
 		result.Differences = expect.check(&now.Run)
 	}
 	var drift []string
 	if s.LiveModel {
-		result.Differences = append(st.unofferedTools(), result.Differences...)
+		result.Differences = append(pb.unofferedTools(), result.Differences...)
 		if expect.MaxCost > 0 && result.Usage.CostUSD == 0 {
 			result.Notes = append(result.Notes, "the run has no cost, so max_cost cannot fail: give the model a price")
 		}
@@ -211,12 +212,12 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 		drift = append(changedInstructions(t, now), changedTools(t, now, s.LiveTools)...)
 	}
 	if s.Update && len(result.Differences)+len(drift) > 0 {
-		err = st.update(now, result)
+		err = pb.update(now, result)
 	}
 	if !result.Updated {
 		result.Notes = append(result.Notes, drift...)
 	}
-	for _, fault := range st.faults {
+	for _, fault := range pb.faults {
 		result.Differences = append(result.Differences, &Difference{Message: fault})
 	}
 	return err
@@ -224,17 +225,19 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 
 // unofferedTools finds the expectations about a tool that the test lacks. A live model is
 // never offered one, so not_called would always hold.
-func (st *stage) unofferedTools() (found []*Difference) {
-	names := slices.Clone(st.members)
-	for _, t := range st.test.Tools {
+func (pb *playback) unofferedTools() (found []*Difference) {
+	names := slices.Clone(pb.members)
+	for _, t := range pb.test.Tools {
 		names = append(names, t.Name)
 	}
-	for _, c := range st.test.allCalls() {
+	for _, c := range pb.test.allCalls() {
 		names = append(names, c.Tool)
 	}
-	for _, p := range slices.Concat(st.test.Expect.Calls, st.test.Expect.NotCalled) {
+	for _, p := range slices.Concat(pb.test.Expect.Calls, pb.test.Expect.NotCalled) {
 		if !slices.ContainsFunc(names, func(name string) bool { return policy.Match(p.Tool, name) }) {
-			found = append(found, differ(p.Position, "the test has no tool "+p.Tool+", so the model could not call it: mend the name, or list the tool under tools", "", ""))
+			message := "the test has no tool " + p.Tool + ", so the model could not call it: " +
+				"mend the name, or list the tool under tools"
+			found = append(found, differ(p.Position, message, "", ""))
 		}
 	}
 	return found
@@ -243,7 +246,8 @@ func (st *stage) unofferedTools() (found []*Difference) {
 func changedInstructions(was, now *Test) (notes []string) {
 	for _, agent := range slices.Sorted(maps.Keys(now.Instructions)) {
 		if text, recorded := was.Instructions[agent]; recorded && text != now.Instructions[agent] {
-			notes = append(notes, fmt.Sprintf("the instructions of %s have changed since the recording. Replay cannot judge that: try --live-model, then --update", agent))
+			notes = append(notes, fmt.Sprintf("the instructions of %s have changed since the recording. "+
+				"Replay cannot judge that: try --live-model, then --update", agent))
 		}
 	}
 	return notes
@@ -252,35 +256,42 @@ func changedInstructions(was, now *Test) (notes []string) {
 func changedTools(was, now *Test, live bool) (notes []string) {
 	for _, t := range now.Tools {
 		i := slices.IndexFunc(was.Tools, func(old Tool) bool { return old.Name == t.Name })
-		if live && i >= 0 && (was.Tools[i].Description != t.Description || was.Tools[i].Input != nil && !was.Tools[i].Input.equals(t.Input)) {
+		if !live || i < 0 {
+			continue
+		}
+		old := was.Tools[i]
+		if old.Description != t.Description || old.Input != nil && !old.Input.equals(t.Input) {
 			notes = append(notes, fmt.Sprintf("the description or the schema of %s has changed since the recording", t.Name))
 		}
 	}
 	return notes
 }
 
-// update rewrites the stage's test as it has just gone.
-func (st *stage) update(now *Test, result *Result) error {
-	was := st.test
-	if st.gap || len(now.Earlier) < len(was.Earlier) {
-		result.Notes = append(result.Notes, "it was not updated, because the run now needs more than was recorded: edit the test, or save a new run")
+// update rewrites the playback's test as it has just gone.
+func (pb *playback) update(now *Test, result *Result) error {
+	was := pb.test
+	if pb.gap || len(now.Earlier) < len(was.Earlier) {
+		result.Notes = append(result.Notes, "it was not updated, because the run now needs more than was recorded: "+
+			"edit the test, or save a new run")
 		return nil
 	}
 	now.Description, now.Expect = was.Description, was.Expect.refreshed(&now.Run)
 	for run, c := range now.allCalls() {
-		old := st.cue(run.result.ID, c.id).Call
+		old := pb.playedCall(run.result.ID, c.id).Call
 		if old == nil {
 			continue
 		}
-		if c.Varies = old.Varies; st.suite.LiveTools && old.outcome() == returned && c.outcome() != returned {
-			result.Notes = append(result.Notes, "it was not updated, because "+c.Tool+" gave no result to keep: see to its server, or save a new run")
+		c.Varies = old.Varies
+		if pb.suite.LiveTools && old.outcome() == returned && c.outcome() != returned {
+			result.Notes = append(result.Notes, "it was not updated, because "+c.Tool+" gave no result to keep: "+
+				"see to its server, or save a new run")
 			return nil
 		}
 	}
-	if !st.suite.LiveTools { // no server has had its say
+	if !pb.suite.LiveTools { // no server was asked, so the recorded listing stands
 		now.Tools, now.ServerInstructions = was.Tools, was.ServerInstructions
 	}
-	if err := st.suite.Save(now, result.File); err != nil {
+	if err := pb.suite.Save(now, result.File); err != nil {
 		return err
 	}
 	result.Updated, result.Differences = true, now.Expect.check(&now.Run)

@@ -71,7 +71,7 @@ type Turn struct {
 	Stop    model.Stop `json:"stop,omitempty"`
 	Failure *Failure   `json:"failure,omitempty"`
 	Model   string     `json:"model,omitempty"` // the fallback that answered, if one did
-	Down    []string   `json:"down,omitempty"`  // the servers that were
+	Down    []string   `json:"down,omitempty"`  // the servers that were down
 	Usage   Usage      `json:"usage,omitzero"`
 	Took    Duration   `json:"took,omitempty" is:"nonnegative"`
 
@@ -106,7 +106,7 @@ type Call struct {
 
 	Approval  *Decision   `json:"approval,omitempty"`
 	Questions []*Question `json:"questions,omitempty"`
-	Sampling  []*Turn     `json:"sampling,omitempty"` // replies that its server borrowed
+	Sampling  []*Turn     `json:"sampling,omitempty"` // the replies to its server's sampling requests
 	Run       *Run        `json:"run,omitempty"`
 
 	Outcome    Outcome  `json:"outcome,omitempty" oneof:"returned denied refused no_such_tool not_started cut_off pending"`
@@ -117,7 +117,7 @@ type Call struct {
 	Took       Duration `json:"took,omitempty" is:"nonnegative"`
 
 	id          string // in the journal that it was just recorded from
-	offered     bool   // its tool was, at that turn
+	offered     bool   // its tool was on offer at that turn
 	started     bool
 	sent        JSON // the arguments that it started with
 	edited      bool
@@ -145,7 +145,7 @@ type Decision struct {
 	Note     string           `json:"note,omitempty"`
 	Answer   JSON             `json:"answer,omitzero"`
 
-	Arguments JSON      `json:"arguments,omitzero"` // of an edit
+	Arguments JSON      `json:"arguments,omitzero"` // what an edit put in place of the arguments
 	Then      *Decision `json:"then,omitempty"`     // the approval that an edit needed in its turn
 }
 
@@ -177,7 +177,7 @@ type Expect struct {
 
 	Status    journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
 	Limit     string         `json:"limit,omitempty" oneof:"turns tokens cost time output_tokens repeats"`
-	Error     string         `json:"error,omitempty"` // its code
+	Error     string         `json:"error,omitempty"` // the code of the failure
 	Output    *Output        `json:"output,omitempty"`
 	Calls     []Pattern      `json:"calls,omitempty"`
 	AnyOrder  bool           `json:"any_order,omitempty"`

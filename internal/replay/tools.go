@@ -63,9 +63,9 @@ func (s *Suite) serverOf(name string) *pack.Server {
 
 // recordedTools answers each call as the call that it follows was answered.
 type recordedTools struct {
-	stage      *stage
-	specs      []tool.Spec
-	improvised bool // a real model makes the calls
+	playback  *playback
+	specs     []tool.Spec
+	liveModel bool // a real model makes the calls
 }
 
 // notStartedError is a tool.ErrNotStarted in the words that were recorded.
@@ -83,12 +83,12 @@ func (t *recordedTools) List(ctx context.Context) ([]tool.Spec, error) {
 // that the turn found missing, since its server may have added it later.
 func (t *recordedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
 	var down, missing []string
-	t.stage.in(runner.RunOf(ctx), func(s *scene) {
+	t.playback.in(runner.RunOf(ctx), func(s *playedRun) {
 		if s == nil {
 			return
 		}
 		down = s.script.downAt(s.replies)
-		if t.improvised || s.replies >= len(s.script.Turns) {
+		if t.liveModel || s.replies >= len(s.script.Turns) {
 			return
 		}
 		for _, c := range s.script.Turns[s.replies].Calls {
@@ -104,28 +104,30 @@ func (t *recordedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []too
 			return slices.Contains(missing, spec.Name) || slices.ContainsFunc(down, isOn)
 		})
 	}
-	return specs, t.stage.servers(down), nil
+	return specs, t.playback.servers(down), nil
 }
 
 func idOf(call *tool.Call) string { return strings.TrimPrefix(call.Key, call.Run+"-") }
 
 func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
-	c := t.stage.cue(call.Run, idOf(call))
+	c := t.playback.playedCall(call.Run, idOf(call))
 	if c.Call != nil && c.asked == 0 && len(c.Questions) > 0 {
 		return c.park(), nil
 	}
 	if c.Call == nil || !slices.Contains([]Outcome{returned, cutOff, notStarted}, c.outcome()) {
-		t.stage.in(call.Run, func(*scene) { t.stage.gap = true })
-		if t.stage.suite.LiveModel {
-			t.stage.report(&t.stage.notes, "the test has no result for %s %s, so the model got an error", call.Name, excerpt(string(call.Arguments), 0))
+		t.playback.in(call.Run, func(*playedRun) { t.playback.gap = true })
+		if t.playback.suite.LiveModel {
+			t.playback.report(&t.playback.notes, "the test has no result for %s %s, so the model got an error",
+				call.Name, excerpt(string(call.Arguments), 0))
 		}
 		return tool.Error("The test has no result for this call."), nil
 	}
-	if t.stage.suite.LiveModel && !c.arguments().equals(JSON(call.Arguments)) {
-		t.stage.report(&t.stage.notes, "%s %s got the result that was recorded for %s", call.Name, excerpt(string(call.Arguments), 0), excerpt(string(c.arguments()), 0))
+	if t.playback.suite.LiveModel && !c.arguments().equals(JSON(call.Arguments)) {
+		t.playback.report(&t.playback.notes, "%s %s got the result that was recorded for %s",
+			call.Name, excerpt(string(call.Arguments), 0), excerpt(string(c.arguments()), 0))
 	}
-	for !t.stage.suite.LiveModel && c.sampled < len(c.Sampling) {
-		if _, err := (lender{call.Host, t.stage, c}).Complete(ctx, &model.Request{}); err != nil {
+	for !t.playback.suite.LiveModel && c.sampled < len(c.Sampling) {
+		if _, err := (recordedHost{call.Host, t.playback, c}).Complete(ctx, &model.Request{}); err != nil {
 			return tool.Error(err.Error()), nil // as a server reports it
 		}
 	}
@@ -139,9 +141,9 @@ func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result
 	return &tool.Result{Content: slices.Concat(c.Result, c.Error), Structured: []byte(c.Structured), IsError: c.Error != nil}, nil
 }
 
-// returning charges a call's time once, though the loop may repeat the call.
-func (t *recordedTools) returning(call *tool.Call, c *cue) {
-	t.stage.in(call.Run, func(s *scene) {
+// returning counts a call's time once, though the loop may repeat the call.
+func (t *recordedTools) returning(call *tool.Call, c *playedCall) {
+	t.playback.in(call.Run, func(s *playedRun) {
 		if !c.charged {
 			s.took[idOf(call)], c.charged = c.Took, true
 		}
@@ -166,22 +168,22 @@ func (c *Call) park() *tool.Result {
 	return &tool.Result{Pending: p}
 }
 
-// lender is a call's run, which lends the replies that the recorded call borrowed.
-type lender struct {
+// recordedHost answers a call's sampling requests with the replies that the recorded call got.
+type recordedHost struct {
 	tool.Host
-	stage *stage
-	cue   *cue
+	playback   *playback
+	playedCall *playedCall
 }
 
-func (l lender) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
-	l.stage.mu.Lock()
-	n := l.cue.sampled
-	l.cue.sampled++
-	l.stage.mu.Unlock()
-	if n >= len(l.cue.Sampling) {
+func (h recordedHost) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	h.playback.mu.Lock()
+	n := h.playedCall.sampled
+	h.playedCall.sampled++
+	h.playback.mu.Unlock()
+	if n >= len(h.playedCall.Sampling) {
 		return nil, errNoReply
 	}
-	return l.Host.Complete(context.WithValue(ctx, borrowed{}, l.cue.Sampling[n]), req)
+	return h.Host.Complete(context.WithValue(ctx, sampledKey{}, h.playedCall.Sampling[n]), req)
 }
 
 // realTools calls the pack's servers wherever that is safe, and is otherwise the recording.
@@ -202,16 +204,16 @@ func (t *realTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, er
 	if err != nil || i < 0 {
 		return nil, errors.Join(err, tool.ErrNotStarted)
 	}
-	c := t.stage.cue(call.Run, idOf(call))
+	c := t.playback.playedCall(call.Run, idOf(call))
 	switch spec := specs[i]; {
 	case c.Call == nil || c.outcome() != returned: // a call that a person denied must never be made
 		return t.recordedTools.Call(ctx, call)
-	case !spec.ReadOnly && !t.stage.suite.AllowWrites:
-		t.stage.report(&t.stage.notes, "%s may write, so it was not called; --allow-writes calls it", call.Name)
+	case !spec.ReadOnly && !t.playback.suite.AllowWrites:
+		t.playback.report(&t.playback.notes, "%s may write, so it was not called; --allow-writes calls it", call.Name)
 		return t.recordedTools.Call(ctx, call)
 	}
 	defer t.returning(call, c)
-	lending := *call
-	lending.Host = lender{call.Host, t.stage, c}
-	return t.real.Call(ctx, &lending)
+	hosted := *call
+	hosted.Host = recordedHost{call.Host, t.playback, c}
+	return t.real.Call(ctx, &hosted)
 }

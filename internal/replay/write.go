@@ -50,7 +50,9 @@ func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
 		}
 		keepComments(&old, document)
 	}
-	if data, err = yaml.Dump(document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(true)); err != nil {
+	data, err = yaml.Dump(document,
+		yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(true))
+	if err != nil {
 		return nil, err
 	}
 	if len(data) > MaxFileBytes {
@@ -59,7 +61,7 @@ func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
 	return data, nil
 }
 
-// replaceFile leaves the old file or the new one, whatever happens.
+// replaceFile writes atomically: a crash leaves the old file or the new one.
 func replaceFile(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -104,7 +106,8 @@ func toYAML(n *strictyaml.Node) *yaml.Node {
 	for _, f := range n.Fields {
 		y.Content = append(y.Content, textToYAML(f.Key), toYAML(f.Value))
 	}
-	if roomLeft(y, flowWidth) >= 0 && !slices.ContainsFunc(n.Items, func(item *strictyaml.Node) bool { return item.Kind == strictyaml.Map }) {
+	isMap := func(item *strictyaml.Node) bool { return item.Kind == strictyaml.Map }
+	if roomLeft(y, flowWidth) >= 0 && !slices.ContainsFunc(n.Items, isMap) {
 		y.Style = yaml.FlowStyle
 	}
 	return y

@@ -26,7 +26,7 @@ type Config struct {
 	Defer func(func() error)
 }
 
-// Run carries out one run, and returns the model's last text.
+// Run executes one run, and returns the model's last text.
 type Run func(ctx context.Context, prompt string) (string, error)
 
 // Main calls setup once, and then does the runs. It exits 1 at the first wrong answer.

@@ -196,7 +196,7 @@ func offers(req *model.Request, name string) bool {
 	return slices.ContainsFunc(req.Tools, func(t model.Tool) bool { return t.Name == name })
 }
 
-func TestLargeResultIsSetAsideWholeToReadAndSearch(t *testing.T) {
+func TestLargeResultIsTruncatedButKeptWholeToReadAndSearch(t *testing.T) {
 	whole := strings.Repeat("日本語の干し草 ", 400) + "the Needle is here" + strings.Repeat(" hay", 2000)
 	d := newDriver(Agent{ResultBytes: 1000, Limits: journal.Limits{Turns: 50}}, task, readTool)
 	if offers(d.ask().Request, window.ReadResultTool) {

@@ -220,7 +220,7 @@ func TestParkedQuestionIsCheckedAndAnsweredInAnotherProcess(t *testing.T) {
 
 func TestHeldQuestionStopsTheClockAndLentModelIsOnTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, m := newRig(t), plays(calls("write"), says("lent"), says("done"))
+		r, m := newRig(t), plays(calls("write"), says("sampled"), says("done"))
 		r.handle = func(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 			answer := must(call.Host.Ask(ctx, askName))
 			reply := must(call.Host.Complete(ctx, &model.Request{}))
@@ -234,7 +234,7 @@ func TestHeldQuestionStopsTheClockAndLentModelIsOnTheBudget(t *testing.T) {
 		}()
 		result := r.run(task("go"))
 		r.expect(result, journal.Completed)
-		contains(t, m.heard(), `{"name":"x"}lent`)
+		contains(t, m.heard(), `{"name":"x"}sampled`)
 		if result.Usage.InputTokens != 24 {
 			t.Errorf("usage %+v", result.Usage)
 		}

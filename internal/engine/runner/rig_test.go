@@ -144,7 +144,7 @@ func (r *rig) resume(id string, with Resumption) *Result {
 	return must(r.Drive(r.t.Context(), must(r.Resume(r.t.Context(), id, with))))
 }
 
-// decide answers the run's first wait, and carries it on in a new process.
+// decide answers the run's first wait, and resumes it in a new process.
 func (r *rig) decide(result *Result, d Decision) *Result {
 	r.t.Helper()
 	r.expect(result, journal.Waiting)

@@ -1,4 +1,4 @@
-// Package runner carries out the loop's actions through the three seams.
+// Package runner executes the loop's actions through the three seams.
 //
 // A [Runner] executes runs. While a process works on a run it has an execution: the run's one
 // writer. A run that waits has none, and whichever process claims it next folds its journal and goes on.

@@ -92,7 +92,7 @@ func TestAThreadThatGoesOnWithdrawsTheApprovalsOfItsStalledRun(t *testing.T) {
 	}
 }
 
-func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
+func TestAChildThatNeedsARetryIsReportedToTheWebhookAndIsCancelledWithItsTree(t *testing.T) {
 	r := newServerRig(t)
 	r.chain(journal.Limits{})
 	r.define(loop.Agent{Name: "grandchild"}, plays(calls("s__destroy")))
@@ -101,11 +101,11 @@ func TestAChildThatNeedsARetryIsNoticedAndIsCancelledWithItsTree(t *testing.T) {
 	r.Notify = true
 	check(r.Decide(t.Context(), waiting.Waiting[0], "", yes))
 	r.expect(must(r.Drive(t.Context(), waiting.ID)), journal.RetryRequired)
-	notices := must(r.store.FindRecords(t.Context(), store.RecordQuery{Scope: WebhookScope("test")}))
-	if len(notices) != 1 {
-		t.Fatalf("there are %d notices", len(notices))
+	events := must(r.store.FindRecords(t.Context(), store.RecordQuery{Scope: WebhookScope("test")}))
+	if len(events) != 1 {
+		t.Fatalf("there are %d webhook events", len(events))
 	}
-	contains(t, string(notices[0].Value), `"run":"`+waiting.ID, `"status":"retry_required"`, "the server is down")
+	contains(t, string(events[0].Value), `"run":"`+waiting.ID, `"status":"retry_required"`, "the server is down")
 	must(r.Cancel(t.Context(), waiting.ID))
 	r.expect(must(r.Runs.Result(t.Context(), waiting.Waiting[0].Run)), journal.Cancelled)
 }

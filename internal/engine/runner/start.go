@@ -124,7 +124,7 @@ func (in Input) firstEvent(id string, origin journal.Origin) *journal.RunStarted
 
 // checkRules refuses a new run if the agent, or a member that it can reach, has a rule that
 // guards nothing. It lists the tools only of those that have rules. Whatever else is wrong with
-// an agent is left for the run to meet, and the loop guards the calls of one that slips past.
+// an agent is left for the run to meet, and the loop guards the calls of one that is missed here.
 func (r *Runner) checkRules(ctx context.Context, lead *Agent) error {
 	var faults []string
 	agents := []*Agent{lead}

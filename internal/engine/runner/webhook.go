@@ -25,6 +25,7 @@ type WebhookEvent struct {
 }
 
 // WebhookScope is the scope of the records that hold a pack's unsent webhook events.
+// It is a stored name, so it stays as the first release spelled it.
 func WebhookScope(pack string) string { return "notices/" + pack }
 
 func (x *execution) webhookEvents() []store.Record {

@@ -142,7 +142,7 @@ func saidID(text string) string {
 	return fmt.Sprintf("said_%x", sum[:5])
 }
 
-// Compact carries out a plan. What leaves the request goes to the archive.
+// Compact applies a plan. What leaves the request goes to the archive.
 func (w *Window) Compact(b *journal.ContextCompacted) error {
 	if b.Dropped < 0 || b.Dropped >= len(w.messages) || w.messages[b.Dropped].Role == model.ToolResult {
 		return errors.New("it does not drop whole rounds")

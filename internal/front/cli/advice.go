@@ -106,9 +106,11 @@ func (v advisor) noteModel(a *app.App, name string) {
 	var note string
 	switch m := agent.Models[0]; {
 	case m.Provider == "script" && v.global.options.Model == "":
-		note = "This plays a scripted model. For a real one add --model PROVIDER/MODEL, such as --model anthropic/claude-sonnet-5-5 or --model ollama/llama3.2."
+		note = "This plays a scripted model. For a real one add --model PROVIDER/MODEL, " +
+			"such as --model anthropic/claude-sonnet-5-5 or --model ollama/llama3.2."
 	case m.Price == nil && provider.KeyVariable(m.Provider) != "":
-		note = fmt.Sprintf("The price of %s is not known, so its cost shows as $0. `troupe models update` may find it, and an alias in a pack can set price.", m.Name)
+		note = fmt.Sprintf("The price of %s is not known, so its cost shows as $0. "+
+			"`troupe models update` may find it, and an alias in a pack can set price.", m.Name)
 	default:
 		return
 	}

@@ -71,7 +71,10 @@ func approvalsList(out *printer, open *opener) *cobra.Command {
 	}
 }
 
-func decideCommand(out *printer, global *globalFlags, open *opener, fg *foreground, approve bool, args cobra.PositionalArgs, cmd *cobra.Command) *cobra.Command {
+func decideCommand(
+	out *printer, global *globalFlags, open *opener, fg *foreground,
+	approve bool, args cobra.PositionalArgs, cmd *cobra.Command,
+) *cobra.Command {
 	decision := service.Decision{Approve: approve}
 	var resume bool
 	var show display

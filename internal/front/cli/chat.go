@@ -152,9 +152,9 @@ func (c *chat) handle(ctx context.Context, line string) error {
 	defer cancel()
 	defer c.signals.divertInterrupt(cancel)()
 	if name, argument, ok := slashCommand(line); ok {
-		return c.obey(ctx, name, argument)
+		return c.runSlashCommand(ctx, name, argument)
 	}
-	if err := c.takeUp(ctx); err != nil || line == "" {
+	if err := c.resumeWaiting(ctx); err != nil || line == "" {
 		if err != nil && line != "" {
 			c.hint("Your message was not sent.")
 		}
@@ -172,13 +172,13 @@ func (c *chat) runs(ctx context.Context, limit int) ([]*service.Result, error) {
 	return runs, err
 }
 
-// takeUp resumes the thread's last run, if that waits or has been answered from elsewhere.
-func (c *chat) takeUp(ctx context.Context) error {
+// resumeWaiting resumes the thread's last run, if that waits or has been answered from elsewhere.
+func (c *chat) resumeWaiting(ctx context.Context) error {
 	runs, err := c.runs(ctx, 1)
 	if err != nil || len(runs) == 0 || runs[0].Status != journal.Waiting && runs[0].Status != journal.Queued {
 		return err
 	}
-	return c.goOn(ctx, runs[0])
+	return c.driveRun(ctx, runs[0])
 }
 
 // retry resumes the thread's last run, which a new message would leave behind.
@@ -193,10 +193,10 @@ func (c *chat) retry(ctx context.Context) error {
 	if _, err := c.service.Resume(ctx, operator(), runs[0].ID, service.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
 		return err
 	}
-	return c.goOn(ctx, runs[0])
+	return c.driveRun(ctx, runs[0])
 }
 
-func (c *chat) goOn(ctx context.Context, run *service.Result) error {
+func (c *chat) driveRun(ctx context.Context, run *service.Result) error {
 	c.trace.Continue(run)
 	return c.turn(ctx, run.ID, func(ctx context.Context) (*service.Result, error) { return c.service.Drive(ctx, operator(), run.ID) })
 }

@@ -29,7 +29,7 @@ func slashCommand(line string) (name, argument string, ok bool) {
 	return name, strings.TrimSpace(argument), ok
 }
 
-func (c *chat) obey(ctx context.Context, name, argument string) error {
+func (c *chat) runSlashCommand(ctx context.Context, name, argument string) error {
 	switch name {
 	case "/tools":
 		return c.showTools(ctx)
@@ -48,7 +48,8 @@ func (c *chat) obey(ctx context.Context, name, argument string) error {
 	case "/quit", "/exit":
 		return io.EOF
 	default:
-		return usage("there is no command %s%s", name, suggest.Hint(name, []string{"/tools", "/model", "/cost", "/retry", "/new", "/help", "/quit"}))
+		known := []string{"/tools", "/model", "/cost", "/retry", "/new", "/help", "/quit"}
+		return usage("there is no command %s%s", name, suggest.Hint(name, known))
 	}
 	return nil
 }
@@ -72,7 +73,8 @@ func (c *chat) showCost(ctx context.Context) error {
 	}
 	var total trace.Meter
 	for _, run := range runs {
-		total.Turns, total.Usage = total.Turns+run.Turns, total.Usage.Add(run.Usage)
+		total.Turns += run.Turns
+		total.Usage = total.Usage.Add(run.Usage)
 	}
 	c.say("%s · %s", trace.Count(len(runs), "message"), total)
 	return nil

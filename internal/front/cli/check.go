@@ -21,8 +21,10 @@ func checkCommand(out *printer, global *globalFlags, open *opener) *cobra.Comman
 	var offline bool
 	cmd := &cobra.Command{
 		Use: "check", Short: "Validate the pack, reach its servers and models, and print the wiring", Args: takes(),
-		Long:    "Validate the pack, reach its servers and models, and print the wiring. It spends no tokens.\nThe exit code is 2 on any error.",
-		Example: "  troupe check\n  troupe check --station production --offline\n  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
+		Long: "Validate the pack, reach its servers and models, and print the wiring. It spends no tokens.\n" +
+			"The exit code is 2 on any error.",
+		Example: "  troupe check\n  troupe check --station production --offline\n" +
+			"  troupe check --model ollama/llama3.2 --mcp-config .mcp.json",
 		RunE: action(func(ctx context.Context, _ []string) error {
 			report, err := checkPack(ctx, global, open, offline)
 			if failed, ok := errors.AsType[*pack.LoadError](err); ok {
@@ -64,7 +66,8 @@ func checkPack(ctx context.Context, global *globalFlags, open *opener, offline b
 	report := check.Pack(ctx, a, offline)
 	if global.databaseURL != "" && !offline {
 		for _, problem := range check.Volumes(ctx, a) {
-			report.OK, report.Errors = false, append(report.Errors, problem.Error())
+			report.OK = false
+			report.Errors = append(report.Errors, problem.Error())
 		}
 	}
 	return report, ctx.Err()
@@ -73,7 +76,8 @@ func checkPack(ctx context.Context, global *globalFlags, open *opener, offline b
 func (p *printer) printWiring(r *check.Report) {
 	var agents, guards, models, servers, attached [][]string
 	for _, a := range r.Agents {
-		agents = append(agents, []string{a.Name, strings.Join(append([]string{a.Model}, a.Fallback...), " > "), a.Contract, a.Status, listTools(a.Tools)})
+		chain := strings.Join(append([]string{a.Model}, a.Fallback...), " > ")
+		agents = append(agents, []string{a.Name, chain, a.Contract, a.Status, listTools(a.Tools)})
 		guards = append(guards, guardRows(a.Guards)...)
 		for _, server := range a.Attached {
 			attached = append(attached, []string{a.Name, server.Server, server.Why})

@@ -36,7 +36,8 @@ func (d *driver) drive(ctx context.Context, begin beginFunc) (*service.Result, e
 	}
 }
 
-// untilSettled returns what begin does, meanwhile seeing to questions that hold a call open.
+// untilSettled calls begin and returns its result. Meanwhile it asks the questions that hold a
+// call open, since begin does not return while one of those is unanswered.
 func (d *driver) untilSettled(ctx context.Context, begin beginFunc) (result *service.Result, err error) {
 	held := make(chan string)
 	running, done := context.WithCancel(context.WithoutCancel(ctx))

@@ -58,7 +58,10 @@ asked afresh. So is any tool that the original wrote with after that point.`,
 	return cmd
 }
 
-func fork(ctx context.Context, out *printer, open *opener, fg *foreground, svc *service.Service, run *service.Result, flags *forkFlags) error {
+func fork(
+	ctx context.Context, out *printer, open *opener, fg *foreground,
+	svc *service.Service, run *service.Result, flags *forkFlags,
+) error {
 	decided, err := flags.decided(ctx, svc, run.ID)
 	if err != nil {
 		return err

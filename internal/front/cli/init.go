@@ -32,7 +32,8 @@ func initCommand(out *printer) *cobra.Command {
 			// A troupe.yaml would hide any other pack in its folder.
 			for _, name := range slices.AppendSeq(pack.MainFiles(), maps.Keys(files)) {
 				if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-					return usage("%s already exists, and init overwrites nothing: name a new folder, as in troupe init hello", filepath.Join(dir, name))
+					return usage("%s already exists, and init overwrites nothing: name a new folder, as in troupe init hello",
+						filepath.Join(dir, name))
 				}
 			}
 			absolute, err := filepath.Abs(dir)

@@ -83,7 +83,10 @@ func hostAgents(ctx context.Context, out *printer, a *app.App, hosting mcphost.C
 }
 
 // serveMCP serves one client on stdio or, over HTTP, the pack's users or else this machine. It closes svc.
-func serveMCP(ctx context.Context, out *printer, a *app.App, name string, svc *service.Service, served *mcphost.Server, over transport) error {
+func serveMCP(
+	ctx context.Context, out *printer, a *app.App,
+	name string, svc *service.Service, served *mcphost.Server, over transport,
+) error {
 	defer svc.Close()
 	if over.kind == "stdio" {
 		return daemon.ServeStdio(ctx, svc, served, os.Stdin, os.Stdout)

@@ -32,13 +32,15 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 			if err != nil {
 				return err
 			}
-			if in.Agent, err = a.Choose(in.Agent); err != nil {
+			in.Agent, err = a.Choose(in.Agent)
+			if err != nil {
 				return err
 			}
 			if err := a.Buildable(in.Agent); err != nil { // before a team's first members have been paid for
 				return err
 			}
-			if in.Parts, err = readInput(ctx, out, strings.Join(args, " "), attachments); err != nil {
+			in.Parts, err = readInput(ctx, out, strings.Join(args, " "), attachments)
+			if err != nil {
 				return err
 			}
 			if !show.quiet {

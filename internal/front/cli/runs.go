@@ -19,7 +19,14 @@ import (
 
 func runsCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	cmd := parent("runs", "List, show, resume, cancel, fork and save runs",
-		runsList(out, open), runsShow(out, global, open), runsResume(out, global, open, fg), runsCancel(out, global, open), runsFork(out, global, open, fg), runsSave(out, global, open), runsPrune(out, open))
+		runsList(out, open),
+		runsShow(out, global, open),
+		runsResume(out, global, open, fg),
+		runsCancel(out, global, open),
+		runsFork(out, global, open, fg),
+		runsSave(out, global, open),
+		runsPrune(out, open),
+	)
 	cmd.Long = "These commands work from any folder, on the runs of every pack unless --pack names one.\n" +
 		"An ID may be a unique prefix, or last."
 	return cmd

@@ -15,7 +15,8 @@ func runsSave(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var force bool
 	cmd := onRun(global, open, &cobra.Command{
 		Use: "save ID FILE", Short: "Save a run as a test", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
-		Long:    "Write a run, its children and its thread's earlier runs as a test for troupe test.\nKnown secrets are left out. All else that was said is in the file, so read it before you share it.",
+		Long: "Write a run, its children and its thread's earlier runs as a test for troupe test.\n" +
+			"Known secrets are left out. All else that was said is in the file, so read it before you share it.",
 		Example: "  troupe runs save last tests/refund.yaml",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error {
 		path := args[0]
@@ -45,7 +46,10 @@ func runsSave(out *printer, global *globalFlags, open *opener) *cobra.Command {
 }
 
 // saveTest writes a test and, if the run's pack is at hand, tries it.
-func saveTest(ctx context.Context, out *printer, global *globalFlags, svc *service.Service, run *service.Result, test *replay.Test, path string) error {
+func saveTest(
+	ctx context.Context, out *printer, global *globalFlags,
+	svc *service.Service, run *service.Result, test *replay.Test, path string,
+) error {
 	origin, err := svc.Origin(ctx, operator(), run.ID)
 	if err != nil {
 		return err
@@ -64,7 +68,8 @@ func saveTest(ctx context.Context, out *printer, global *globalFlags, svc *servi
 	case !result.Passed:
 		out.say("The test does not pass under today's pack:\n%s", result.Explain())
 	case options.MCPConfig != "":
-		out.say("The run had more servers than its pack. To replay it:\n  troupe test %s --mcp-config %s", shellQuote(path), shellQuote(options.MCPConfig))
+		out.say("The run had more servers than its pack. To replay it:\n  troupe test %s --mcp-config %s",
+			shellQuote(path), shellQuote(options.MCPConfig))
 	case options.NoPack:
 		out.say("The run had no pack. To replay it, use one with an agent named %s.", test.Agent)
 	}

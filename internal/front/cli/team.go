@@ -121,7 +121,7 @@ func (d teamDev) appOptions() (app.Options, error) {
 	return options, writeTree(options.DataDir, map[string]string{file: walkthrough.Team})
 }
 
-// hosting does some work while the team's servers are up, and counts them down afterwards.
+// hosting calls work while the team's servers are up, and then reports how many it stopped.
 func (d teamDev) hosting(ctx context.Context, a *app.App, team *pack.Team, what string, work func(*teamserve.Hosting) error) error {
 	h, err := teamserve.Host(ctx, a, team, d.log)
 	if err != nil {

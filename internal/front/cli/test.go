@@ -84,7 +84,8 @@ func (f *testFlags) settle() error {
 		f.parallel = runtime.GOMAXPROCS(0)
 	}
 	given := f.models
-	if f.models = nil; given == nil {
+	f.models = nil
+	if given == nil {
 		given = []string{""}
 	}
 	for _, name := range given {
@@ -111,12 +112,15 @@ func runTests(ctx context.Context, out *printer, global *globalFlags, open *open
 	var jobs []func() *replay.Result
 	for _, file := range files {
 		for _, suite := range suites {
-			jobs = append(jobs, slices.Repeat([]func() *replay.Result{func() *replay.Result { return suite.Run(ctx, file) }}, flags.repeat)...)
+			for range flags.repeat {
+				jobs = append(jobs, func() *replay.Result { return suite.Run(ctx, file) })
+			}
 		}
 	}
 	report := out.newTestReport(flags, len(jobs))
 	results := inParallel(ctx, jobs, flags.parallel, report.add)
-	if report.clear(); ctx.Err() != nil {
+	report.clear()
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return report.finish(files, results)
@@ -125,12 +129,15 @@ func runTests(ctx context.Context, out *printer, global *globalFlags, open *open
 // openSuites returns a suite for each model.
 func openSuites(ctx context.Context, open *opener, flags *testFlags) (suites []*replay.Suite, err error) {
 	if flags.LiveTools {
-		if flags.Records, err = open.store(ctx); err != nil {
+		flags.Records, err = open.store(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	for _, flags.App.Model = range flags.models {
-		suite, err := replay.Open(flags.Options)
+	for _, name := range flags.models {
+		options := flags.Options
+		options.App.Model = name
+		suite, err := replay.Open(options)
 		if err != nil {
 			return nil, err
 		}
@@ -170,14 +177,16 @@ func inParallel[T any](ctx context.Context, jobs []func() T, width int, done fun
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	for i, job := range jobs {
-		if slots <- struct{}{}; ctx.Err() != nil {
+		slots <- struct{}{}
+		if ctx.Err() != nil {
 			break
 		}
 		running.Go(func() {
 			results[i] = job()
 			mu.Lock()
 			defer mu.Unlock()
-			if <-slots; ctx.Err() == nil {
+			<-slots
+			if ctx.Err() == nil {
 				done(results[i])
 			}
 		})

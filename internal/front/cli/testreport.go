@@ -48,8 +48,10 @@ func (r *testReport) add(result *replay.Result) {
 	if r.json {
 		out = r.stderr
 	}
-	if r.done++; !result.Passed {
-		r.failed, style, verdict = r.failed+1, terminal.Red, "FAIL   "
+	r.done++
+	if !result.Passed {
+		r.failed++
+		style, verdict = terminal.Red, "FAIL   "
 	} else if result.Updated {
 		style, verdict = terminal.Yellow, "updated"
 	}
@@ -120,7 +122,10 @@ func (r *testReport) compare(files []string, models []replay.Summary, results []
 	for _, m := range models {
 		header = append(header, cmp.Or(m.Model, "PASSED"))
 		for i, cell := range []string{
-			fmt.Sprintf("%d%%", 100*m.Passed/m.Runs), fmt.Sprintf("%.1f", m.MeanTurns), trace.CostOf(model.Usage{CostUSD: m.MeanCostUSD, Unpriced: m.Unpriced}), trace.Duration(m.MeanDuration),
+			fmt.Sprintf("%d%%", 100*m.Passed/m.Runs),
+			fmt.Sprintf("%.1f", m.MeanTurns),
+			trace.CostOf(model.Usage{CostUSD: m.MeanCostUSD, Unpriced: m.Unpriced}),
+			trace.Duration(m.MeanDuration),
 		} {
 			totals[i] = append(totals[i], cell)
 		}

@@ -22,7 +22,8 @@ import (
 )
 
 func toolsCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
-	return parent("tools", "List and call tools, or serve a built-in server", toolsList(out, global, open), toolsCall(out, global, open), toolsServe(out, global, open))
+	return parent("tools", "List and call tools, or serve a built-in server",
+		toolsList(out, global, open), toolsCall(out, global, open), toolsServe(out, global, open))
 }
 
 // toolsOf returns an agent's tools or, given none, those of the servers that pattern may name.

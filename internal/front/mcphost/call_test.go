@@ -19,8 +19,8 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// lending is a client whose model counts the given number of times, and then answers.
-func lending(times int) mcp.ClientOptions {
+// samplingClient is a client whose model counts the given number of times, and then answers.
+func samplingClient(times int) mcp.ClientOptions {
 	return mcp.ClientOptions{CreateMessageWithToolsHandler: func(_ context.Context, req *mcp.CreateMessageWithToolsRequest) (*mcp.CreateMessageWithToolsResult, error) {
 		asked, err := mcpwire.Request(req.Params)
 		if err != nil {
@@ -45,7 +45,7 @@ func answering(asked *string, action string, content map[string]any) mcp.ClientO
 func TestACallerLendsItsModel(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
 		r.with("a", borrowed)
-		expect(t, connect(lending(5)).call("a", hello), false, "finished after did count 5")
+		expect(t, connect(samplingClient(5)).call("a", hello), false, "finished after did count 5")
 	})
 }
 
@@ -99,7 +99,7 @@ func TestACallerThatCannotSampleGetsTheFallbackOrIsToldWhatToSet(t *testing.T) {
 
 func TestARefusedSamplingRequestFailsOverToTheFallback(t *testing.T) {
 	r := newRig(t).with("alone", borrowed).with("backed", borrowed, echo).start()
-	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+	c := r.connect(r.overStdio(), protocol2025, mcp.ClientOptions{CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
 		return nil, errors.New("the user said no")
 	}})
 	expect(t, c.call("alone", hello), true, "the user said no", "fallback")
@@ -157,7 +157,7 @@ func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
 		r.define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", By: "manager"}}}, borrowed)
 		var asked string
-		opts := lending(1)
+		opts := samplingClient(1)
 		opts.ElicitationHandler = answering(&asked, "accept", map[string]any{"approve": true}).ElicitationHandler
 		c := connect(opts)
 		id := runOf(c.call("a", hello))
@@ -176,7 +176,7 @@ func TestAnApprovalWithARoleWaitsAndTheStatusToolFollowsIt(t *testing.T) {
 
 func TestAQuestionIsWithdrawnWhenItTimesOut(t *testing.T) {
 	r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{{Tool: "count", Timeout: 50 * time.Millisecond}}}, uses("count", `{}`)).start()
-	c := r.connect(r.overStdio(), classic, mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+	c := r.connect(r.overStdio(), protocol2025, mcp.ClientOptions{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}})
@@ -186,7 +186,7 @@ func TestAQuestionIsWithdrawnWhenItTimesOut(t *testing.T) {
 
 func TestAnAnonymousCallerDecidesNothing(t *testing.T) {
 	r := newRig(t).with("a", uses("refund", `{}`)).start()
-	for _, era := range []string{classic, modern} {
+	for _, era := range []string{protocol2025, protocol2026} {
 		var asked string
 		c := r.connect(r.overHTTP(""), era, answering(&asked, "accept", map[string]any{"approve": true}))
 		expect(t, c.call("a", hello), false, "waiting for a person to decide on refund")
@@ -196,7 +196,7 @@ func TestAnAnonymousCallerDecidesNothing(t *testing.T) {
 
 func TestCallersShareNoThreadOrRun(t *testing.T) {
 	r := newRig(t).with("a", echo).start()
-	ann, bo := r.connect(r.overHTTP("ann"), classic, mcp.ClientOptions{}), r.connect(r.overHTTP("bo"), modern, mcp.ClientOptions{})
+	ann, bo := r.connect(r.overHTTP("ann"), protocol2025, mcp.ClientOptions{}), r.connect(r.overHTTP("bo"), protocol2026, mcp.ClientOptions{})
 	first := ann.call("a", `{"message":"one","thread":"t"}`)
 	if got := string(encode(bo.call("a", `{"message":"two","thread":"t"}`).Content)); got != `[{"type":"text","text":"two"}]` {
 		t.Error(got)
@@ -246,14 +246,14 @@ func TestContractsAreTheToolsSchemas(t *testing.T) {
 
 func TestACappedRunIsAnErrorWithItsReason(t *testing.T) {
 	r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Limits: journal.Limits{Turns: 2}}, borrowed).start()
-	expect(t, r.connect(r.overStdio(), modern, lending(9)).call("a", hello), true, "limit reached (turns)")
+	expect(t, r.connect(r.overStdio(), protocol2026, samplingClient(9)).call("a", hello), true, "limit reached (turns)")
 }
 
 func TestPinningTheOlderEraLiftsAClientsCapOnRounds(t *testing.T) {
 	r := newRig(t).with("a", borrowed)
-	r.config.Protocol = classic
-	expect(t, r.start().connect(r.overStdio(), "", lending(24)).call("a", hello), false, "did count 24")
-	expect(t, r.start().connect(r.overHTTP(""), "", lending(24)).call("a", hello), false, "did count 48")
+	r.config.Protocol = protocol2025
+	expect(t, r.start().connect(r.overStdio(), "", samplingClient(24)).call("a", hello), false, "did count 24")
+	expect(t, r.start().connect(r.overHTTP(""), "", samplingClient(24)).call("a", hello), false, "did count 48")
 }
 
 func TestAClientsSamplingRequestIsAnsweredFromTheFirstModelThatWorks(t *testing.T) {
@@ -300,10 +300,10 @@ func TestEachClientGetsItsOwnFormat(t *testing.T) {
 
 // BenchmarkBorrowedRun is a whole call of eight turns over stdio, with the client's share.
 func BenchmarkBorrowedRun(b *testing.B) {
-	for _, era := range []string{classic, modern} {
+	for _, era := range []string{protocol2025, protocol2026} {
 		b.Run(era, func(b *testing.B) {
 			r := newRig(b).with("a", borrowed).start()
-			c := r.connect(r.overStdio(), era, lending(7))
+			c := r.connect(r.overStdio(), era, samplingClient(7))
 			for b.Loop() {
 				if result := c.call("a", hello); result.IsError {
 					b.Fatal(string(encode(result)))

@@ -37,7 +37,7 @@ func inapplicable(t *testing.T) (globs []string) {
 }
 
 func TestEveryConformanceScenarioThatAppliesPasses(t *testing.T) {
-	for era, want := range map[string]int{classic: 15, modern: 28} {
+	for era, want := range map[string]int{protocol2025: 15, protocol2026: 28} {
 		t.Run(era, func(t *testing.T) {
 			t.Parallel()
 			suite, dir, skipped := testenv.NodeProgram(t, "conformance"), t.TempDir(), inapplicable(t)

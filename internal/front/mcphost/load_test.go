@@ -19,7 +19,7 @@ import (
 )
 
 func TestRunsPastTheCapQueueAndPastTheQueueAreRefused(t *testing.T) {
-	for _, era := range []string{classic, modern} {
+	for _, era := range []string{protocol2025, protocol2026} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t).with("a", uses("block", `{}`)).with("asks", uses("refund", `{}`))
 			r.load = service.Load{MaxRunning: 2, MaxQueued: 2}
@@ -66,7 +66,7 @@ func TestRunsThatAnOutageStrandedLeaveTheirPlacesInTheQueue(t *testing.T) {
 		r := newRig(t).with("a", echo)
 		flaky := &unclaimable{Store: r.store}
 		r.store, r.load = flaky, service.Load{MaxRunning: 1, MaxQueued: 1}
-		c := r.start().connect(r.overStdio(), modern, mcp.ClientOptions{})
+		c := r.start().connect(r.overStdio(), protocol2026, mcp.ClientOptions{})
 		flaky.away.Store(true)
 		for range 2 {
 			must(r.service.Start(t.Context(), service.User{Name: "ann"}, service.Request{}))
@@ -88,7 +88,7 @@ func TestARunThatNeedsARetryIsAnErrorWithoutTheStatusToolToo(t *testing.T) {
 		r := newRig(t).with("a", down)
 		r.config.Agents[0].Dialect = &Dialect{}
 		r.start()
-		expect(t, r.connect(r.overStdio(), modern, mcp.ClientOptions{}).call("a", hello), true, "overloaded")
+		expect(t, r.connect(r.overStdio(), protocol2026, mcp.ClientOptions{}).call("a", hello), true, "overloaded")
 	})
 }
 
@@ -96,12 +96,12 @@ func TestACallerThatLeavesARoundHoldsItsThreadOnlyUntilTheDeadline(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		const onThread = `{"message":"hello","thread":"t"}`
 		r := newRig(t).with("a", borrowed).start()
-		leaving := lending(0)
+		leaving := samplingClient(0)
 		leaving.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true}
-		if first := r.connect(r.overStdio(), modern, leaving).call("a", onThread); len(first.InputRequests) != 1 {
+		if first := r.connect(r.overStdio(), protocol2026, leaving).call("a", onThread); len(first.InputRequests) != 1 {
 			t.Fatalf("%+v", first)
 		}
-		c := r.start().connect(r.overStdio(), modern, lending(0))
+		c := r.start().connect(r.overStdio(), protocol2026, samplingClient(0))
 		time.Sleep(loop.CallerTimeout - time.Second)
 		expect(t, c.call("a", onThread), true, "which is waiting")
 		time.Sleep(time.Second)
@@ -118,7 +118,7 @@ func TestASamplingRequestThatIsNeverAnsweredIsWithdrawnForTheFallback(t *testing
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		c := r.connect(r.overStdio(), classic, mcp.ClientOptions{CreateMessageWithToolsHandler: silent})
+		c := r.connect(r.overStdio(), protocol2025, mcp.ClientOptions{CreateMessageWithToolsHandler: silent})
 		began := time.Now()
 		expect(t, c.call("a", hello), false, "hello")
 		if took := time.Since(began); took < loop.CallerTimeout || took > loop.CallerTimeout+time.Second {

@@ -30,8 +30,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	classic = mcpwire.Protocol2025
-	modern  = mcpwire.Protocol2026
+	protocol2025 = mcpwire.Protocol2025
+	protocol2026 = mcpwire.Protocol2026
 )
 
 type modelFunc struct {
@@ -232,7 +232,7 @@ func (r *rig) connect(transport mcp.Transport, era string, opts mcp.ClientOption
 
 // everyWay runs a test in both eras on both transports.
 func everyWay(t *testing.T, test func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client)) {
-	for _, era := range []string{classic, modern} {
+	for _, era := range []string{protocol2025, protocol2026} {
 		for _, transport := range []string{"stdio", "http"} {
 			t.Run(era+"/"+transport, func(t *testing.T) {
 				r := newRig(t)

@@ -29,13 +29,13 @@ type wire struct {
 }
 
 const (
-	lends      = `{"sampling":{"tools":{}},"elicitation":{}}`
-	lendsTasks = `{"sampling":{"tools":{}},"elicitation":{},"extensions":{"` + mcpwire.TasksExtension + `":{}}}`
+	samples        = `{"sampling":{"tools":{}},"elicitation":{}}`
+	samplesInTasks = `{"sampling":{"tools":{}},"elicitation":{},"extensions":{"` + mcpwire.TasksExtension + `":{}}}`
 )
 
 func (r *rig) wire(era, user, capabilities string) *wire {
 	w := &wire{t: r.t, url: r.serve(), era: era, user: user, capabilities: capabilities}
-	if era == classic {
+	if era == protocol2025 {
 		contains(r.t, w.send("initialize", `{"protocolVersion":%q,"capabilities":%s,"clientInfo":{"name":"t","version":"1"}}`, era, capabilities).text, `"tasks":{"list"`)
 	}
 	return w
@@ -68,8 +68,8 @@ func (w *wire) send(method, format string, args ...any) reply {
 		if err := json.Unmarshal(fmt.Appendf(nil, format, args...), &params); err != nil {
 			w.t.Fatal(err)
 		}
-		if w.era == modern {
-			params["_meta"] = encode(object{mcp.MetaKeyProtocolVersion: encode(modern), mcp.MetaKeyClientCapabilities: json.RawMessage(w.capabilities)})
+		if w.era == protocol2026 {
+			params["_meta"] = encode(object{mcp.MetaKeyProtocolVersion: encode(protocol2026), mcp.MetaKeyClientCapabilities: json.RawMessage(w.capabilities)})
 		}
 		message["params"] = encode(params)
 	}
@@ -114,18 +114,18 @@ const (
 )
 
 func TestATaskSurvivesLosingItsRunner(t *testing.T) {
-	for era, method := range map[string]string{classic: "tasks/result", modern: "tasks/get"} {
+	for era, method := range map[string]string{protocol2025: "tasks/result", protocol2026: "tasks/get"} {
 		r := newRig(t).with("a", uses("block", `{}`)).start()
-		id := r.wire(era, "ann", lendsTasks).startTask("a")
+		id := r.wire(era, "ann", samplesInTasks).startTask("a")
 		<-r.blocked
-		w := r.start().wire(era, "ann", lendsTasks)
+		w := r.start().wire(era, "ann", samplesInTasks)
 		r.await(id, journal.Interrupted)
 		contains(t, w.task("tasks/get", id).text, `"status":"working"`)
 		close(r.release)
 		r.await(id, journal.Completed)
 		got := w.task(method, id).text
 		contains(t, got, "released")
-		if strings.Contains(got, mcpwire.RelatedTaskKey) != (era == classic) {
+		if strings.Contains(got, mcpwire.RelatedTaskKey) != (era == protocol2025) {
 			t.Errorf("in %s the result is %s", era, got)
 		}
 	}
@@ -133,10 +133,10 @@ func TestATaskSurvivesLosingItsRunner(t *testing.T) {
 
 func TestATaskBorrowsItsModelAcrossProcessesAndIgnoresARepeatedUpdate(t *testing.T) {
 	r := newRig(t).with("a", borrowed).start()
-	id := r.wire(modern, "ann", lendsTasks).startTask("a")
+	id := r.wire(protocol2026, "ann", samplesInTasks).startTask("a")
 	for _, response := range []string{countOnce, sayDone} {
 		r.await(id, journal.Waiting)
-		w := r.start().wire(modern, "ann", lendsTasks)
+		w := r.start().wire(protocol2026, "ann", samplesInTasks)
 		asked := w.task("tasks/get", id)
 		contains(t, asked.text, "input_required", "sampling/createMessage")
 		contains(t, w.send("tasks/update", `{"taskId":%q,"inputResponses":%s}`, id, asked.answer(`{"action":"accept"}`)).text, "-32602")
@@ -158,7 +158,7 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 			fmt.Fprintf(pipes.Writer, `{"jsonrpc":"2.0",`+format+"}\r\n", args...)
 			return must(lines.ReadString('\n'))
 		}
-		exchange(`"id":1,"method":"initialize","params":{"protocolVersion":%q,"capabilities":%s}`, classic, lends)
+		exchange(`"id":1,"method":"initialize","params":{"protocolVersion":%q,"capabilities":%s}`, protocol2025, samples)
 		got := exchange(`"id":2,"method":"tools/call","params":{"name":"a","arguments":%s%s}`, hello, params)
 		id := r.lastRun().ID
 		if params != "" {
@@ -176,7 +176,7 @@ func TestACallerThatHangsUpLosesItsCallAndKeepsItsTask(t *testing.T) {
 func TestNoCallerCanAnswerAnApprovalThatIsNotItsToGive(t *testing.T) {
 	for user, rule := range map[string]policy.Rule{"ann": {Tool: "count", By: "manager"}, "": {Tool: "count"}} {
 		r := newRig(t).define(service.Agent{Name: "a"}, loop.Agent{Approve: []policy.Rule{rule}}, uses("count", `{}`)).start()
-		w := r.wire(modern, user, lendsTasks)
+		w := r.wire(protocol2026, user, samplesInTasks)
 		id := w.startTask("a")
 		r.await(id, journal.Waiting)
 		wait := r.lastRun().Waiting[0].ID
@@ -188,16 +188,16 @@ func TestNoCallerCanAnswerAnApprovalThatIsNotItsToGive(t *testing.T) {
 
 func TestATaskIsItsOwnersAlone(t *testing.T) {
 	r := newRig(t).with("a", borrowed).start()
-	ann, nobody := r.wire(classic, "ann", lends), r.wire(classic, "", lends)
+	ann, nobody := r.wire(protocol2025, "ann", samples), r.wire(protocol2025, "", samples)
 	id, unlisted := ann.startTask("a"), nobody.startTask("a")
-	for era, methods := range map[string][]string{classic: {"get", "result", "cancel"}, modern: {"get", "update", "cancel"}} {
+	for era, methods := range map[string][]string{protocol2025: {"get", "result", "cancel"}, protocol2026: {"get", "update", "cancel"}} {
 		for _, method := range methods {
 			for _, user := range []string{"bo", ""} {
-				contains(t, r.wire(era, user, lendsTasks).task("tasks/"+method, id).text, "-32602", "there is no run or task")
+				contains(t, r.wire(era, user, samplesInTasks).task("tasks/"+method, id).text, "-32602", "there is no run or task")
 			}
 		}
 	}
-	contains(t, r.wire(classic, "bo", lends).send("tasks/list", "").text, `"tasks":[]`)
+	contains(t, r.wire(protocol2025, "bo", samples).send("tasks/list", "").text, `"tasks":[]`)
 	contains(t, nobody.send("tasks/list", "").text, `"tasks":[]`)
 	contains(t, nobody.task("tasks/get", unlisted).text, `"createdAt"`)
 	contains(t, ann.send("tasks/list", "").text, id)
@@ -208,7 +208,7 @@ func TestATaskIsItsOwnersAlone(t *testing.T) {
 }
 
 func TestTasksAreListedInPages(t *testing.T) {
-	w := newRig(t).with("a", echo).start().wire(classic, "ann", `{}`)
+	w := newRig(t).with("a", echo).start().wire(protocol2025, "ann", `{}`)
 	oldest := w.startTask("a")
 	for range tasksPerPage {
 		w.startTask("a")
@@ -221,7 +221,7 @@ func TestTasksAreListedInPages(t *testing.T) {
 }
 
 func TestIn2025AToolTakesTasksAndAFailedRunIsAFailedTask(t *testing.T) {
-	w := newRig(t).with("fails", borrowed).start().wire(classic, "ann", `{}`)
+	w := newRig(t).with("fails", borrowed).start().wire(protocol2025, "ann", `{}`)
 	contains(t, w.send("tools/list", "").text, `"taskSupport":"optional"`)
 	contains(t, w.send("tools/call", `{"name":"fails","arguments":{},"task":{}}`).text, "-32602", "'message'")
 
@@ -233,9 +233,9 @@ func TestIn2025AToolTakesTasksAndAFailedRunIsAFailedTask(t *testing.T) {
 func TestAReplayedRoundRepeatsNothing(t *testing.T) {
 	r := newRig(t).with("a", borrowed).start()
 	again := func(asked reply, response string) reply {
-		return r.start().wire(modern, "ann", lends).send("tools/call", `{"name":"a","requestState":%q,"inputResponses":%s}`, asked.Result.RequestState, asked.answer(response))
+		return r.start().wire(protocol2026, "ann", samples).send("tools/call", `{"name":"a","requestState":%q,"inputResponses":%s}`, asked.Result.RequestState, asked.answer(response))
 	}
-	first := r.wire(modern, "ann", lends).send("tools/call", `{"name":"a","arguments":%s}`, hello)
+	first := r.wire(protocol2026, "ann", samples).send("tools/call", `{"name":"a","arguments":%s}`, hello)
 	second, replayed := again(first, countOnce), again(first, countOnce)
 	if want := encode(second.Result.InputRequests); len(second.Result.InputRequests) != 1 || !bytes.Equal(encode(replayed.Result.InputRequests), want) {
 		t.Errorf("asked %s, and on the replay %s", second.text, replayed.text)
@@ -247,14 +247,14 @@ func TestAReplayedRoundRepeatsNothing(t *testing.T) {
 
 func TestARoundsStateIsBoundToItsRunCallerToolAndTime(t *testing.T) {
 	r := newRig(t).with("a", borrowed).with("b", borrowed).start()
-	ann := r.wire(modern, "ann", lends)
+	ann := r.wire(protocol2026, "ann", samples)
 	state := ann.send("tools/call", `{"name":"a","arguments":%s}`, hello).Result.RequestState
 	_, signature, _ := strings.Cut(state, ".")
 	stale := base64.RawURLEncoding.EncodeToString(encode(roundState{Run: "r", Expires: time.Now().Unix() - 1}))
 	const call = `{"name":%q,"requestState":%q}`
 
 	contains(t, ann.send("tools/call", call, "a", state).text, "input_required")
-	contains(t, r.wire(modern, "bo", lends).send("tools/call", call, "a", state).text, "-32602", "not given to this caller")
+	contains(t, r.wire(protocol2026, "bo", samples).send("tools/call", call, "a", state).text, "-32602", "not given to this caller")
 	contains(t, ann.send("tools/call", call, "b", state).text, "not given to this caller")
 	contains(t, ann.send("tools/call", call, "a", stale+"."+signature).text, "not given to this caller")
 	contains(t, ann.send("tools/call", call, "a", stale+"."+must(r.sign(t.Context(), &peer{user: service.User{Name: "ann"}}, "a", stale))).text, "expired")

@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheTypeScriptSDKsDriveTwentyFiveTurns(t *testing.T) {
-	for _, script := range []string{"classic.ts", "modern.ts"} {
+	for _, script := range []string{"protocol2025.ts", "protocol2026.ts"} {
 		for _, mode := range []string{"call", "task"} {
 			for _, transport := range []string{"stdio", "http"} {
 				t.Run(script+"/"+mode+"/"+transport, func(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package pmcp is the corner for what troupe serves as PMCP specifies it. This package has the forms of its
+// Package pmcp and those below it serve what PMCP specifies. This package has the forms of its
 // tools, teamserve has its team servers, and walkthrough its demo. Nothing outside depends on their details.
 package pmcp
 

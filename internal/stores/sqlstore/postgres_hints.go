@@ -90,11 +90,11 @@ func (d *postgres) listen(ctx context.Context) {
 	}
 	d.store.catchUp()
 	for {
-		notice, err := raw.WaitForNotification(ctx)
+		notification, err := raw.WaitForNotification(ctx)
 		if err != nil {
 			return
 		}
-		sender, hint, _ := strings.Cut(unescape(notice.Payload), " ")
+		sender, hint, _ := strings.Cut(unescape(notification.Payload), " ")
 		switch kind, id, _ := strings.Cut(hint, " "); {
 		case sender == d.store.holder:
 		case kind == rootHint:

@@ -27,7 +27,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("keeps no timer or takeover behind a long queue", func(t *testing.T) { longQueue(t, server.NewDatabase(t)) })
 	t.Run("applies once a write whose commit went unanswered", func(t *testing.T) { unansweredCommit(t, server.NewDatabase(t)) })
 	t.Run("retries a deadlock", func(t *testing.T) { deadlock(t, server.NewDatabase(t)) })
-	t.Run("carries on after a restart", func(t *testing.T) { restart(t, server) })
+	t.Run("goes on after a restart", func(t *testing.T) { restart(t, server) })
 }
 
 func openErrors(t *testing.T, good string) {

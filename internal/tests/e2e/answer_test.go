@@ -14,7 +14,7 @@ import (
 // answeredBy gives a new user a pack whose model sends the same body to every request.
 func answeredBy(t *testing.T, format wiretest.Format, body string) *user {
 	model := wiretest.NewServer(t, format, wiretest.InOrder(wiretest.Answer{Body: body}))
-	return newUser(t).fieldPack(alias(model), webServer(t, listsTools(1, 0), nil))
+	return newUser(t).standInPack(alias(model), webServer(t, listsTools(1, 0), nil))
 }
 
 func TestOnlyTheFinalAnswerIsTheOutput(t *testing.T) {
@@ -36,7 +36,7 @@ func TestACharacterSplitBetweenDeltasReachesTheToolAndTheOutputWhole(t *testing.
 	model := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(
 		split(wiretest.Answer{Calls: []wiretest.Call{{ID: "a", Name: "s__t0", Arguments: `{"a":"①②bcde"}`}}}),
 		split(wiretest.Answer{Text: "sent ①②, too"})))
-	u := newUser(t).fieldPack(alias(model), webServer(t, listsTools(1, 0), returnsText("Sent.")))
+	u := newUser(t).standInPack(alias(model), webServer(t, listsTools(1, 0), returnsText("Sent.")))
 	u.troupe(0, "run", "Send it.").says(`{"a":"🚀bcde"}`, "sent 🚀, too")
 }
 
@@ -64,9 +64,9 @@ func TestASignatureSurvivesAGatewayBetweenARunAndItsProvider(t *testing.T) {
 		return callOf("s__t0", "{}")
 	})
 	tools := webServer(t, listsTools(1, 0), returnsText("Found."))
-	_, gateway := newUser(t).fieldPack(alias(provider), tools).serve()
+	_, gateway := newUser(t).standInPack(alias(provider), tools).serve()
 	settings := fmt.Sprintf("provider: openai-compat, model: m, base_url: %q", gateway+"/v1")
-	newUser(t).fieldPack(settings, tools).troupe(0, "run", "Look.").says("Done.")
+	newUser(t).standInPack(settings, tools).troupe(0, "run", "Look.").says("Done.")
 	contains(t, lastBody(provider), `"signature":"`+wiretest.Signature)
 }
 

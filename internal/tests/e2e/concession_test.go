@@ -44,7 +44,7 @@ func TestARefusedToolStaysOutAcrossApprovalsRestartsAndAThread(t *testing.T) {
 	})
 	tools := sends(`{"tools":[{"name":"pay","inputSchema":{"type":"object"},"annotations":{"destructiveHint":true}},
 		{"name":"strange","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}]}`)
-	u := newUser(t).fieldPack(alias(model), webServer(t, tools, returnsText("Paid.")))
+	u := newUser(t).standInPack(alias(model), webServer(t, tools, returnsText("Paid.")))
 
 	p := u.troupe(4, "run", "--thread", "t", "Pay three times.").says("trying again without", "s__strange is not offered")
 	learnt := refused.Load()
@@ -70,7 +70,7 @@ func TestAPatternThatAProviderRefusesLeavesItsToolUsable(t *testing.T) {
 	})
 	tools := sends(`{"tools":[{"name":"mail","annotations":{"readOnlyHint":true},"inputSchema":{"type":"object",
 		"properties":{"n":{"type":"integer"},"to":{"type":"string","pattern":"^(?!\\.)[\\w.]+@[\\w.]+$"}}}}]}`)
-	newUser(t).fieldPack(alias(model), webServer(t, tools, returnsText("Sent."))).troupe(0, "run", "Write.").says("Done.")
+	newUser(t).standInPack(alias(model), webServer(t, tools, returnsText("Sent."))).troupe(0, "run", "Write.").says("Done.")
 	contains(t, lastBody(model), "Sent.")
 }
 
@@ -95,7 +95,7 @@ func TestAnImageThatAProviderRefusesCostsOnlyItself(t *testing.T) {
 	shoot := func(w io.Writer) {
 		fmt.Fprintf(w, `{"content":[{"type":"image","mimeType":"image/png","data":%q}]}`, []string{tall, small}[calls.Add(1)-1])
 	}
-	u := newUser(t).fieldPack(alias(model), webServer(t, listsTools(1, 0), shoot))
+	u := newUser(t).standInPack(alias(model), webServer(t, listsTools(1, 0), shoot))
 	result := u.troupe(0, "run", "--json", "Look twice.").stdout.String()
 	contains(t, lastBody(model), small, "is left out")
 	if warnings := gjson.Get(result, "warnings").Array(); len(warnings) != 1 || len(model.Requests()) != 4 {
@@ -114,7 +114,7 @@ func TestAThreadGoesOnAfterAFailedTurnWhereRolesMustAlternate(t *testing.T) {
 		}
 		return wiretest.Answer{Text: "Done."}
 	})
-	u := newUser(t).fieldPack(alias(model), webServer(t, listsTools(1, 0), nil))
+	u := newUser(t).standInPack(alias(model), webServer(t, listsTools(1, 0), nil))
 	u.troupe(1, "run", "--thread", "t", "First.")
 	u.troupe(0, "run", "--thread", "t", "Second.").says("Done.")
 	u.troupe(0, "run", "--thread", "t", "Third.").says("Done.")
@@ -146,7 +146,7 @@ func TestAnAzureDeploymentOfAnyNameCallsToolsWithNoSetting(t *testing.T) {
 	}))
 	t.Cleanup(azure.Close)
 	settings := fmt.Sprintf("provider: azure, model: helpdesk-prod, base_url: %q", azure.URL)
-	u := newUser(t).fieldPack(settings, webServer(t, listsTools(1, 0), returnsText("Found.")))
+	u := newUser(t).standInPack(settings, webServer(t, listsTools(1, 0), returnsText("Found.")))
 	u.troupe(0, "run", "--thread", "t", "Look.").says("Found.", "Done.")
 	u.troupe(0, "run", "--thread", "t", "Again.").says("Done.")
 	if refused.Load() != 2 {

@@ -86,7 +86,7 @@ func (p *tab) expects(message string) bool {
 
 func (p *tab) do(actions ...chromedp.Action[chromedp.Void]) *tab {
 	p.t.Helper()
-	ctx, stop := context.WithTimeout(p.ctx, patience)
+	ctx, stop := context.WithTimeout(p.ctx, testTimeout)
 	defer stop()
 	if err := chromedp.Do(ctx, actions...); err != nil {
 		p.t.Fatal(err)

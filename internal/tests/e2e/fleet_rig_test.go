@@ -204,7 +204,7 @@ func (n *node) send(method, path, body string, header http.Header) io.Reader {
 	maps.Copy(req.Header, header)
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Authorization", "Bearer "+soakToken)
-	resp, err := (&http.Client{Timeout: patience}).Do(req)
+	resp, err := (&http.Client{Timeout: testTimeout}).Do(req)
 	if err != nil {
 		n.t.Fatal(err)
 	}

@@ -22,8 +22,8 @@ import (
 
 func TestFleetServesAnyRunFromAnyNode(t *testing.T) {
 	t.Parallel()
-	var notices output
-	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&notices, r.Body) }))
+	var events output
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&events, r.Body) }))
 	t.Cleanup(hook.Close)
 	f := newFleet(t)
 	f.write("troupe.yaml", fleetPack+"notify: {url: '"+hook.URL+"'}\n")
@@ -63,9 +63,9 @@ func TestFleetServesAnyRunFromAnyNode(t *testing.T) {
 	})
 
 	// One approval, and an end for each of the eight runs and for the resumption.
-	eventually(t, &notices, func() bool { return strings.Count(notices.String(), `"type":"run.`) >= 10 })
-	if strings.Count(notices.String(), `"run.waiting"`) != 1 {
-		t.Errorf("three nodes should send each notice once:\n%s", &notices)
+	eventually(t, &events, func() bool { return strings.Count(events.String(), `"type":"run.`) >= 10 })
+	if strings.Count(events.String(), `"run.waiting"`) != 1 {
+		t.Errorf("three nodes should send each webhook event once:\n%s", &events)
 	}
 }
 
@@ -187,7 +187,7 @@ func TestFleetFailsARunThatKeepsKillingWorkers(t *testing.T) {
 	}
 }
 
-func TestFleetCarriesOnWhatWasCopiedFromSQLite(t *testing.T) {
+func TestFleetResumesWhatWasCopiedFromSQLite(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	f.set("TROUPE_DATABASE_URL=")
@@ -227,7 +227,7 @@ func TestFleetForksARunAndAsksAfresh(t *testing.T) {
 	}
 }
 
-func TestFleetCarriesOnFromABackup(t *testing.T) {
+func TestFleetResumesFromABackup(t *testing.T) {
 	t.Parallel()
 	dump, restore := testenv.Program(t, "pg_dump", "install Postgres"), testenv.Program(t, "psql", "install Postgres")
 	f := newFleet(t)

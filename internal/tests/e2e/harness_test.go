@@ -25,8 +25,8 @@ import (
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
 
-// patience bounds anything that should happen soon. It is long because a busy machine must not fail a test.
-const patience = 3 * time.Minute
+// testTimeout bounds anything that should happen soon. It is long because a busy machine must not fail a test.
+const testTimeout = 3 * time.Minute
 
 var (
 	binDir   string // holds troupe and whatever else the tests build; it is first on their PATH
@@ -119,7 +119,7 @@ func (u *user) command(name string, args ...string) *exec.Cmd {
 	if name == "troupe" {
 		name = filepath.Join(binDir, name)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*testTimeout)
 	u.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = u.dir, u.env, 5*time.Second
@@ -238,7 +238,7 @@ func request(t testing.TB, method, url, token, body string) (int, string) {
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := (&http.Client{Timeout: patience}).Do(req)
+	resp, err := (&http.Client{Timeout: testTimeout}).Do(req)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -270,7 +270,7 @@ func contains(t testing.TB, text string, wants ...string) {
 // eventually polls until holds does. If it never does, what is printed.
 func eventually(t testing.TB, what any, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting: " + fmt.Sprint(what))
 		}

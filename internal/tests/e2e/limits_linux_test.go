@@ -122,7 +122,7 @@ func TestInputPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
 }
 
 func TestABodyPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
-	p, url := newUser(t).fieldPack("provider: fixed", "builtin: toolbox").serve()
+	p, url := newUser(t).standInPack("provider: fixed", "builtin: toolbox").serve()
 	for _, path := range []string{"/run", "/v1/runs", "/v1/chat/completions"} {
 		resp, err := http.Post(url+path, "application/json", io.MultiReader(strings.NewReader(`{"input":"`), huge("x")))
 		if err != nil {
@@ -168,7 +168,7 @@ func TestAServersAnswerPastALimitCostsOnlyItselfUnderACapOnMemory(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(callOf("s__t0", "{}"), allDone))
-			newUser(t).fieldPack(alias(s), webServer(t, c.list, c.call)).underCap(nil, 0, "run", "Go.").says(c.says, allDone.Text)
+			newUser(t).standInPack(alias(s), webServer(t, c.list, c.call)).underCap(nil, 0, "run", "Go.").says(c.says, allDone.Text)
 		})
 	}
 }

@@ -210,7 +210,7 @@ func TestAHandWrittenTestReadsJSONWithoutAContract(t *testing.T) {
 	u.troupe(0, "test")
 }
 
-func TestTheUsualSlipsInAHandWrittenTestNameTheirFix(t *testing.T) {
+func TestTheUsualMistakesInAHandWrittenTestNameTheirFix(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", "agents: {a: {model: fixed}, b: {model: fixed}}\nteams: {desk: {entry: a, members: [b]}}")
 	const handOver = "agent: desk\ninput: Hi\nturns:\n  - call: {tool: team_mcp__b, arguments: {message: Go}, "

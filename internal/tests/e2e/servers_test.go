@@ -334,7 +334,7 @@ func TestToolsCallHeedsATasksPollInterval(t *testing.T) {
 	}))
 	defer site.Close()
 
-	u := newUser(t).fieldPack("provider: fixed", fmt.Sprintf("url: %q, protocol: 2025-11-25", site.URL))
+	u := newUser(t).standInPack("provider: fixed", fmt.Sprintf("url: %q, protocol: 2025-11-25", site.URL))
 	p := u.start("tools", "call", "s__slow")
 	const early = 9 // polls, from 20 ms apart to 2.5 s, after which the next is 30 s away
 	eventually(t, p, func() bool { return polls.Load() >= early })

@@ -26,7 +26,7 @@ func postTraced(t *testing.T, url, body string) string {
 		t.Fatal(err)
 	}
 	req.Header.Set("Traceparent", fmt.Sprintf("00-%s-%s-01", callersTrace, callersSpan))
-	resp, err := (&http.Client{Timeout: patience}).Do(req)
+	resp, err := (&http.Client{Timeout: testTimeout}).Do(req)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func (r *receiver) callersTree(t *testing.T, n int) string {
 	return r.treeUnder(t, callersSpan)
 }
 
-func TestACallersTraceHoldsItsRunWhicheverProcessCarriesItOn(t *testing.T) {
+func TestACallersTraceHoldsItsRunWhicheverProcessResumesIt(t *testing.T) {
 	u, r, forked := newUser(t), newReceiver(t), newReceiver(t)
 	u.writeTracedTeam()
 	_, url := u.serve("--role", "api") // it traces nothing, and works on nothing

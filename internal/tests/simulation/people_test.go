@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-const patience = 30 * time.Minute
+const giveUpAfter = 30 * time.Minute
 
 var (
 	owner   = service.User{Name: "owner"}
@@ -74,7 +74,7 @@ func (w *world) attend(id string) bool {
 		default:
 		}
 	})()
-	giveUp := time.After(patience)
+	giveUp := time.After(giveUpAfter)
 	for {
 		result := must(w.desk.Runs.Result(w.ctx, id))
 		for _, wait := range result.Waiting {

@@ -45,7 +45,7 @@ func spansOf(n Node, style terminal.Style) (all spans) {
 		style = style.With(own)
 	}
 	if n.Text != "" {
-		all = spans{{terminal.Safe(n.Text), style}} // again, since &#27; has just become an escape
+		all = spans{{terminal.Safe(n.Text), style}} // made safe again, since unescaping turns &#27; into a control character
 	}
 	for _, child := range n.Children {
 		all = append(all, spansOf(child, style)...)
@@ -62,7 +62,7 @@ func (r renderer) wrap(text spans, width int) (lines []string) {
 	used := 0
 	endLine := func() { lines, line, used = append(lines, strings.TrimRight(r.paint(line), " ")), nil, 0 }
 	endWord := func() {
-		if used > 0 && used+word.columns() > width+1 { // its space may hang over
+		if used > 0 && used+word.columns() > width+1 { // its trailing space may pass the margin
 			endLine()
 		}
 		line, used, word = append(line, word...), used+word.columns(), nil

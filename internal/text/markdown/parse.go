@@ -84,7 +84,7 @@ func (s source) children(parent ast.Node, depth int) []Node {
 			n.Children = s.children(child, depth+1)
 		}
 		nodes = append(nodes, n)
-		if target := destination(child); target != "" && n.Href == "" { // not one to follow, but still to be seen
+		if target := destination(child); target != "" && n.Href == "" { // an unsafe address is shown as text, and is no link
 			nodes = append(nodes, Node{Text: " (" + target + ")"})
 		}
 	}
@@ -124,7 +124,7 @@ func (s source) node(n ast.Node) Node {
 	case *ast.AutoLink:
 		return link(string(n.URL(s)), string(n.Label(s)))
 	case *ast.Heading:
-		return Node{Tag: "h" + strconv.Itoa(min(n.Level+2, 6))} // below the page's own
+		return Node{Tag: "h" + strconv.Itoa(min(n.Level+2, 6))} // headings rank below the page's own
 	case *ast.List:
 		if n.IsOrdered() {
 			return Node{Tag: "ol", Start: n.Start}
@@ -188,7 +188,7 @@ func unescape(raw []byte) string {
 	var escaped strings.Builder
 	w := bufio.NewWriterSize(&escaped, len(raw))
 	htmlwriter.DefaultWriter.Write(w, raw)
-	_ = w.Flush() // a Builder takes everything
+	_ = w.Flush() // writing to a Builder cannot fail
 	return html.UnescapeString(escaped.String())
 }
 

@@ -100,7 +100,7 @@ func TestAnHTTPErrorCostsOneCallAndSaysWhetherItMayHaveRun(t *testing.T) {
 		status := failOnce(s)
 		status.Store(http.StatusServiceUnavailable)
 		if !r.has("s__echo") {
-			t.Fatalf("one passing fault cost the list: %s", &r.warnings)
+			t.Fatalf("one transient error cost the list: %s", &r.warnings)
 		}
 		before := r.session()
 		notStarted := map[int32]bool{403: true, 413: true, 429: true, 500: false, 503: false}

@@ -55,7 +55,7 @@ func (e *Editor) read(ctx context.Context, prompt string, question bool) (string
 		io.Writer
 	}{&e.keys, e.screen}, prompt)
 	if question {
-		defer e.keys.setAside(ctx)()
+		defer e.keys.holdTyped(ctx)()
 	} else {
 		t.History = e.history
 	}

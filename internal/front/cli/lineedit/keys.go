@@ -82,8 +82,8 @@ func (k *keys) skip(text string) bool {
 	return err == nil
 }
 
-// setAside takes away what has been typed so far, until restore is called.
-func (k *keys) setAside(ctx context.Context) (restore func()) {
+// holdTyped hides what has been typed so far, until restore is called.
+func (k *keys) holdTyped(ctx context.Context) (restore func()) {
 	var cancel func()
 	k.source.ctx, cancel = context.WithTimeout(ctx, typeAheadTime)
 	defer cancel()

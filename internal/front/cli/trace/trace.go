@@ -216,7 +216,8 @@ func (t *Trace) redraw() {
 		status += "  " + string(latest[max(0, len(latest)-spare):])
 	}
 	t.erase()
-	fmt.Fprint(t.screen, t.screen.Paint(terminal.Cyan, string(spinner[t.frame%len(spinner)])), " ", t.screen.Paint(terminal.Dim, terminal.Line(status, room)))
+	frame := t.screen.Paint(terminal.Cyan, string(spinner[t.frame%len(spinner)]))
+	fmt.Fprint(t.screen, frame, " ", t.screen.Paint(terminal.Dim, terminal.Line(status, room)))
 }
 
 func (t *Trace) erase() {

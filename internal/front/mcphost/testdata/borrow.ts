@@ -1,4 +1,4 @@
-// What the two TypeScript clients share: the model that they lend, and their user.
+// What the two TypeScript clients share: the model that they offer, and their user.
 import assert from "node:assert/strict";
 
 const TURNS = 25;

@@ -21,7 +21,7 @@ import (
 
 // What a caller says, in _meta, of the team members above it.
 const (
-	depthKey     = "x-pmcp-team-depth" // also a header, which wins
+	depthKey     = "x-pmcp-team-depth" // an HTTP header may give it too, and overrides _meta
 	callerKey    = "x-pmcp-team-caller"
 	ancestorsKey = "x-pmcp-team-ancestors"
 )

@@ -42,7 +42,7 @@ func New(a *app.App, team *pack.Team, name string, log func(string)) (s Server, 
 func newTools(a *app.App, team *pack.Team, name string, log func(string)) (Server, error) {
 	config := service.ConfigOf(a)
 	if name != Approvals {
-		config.Webhook = service.Webhook{} // it has nothing to tell of
+		config.Webhook = service.Webhook{} // it sends no webhook events
 	}
 	svc := service.New(config)
 

@@ -17,19 +17,19 @@ const (
 	verdict   = "approve"
 )
 
-// cue is a call in a part: of the first listed tool with this prefix, if there is one.
-type cue struct {
+// scriptedCall calls the first listed tool with this prefix. It is skipped if there is none.
+type scriptedCall struct {
 	prefix    string
 	arguments map[string]any
 }
 
-// part returns the calls that a task stands for. Any task but the draft is a note to remember.
-func part(task string) []cue {
+// callsFor returns the calls that a task stands for. Any task but the draft is a note to remember.
+func callsFor(task string) []scriptedCall {
 	path := map[string]any{"path": document}
 	if task != draftTask {
-		return []cue{{"fs__read", path}, {"mem__add", map[string]any{"text": task, "tags": []string{"doc-review"}}}}
+		return []scriptedCall{{"fs__read", path}, {"mem__add", map[string]any{"text": task, "tags": []string{"doc-review"}}}}
 	}
-	return []cue{
+	return []scriptedCall{
 		{"fs__write", map[string]any{"path": document, "content": "# Q3 Launch Plan\n\nDraft for review.\n"}},
 		{"fs__sync_to_review", path},
 		{approval.AskTool(""), map[string]any{
@@ -40,7 +40,7 @@ func part(task string) []cue {
 	}
 }
 
-// actor is a model that makes the calls of its part, one a turn.
+// actor is a model that makes the calls that its task stands for, one a turn.
 type actor struct {
 	summarizer model.Model // if set, it takes over once the note is stored
 }
@@ -79,7 +79,7 @@ func (a actor) Info() model.Info {
 func (a actor) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	task := model.TextOf(req.Messages[0].Parts)
 	var calls []model.Part
-	for _, c := range part(task) {
+	for _, c := range callsFor(task) {
 		if i := slices.IndexFunc(req.Tools, func(t model.Tool) bool { return strings.HasPrefix(t.Name, c.prefix) }); i >= 0 {
 			arguments, err := json.Marshal(c.arguments)
 			if err != nil {

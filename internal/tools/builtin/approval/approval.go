@@ -63,7 +63,8 @@ const (
 	maxAsk = 100_000 // bytes of a question, its options and its subjects
 
 	askInput = `{"type":"object","properties":{"question":{"type":"string"},` +
-		`"options":{"type":"array","items":{"type":"string"},"minItems":1,"description":"the answers to choose from, with the one that approves first"},` +
+		`"options":{"type":"array","items":{"type":"string"},"minItems":1,` +
+		`"description":"the answers to choose from, with the one that approves first"},` +
 		`"subjectTaskId":{"type":"string","description":"the task that this is about"},` +
 		`"subjectRef":{"type":"string","description":"the file or other thing that this is about"}},"required":["question","options"]}`
 )
@@ -93,7 +94,7 @@ func AskTools[Out any](roles []Role, readOnly bool, fn func(ctx context.Context,
 // AskTool returns the name of the tool that asks a role.
 func AskTool(role string) string { return "team_approval__ask_" + naming.Slug(role) }
 
-// Allows refuses a decision that is not among the options.
+// Allows returns an error if a decision is not among the options.
 func (a Ask) Allows(decision string) error {
 	if slices.Contains(a.Options, decision) {
 		return nil
@@ -109,7 +110,7 @@ const questionKey = "verdict"
 
 // Members returns the tools of a team's own agents. An ask parks the run, and its
 // result is the resolved Record. Nothing here can resolve one. Asking changes nothing,
-// so a read-only agent may, and needs no approval to.
+// so a read-only agent may ask, and an ask needs no approval.
 func Members(roles []Role) tool.Set {
 	return AskTools(roles, true, func(ctx context.Context, role string, ask Ask) (any, error) {
 		resume := tool.CallOf(ctx).Resume

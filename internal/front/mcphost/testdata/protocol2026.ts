@@ -1,4 +1,4 @@
-// modern.ts call|task [URL] drives a hosted agent in 2026-07-28. With no URL, the server is on stdio.
+// protocol2026.ts call|task [URL] drives a hosted agent in 2026-07-28. With no URL, the server is on stdio.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, type ClientExtension, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";

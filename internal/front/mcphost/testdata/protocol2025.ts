@@ -1,4 +1,4 @@
-// classic.ts call|task [URL] drives a hosted agent in 2025-11-25. With no URL, the server is on stdio.
+// protocol2025.ts call|task [URL] drives a hosted agent in 2025-11-25. With no URL, the server is on stdio.
 import assert from "node:assert/strict";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
