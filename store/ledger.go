@@ -25,6 +25,8 @@ type Ledger interface {
 	// Spending returns what an account over time has spent before until, with one entry
 	// for each user, agent and model, in that order. Lost holds count as estimated usage.
 	Spending(ctx context.Context, account Account, until time.Time) ([]Entry, error)
+	// RenameUser books all of a user's charges and holds in a pack to a name that has none, all or nothing.
+	RenameUser(ctx context.Context, pack, from, to string) error
 }
 
 // Payer is whom a charge is booked to. For a run, that is its pack, its owner, and the agent of

@@ -16,5 +16,9 @@ func (a *App) memoryScope(user tool.User) string {
 	if isOperator || a.Pack.Memory == pack.SharedMemory {
 		return "memories/" + a.Pack.Name
 	}
-	return "user-memories/" + url.PathEscape(a.Pack.Name) + "/" + user.ID
+	return a.ownMemoryScope(user.ID)
+}
+
+func (a *App) ownMemoryScope(id string) string {
+	return "user-memories/" + url.PathEscape(a.Pack.Name) + "/" + id
 }

@@ -49,6 +49,9 @@ func (s *Service) Prune(ctx context.Context, user User, chosen *Prunable) (Prune
 	if err := user.checkOperator("delete runs"); err != nil {
 		return Pruned{}, err
 	}
-	removeFiles := func(scope string) error { return app.RemoveWorkspace(s.config.DataDir, scope) }
-	return s.retention.Prune(ctx, chosen.rows, removeFiles)
+	return s.retention.Prune(ctx, chosen.rows, s.removeFiles)
+}
+
+func (s *Service) removeFiles(scope string) error {
+	return app.RemoveWorkspace(s.config.DataDir, scope)
 }

@@ -33,6 +33,8 @@ const (
 	QueueFull      Code = "queue_full"
 	BudgetExceeded Code = "budget_exceeded"
 	Draining       Code = "draining"
+
+	ProviderUnavailable Code = "identity_provider_unavailable"
 )
 
 // sentinels pairs codes with the errors by which the engine, the store and Go programs know them.
@@ -72,7 +74,7 @@ func (r *Refusal) Unwrap() error { return r.cause }
 
 // Transient reports whether nothing was started, and the same request may succeed in a moment.
 func (r *Refusal) Transient() bool {
-	return r.Code == TooManyRuns || r.Code == QueueFull || r.Code == Draining
+	return r.Code == TooManyRuns || r.Code == QueueFull || r.Code == Draining || r.Code == ProviderUnavailable
 }
 
 // CodeOf returns the reason why a request was refused. It is empty for a fault, and for nil.

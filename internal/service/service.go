@@ -11,7 +11,8 @@
 //	watch.go, feed.go        following a run as it goes
 //	complete.go              asking a model outside any run
 //	work.go                  which runs this process works on, and how it stops
-//	prune.go                 deleting old runs
+//	threads.go               listing, reading and deleting a user's conversations
+//	prune.go, forget.go      deleting old runs, and all that is stored of a user
 package service
 
 import (
@@ -88,6 +89,8 @@ type Config struct {
 	Webhook Webhook
 	// Export returns a run as the file of a saved test.
 	Export func(ctx context.Context, id string) ([]byte, error)
+	// ForgetRecords deletes what a user has in the store outside their runs.
+	ForgetRecords func(ctx context.Context, id string) (memories, logins int, err error)
 
 	Load
 	Takes Takes
@@ -100,14 +103,15 @@ type Config struct {
 // ConfigOf returns the Config for a pack.
 func ConfigOf(a *app.App) Config {
 	return Config{
-		Runner:  a.Runner,
-		Store:   a.Store,
-		Agents:  a.Entries(),
-		Users:   slices.Collect(maps.Keys(a.Pack.Users)),
-		Models:  a.OwnModels,
-		DataDir: a.Options().DataDir,
-		Webhook: webhookOf(a),
-		Fault:   func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },
+		Runner:        a.Runner,
+		Store:         a.Store,
+		Agents:        a.Entries(),
+		Users:         slices.Collect(maps.Keys(a.Pack.Users)),
+		Models:        a.OwnModels,
+		DataDir:       a.Options().DataDir,
+		ForgetRecords: a.ForgetRecords,
+		Webhook:       webhookOf(a),
+		Fault:         func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },
 	}
 }
 

@@ -6,14 +6,16 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/text/userid"
 )
 
 // The roles that mean something to troupe itself. A pack's rules name any others.
 const (
-	RoleAdmin   = "admin"   // sees, changes and decides everything
-	RoleMetrics = "metrics" // reads the metrics, which cover every user's runs
+	RoleAdmin   = "admin"      // sees, changes and decides everything
+	RoleMetrics = "metrics"    // reads the metrics, which cover every user's runs
+	RoleGuest   = policy.Guest // nobody holds it: a wait that names it is for its run's owner
 )
 
 // User is whoever is calling. A front end fills in the facts, and permission.go says what follows from them.

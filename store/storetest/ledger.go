@@ -99,6 +99,13 @@ func accountsSelect(f *fixture) {
 	f.balance(store.Account{Pack: pack, Agent: &support, Since: day}, 21, 0)
 	f.equal("spending until an hour ago", f.spending(lastDay(), hour),
 		[]store.Entry{{User: ann, Agent: support, Model: "smart", Usage: old.Usage}})
+
+	alias := "nobody"
+	f.ok(f.s.RenameUser(f.Context(), pack, ann, alias))
+	f.balance(store.Account{Pack: pack, User: &ann, Since: day}, 0, 0)
+	f.balance(store.Account{Pack: pack, User: &alias, Since: day}, 19, 0)
+	f.balance(store.Account{Pack: "other", User: &ann, Since: day}, 8, 0)
+	f.balance(store.Account{Pack: pack, Since: day}, 23, 0)
 }
 
 func holdsCountUntilReleased(f *fixture) {

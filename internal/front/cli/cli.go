@@ -136,6 +136,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 		{"Ship them:", []*cobra.Command{
 			serveCommand(out, global, open),
 			mcpCommand(out, global, open),
+			usersCommand(out, global, open),
 			storeCommand(out, global),
 		}},
 		{"PMCP packages:", []*cobra.Command{

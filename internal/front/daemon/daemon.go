@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/front/gateway"
@@ -100,6 +101,7 @@ func New(site Site, o Options) (*Server, error) {
 	}
 	site.API.Service, site.Gateway.Service, site.MCP.Service = s.service, s.service, s.service
 	site.API.Role, site.API.Logger = string(o.Role), o.Logger
+	site.API.Provider = site.Tokens.Provider()
 
 	metrics := web.Mount("/metrics", site.Metrics)
 	metrics.Check = service.User.CheckReadsMetrics
@@ -178,10 +180,20 @@ func (s *Server) mountMCP(served *mcphost.Server, patterns ...string) {
 		s.routes = append(s.routes, route)
 	}
 	// After a 401, an MCP client looks here for a way to sign in.
-	s.routes = append(s.routes, web.Route{Pattern: "/.well-known/", Public: true, Serve: func(*web.Exchange) error {
+	s.routes = append(s.routes, web.Route{Pattern: "/.well-known/", Public: true, Serve: s.wellKnown})
+}
+
+func (s *Server) wellKnown(x *web.Exchange) error {
+	provider := s.tokens.Provider()
+	if provider == nil {
 		return web.Errorf(http.StatusNotFound, "not_found",
 			"this server has no OAuth sign-in: have the client send the header Authorization: Bearer TOKEN")
-	}})
+	}
+	resource, isMetadata := strings.CutPrefix(x.URL.Path, auth.MetadataPath)
+	if !isMetadata || resource != "" && resource != "/mcp" {
+		return web.Errorf(http.StatusNotFound, "not_found", "%s/mcp says where to sign in", auth.MetadataPath)
+	}
+	return web.WriteJSON(x.Writer, http.StatusOK, provider.Metadata(x.Request, resource))
 }
 
 func public(route web.Route) web.Route {

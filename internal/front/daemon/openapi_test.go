@@ -46,6 +46,10 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"POST /v1/approvals/{id}", wait, approve},
 		{"POST /run", "", `{"agent":"echo","input":{"a":1},"limits":{"time_ms":5000}}`},
 		{"POST /v1/runs", "", task("echo")},
+		{"POST /run", "", `{"agent":"echo","input":"hi","thread":"a/b"}`},
+		{"GET /v1/threads", "", ""},
+		{"GET /v1/threads/{name}", "a/b", ""},
+		{"DELETE /v1/threads/{name}", "a/b", ""},
 		{"POST /v1/runs/{id}/resume", limited, `{"limits":{"turns":3}}`},
 		{"POST /v1/runs/{id}/cancel", limited, ""},
 		{"POST /v1/chat/completions", "", `{"model":"agent/refund","messages":[{"role":"user","content":"hi"}]}`},
@@ -63,7 +67,7 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		if c.body != "" {
 			check(op.RequestBody.Value.Content, c.body)
 		}
-		a := r.do("root", strings.Replace(c.pattern, "{id}", c.id, 1), c.body)
+		a := r.do("root", strings.NewReplacer("{id}", c.id, "{name}", c.id).Replace(c.pattern), c.body)
 		described := op.Responses.Value(strconv.Itoa(a.status))
 		if kind := a.header.Get("Content-Type"); described == nil || described.Value.Content.Get(kind) == nil {
 			t.Fatalf("%s answered %d with %s, which is not described: %s", c.pattern, a.status, kind, a.body)

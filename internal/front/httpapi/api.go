@@ -10,13 +10,15 @@ import (
 
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/service/auth"
 	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // API holds what the routes need.
 type API struct {
-	Service *service.Service
-	Version string
+	Service  *service.Service
+	Provider *auth.Provider // by which the console signs in; may be nil
+	Version  string
 	// Role is the part that the process plays in a fleet, for GET /health to tell.
 	Role string
 	// Wiring, if set, returns the body of GET /agents.
@@ -29,17 +31,19 @@ type API struct {
 // Routes lists the API, with the routes of other front ends that /openapi.json is to describe too.
 // To add a route, write it in a file of its own and name it here.
 func (a *API) Routes(others ...web.Route) []web.Route {
-	return a.withOpenAPI(slices.Concat(
+	described := a.withOpenAPI(slices.Concat(
 		a.HealthRoutes(),
 		a.aboutRoutes(),
 		a.startRoutes(),
 		a.runRoutes(),
+		a.threadRoutes(),
 		a.eventRoutes(),
 		a.approvalRoutes(),
 		a.spendingRoutes(),
 		markdownRoutes(),
 		others,
 	))
+	return append(described, a.signInRoutes()...)
 }
 
 // redacted encodes something that has not been through a journal.

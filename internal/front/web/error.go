@@ -63,22 +63,23 @@ var ErrStoreDown = &Error{
 
 // statuses has the status of each refusal that is no 400.
 var statuses = map[service.Code]int{
-	service.Unauthorized:   http.StatusUnauthorized,
-	service.Forbidden:      http.StatusForbidden,
-	service.LimitTooHigh:   http.StatusForbidden,
-	service.ForeignHost:    http.StatusForbidden,
-	service.ForeignOrigin:  http.StatusForbidden,
-	service.NotFound:       http.StatusNotFound,
-	service.AgentNotFound:  http.StatusNotFound,
-	service.AlreadyDecided: http.StatusConflict,
-	service.ThreadBusy:     http.StatusConflict,
-	service.RunBusy:        http.StatusConflict,
-	service.NotResumable:   http.StatusConflict,
-	service.KeyReused:      http.StatusUnprocessableEntity,
-	service.TooManyRuns:    http.StatusTooManyRequests,
-	service.QueueFull:      http.StatusTooManyRequests,
-	service.BudgetExceeded: http.StatusTooManyRequests,
-	service.Draining:       http.StatusServiceUnavailable,
+	service.Unauthorized:        http.StatusUnauthorized,
+	service.Forbidden:           http.StatusForbidden,
+	service.LimitTooHigh:        http.StatusForbidden,
+	service.ForeignHost:         http.StatusForbidden,
+	service.ForeignOrigin:       http.StatusForbidden,
+	service.NotFound:            http.StatusNotFound,
+	service.AgentNotFound:       http.StatusNotFound,
+	service.AlreadyDecided:      http.StatusConflict,
+	service.ThreadBusy:          http.StatusConflict,
+	service.RunBusy:             http.StatusConflict,
+	service.NotResumable:        http.StatusConflict,
+	service.KeyReused:           http.StatusUnprocessableEntity,
+	service.TooManyRuns:         http.StatusTooManyRequests,
+	service.QueueFull:           http.StatusTooManyRequests,
+	service.BudgetExceeded:      http.StatusTooManyRequests,
+	service.ProviderUnavailable: http.StatusServiceUnavailable,
+	service.Draining:            http.StatusServiceUnavailable,
 }
 
 // Known returns err as an Error if it is one, or a refusal of the service. It returns nil for a fault.
@@ -123,7 +124,7 @@ func WriteError(w http.ResponseWriter, e *Error) {
 	if e.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int((e.RetryAfter+time.Second-1)/time.Second)))
 	}
-	if e.Status == http.StatusUnauthorized {
+	if e.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="troupe"`)
 	}
 	_ = WriteJSON(w, e.Status, ErrorBody{e}) // two strings always encode

@@ -61,6 +61,9 @@ func (rt *Router) serve(x *Exchange, route Route) (err error) {
 	}
 	x.User, err = rt.Tokens.Identify(x.Request)
 	if err != nil && !route.Public {
+		if provider := rt.Tokens.Provider(); provider != nil && service.CodeOf(err) == service.Unauthorized {
+			x.Writer.Header().Set("WWW-Authenticate", provider.Challenge(x.Request))
+		}
 		return err
 	}
 	if !route.Public && !route.Guests {

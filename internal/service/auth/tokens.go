@@ -28,6 +28,7 @@ type Tokens struct {
 	holders   []holder
 	generated string
 	packUsers []string
+	provider  *Provider // nil if the pack has none
 }
 
 type holder struct {
@@ -35,22 +36,31 @@ type holder struct {
 	user   service.User
 }
 
-// TokensOf returns the tokens of a pack's users, and TROUPE_TOKEN.
+// TokensOf returns the tokens of a pack's users and of its identity provider, and TROUPE_TOKEN.
 func TokensOf(p *pack.Pack) (*Tokens, error) {
 	users := pack.InOrder(p.Users)
 	var unset pack.Problems
 	for _, user := range users {
 		unset = append(unset, user.Unset...)
 	}
+	var provider *Provider
+	if config := p.Provider(); config != nil {
+		unset = append(unset, config.Unset...)
+		provider = newProvider(p)
+	}
 	if err := unset.Err(); err != nil {
 		return nil, err
 	}
-	return NewTokens(users, p.Getenv("TROUPE_TOKEN"))
+	return newTokens(users, p.Getenv("TROUPE_TOKEN"), provider)
 }
 
 // NewTokens returns the tokens of the users, and of the admin unless that is empty. Given none, it generates one.
 func NewTokens(users []*pack.User, adminToken string) (*Tokens, error) {
-	t := new(Tokens)
+	return newTokens(users, adminToken, nil)
+}
+
+func newTokens(users []*pack.User, adminToken string, provider *Provider) (*Tokens, error) {
+	t := &Tokens{provider: provider}
 	admin := []string{service.RoleAdmin}
 	for _, u := range users {
 		user := service.User{Name: u.Name, Roles: u.Roles, ActsFor: u.ActsFor, Agents: u.Agents, Models: u.Models}
@@ -66,7 +76,7 @@ func NewTokens(users []*pack.User, adminToken string) (*Tokens, error) {
 	switch {
 	case adminToken != "":
 		return t, t.add(service.User{Name: adminName, Roles: admin}, adminToken)
-	case len(users) == 0:
+	case len(users) == 0 && provider == nil:
 		t.generated = rand.Text()
 		return t, t.add(service.User{Name: localName, Roles: admin}, t.generated)
 	}
@@ -100,6 +110,9 @@ func (t *Tokens) find(token string) (user service.User, found bool) {
 	return user, found
 }
 
+// Provider returns the pack's identity provider, or nil.
+func (t *Tokens) Provider() *Provider { return t.provider }
+
 // Generated returns the token that was made because none was set, or else nothing.
 // While there is one, the server is open to this machine, and only deciding needs it.
 func (t *Tokens) Generated() string { return t.generated }
@@ -125,8 +138,16 @@ func (t *Tokens) Identify(r *http.Request) (service.User, error) {
 // anonymous, since OpenAI's clients always send one.
 func (t *Tokens) sender(r *http.Request) (service.User, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if user, found := t.find(strings.TrimSpace(token)); found && strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	isBearer := strings.EqualFold(scheme, "Bearer")
+	if user, found := t.find(token); found && isBearer {
 		return user, nil
+	}
+	if isJWT := strings.Count(token, ".") == 2; isJWT && isBearer && t.provider != nil {
+		return t.provider.identify(r.Context(), token)
+	}
+	if token != "" && t.provider != nil {
+		return service.User{}, badToken("the token is neither a user's of the pack nor a JWT of its identity provider")
 	}
 	if t.generated == "" {
 		return service.User{}, service.Refuse(service.Unauthorized, "send a known token, as Authorization: Bearer TOKEN")

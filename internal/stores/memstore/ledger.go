@@ -162,3 +162,22 @@ func (w *writer) Holds(context.Context) (holds []store.Hold, err error) {
 	}
 	return holds, nil
 }
+
+// RenameUser implements store.Ledger.
+func (s *Store) RenameUser(_ context.Context, pack, from, to string) error {
+	s.mu.Lock()
+	defer s.unlock()
+	for _, line := range s.ledger.lines {
+		if line.Pack == pack && line.User == from {
+			delete(s.ledger.byKey, line.lineKey)
+			line.User, line.entry.User = to, to
+			s.ledger.byKey[line.lineKey] = line
+		}
+	}
+	for i, hold := range s.ledger.holds {
+		if hold.Pack == pack && hold.User == from {
+			s.ledger.holds[i].User = to
+		}
+	}
+	return nil
+}

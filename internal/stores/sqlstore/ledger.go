@@ -149,3 +149,12 @@ func (s *Store) Spending(ctx context.Context, a store.Account, until time.Time) 
 	})
 	return report, err
 }
+
+// RenameUser implements store.Ledger.
+func (s *Store) RenameUser(ctx context.Context, pack, from, to string) error {
+	return s.write(ctx, callTimeout, func(t *tx) error {
+		t.send(`UPDATE ledger SET owner = $1 WHERE owner = $2 AND pack = $3`, to, from, pack)
+		t.send(`UPDATE holds SET owner = $1 WHERE owner = $2 AND pack = $3`, to, from, pack)
+		return nil
+	})
+}

@@ -24,6 +24,9 @@ var operators = []string{"", "admin", "local", "mcp:local", "mcp:anonymous"}
 // IsOperator reports whether troupe itself gives out an ID. A pack may still list a user of that name.
 func IsOperator(id string) bool { return slices.Contains(operators, id) }
 
+// IsVouched reports whether an ID is one that Join made.
+func IsVouched(id string) bool { return strings.HasPrefix(id, prefix) }
+
 // Join returns the ID of someone whom via vouches for, under a name that is not empty. If the name is
 // an operator's or one of packUsers, the ID ends in a colon, which keeps Split from giving the name out.
 func Join(via, name string, packUsers []string) string {

@@ -3,7 +3,7 @@
 /** JSON as it was written, so that no digit is lost: see static/lib/json.js. */
 export type Source = string;
 
-export interface Me { name: string; roles: string[]; admin: boolean; can_decide: boolean; pack: string; version: string }
+export interface Me { id: string; name: string; guest: boolean; roles: string[]; admin: boolean; can_decide: boolean; pack: string; version: string }
 export interface Agent { name: string; kind: string; description?: string; examples?: string[]; schema?: Source }
 export interface Usage { input_tokens: number; cached_input_tokens: number; output_tokens: number; cost_usd: number; estimated?: boolean; unpriced?: boolean }
 export interface Limits { turns?: number; tokens?: number; cost?: number; time_ms?: number; output_tokens?: number; repeats?: number }

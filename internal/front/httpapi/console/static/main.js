@@ -2,10 +2,11 @@
 /** @import { Me, Visit } from "../api.ts" */
 import { ApiError, get, setToken } from "./lib/api.js";
 import { fill, find, h } from "./lib/dom.js";
+import { returnFromProvider } from "./lib/provider.js";
 import { inboxPage } from "./pages/inbox.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
-import { signInPage } from "./pages/sign-in.js";
+import { guestPage, signInPage } from "./pages/sign-in.js";
 import { spendingPage } from "./pages/spending.js";
 import { startPage } from "./pages/start.js";
 import { wiringPage } from "./pages/wiring.js";
@@ -19,7 +20,7 @@ const pages = new Map(/** @type {[string, (visit: Visit) => Promise<Node>][]} */
   ["inbox", inboxPage],
   ["wiring", wiringPage],
   ["spending", spendingPage],
-  ["sign-in", async () => signInPage()],
+  ["sign-in", () => signInPage()],
 ]));
 
 const main = find("main");
@@ -37,8 +38,11 @@ function takeToken() {
 async function load(signal) {
   const [path = "", query] = location.hash.split("?", 2);
   const [, name = "", id = ""] = path.split("/");
+  const refused = await returnFromProvider().catch((error) => error);
+  if (refused instanceof Error) return signInPage(refused.message);
   /** @type {Me} */
   const me = await get("v1/me", {}, signal);
+  if (me.guest) return guestPage(me);
   showBar(me, name, signal);
   const page = pages.get(name);
   if (!page) return empty("There is no such page", h("a", { href: "#/" }, "Start a run"));

@@ -59,10 +59,10 @@ export async function runPage({ id, me, signal }) {
   const timeline = Timeline.top(id, signal, changed);
   const waits = waitList(me, changed);
   const state = h("span", { role: "status" }), buttons = h("div", "buttons"), side = h("aside", "stack");
-  const reply = run.thread && !run.parent && run.owner === me.name ? replyBox(run) : undefined;
+  const reply = run.thread && !run.parent && run.owner === me.id ? replyBox(run) : undefined;
   const draw = () => {
     refresh(state, [status(run.status)]);
-    refresh(buttons, me.admin || run.owner === me.name ? actions(() => run, timeline.story, changed) : []);
+    refresh(buttons, me.admin || run.owner === me.id ? actions(() => run, timeline.story, changed) : []);
     refresh(side, [meter(run, timeline.story.activeMs), family.length > 1 && tree(family, id), about(run)]);
     waits.show(run.waiting);
     if (reply) reply.hidden = !isFinal(run) && run.status !== "limit_reached";

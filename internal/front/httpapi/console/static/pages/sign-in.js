@@ -1,6 +1,9 @@
-import { ApiError, request, setToken } from "../lib/api.js";
+/** @import { Me } from "../../api.ts" */
+import { ApiError, get, request, setToken } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, form } from "../ui/states.js";
+import { leaveForProvider } from "../lib/provider.js";
+import { signOut } from "../ui/bar.js";
+import { empty, field, form } from "../ui/states.js";
 
 /** @param {string} token */
 async function isKnown(token) {
@@ -13,8 +16,17 @@ async function isKnown(token) {
   }
 }
 
-/** Signing in keeps the address, so that a webhook's link still leads to its approval. */
-export function signInPage() {
+/** @param {Me} me */
+export function guestPage(me) {
+  return empty(`${me.name} has no role, and the console is for staff`, h("button", { click: signOut }, "Sign out"));
+}
+
+/**
+ * Signing in keeps the address, so that a webhook's link still leads to its approval.
+ * @param {string} [problem] why the last try at the identity provider failed
+ */
+export async function signInPage(problem) {
+  const { issuer } = await get("sign-in", {}).catch(() => ({})); // a token can be typed all the same
   const input = h("input", { type: "password", name: "token", required: true, "data-focus": true, autocomplete: "current-password" });
   const send = async () => {
     const token = input.value.trim();
@@ -23,11 +35,12 @@ export function signInPage() {
     if (location.hash === "#/sign-in") history.replaceState(null, "", "#/inbox");
     location.reload();
   };
-  return form("panel stack sign-in", send,
+  return h("div", "panel stack sign-in",
     h("img", { src: "icon.svg", alt: "" }),
     h("h1", {}, "Sign in"),
+    problem && h("p", { class: "problem", role: "alert" }, problem),
+    issuer && form("stack", leaveForProvider, h("button", "primary", `Continue with ${new URL(issuer).host}`)),
     h("p", "muted", "Use your token from the pack’s ", h("code", {}, "users"), ", the value of ", h("code", {}, "TROUPE_TOKEN"), ", or the link that ", h("code", {}, "troupe serve"), " printed."),
-    field("Token", input),
-    h("button", "primary", "Sign in"),
+    form("stack", send, field("Token", input), h("button", issuer ? "" : "primary", "Sign in")),
   );
 }

@@ -13,7 +13,7 @@ let recount;
 /** Brings the inbox's badge up to date. */
 export const inboxChanged = () => recount?.();
 
-function signOut() {
+export function signOut() {
   setToken("");
   location.reload();
 }

@@ -21,7 +21,7 @@ function optionList(options) {
 function obstacle(wait, me) {
   if (wait.kind === "completion") return h("p", "muted", "The MCP client that started this run owes it a reply from its model.");
   if (!me.can_decide) return h("p", "muted", "Deciding needs a token. ", h("a", { href: "#/sign-in" }, "Sign in"), ", or open the link that troupe serve printed.");
-  if (!me.admin && (wait.role ? !me.roles.includes(wait.role) : wait.owner !== me.name)) {
+  if (!me.admin && (wait.role && wait.role !== "guest" ? !me.roles.includes(wait.role) : wait.owner !== me.id)) {
     return h("p", "muted", wait.role ? `Someone with the role ${wait.role} decides this.` : `${wait.owner} decides this.`);
   }
   return undefined;
