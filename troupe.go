@@ -66,7 +66,8 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 			agent.Model, agent.Fallback = opts.Model, nil
 		}
 		var err error
-		if built[agent.Name], err = agent.build(); err != nil {
+		built[agent.Name], err = agent.build()
+		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, app.Entry{

@@ -87,7 +87,8 @@ func (r *rig) try(ctx context.Context, runtime string, t task) (result, error) {
 	if err != nil {
 		return result{}, fmt.Errorf("%w\n%s", err, &trace)
 	}
-	if res.Calls, err = tappedCalls(r.path("task", "logs")); err != nil {
+	res.Calls, err = tappedCalls(r.path("task", "logs"))
+	if err != nil {
 		return result{}, err
 	}
 	res.Miss = t.judge(res.outcome, res.Calls, r.path("task", "files"))

@@ -79,7 +79,8 @@ func (p *Pattern) claim(calls []*Call, holders map[*Call]*Pattern, tried map[*Ca
 		if tried[c] || !p.matches(c) {
 			continue
 		}
-		if tried[c] = true; holders[c] == nil || holders[c].claim(calls, holders, tried) {
+		tried[c] = true
+		if holders[c] == nil || holders[c].claim(calls, holders, tried) {
 			holders[c] = p
 			return true
 		}

@@ -142,7 +142,10 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 func (pb *playback) follow(run string, script *Run) {
 	pb.mu.Lock()
 	defer pb.mu.Unlock()
-	pb.runs[run] = &playedRun{script: cmp.Or(script, &Run{}), calls: map[string]*playedCall{}, used: map[*Call]bool{}, took: map[string]Duration{}}
+	pb.runs[run] = &playedRun{
+		script: cmp.Or(script, &Run{}),
+		calls:  map[string]*playedCall{}, used: map[*Call]bool{}, took: map[string]Duration{},
+	}
 }
 
 // in calls do with a run's playedRun, under the lock.
@@ -213,7 +216,8 @@ func (s *playedRun) pairCalls(calls []*Call) {
 	s.turns++
 	played := make([]*playedCall, len(calls))
 	for i := range calls {
-		if played[i] = new(playedCall); !s.liveModel {
+		played[i] = new(playedCall)
+		if !s.liveModel {
 			played[i].Call = s.script.Turns[s.replies-1].Calls[i]
 		}
 		s.calls[callID(s.turns, i)] = played[i]

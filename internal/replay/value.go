@@ -129,7 +129,8 @@ func contentOf(parts []model.Part) (c Content) {
 func (c Content) MarshalJSON() ([]byte, error) {
 	items := make([]any, len(c))
 	for i, p := range c {
-		if items[i] = p.Text; p.Type == model.MediaPart {
+		items[i] = p.Text
+		if p.Type == model.MediaPart {
 			items[i] = media{p.MIME, p.Name, base64.StdEncoding.EncodeToString(p.Data)}
 		}
 	}

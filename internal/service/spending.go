@@ -75,7 +75,8 @@ func (s *Service) Spending(ctx context.Context, user User, q SpendingQuery) (*Sp
 	}
 	report := &Spending{Timezone: span.zone.String(), Days: []SpendingLine{}, Budgets: []BudgetUse{}}
 	account := store.Account{Pack: s.Pack()}
-	if account.User, err = user.spendingOf(q.User); err != nil || !user.mayList() {
+	account.User, err = user.spendingOf(q.User)
+	if err != nil || !user.mayList() {
 		return report, err
 	}
 	if q.Agent != "" {
@@ -129,7 +130,8 @@ func (s timeSpan) startOfDay(t time.Time, daysLater int) time.Time {
 func (s timeSpan) dayAfter(t time.Time) time.Time { return s.startOfDay(t, 1) }
 
 func (q SpendingQuery) span(now time.Time) (span timeSpan, err error) {
-	if span.zone, err = time.LoadLocation(q.Timezone); err != nil {
+	span.zone, err = time.LoadLocation(q.Timezone)
+	if err != nil {
 		return span, Refuse(Invalid, "there is no time zone %.60q: give a name such as Europe/Lisbon", q.Timezone)
 	}
 	if since, err := time.Parse(time.RFC3339, q.Since); err == nil && q.Timezone == "" {
@@ -138,13 +140,15 @@ func (q SpendingQuery) span(now time.Time) (span timeSpan, err error) {
 	}
 	span.until = span.dayAfter(now)
 	if q.Until != "" {
-		if span.until, err = span.parse("until", q.Until, 1); err != nil {
+		span.until, err = span.parse("until", q.Until, 1)
+		if err != nil {
 			return span, err
 		}
 	}
 	span.since = span.startOfDay(span.until.Add(-time.Second), 1-defaultSpendingDays)
 	if q.Since != "" {
-		if span.since, err = span.parse("since", q.Since, 0); err != nil {
+		span.since, err = span.parse("since", q.Since, 0)
+		if err != nil {
 			return span, err
 		}
 	}

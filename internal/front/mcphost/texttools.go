@@ -40,7 +40,8 @@ func toolsAsText(req *model.Request) *model.Request {
 	for _, m := range req.Messages {
 		role, parts := m.Role, make([]model.Part, len(m.Parts))
 		for i, p := range m.Parts {
-			if parts[i] = p; p.Type == model.CallPart {
+			parts[i] = p
+			if p.Type == model.CallPart {
 				parts[i] = model.Text(callOpen + string(encode(textCall{p.Name, p.Arguments})) + callClose)
 			}
 		}

@@ -26,7 +26,8 @@ func (c Client) Call(name string, args Args) *tool.Result {
 	call := c.Base
 	call.Name = name
 	var err error
-	if call.Arguments, err = json.Marshal(args); err != nil {
+	call.Arguments, err = json.Marshal(args)
+	if err != nil {
 		c.T.Fatal(err)
 	}
 	result, err := c.Set.Call(c.T.Context(), &call)

@@ -68,11 +68,13 @@ func compile(r Reply) (e entry, err error) {
 		return e, errors.New("usage cannot be negative")
 	}
 	if r.When != "" {
-		if e.when, err = compileCondition(r.When); err != nil {
+		e.when, err = compileCondition(r.When)
+		if err != nil {
 			return e, fmt.Errorf("when: %w", err)
 		}
 	}
-	if e.text, err = parseTemplate(r.Text); err != nil {
+	e.text, err = parseTemplate(r.Text)
+	if err != nil {
 		return e, fmt.Errorf("text: %w", err)
 	}
 	for i, call := range r.Calls {

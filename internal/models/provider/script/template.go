@@ -196,7 +196,8 @@ func mapLeaves(tree any, f func(any) (any, error)) (_ any, err error) {
 	case map[string]any:
 		out := make(map[string]any, len(node))
 		for key, child := range node {
-			if out[key], err = mapLeaves(child, f); err != nil {
+			out[key], err = mapLeaves(child, f)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -204,7 +205,8 @@ func mapLeaves(tree any, f func(any) (any, error)) (_ any, err error) {
 	case []any:
 		out := make([]any, len(node))
 		for i, child := range node {
-			if out[i], err = mapLeaves(child, f); err != nil {
+			out[i], err = mapLeaves(child, f)
+			if err != nil {
 				return nil, err
 			}
 		}
