@@ -78,8 +78,16 @@ type Filter struct {
 	IDPrefix string
 	States   []State
 	Statuses []string
+	Busy     *Busy  // only the runs of trees that are busy
 	Before   string // created before this run, for paging; none if there is no such run
 	Limit    int
+	MaxBytes int // the list stops at the row that brings their summaries to this size
+}
+
+// Busy says which trees are busy: those with a run that is Ready, Running, or Parked past its WakeAt.
+type Busy struct {
+	// Status also counts a run that is Parked with this status, and with a WakeAt that is yet to come.
+	Status string
 }
 
 // Wait is something that a run is waiting for. It is kept after it closes, so that a
@@ -110,6 +118,8 @@ type WaitFilter struct {
 	For    *User
 	Before string // opened before this wait, for paging
 	Limit  int
+	// MaxBytes stops the list at the wait that brings their Data to this size.
+	MaxBytes int
 }
 
 // User is someone who may see waits.

@@ -27,6 +27,7 @@ var (
 // Store keeps runs. It must be safe for concurrent use, and a write that returned is durable.
 // A write that has begun is finished even if its context ends. Any string may hold any bytes.
 type Store interface {
+	Queue
 	Records
 	Ledger
 
@@ -44,17 +45,12 @@ type Store interface {
 	// whenever Writer.Inbox may have news; what was there before the claim is not news.
 	Claim(ctx context.Context, id string, wake func()) (Writer, error)
 
-	// Next blocks until one of the pack's runs is due, and returns its ID to be claimed.
-	// Due means Ready, Parked past its WakeAt, or Running with a dead owner. A run may be
-	// returned to several callers, and is returned again if it stays due, but not to the
-	// same process within a second unless it has been claimed since.
-	Next(ctx context.Context, pack string) (string, error)
-
 	// Get returns a run's index row.
 	Get(ctx context.Context, id string) (Run, error)
 	// List returns index rows, the latest created first.
 	List(ctx context.Context, f Filter) ([]Run, error)
 	// Events returns up to limit events with Seq above after, in order. Zero is no limit.
+	// Under a limit, it also stops at the event that brings their Data to EventPageBytes.
 	Events(ctx context.Context, id string, after int64, limit int) ([]Event, error)
 	// Watch calls changed, which must not block, soon after any process creates or changes
 	// a run in the tree under root. Calls may be merged or spurious.
@@ -110,6 +106,9 @@ type Answer struct {
 	Wait string
 	Data []byte
 }
+
+// EventPageBytes bounds a page of events, but for the last one in it.
+const EventPageBytes = 256 << 10
 
 // Event is one journal entry. Seq counts from 1 with no gaps.
 type Event struct {

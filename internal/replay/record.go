@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
-	"github.com/troupe/troupe/tool"
 )
 
 // The loop itself offers the tools with these prefixes, so a test neither lists them nor holds their results.
@@ -121,10 +119,10 @@ func (t *transcript) readRun(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return t.runs.Events(ctx, id, 0, t.read)
+	return t.runs.Events(ctx, id, 0, func(e journal.Event) error { return t.read(ctx, e) })
 }
 
-func (t *transcript) read(e journal.Event) error {
+func (t *transcript) read(ctx context.Context, e journal.Event) error {
 	before := t.state.Active.Truncate(time.Millisecond)
 	if err := t.state.Apply(e); err != nil {
 		return fmt.Errorf("the journal of run %s is damaged: %w", e.Run, err)
@@ -144,7 +142,7 @@ func (t *transcript) read(e journal.Event) error {
 	case *journal.RunResumed:
 		t.resumed(b)
 	case *journal.ToolsOffered:
-		return t.offered(b)
+		return t.offered(ctx, b)
 	case *journal.ModelFailed:
 		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Code, b.Message}, t.next.Took+took
 	case *journal.ModelConceded:
@@ -187,9 +185,9 @@ func (t *transcript) read(e journal.Event) error {
 	return nil
 }
 
-func (t *transcript) offered(b *journal.ToolsOffered) error {
-	var specs []tool.Spec
-	if err := json.Unmarshal(b.Tools, &specs); err != nil {
+func (t *transcript) offered(ctx context.Context, b *journal.ToolsOffered) error {
+	specs, err := t.runs.Tools(ctx, b)
+	if err != nil {
 		return err
 	}
 	t.down = t.recordServers(b.Servers)

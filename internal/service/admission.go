@@ -5,60 +5,61 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/internal/engine/share"
 )
 
 // Hold takes a place among the requests that stay open for a run or a model. Drain waits for its release.
-func (s *Service) Hold() (release func(), err error) {
-	if s.Draining() {
+func (s *Service) Hold(user User) (release func(), err error) {
+	release = s.held.TryTake(user.owner(), 1)
+	if s.Draining() { // asked second, so that Drain cannot miss this request
+		if release != nil {
+			release()
+		}
 		return nil, ErrDraining
 	}
-	select {
-	case s.held <- struct{}{}:
-		return func() { <-s.held }, nil
-	default:
-		return nil, Refuse(TooManyRuns,
-			"%d requests are in flight, which is the limit: try again, or queue the run with POST /v1/runs", cap(s.held))
+	if release == nil {
+		return nil, Refuse(TooManyRuns, "too many requests are in flight (all users share a limit of %d): "+
+			"try again, or queue the run with POST /v1/runs", s.config.MaxRunning)
 	}
+	return release, nil
 }
 
 // enqueue calls create, which stores the run with the given ID as queued, unless there is no room for it.
 // It is the only way into the queue for a new run.
-func (s *Service) enqueue(ctx context.Context, id string, create func() error) error {
+func (s *Service) enqueue(ctx context.Context, id, owner string, create func() error) error {
 	if s.Draining() {
 		return ErrDraining
 	}
-	if err := s.backlog.reserve(ctx, s.config.MaxQueued, s.countQueued); err != nil {
+	if err := s.backlog.reserve(ctx, owner, s.config.MaxQueued, s.countQueued); err != nil {
 		return err
 	}
-	defer s.backlog.stored()
+	defer s.backlog.stored(owner)
 	if err := create(); err != nil {
 		return err
 	}
-	s.calledFor(id)
+	s.calledFor(id, owner)
 	return nil
 }
 
-// countQueued counts the runs that a new one would wait behind. It may stop at MaxQueued.
-func (s *Service) countQueued(ctx context.Context) (int, error) {
+// countQueued counts each owner's top-level runs that wait for a worker.
+func (s *Service) countQueued(ctx context.Context) (map[string]int, error) {
 	if s.config.Takes == TakesCalledFor {
 		return s.worker.Backlog(), nil
 	}
 	ctx, stop := context.WithTimeout(ctx, storeTimeout)
 	defer stop()
-	ready := store.Filter{Pack: s.Pack(), States: []store.State{store.Ready}, Limit: s.config.MaxQueued}
-	queued, err := s.config.Store.List(ctx, ready)
-	return len(queued), err
+	return s.config.Store.Queued(ctx, s.Pack())
 }
 
-// backlog estimates the queue's length, since counting it takes time in proportion. It
+// backlog estimates each owner's part of the queue, since counting takes time in proportion. It
 // errs high as far as this process goes, and is counted afresh before anyone is refused.
 type backlog struct {
 	mu       sync.Mutex
-	length   int
-	starting int // admitted, and not yet stored
+	total    int
+	byOwner  map[string]int
+	starting map[string]int // admitted, and not yet stored
 	counted  time.Time
-	full     bool // when last counted
+	exact    bool // nobody was starting at the count, and nobody has been admitted since
 }
 
 // How long a count is trusted: other processes add to the queue, and workers take from it.
@@ -67,31 +68,51 @@ const (
 	fullTrusted = 50 * time.Millisecond
 )
 
+type queueCounter func(context.Context) (map[string]int, error)
+
 // reserve takes a place in the queue. Call stored once the run is in the store, or has failed to get there.
-func (b *backlog) reserve(ctx context.Context, limit int, count func(context.Context) (int, error)) error {
+func (b *backlog) reserve(ctx context.Context, owner string, limit int, count queueCounter) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	hasRoom := func() bool { return share.Admits(limit, b.total, b.byOwner[owner], 1) }
 	age := time.Since(b.counted)
-	justSeenFull := b.full && age <= fullTrusted
-	if age > roomTrusted || b.length >= limit && !justSeenFull {
-		queued, err := count(ctx)
-		if err != nil {
+	justCounted := b.exact && age <= fullTrusted
+	if age > roomTrusted || !hasRoom() && !justCounted {
+		if err := b.recount(ctx, limit, count); err != nil {
 			return err
 		}
-		b.length = queued + b.starting
-		b.full = queued >= limit
-		b.counted = time.Now()
 	}
-	if b.length >= limit {
-		return Refuse(QueueFull, "%d runs are queued, which is the limit: try again later", limit)
+	if !hasRoom() {
+		return Refuse(QueueFull, "%d runs are queued, %d of them this user's (all users share a limit of %d): try again later",
+			max(b.total, b.byOwner[owner]), b.byOwner[owner], limit)
 	}
-	b.length++
-	b.starting++
+	b.total++
+	b.byOwner[owner]++
+	b.starting[owner]++
+	b.exact = false
 	return nil
 }
 
-func (b *backlog) stored() {
+func (b *backlog) recount(ctx context.Context, limit int, count queueCounter) error {
+	byOwner, err := count(ctx)
+	if err != nil {
+		return err
+	}
+	for owner, n := range b.starting {
+		byOwner[owner] += n
+	}
+	b.byOwner = byOwner
+	b.total = 0
+	for _, n := range byOwner {
+		b.total += min(n, share.Most(limit)) // any more have come back from waits, and must not shut others out
+	}
+	b.counted = time.Now()
+	b.exact = len(b.starting) == 0
+	return nil
+}
+
+func (b *backlog) stored(owner string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.starting--
+	share.Add(b.starting, owner, -1)
 }

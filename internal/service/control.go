@@ -31,7 +31,7 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 		return root, refusal
 	}
 	if err == nil {
-		s.calledFor(root)
+		s.calledFor(root, run.Owner)
 	}
 	return root, err
 }

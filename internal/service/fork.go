@@ -38,7 +38,7 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	if user.Operator { // who goes on to Drive it, past the queue
 		err = create()
 	} else {
-		err = s.enqueue(ctx, f.ID, create)
+		err = s.enqueue(ctx, f.ID, f.Owner, create)
 	}
 	return fork, err
 }

@@ -19,7 +19,7 @@ func (s *Service) Result(ctx context.Context, user User, id string) (_ *Result, 
 	}
 	run, err := s.runs.ResultOf(ctx, row)
 	if err == nil && !run.AtRest() {
-		s.calledFor(run.Root)
+		s.calledFor(run.Root, run.Owner)
 	}
 	return user.viewResult(run), err
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/engine/share"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -125,8 +126,7 @@ type Service struct {
 	replies   *replies
 	backlog   backlog
 
-	held      chan struct{} // a token for each request that is held open
-	drainHeld sync.Once
+	held      *share.Pool // the requests that are held open
 	warnUnset sync.Once
 }
 
@@ -140,7 +140,8 @@ func New(c Config) *Service {
 		runs:      c.Runner.Runs,
 		retention: runner.NewRetention(c.Store, c.Runner.Runs.Pack()),
 		replies:   newReplies(),
-		held:      make(chan struct{}, c.MaxRunning),
+		held:      share.NewPool(c.MaxRunning),
+		backlog:   backlog{starting: map[string]int{}},
 	}
 	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)
 	if c.KeepReplies {

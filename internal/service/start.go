@@ -60,9 +60,9 @@ func (s *Service) Start(ctx context.Context, user User, req Request) (_ Started,
 		_, err := s.runner.Start(ctx, in)
 		return err
 	}
-	err = s.enqueue(ctx, in.ID, start)
+	err = s.enqueue(ctx, in.ID, in.Owner, start)
 	if errors.Is(err, store.ErrThread) && s.threadFreed(ctx, user, in.Thread) {
-		err = s.enqueue(ctx, in.ID, start)
+		err = s.enqueue(ctx, in.ID, in.Owner, start)
 	}
 	if errors.Is(err, store.ErrExists) && req.IdempotencyKey != "" {
 		return s.repeat(ctx, in)

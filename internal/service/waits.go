@@ -127,7 +127,7 @@ func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) 
 	if err := s.runner.Decide(ctx, w, user.Name, d); err != nil {
 		return Wait{}, asWorded(err)
 	}
-	s.calledFor(w.Root)
+	s.calledFor(w.Root, w.Owner)
 	return user.viewWait(w), nil
 }
 
@@ -147,7 +147,7 @@ func (s *Service) Supply(ctx context.Context, user User, w Wait, reply *model.Re
 	if err := s.runner.Supply(ctx, w, reply, failure); err != nil {
 		return err
 	}
-	s.calledFor(w.Root)
+	s.calledFor(w.Root, w.Owner)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func (s *Service) Until(ctx context.Context, user User, id string, wanted func(*
 	defer s.worker.AfterStop(func() { stop(ErrDraining) })()
 	run, err := s.runs.Until(ctx, id, func(run *Result) bool {
 		if !run.AtRest() {
-			s.calledFor(id)
+			s.calledFor(id, run.Owner)
 		}
 		return wanted(user.viewResult(run))
 	})

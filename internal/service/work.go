@@ -30,9 +30,9 @@ func (s *Service) Work(ctx context.Context) {
 }
 
 // calledFor notes that a caller wants a top-level run to go on.
-func (s *Service) calledFor(root string) {
+func (s *Service) calledFor(root, owner string) {
 	if s.config.Takes == TakesCalledFor {
-		s.worker.Adopt(root)
+		s.worker.Adopt(root, owner)
 	}
 }
 
@@ -46,15 +46,7 @@ func (s *Service) reportFault(run string, err error) {
 // waits for the requests that are held open. Runs still busy when ctx is done are left as a crash would leave them.
 func (s *Service) Drain(ctx context.Context) {
 	s.runner.Drain(ctx)
-	s.drainHeld.Do(func() {
-		for range cap(s.held) {
-			select {
-			case s.held <- struct{}{}:
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	s.held.AwaitEmpty(ctx)
 }
 
 // Shutdown is Drain within DrainTime.

@@ -3,6 +3,7 @@ package storetest
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/store"
 )
@@ -11,6 +12,8 @@ func listPromises() []promise {
 	return []promise{
 		{"List filters and pages from the latest", listRuns},
 		{"Waits filters and pages from the latest", listWaits},
+		{"List finds the trees that are busy", listBusy},
+		{"a page stops at its size in bytes", pagesInBytes},
 	}
 }
 
@@ -63,6 +66,11 @@ func listRuns(f *fixture) {
 	f.lists(store.Filter{Statuses: []string{"completed", "waiting", "waiting"}, Limit: 2}, "m ab1")
 	f.lists(store.Filter{Statuses: []string{"completed", "waiting"}, Before: "ab1"}, "zed")
 	f.lists(store.Filter{Statuses: []string{"failed", "waiting"}, States: []store.State{store.Ready, store.Ended}}, "ac")
+	f.lists(store.Filter{Root: "ab1", Statuses: []string{"queued", "failed"}}, "ab2")
+	f.lists(store.Filter{Owner: &ops, Statuses: []string{"waiting", "failed"}}, "ac")
+	f.lists(store.Filter{Owner: &nobody, Agent: "y"}, "ab1")
+	f.lists(store.Filter{Owner: &ops, Agent: "y", Statuses: []string{"failed"}}, "")
+	f.lists(store.Filter{Agent: "x", Statuses: []string{"queued", "completed"}}, "ab2 zed")
 	f.lists(store.Filter{Limit: 2}, "m ac")
 	f.lists(store.Filter{Limit: 2, Before: "ac"}, "ab2 ab1")
 	f.lists(store.Filter{Before: "ac", Pack: pack, Agent: "x"}, "ab2 zed")
@@ -92,4 +100,42 @@ func listWaits(f *fixture) {
 	f.listsWaits(store.WaitFilter{For: &store.User{Name: "dev", Roles: []string{"legal", "manager"}}, Pending: true}, "appr-1 appr-2")
 	f.listsWaits(store.WaitFilter{For: &store.User{Name: "guest", Roles: []string{""}}}, "")
 	f.listsWaits(store.WaitFilter{Limit: 2, Before: "task"}, "appr-2 answered")
+}
+
+func listBusy(f *fixture) {
+	sleeping := func(status string, d time.Duration) store.Change {
+		c := parkedUntil(time.Now().Add(d))
+		c.Status = status
+		return c
+	}
+	f.create(top("ended"), to(store.Ended))
+	f.create(top("parked"), to(store.Parked))
+	f.create(top("held"), to(store.Running))
+	f.create(top("lead"), to(store.Parked))
+	f.create(child("member", "lead", "lead"), to(store.Ready))
+	f.create(top("overdue"), sleeping("waiting", -time.Hour))
+	f.create(top("later"), sleeping("waiting", time.Hour))
+	f.create(top("polling"), sleeping("running", time.Hour))
+
+	busy := &store.Busy{Status: "running"}
+	f.lists(store.Filter{Busy: busy}, "polling overdue member lead held")
+	f.lists(store.Filter{Busy: busy, Pack: pack, TopLevel: true, Before: "polling", Limit: 2}, "overdue lead")
+	f.lists(store.Filter{Busy: &store.Busy{Status: "queued"}, TopLevel: true}, "overdue lead held")
+	f.lists(store.Filter{Busy: busy, Root: "parked"}, "")
+}
+
+func pagesInBytes(f *fixture) {
+	half := make([]byte, store.EventPageBytes/2)
+	for _, id := range []string{"a", "b", "c"} {
+		event := store.Event{Time: moment(0), Type: "step", Data: half}
+		f.create(top(id), store.Change{
+			State: store.Parked, Summary: half, Events: []store.Event{event, event, event},
+			Open: []store.Wait{{ID: id, Kind: "approval", Data: half}},
+		})
+	}
+	f.lists(store.Filter{MaxBytes: len(half) + 1}, "c b")
+	f.lists(store.Filter{MaxBytes: 1, Before: "c"}, "b")
+	f.listsWaits(store.WaitFilter{MaxBytes: len(half) + 1}, "c b")
+	f.equal("events under a limit", len(f.events("a", 0, 100)), 2)
+	f.equal("events under none", len(f.events("a", 0, 0)), 3)
 }

@@ -113,7 +113,8 @@ func threadRace(f *fixture) {
 func (f *fixture) next(pack string, within time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(f.Context(), within)
 	defer cancel()
-	return f.s.Next(ctx, pack)
+	due, err := f.s.Next(ctx, pack, store.Gate{})
+	return due.ID, err
 }
 
 func (f *fixture) nextIs(want string) {

@@ -16,7 +16,7 @@ import (
 // closes. The tests run in parallel, and some take a second or two of real time.
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	promises := slices.Concat(
-		journalPromises(), ownerPromises(), waitPromises(), treePromises(),
+		journalPromises(), ownerPromises(), queuePromises(), waitPromises(), treePromises(),
 		deletePromises(), listPromises(), recordPromises(), ledgerPromises(),
 	)
 	for _, p := range promises {

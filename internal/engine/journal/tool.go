@@ -11,6 +11,8 @@ type ToolsOffered struct {
 	Digest string `json:"digest"`
 	// Tools is a list of tool.Spec. It stays encoded because a fold has no use for it.
 	Tools json.RawMessage `json:"tools"`
+	// ListedIn is an earlier run of the thread whose event of the same Digest has the list. Tools is then null.
+	ListedIn string `json:"listed_in,omitempty"`
 	// Servers are those of the agent's that have instructions for the model, or are down.
 	Servers []tool.Server `json:"servers,omitempty"`
 

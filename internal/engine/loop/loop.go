@@ -80,7 +80,7 @@ func (s *State) Next(w *World) Action {
 	case w.Agent.Digest != s.digest:
 		return Record{&journal.PackChanged{Digest: w.Agent.Digest, Instructions: w.Agent.Instructions}}
 	case w.Tools.offered.Digest != s.toolsDigest:
-		return Record{w.Tools.offered}
+		return Record{s.offer(w.Tools)}
 	case s.round != nil:
 		return s.advanceRound(w)
 	case len(s.waits) > 0:

@@ -18,6 +18,7 @@ type State struct {
 	marks  marks
 
 	concessions concessions
+	listed      toolList
 	refusedCaps map[string]int // by model, the lowest cap on a reply that it has refused as too high
 
 	run
@@ -90,6 +91,7 @@ func (s *State) apply(e journal.Event) error {
 		s.digest, s.instructions = b.Digest, b.Instructions
 	case *journal.ToolsOffered:
 		s.toolsDigest = b.Digest
+		s.listed = toolList{b.Digest, cmp.Or(b.ListedIn, e.Run)}
 		s.servers.offered(b)
 	case *journal.ModelReplied:
 		s.spend(e.Time, b.Duration, b.Usage)

@@ -67,6 +67,19 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 	return ts, nil
 }
 
+// toolList names the latest list of tools in a thread, and the run that stored it.
+type toolList struct{ digest, run string }
+
+// offer returns the event for a set of tools. A list that the thread has stored already is only referred to.
+func (s *State) offer(ts *Toolset) *journal.ToolsOffered {
+	if ts.offered.Digest != s.listed.digest || s.Started.Thread == "" {
+		return ts.offered
+	}
+	again := *ts.offered
+	again.Tools, again.ListedIn = nil, s.listed.run
+	return &again
+}
+
 // digestOf is empty for an agent with nothing to offer. It leaves out why a server is down,
 // which may read differently at each attempt.
 func digestOf(b *journal.ToolsOffered) string {

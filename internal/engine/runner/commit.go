@@ -55,6 +55,7 @@ func (x *execution) record(bodies ...journal.Body) error {
 		if awaitedCaller && !x.state.AwaitsCaller() {
 			x.batch.Release = append(x.batch.Release, x.row.ID)
 		}
+		x.bytes += weightOf(stored)
 		x.batch.Events, x.batch.events = append(x.batch.Events, stored), append(x.batch.events, event)
 		if err := x.index(event); err != nil {
 			return err
@@ -130,9 +131,10 @@ func (x *execution) index(e journal.Event) error {
 // commit stores the batch and leaves the run in the given state. Then it starts what waited for that.
 func (x *execution) commit(ctx context.Context, state store.State) error {
 	began := time.Now()
+	// Nobody is left to hear from the children of a run that has failed.
+	orphans := state == store.Ended && x.state.Ended.Status == journal.Failed && x.state.Children > 0
 	if len(x.batch.Events)+len(x.batch.Release) > 0 || state != store.Running {
-		change := x.change(state)
-		if err := x.r.retrying(ctx, func() error { return x.writer.Append(ctx, change) }); err != nil {
+		if err := x.append(ctx, x.change(state)); err != nil {
 			return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
 		}
 	}
@@ -142,8 +144,12 @@ func (x *execution) commit(ctx context.Context, state store.State) error {
 	}
 	calls, children := x.batch.calls, x.batch.children
 	x.committed()
-	if x.released = state != store.Running; x.released {
-		return x.release(ctx, state)
+	x.released = state != store.Running
+	if orphans {
+		return x.r.store.Cancel(ctx, x.row.ID)
+	}
+	if x.released {
+		return nil
 	}
 	// Round(0) compares by the wall clock, which goes on while a machine sleeps.
 	if len(calls)+len(children) > 0 && max(time.Since(began), time.Since(began.Round(0))) > freshIntent {
@@ -165,14 +171,18 @@ func (x *execution) commit(ctx context.Context, state store.State) error {
 	return nil
 }
 
-func (x *execution) release(ctx context.Context, state store.State) error {
-	switch {
-	case state == store.Parked:
-		x.r.parked.put(x.state)
-	case state == store.Ended && x.state.Ended.Status == journal.Failed && x.state.Children > 0:
-		return x.r.store.Cancel(ctx, x.row.ID) // nobody is left to hear from its children
+// append stores a change. If that gives up a run which is likely to be folded again, the state passes
+// to the cache, and the execution must no longer touch it.
+func (x *execution) append(ctx context.Context, c store.Change) error {
+	keep := !x.damaged && (c.State == store.Parked || c.State == store.Ended && x.row.Thread != "")
+	if keep {
+		defer x.r.states.expect(x.row.ID)()
 	}
-	return nil
+	err := x.r.retrying(ctx, func() error { return x.writer.Append(ctx, c) })
+	if err == nil && keep {
+		x.r.states.put(x.folded)
+	}
+	return err
 }
 
 func (x *execution) change(state store.State) store.Change {

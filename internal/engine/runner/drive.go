@@ -27,9 +27,9 @@ func (r *Runner) drive(ctx context.Context, root string, first *execution) (*Res
 }
 
 // help works on a run's tree as Drive does, but if ctx is cancelled it leaves the run as a crash would.
-// Unless limit is nil, each run of the tree stays queued until it has a slot.
-func (r *Runner) help(ctx context.Context, id string, limit slots) (*Result, error) {
-	f := &follower{r: r, id: id, slots: limit}
+// Unless limit is nil, each run of the tree stays queued until it has a place.
+func (r *Runner) help(ctx context.Context, id string, limit *places) (*Result, error) {
+	f := &follower{r: r, id: id, places: limit}
 	return f.follow(ctx, nil)
 }
 
@@ -38,13 +38,15 @@ type follower struct {
 	r       *Runner
 	id      string
 	ownsRun bool // the run is cancelled with the follower's context
-	slots   slots
+	places  *places
 
-	work    context.Context
-	active  map[string]bool // the runs that it is working on
-	done    chan outcome
-	changed chan struct{}
-	unwatch func()
+	work     context.Context
+	active   map[string]bool // the runs that it is working on
+	done     chan outcome
+	changed  chan struct{}
+	unwatch  func()
+	nextScan time.Time // no sooner, unless it has nothing else to do
+	rank     time.Time // when the run that it follows was created
 }
 
 type outcome struct {
@@ -70,20 +72,23 @@ func (f *follower) follow(ctx context.Context, first *execution) (*Result, error
 	}()
 
 	if first != nil {
-		f.execute(id, first)
+		f.execute(first.row, first)
 	} else {
 		signal(f.changed)
 	}
 	var due <-chan time.Time
 	for cancelled := ctx.Done(); ; {
+		atOnce := false
 		select {
 		case o := <-f.done:
 			delete(f.active, o.run)
+			atOnce = len(f.active) == 0
 			if o.err != nil && !errors.Is(o.err, store.ErrLost) && !beatenToIt(o.err) && !r.Draining() {
 				return nil, o.err
 			}
 		case <-f.changed:
 		case <-due:
+			atOnce = true
 		case <-cancelled:
 			if !f.ownsRun {
 				return nil, ctx.Err()
@@ -92,6 +97,10 @@ func (f *follower) follow(ctx context.Context, first *execution) (*Result, error
 			if err := r.askToStop(work, id); err != nil {
 				return nil, err
 			}
+		}
+		if pause := time.Until(f.nextScan); pause > 0 && !atOnce {
+			due = time.After(pause)
+			continue
 		}
 		result, next, err := f.scan()
 		if result != nil || err != nil {
@@ -112,15 +121,17 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	next, unfinished := orphanPoll, false
+	f.rank = row.Created
+	f.nextScan = time.Now().Add(pauseAfter(len(tree)))
+	next, busy := orphanPoll, false
 	for _, run := range tree {
 		if isDue(run) && !f.active[run.ID] && !f.r.Draining() {
-			f.execute(run.ID, nil)
+			f.execute(run, nil)
 		}
 		if run.State == store.Parked && time.Now().Before(run.WakeAt) {
 			next = min(next, time.Until(run.WakeAt))
 		}
-		unfinished = unfinished || run.State == store.Running || isDue(run)
+		busy = busy || run.State == store.Running || isDue(run)
 	}
 	if len(f.active) == 0 {
 		result, err := f.r.Runs.summarise(f.work, tree)
@@ -128,7 +139,7 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 			err = f.r.Runs.addAttachments(f.work, result)
 		}
 		// A run whose question holds a call open is waiting, and yet unfinished: the call is seen out.
-		settled := err != nil || result.AtRest() && !unfinished
+		settled := err != nil || result.AtRest() && !busy
 		if settled || f.r.Draining() {
 			return result, 0, err
 		}
@@ -154,23 +165,25 @@ func overdue(run store.Run) bool {
 	return run.State == store.Parked && !run.WakeAt.IsZero() && !time.Now().Before(run.WakeAt)
 }
 
-func (f *follower) execute(id string, x *execution) {
+func (f *follower) execute(run store.Run, x *execution) {
+	id, lane, rank := run.ID, store.Lane{Owner: run.Owner, Agent: run.Agent}, f.rank
 	f.active[id] = true
-	go func() { f.done <- outcome{id, f.executeInTurn(id, x)} }()
+	go func() { f.done <- outcome{id, f.executeInTurn(id, lane, rank, x)} }()
 }
 
-func (f *follower) executeInTurn(id string, x *execution) error {
-	if f.slots != nil {
-		if !f.slots.take(f.work) {
+func (f *follower) executeInTurn(id string, lane store.Lane, rank time.Time, x *execution) error {
+	var p *place
+	if f.places != nil {
+		if p = f.places.await(f.work, lane, rank); p == nil {
 			return f.work.Err()
 		}
-		defer f.slots.free()
+		defer p.free()
 	}
-	return f.r.execute(f.work, id, x, func() { signal(f.changed) })
+	return f.r.execute(f.work, id, x, p, func() { signal(f.changed) })
 }
 
 // execute takes a run as far as it goes, first claiming it unless x already holds it.
-func (r *Runner) execute(ctx context.Context, id string, x *execution, spawned func()) (err error) {
+func (r *Runner) execute(ctx context.Context, id string, x *execution, p *place, spawned func()) (err error) {
 	if !r.enter() {
 		if x != nil {
 			return x.commit(ctx, store.Ready)
@@ -187,6 +200,6 @@ func (r *Runner) execute(ctx context.Context, id string, x *execution, spawned f
 			return err
 		}
 	}
-	x.spawned = spawned
+	x.place, x.spawned = p, spawned
 	return x.run(ctx)
 }

@@ -80,7 +80,9 @@ func (x *execution) look() {
 	x.busy, x.stale = true, false
 	ancestors := x.state.Started.Ancestry.Runs
 	x.launch(func() {
+		returned := x.place.calling()
 		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
+		returned()
 		above, err := x.r.ancestors(x.effects, ancestors)
 		x.post(func() error {
 			x.busy, x.world.Tools = false, tools
@@ -168,7 +170,9 @@ func (x *execution) callTool(action loop.CallTool) {
 	call.clock.start(action.Timeout, func() { stop(errTimeLimit) })
 	x.calls[call.id], action.Call.Host = call, call
 	x.launch(func() {
+		returned := x.place.calling()
 		result, err := guarded(func() (*tool.Result, error) { return x.agent.Tools.Call(ctx, action.Call) })
+		returned()
 		took := call.clock.stop()
 		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
 			err = context.Cause(ctx)

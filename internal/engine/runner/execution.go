@@ -21,15 +21,16 @@ type execution struct {
 	r      *Runner
 	row    store.Run
 	writer store.Writer
-	state  *loop.State
-	agent  *Agent
-	world  loop.World
-	batch  batch
+	folded
+	agent *Agent
+	world loop.World
+	batch batch
 
 	wake     chan struct{}
 	outcomes chan func() error
 	reuse    chan func() // read by the goroutines whose effect has returned
 	over     chan struct{}
+	place    *place
 	spawned  func() // told of each child run that it creates
 
 	effects  context.Context
@@ -38,6 +39,7 @@ type execution struct {
 	busy     bool                 // an effect is in flight during which the loop must not be asked
 	stale    bool                 // the tools and budgets are to be read again
 	released bool
+	damaged  bool         // its state is not the fold of its journal
 	scratch  map[int]*any // by model
 	topAgent string       // of the top-level run, to which its spending is booked
 	room     roomWait
@@ -77,7 +79,7 @@ func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResum
 
 func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (err error) {
 	var damage *damageError
-	x.state, err = x.r.load(ctx, x.row)
+	x.folded, err = x.r.load(ctx, x.row)
 	if errors.As(err, &damage) || errors.Is(err, journal.ErrUnknownType) && x.row.Cancel {
 		return x.failDamaged(ctx, err)
 	} else if err != nil {

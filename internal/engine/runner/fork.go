@@ -2,11 +2,9 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
@@ -113,9 +111,9 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	x.row = store.Run{
 		ID: f.ID, Root: f.ID, Pack: r.pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
 	}
-	x.state = new(loop.State)
 	x.use(agent)
-	if err := r.foldThread(ctx, x.state, started.Previous); err != nil {
+	x.folded, err = r.foldThread(ctx, started.Previous)
+	if err != nil {
 		return err
 	}
 	if err := x.record(append([]journal.Body{started}, history...)...); err != nil {
@@ -195,7 +193,7 @@ func (r *Runner) wrote(ctx context.Context, kept, left []journal.Body) ([]string
 		switch b := bodies[i].(type) {
 		case *journal.ToolsOffered:
 			var specs []tool.Spec
-			err = json.Unmarshal(b.Tools, &specs)
+			specs, err = r.Runs.Tools(ctx, b)
 			for _, spec := range specs {
 				harmless[spec.Name] = spec.ReadOnly || harmless[spec.Name]
 			}

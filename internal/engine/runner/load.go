@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
@@ -21,46 +20,61 @@ func (e *damageError) Error() string {
 }
 
 // load folds a run's journal, after those of the runs whose conversation it continues.
-func (r *Runner) load(ctx context.Context, row store.Run) (*loop.State, error) {
-	state := r.parked.take(row.ID)
+func (r *Runner) load(ctx context.Context, row store.Run) (folded, error) {
+	f := r.states.take(ctx, row.ID)
 	var err error
-	if state != nil && state.Created.Equal(row.Created) { // an ID can be used again once its run is pruned
-		err = r.fold(ctx, state, row.ID, state.Seq)
+	if f.isOf(row) {
+		err = r.fold(ctx, &f, row.ID, f.state.Seq)
 	} else {
-		state = new(loop.State)
-		err = r.foldThread(ctx, state, row.ID)
+		f, err = r.foldThread(ctx, row.ID)
 	}
-	if err == nil && state.Seq < row.Seq {
-		err = &damageError{row.ID, fmt.Errorf("it has %d of %d events", state.Seq, row.Seq)}
+	if err == nil && f.state.Seq < row.Seq {
+		err = &damageError{row.ID, fmt.Errorf("it has %d of %d events", f.state.Seq, row.Seq)}
 	}
-	return state, err
+	return f, err
 }
 
-func (r *Runner) foldThread(ctx context.Context, state *loop.State, latest string) error {
-	runs, err := r.Runs.Thread(ctx, latest)
-	if err != nil {
-		return err
-	}
-	for _, id := range runs {
-		if err := r.fold(ctx, state, id, 0); err != nil {
-			return err
+// isOf checks more than the ID, which can be used again once its run is pruned.
+func (f folded) isOf(row store.Run) bool { return f.state != nil && f.state.Created.Equal(row.Created) }
+
+// foldThread folds a conversation up to and including a run, which may be none.
+// It reads only what has been written since the latest state that the cache has of it.
+func (r *Runner) foldThread(ctx context.Context, latest string) (folded, error) {
+	f := folded{state: new(loop.State)}
+	runs, err := r.Runs.threadSince(ctx, latest, func(id string) bool {
+		cached := r.states.take(ctx, id)
+		if cached.state == nil {
+			return false
 		}
+		row, err := r.store.Get(ctx, id)
+		if err != nil || !cached.isOf(row) {
+			return false
+		}
+		f = cached
+		return true
+	})
+	if err == nil && f.state.ID != "" {
+		err = r.fold(ctx, &f, f.state.ID, f.state.Seq) // another process may have gone on with it
 	}
-	return nil
+	for i := 0; i < len(runs) && err == nil; i++ {
+		err = r.fold(ctx, &f, runs[i], 0)
+	}
+	return f, err
 }
 
-func (r *Runner) fold(ctx context.Context, state *loop.State, id string, after int64) error {
-	return r.Runs.Events(ctx, id, after, func(e journal.Event) error {
-		if err := state.Apply(e); err != nil {
+func (r *Runner) fold(ctx context.Context, f *folded, id string, after int64) error {
+	return r.Runs.weighedEvents(ctx, id, after, func(e journal.Event, weight int) error {
+		if err := f.state.Apply(e); err != nil {
 			return &damageError{id, err}
 		}
+		f.bytes += weight
 		return nil
 	})
 }
 
 // failDamaged ends a run without reading its journal, so that no worker takes it again.
 func (x *execution) failDamaged(ctx context.Context, damage error) error {
-	x.state = new(loop.State)
+	x.state, x.damaged = new(loop.State), true
 	if err := x.state.Apply(journal.Event{Run: x.row.ID, Seq: 1, Body: &journal.RunStarted{}}); err != nil {
 		return err
 	}
@@ -79,31 +93,4 @@ func (x *execution) failDamaged(ctx context.Context, damage error) error {
 		return err
 	}
 	return x.commit(ctx, store.Ended)
-}
-
-// stateCache keeps the states of the runs that parked last. Without it a run that waits
-// on every turn, as one on its caller's model does, would cost the square of its length.
-type stateCache struct {
-	mu     sync.Mutex
-	states [64]*loop.State
-	next   int
-}
-
-func (c *stateCache) put(s *loop.State) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.states[c.next] = s
-	c.next = (c.next + 1) % len(c.states)
-}
-
-func (c *stateCache) take(id string) *loop.State {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i, s := range c.states {
-		if s != nil && s.ID == id {
-			c.states[i] = nil
-			return s
-		}
-	}
-	return nil
 }

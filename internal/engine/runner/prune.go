@@ -25,7 +25,7 @@ func (r *Retention) Prunable(ctx context.Context, before time.Time) ([]store.Run
 	var prunable []store.Run
 	threadStays := map[string]bool{} // by scope; it has an entry for each thread seen so far
 	forked := map[string]bool{}      // the trees that a fork which stays reads
-	filter := store.Filter{Pack: r.pack, TopLevel: true, Limit: 1000}
+	filter := store.Filter{Pack: r.pack, TopLevel: true, Limit: rowsPerRead, MaxBytes: bytesPerRead}
 	for {
 		page, err := r.store.List(ctx, filter)
 		if err != nil {
@@ -54,6 +54,7 @@ func (r *Retention) Prunable(ctx context.Context, before time.Time) ([]store.Run
 			}
 		}
 		filter.Before = page[len(page)-1].ID
+		filter.Limit = min(2*len(page), rowsPerRead)
 	}
 }
 

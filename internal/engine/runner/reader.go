@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -17,6 +16,8 @@ import (
 type Reader struct {
 	store store.Store
 	pack  string
+	// throttle is nil unless the Reader came from Throttled.
+	throttle Throttle
 }
 
 // NewReader returns a Reader of one pack's runs, or of all if pack is empty.
@@ -64,36 +65,14 @@ func (r *Reader) listed(ctx context.Context, row store.Run) (*Result, error) {
 	return r.summarise(ctx, tree)
 }
 
-const eventsPerRead = 256
-
-// Events calls visit for each stored event of a run with Seq above after.
-func (r *Reader) Events(ctx context.Context, id string, after int64, visit func(journal.Event) error) error {
-	for {
-		page, err := r.store.Events(ctx, id, after, eventsPerRead)
-		if err != nil {
-			return err
-		}
-		for _, stored := range page {
-			event, err := journal.Decode(id, stored)
-			if errors.Is(err, journal.ErrUnknownType) {
-				return fmt.Errorf("run %s was written by a later version of troupe, so upgrade this one: %w", id, err)
-			} else if err != nil {
-				return &damageError{id, err}
-			}
-			if err := visit(event); err != nil {
-				return err
-			}
-			after = stored.Seq
-		}
-		if len(page) < eventsPerRead {
-			return nil
-		}
-	}
+// Thread returns the runs whose conversation a run continues, oldest first, and then the run itself.
+func (r *Reader) Thread(ctx context.Context, latest string) ([]string, error) {
+	return r.threadSince(ctx, latest, func(string) bool { return false })
 }
 
-// Thread returns the runs whose conversation a run continues, oldest first, and then the run itself.
-func (r *Reader) Thread(ctx context.Context, latest string) (runs []string, err error) {
-	for id, seen := latest, map[string]bool{}; id != ""; {
+// threadSince is Thread without the latest run that is known, and without those before it.
+func (r *Reader) threadSince(ctx context.Context, latest string, known func(id string) bool) (runs []string, err error) {
+	for id, seen := latest, map[string]bool{}; id != "" && !known(id); {
 		started, err := r.Started(ctx, id)
 		if err != nil {
 			return nil, err
@@ -130,15 +109,24 @@ func (r *Reader) Waits(ctx context.Context, f store.WaitFilter) ([]Wait, error) 
 	if f.Kinds == nil {
 		f.Kinds = []string{string(journal.Approval), string(journal.Input)}
 	}
-	waits := []Wait{}
+	waits, size := []Wait{}, 0
 	for {
 		page, err := r.store.Waits(ctx, f)
+		read := 0
 		for _, stored := range page {
-			if w := decodeWait(stored); !w.expired() && (f.Limit == 0 || len(waits) < f.Limit) {
-				waits = append(waits, w)
+			read += len(stored.Data)
+			w := decodeWait(stored)
+			if w.expired() {
+				continue
+			}
+			waits = append(waits, w)
+			size += w.Bytes()
+			if len(waits) == f.Limit || f.MaxBytes > 0 && size >= f.MaxBytes {
+				return waits, nil
 			}
 		}
-		if err != nil || f.Limit == 0 || len(page) < f.Limit || len(waits) == f.Limit {
+		more := f.Limit > 0 && len(page) == f.Limit || f.MaxBytes > 0 && read >= f.MaxBytes
+		if err != nil || !more {
 			return waits, err
 		}
 		f.Before = page[len(page)-1].ID

@@ -48,6 +48,7 @@ type Result struct {
 	Overdue bool    `json:"-"` // a deadline has passed that no process has acted on yet
 
 	attachedAt int64 // as in summary
+	runsRead   int   // to work it out
 }
 
 // Settled reports whether the run has ended, or cannot get on by itself for now.

@@ -94,7 +94,7 @@ type Runner struct {
 	retryFor  time.Duration
 	clock     Clock
 	observers observers
-	parked    stateCache
+	states    stateCache
 
 	mu         sync.Mutex
 	executions sync.WaitGroup

@@ -196,9 +196,11 @@ func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *jo
 	x.row, x.state = row, new(loop.State)
 	x.use(agent)
 	if state == store.Running && started.Previous != "" {
-		if err := r.foldThread(ctx, x.state, started.Previous); err != nil {
+		thread, err := r.foldThread(ctx, started.Previous)
+		if err != nil {
 			return nil, err
 		}
+		x.folded = thread
 	}
 	if err := x.record(started); err != nil {
 		return nil, err

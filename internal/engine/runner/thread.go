@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/store"
 )
 
@@ -74,12 +73,12 @@ func (r *Runner) unreportedMarks(ctx context.Context, run store.Run) (marks []jo
 		if child.ID == run.ID {
 			continue
 		}
-		state := new(loop.State)
-		if err := r.foldThread(ctx, state, child.ID); err != nil {
+		loaded, err := r.foldThread(ctx, child.ID)
+		if err != nil {
 			return nil, err
 		}
-		if end := state.Ended; end != nil && end.Status == journal.Cancelled {
-			marks = append(marks, state.Marks()...)
+		if end := loaded.state.Ended; end != nil && end.Status == journal.Cancelled {
+			marks = append(marks, loaded.state.Marks()...)
 		}
 	}
 	return marks, nil

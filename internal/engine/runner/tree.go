@@ -9,26 +9,60 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// subtree returns a run and then its descendants, as they all stood at one moment.
+// unfinished is the statuses that the row of a run can have while there is something left to do about it.
+var unfinished = []string{
+	string(journal.Queued), string(journal.Running), string(journal.Waiting), string(journal.RetryRequired),
+}
+
+// subtree returns a run and then its unfinished descendants, oldest first, as they all stood at one moment.
+// Its cost does not grow with the descendants that have finished.
 func (r *Reader) subtree(ctx context.Context, row store.Run) ([]store.Run, error) {
 	if summaryOf(row).Children == 0 {
 		return []store.Run{row}, nil
 	}
-	all, err := r.store.List(ctx, store.Filter{Root: row.Root})
+	live, err := r.store.List(ctx, store.Filter{Root: row.Root, Statuses: unfinished})
 	if err != nil {
 		return nil, err
 	}
-	tree, children := []store.Run{row}, map[string][]store.Run{}
-	for _, run := range slices.Backward(all) {
-		children[run.Parent] = append(children[run.Parent], run)
-		if run.ID == row.ID {
-			tree[0] = run
+	if i := slices.IndexFunc(live, func(run store.Run) bool { return run.ID == row.ID }); i >= 0 {
+		row = live[i]
+	} else if row.State != store.Ended { // it has ended since it was read
+		if row, err = r.store.Get(ctx, row.ID); err != nil {
+			return nil, err
 		}
 	}
-	for i := 0; i < len(tree); i++ {
-		tree = append(tree, children[tree[i].ID]...)
+	tree := []store.Run{row}
+	inside := map[string]bool{row.Root: false}
+	inside[row.ID] = true
+	for _, run := range slices.Backward(live) {
+		if run.ID == row.ID || run.Parent == "" {
+			continue
+		}
+		inside[run.ID] = row.Parent == ""
+		if row.Parent != "" {
+			if inside[run.ID], err = r.isInside(ctx, run.Parent, inside); err != nil {
+				return nil, err
+			}
+		}
+		if inside[run.ID] {
+			tree = append(tree, run)
+		}
 	}
 	return tree, nil
+}
+
+// isInside reports whether a run is in a subtree. It goes up through finished runs to one that is known.
+func (r *Reader) isInside(ctx context.Context, id string, known map[string]bool) (bool, error) {
+	if inside, ok := known[id]; ok {
+		return inside, nil
+	}
+	run, err := r.store.Get(ctx, id)
+	if err != nil {
+		return false, err
+	}
+	inside, err := r.isInside(ctx, run.Parent, known)
+	known[id] = inside
+	return inside, err
 }
 
 // summarise returns where a tree's first run stands. Until that has ended, its most urgent run speaks for it.
@@ -42,13 +76,14 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}
 	result.Warnings = warningsOf(tree)
+	result.runsRead = len(tree)
 	lead := row
 	if !result.Ended {
 		lead = slices.MinFunc(tree, func(a, b store.Run) int { return cmp.Compare(urgency(a), urgency(b)) })
 		result.Overdue = slices.ContainsFunc(tree, overdue)
 	}
 	result.Status = statusOf(lead)
-	if result.Status == journal.Queued && len(tree) > 1 {
+	if result.Status == journal.Queued && own.Children > 0 {
 		result.Status = journal.Running
 	}
 	if end := summaryOf(lead).End; end != nil && result.Settled() {
@@ -65,8 +100,12 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 
 	owed := []string{string(journal.Approval), string(journal.Input), string(journal.Completion)}
 	waits, err := r.Waits(ctx, store.WaitFilter{Root: row.Root, Kinds: owed})
+	inTree := map[string]bool{}
+	for _, run := range tree {
+		inTree[run.ID] = true
+	}
 	for _, w := range slices.Backward(waits) {
-		if slices.ContainsFunc(tree, func(run store.Run) bool { return run.ID == w.Run }) {
+		if inTree[w.Run] {
 			result.Waiting = append(result.Waiting, w)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
-	"github.com/troupe/troupe/tool"
 )
 
 // Wait is an open wait, as those who may answer it see it. Agent is the one that waits.
@@ -27,6 +26,8 @@ type Wait struct {
 	Root   string    `json:"root"`
 	Owner  string    `json:"owner,omitempty"`
 	Opened time.Time `json:"opened"`
+
+	bytes int
 }
 
 func (x *execution) waitOf(at time.Time, b *journal.WaitOpened) Wait {
@@ -38,7 +39,7 @@ func (x *execution) waitOf(at time.Time, b *journal.WaitOpened) Wait {
 func (w *Wait) expired() bool { return !w.Deadline.IsZero() && !time.Now().Before(w.Deadline) }
 
 func decodeWait(stored store.Wait) Wait {
-	var w Wait
+	w := Wait{bytes: len(stored.Data)}
 	if err := json.Unmarshal(stored.Data, &w); err != nil {
 		w.Message = "this wait is damaged: " + err.Error()
 	}
@@ -138,9 +139,9 @@ func (r *Runner) offeredSchema(ctx context.Context, run, name string) (json.RawM
 	if err != nil || latest == nil {
 		return nil, err
 	}
-	var specs []tool.Spec
-	if err := json.Unmarshal(latest.Tools, &specs); err != nil {
-		return nil, &damageError{run, err}
+	specs, err := r.Runs.Tools(ctx, latest)
+	if err != nil {
+		return nil, err
 	}
 	for _, spec := range specs {
 		if spec.Name == name {
@@ -219,11 +220,12 @@ func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error
 	if err != nil {
 		return nil, err
 	}
-	state, err := r.load(ctx, row)
+	loaded, err := r.load(ctx, row)
 	if err != nil {
 		return nil, err
 	}
-	defer r.parked.put(state)
+	defer r.states.put(loaded)
+	state := loaded.state
 	if state.Wait(w.ID) == nil {
 		return nil, store.ErrAnswered
 	}

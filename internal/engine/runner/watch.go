@@ -12,6 +12,16 @@ import (
 // changes nothing in the store.
 const orphanPoll = time.Second
 
+// pauseAfter returns how long to leave a tree alone after reading so many of its runs. A large tree changes
+// all the time, and reading it at each change would cost the square of its size.
+func pauseAfter(runs int) time.Duration {
+	const small, perRun = 32, 200 * time.Microsecond
+	if runs <= small {
+		return 0
+	}
+	return min(time.Duration(runs)*perRun, orphanPoll)
+}
+
 // Until looks at a top-level run whenever it changes, and returns once it is as wanted.
 func (r *Reader) Until(ctx context.Context, root string, wanted func(*Result) bool) (*Result, error) {
 	changed := make(chan struct{}, 1)
@@ -20,6 +30,9 @@ func (r *Reader) Until(ctx context.Context, root string, wanted func(*Result) bo
 		run, err := r.Result(ctx, root)
 		if err != nil || wanted(run) {
 			return run, err
+		}
+		if pause := pauseAfter(run.runsRead); pause > 0 && !sleep(ctx, pause) {
+			return nil, ctx.Err()
 		}
 		select {
 		case <-changed:
@@ -41,14 +54,16 @@ func (r *Reader) Follow(ctx context.Context, id string, after int64, visit func(
 	defer r.store.Watch(row.Root, func() { signal(changed) })()
 	for {
 		// The row is read first: if it says that the run has ended, every event is there to be read.
-		if row, err = r.Get(ctx, id); err != nil {
+		row, err := r.Get(ctx, id)
+		if err != nil {
 			return err
 		}
+		ended := row.State == store.Ended // so that a slow visit does not keep the row's output in memory
 		err = r.Events(ctx, id, after, func(e journal.Event) error {
 			after = e.Seq
 			return visit(e)
 		})
-		if err != nil || row.State == store.Ended {
+		if err != nil || ended {
 			return err
 		}
 		select {

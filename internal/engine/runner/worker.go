@@ -4,46 +4,38 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/troupe/troupe/store"
 )
 
 // faultPause is how long a worker waits after a fault, so that it does not spin on one that lasts.
 const faultPause = time.Second
 
-// slots caps the runs that are worked on at once at its capacity. A run that waits holds none.
-type slots chan struct{}
-
-// take waits for a slot, and reports false if ctx ends first.
-func (s slots) take(ctx context.Context) bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (s slots) free() { <-s }
-
-// Worker is the scheduler: it works on queued runs in the background, a limited number at a time.
+// Worker is the scheduler: it works on queued runs in the background, as far as it has places.
 // It takes all of the pack's under Work, or single trees through Adopt. A fault harms one run only.
 type Worker struct {
 	r      *Runner
-	slots  slots
+	places *places
 	report func(run string, err error)
+	// holdsBack is nil unless HoldBack was called.
+	holdsBack func(agent string) bool
 
 	open  context.Context // until Close
 	close context.CancelFunc
 
-	mu sync.Mutex
-	// adopted holds the trees that are being worked on. True says that Adopt was called again
-	// meanwhile, so the tree may have come due since it was last looked at.
-	adopted  map[string]bool
+	mu       sync.Mutex
+	adopted  map[string]*adoption // the trees that are being worked on
 	adopting sync.WaitGroup
+}
+
+type adoption struct {
+	owner string
+	again bool // Adopt was called meanwhile, so the tree may have come due since it was last looked at
 }
 
 // NewWorker returns a Worker for up to limit runs at a time, which tells report of each fault. It starts no goroutine.
 func (r *Runner) NewWorker(limit int, report func(run string, err error)) *Worker {
-	w := &Worker{r: r, slots: make(slots, limit), report: report, adopted: map[string]bool{}}
+	w := &Worker{r: r, places: newPlaces(limit), report: report, adopted: map[string]*adoption{}}
 	w.open, w.close = context.WithCancel(context.Background())
 	return w
 }
@@ -64,10 +56,10 @@ func (w *Worker) Work(ctx context.Context) {
 		}
 	})
 
-	for w.slots.take(ctx) {
-		id, err := w.r.store.Next(ctx, w.r.pack)
+	gate := store.Gate{Admits: w.admits, Changed: w.places.changed}
+	for w.places.awaitAny(ctx) {
+		due, err := w.r.store.Next(ctx, w.r.pack, gate)
 		if err != nil {
-			w.slots.free()
 			if ctx.Err() != nil {
 				return
 			}
@@ -75,33 +67,46 @@ func (w *Worker) Work(ctx context.Context) {
 			sleep(ctx, faultPause)
 			continue
 		}
+		place := w.places.take(due.Lane)
 		wg.Go(func() {
-			defer w.slots.free()
-			err := w.r.execute(detached, id, nil, func() {})
+			defer place.free()
+			err := w.r.execute(detached, due.ID, nil, place, func() {})
 			if err != nil && !beatenToIt(err) {
-				w.report(id, err)
+				w.report(due.ID, err)
 			}
 		})
 	}
 }
 
+func (w *Worker) admits(lane store.Lane) bool {
+	return w.places.admits(lane) && (w.holdsBack == nil || !w.holdsBack(lane.Agent))
+}
+
+// HoldBack has Work leave in the queue the runs of each agent for which held is true, while others pass them.
+// Call it before Work. held must neither block nor call the store. It is asked again each second, and after Reconsider.
+func (w *Worker) HoldBack(held func(agent string) bool) { w.holdsBack = held }
+
+// Reconsider has Work look again at once at the runs that it has held back.
+func (w *Worker) Reconsider() { signal(w.places.changed) }
+
 // Adopt has the tree under a top-level run worked on, until it has ended or waits. It does not block.
-func (w *Worker) Adopt(root string) {
+func (w *Worker) Adopt(root, owner string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.open.Err() != nil {
 		return
 	}
-	_, already := w.adopted[root]
-	w.adopted[root] = already
-	if !already {
-		w.adopting.Go(func() { w.workOn(root) })
+	if tree := w.adopted[root]; tree != nil {
+		tree.again = true
+		return
 	}
+	w.adopted[root] = &adoption{owner: owner}
+	w.adopting.Go(func() { w.workOn(root) })
 }
 
 func (w *Worker) workOn(root string) {
 	for {
-		_, err := w.r.help(w.open, root, w.slots)
+		_, err := w.r.help(w.open, root, w.places)
 		if err != nil && w.open.Err() == nil {
 			w.report(root, err)
 			sleep(w.open, faultPause)
@@ -116,19 +121,32 @@ func (w *Worker) workOn(root string) {
 func (w *Worker) release(root string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.adopted[root] && w.open.Err() == nil {
-		w.adopted[root] = false
+	if tree := w.adopted[root]; tree.again && w.open.Err() == nil {
+		tree.again = false
 		return false
 	}
 	delete(w.adopted, root)
 	return true
 }
 
-// Backlog returns how many more trees are adopted than there are slots.
-func (w *Worker) Backlog() int {
+// Backlog counts, by owner, the adopted trees for which there is no place.
+func (w *Worker) Backlog() map[string]int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return max(len(w.adopted)-cap(w.slots), 0)
+	byOwner := map[string]int{}
+	for _, tree := range w.adopted {
+		byOwner[tree.owner]++
+	}
+	w.places.mu.Lock()
+	defer w.places.mu.Unlock()
+	free := max(w.places.limit-w.places.taken, 0)
+	for owner, trees := range byOwner {
+		unplaced := max(trees-w.places.byOwner[owner], 0)
+		starting := min(unplaced, free)
+		free -= starting
+		byOwner[owner] = unplaced - starting
+	}
+	return byOwner
 }
 
 // AfterStop calls do, perhaps twice, once the runner has drained or the worker is closed, unless cancel is called first.

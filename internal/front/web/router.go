@@ -80,7 +80,7 @@ func (rt *Router) serve(x *Exchange, route Route) (err error) {
 		return TooLarge(limit)
 	}
 	if route.Held {
-		release, err := rt.Service.Hold()
+		release, err := rt.Service.Hold(x.User)
 		if err != nil {
 			return err
 		}

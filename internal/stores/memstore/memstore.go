@@ -24,12 +24,17 @@ type Store struct {
 	waitList []*store.Wait // oldest first
 	scopes   map[string]*scope
 	ledger   ledger
-	due      chan struct{} // closed when a run may have come due; nil while Next is not waiting
-	calls    []func()      // callbacks owed once mu is released
+	queued   map[*run]bool     // the runs that are due, or have a WakeAt
+	served   map[string]string // by pack, the owner whose turn was last
+	created  int               // how many runs there have been
+	due      chan struct{}     // closed when a run may have come due; nil while Next is not waiting
+	calls    []func()          // callbacks owed once mu is released
 }
 
 type run struct {
 	store.Run
+	n         int // its place in the order of creation
+	tree      *tree
 	events    []store.Event
 	open      []*store.Wait
 	children  []*run
@@ -50,6 +55,8 @@ func New() *Store {
 		threads: map[thread][]*run{},
 		waits:   map[string]*store.Wait{},
 		scopes:  map[string]*scope{},
+		queued:  map[*run]bool{},
+		served:  map[string]string{},
 		ledger:  ledger{byKey: map[lineKey]*line{}},
 	}
 }
@@ -64,10 +71,15 @@ func (s *Store) unlock() {
 	}
 }
 
-// changed tells a run's watchers, and Next unless the run is held or over.
+// changed tells a run's watchers, and keeps the queue in step.
 func (s *Store) changed(r *run) {
 	s.calls = append(s.calls, func() { s.watchers.Call(r.Root) })
-	if s.due != nil && (r.State == store.Ready || r.State == store.Parked || r.Orphaned) {
+	if r.State != store.Ready && !r.Orphaned && r.WakeAt.IsZero() {
+		delete(s.queued, r)
+		return
+	}
+	s.queued[r] = true
+	if s.due != nil {
 		close(s.due)
 		s.due = nil
 	}
@@ -94,7 +106,8 @@ func (s *Store) latest(r *store.Run) *run {
 func (s *Store) Create(_ context.Context, given store.Run, first store.Change, wake func()) (store.Writer, error) {
 	s.mu.Lock()
 	defer s.unlock()
-	r := &run{Run: storekit.NewRun(given, first)}
+	s.created++
+	r := &run{Run: storekit.NewRun(given, first), n: s.created}
 	if err := s.admit(r); err != nil {
 		return nil, err
 	}
@@ -143,6 +156,9 @@ func (s *Store) admit(r *run) error {
 		}
 		r.Root = parent.Root
 		r.Cancel = parent.Cancel
+		r.tree = parent.tree
+	} else {
+		r.tree = &tree{n: r.n, byStatus: map[string]map[*run]bool{}}
 	}
 	return nil
 }
@@ -181,53 +197,6 @@ func (s *Store) Expire(id string) {
 		r.Orphaned = true
 		s.changed(r)
 	}
-}
-
-// Next implements store.Store. Of the runs that are due, it returns the oldest.
-func (s *Store) Next(ctx context.Context, pack string) (string, error) {
-	for ctx.Err() == nil {
-		id, soonest, due := s.handOut(pack)
-		if id != "" {
-			return id, nil
-		}
-		var alarm <-chan time.Time
-		if !soonest.IsZero() {
-			alarm = time.After(time.Until(soonest))
-		}
-		select {
-		case <-ctx.Done():
-		case <-due:
-		case <-alarm:
-		}
-	}
-	return "", ctx.Err()
-}
-
-// handOut returns a due run, or else when and on what signal to look again.
-func (s *Store) handOut(pack string) (id string, soonest time.Time, due <-chan struct{}) {
-	s.mu.Lock()
-	defer s.unlock()
-	now := time.Now()
-	for _, r := range s.runList {
-		if r.Pack != pack || r.State != store.Ready && !r.Orphaned && r.WakeAt.IsZero() {
-			continue
-		}
-		at := r.handedOut.Add(time.Second)
-		if r.WakeAt.After(at) {
-			at = r.WakeAt
-		}
-		if !at.After(now) {
-			r.handedOut = now
-			return r.ID, time.Time{}, nil
-		}
-		if soonest.IsZero() || at.Before(soonest) {
-			soonest = at
-		}
-	}
-	if s.due == nil {
-		s.due = make(chan struct{})
-	}
-	return "", soonest, s.due
 }
 
 // Watch implements store.Store.

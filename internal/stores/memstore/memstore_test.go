@@ -24,8 +24,8 @@ func TestAnExpiredWriterGoesOnUntilSomeoneElseClaims(t *testing.T) {
 	if err := old.Append(ctx, step); err != nil {
 		t.Fatalf("Append after Expire: %v", err)
 	}
-	if id, err := s.Next(ctx, "shop"); id != "a" {
-		t.Fatalf("Next = %q, %v", id, err)
+	if due, err := s.Next(ctx, "shop", store.Gate{}); due.ID != "a" {
+		t.Fatalf("Next = %q, %v", due.ID, err)
 	}
 	if successor, err := s.Claim(ctx, "a", nil); err != nil || !successor.Run().Orphaned {
 		t.Fatalf("Claim = %+v, %v; want an orphan", successor, err)

@@ -35,9 +35,14 @@ func (s *Store) Events(_ context.Context, id string, after int64, limit int) ([]
 	if err != nil {
 		return nil, err
 	}
-	events := slices.Clone(storekit.First(r.events[min(max(after, 0), r.Seq):], limit))
-	for i := range events {
-		events[i].Data = bytes.Clone(events[i].Data)
+	var events []store.Event
+	page := storekit.EventPage(limit)
+	for _, e := range storekit.First(r.events[min(max(after, 0), r.Seq):], limit) {
+		e.Data = bytes.Clone(e.Data)
+		events = append(events, e)
+		if page.Fills(e.Data) {
+			break
+		}
 	}
 	return events, nil
 }
@@ -47,10 +52,11 @@ func (s *Store) List(_ context.Context, f store.Filter) ([]store.Run, error) {
 	s.mu.Lock()
 	defer s.unlock()
 	var rows []store.Run
-	for _, r := range slices.Backward(before(s.runList, s.runs, f.Before)) {
-		if selectsRun(&f, &r.Run) {
+	page := storekit.Page{MaxBytes: f.MaxBytes}
+	for _, r := range slices.Backward(s.runsFor(&f)) {
+		if selectsRun(&f, &r.Run) && (f.Busy == nil || r.tree.busy(f.Busy)) {
 			rows = append(rows, r.row())
-			if len(rows) == f.Limit {
+			if len(rows) == f.Limit || page.Fills(r.Summary) {
 				break
 			}
 		}
@@ -58,18 +64,34 @@ func (s *Store) List(_ context.Context, f store.Filter) ([]store.Run, error) {
 	return rows, nil
 }
 
+// runsFor returns the runs among which a filter's are, oldest first.
+func (s *Store) runsFor(f *store.Filter) []*run {
+	if top := s.runs[f.Root]; top != nil && f.Before == "" {
+		return top.tree.runs(f.Statuses)
+	}
+	if f.Thread != "" && f.Pack != "" && f.Owner != nil && f.Before == "" {
+		return s.threads[thread{f.Pack, *f.Owner, f.Thread}]
+	}
+	return before(s.runList, s.runs, f.Before)
+}
+
 // Waits implements store.Store.
 func (s *Store) Waits(_ context.Context, f store.WaitFilter) ([]store.Wait, error) {
 	s.mu.Lock()
 	defer s.unlock()
+	among := before(s.waitList, s.waits, f.Before)
+	if top := s.runs[f.Root]; top != nil && f.Pending && f.Before == "" {
+		among = top.tree.open
+	}
 	var waits []store.Wait
-	for _, w := range slices.Backward(before(s.waitList, s.waits, f.Before)) {
+	page := storekit.Page{MaxBytes: f.MaxBytes}
+	for _, w := range slices.Backward(among) {
 		if selectsWait(&f, w) {
 			wait := *w
 			wait.Data = bytes.Clone(w.Data)
 			wait.Answer = bytes.Clone(w.Answer)
 			waits = append(waits, wait)
-			if len(waits) == f.Limit {
+			if len(waits) == f.Limit || page.Fills(w.Data) {
 				break
 			}
 		}

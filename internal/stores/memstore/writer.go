@@ -120,6 +120,7 @@ func (s *Store) openWait(r *run, given store.Wait) {
 	s.waits[w.ID] = w
 	s.waitList = append(s.waitList, w)
 	r.open = append(r.open, w)
+	r.tree.open = append(r.tree.open, w)
 }
 
 func (r *run) closeWaits(ids []string) {
@@ -130,12 +131,17 @@ func (r *run) closeWaits(ids []string) {
 		}
 		return w.Closed
 	})
+	if len(ids) > 0 {
+		r.tree.open = slices.DeleteFunc(r.tree.open, func(w *store.Wait) bool { return w.Closed })
+	}
 }
 
 // settle brings the index row to where a change leaves it.
 func (r *run) settle(c store.Change) {
 	r.State = c.State
+	had := r.Status
 	r.Status = c.Status
+	r.tree.file(r, had)
 	r.Turns = c.Turns
 	r.ToolCalls = c.ToolCalls
 	r.WakeAt = time.Time{}

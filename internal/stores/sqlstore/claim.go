@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 
@@ -116,10 +117,12 @@ func (s *Store) Claim(ctx context.Context, id string, wake func()) (store.Writer
 		w.begin(t, r)
 		return nil
 	})
+	if beaten := errors.Is(err, store.ErrOwned); err == nil || beaten {
+		s.due.claimed(id, beaten)
+	}
 	if err != nil {
 		return nil, err
 	}
-	s.due.forget(id)
 	return w, nil
 }
 

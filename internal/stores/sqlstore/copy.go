@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/troupe/troupe/internal/stores/storekit"
 	"github.com/troupe/troupe/store"
 )
 
@@ -83,11 +84,11 @@ func (c *copier) run(r runRow) error {
 	source := r.n
 	r.holder = ""
 	if r.State == store.Ready || r.State == store.Running {
-		r.due = c.dst.queue(r.Pack, r.ID)
+		r.due = c.dst.queue(r.Run)
 	}
 	c.copied[r.ID] = insertRun(c.dst, &r)
 	for after := int64(0); after < r.Seq; after += copyPage {
-		events := readEvents(c.src, source, after, copyPage)
+		events := readEvents(c.src, source, after, copyPage, storekit.Page{})
 		if int64(len(events)) != min(copyPage, r.Seq-after) {
 			return fmt.Errorf("run %q is damaged: some of its events are missing", r.ID)
 		}

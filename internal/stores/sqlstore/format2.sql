@@ -43,3 +43,17 @@ CREATE INDEX holds_root ON holds (root);
 
 ALTER TABLE runs ADD COLUMN estimated BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE runs ADD COLUMN unpriced BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- The queue, lane by lane, and the timers. These columns keep the meaning that a worker of format 1 gives
+-- them, and runs_due stays for such a worker, so that it can go on during an upgrade.
+CREATE INDEX runs_queue ON runs (pack, owner, agent, due, n) WHERE due > 0 AND state <> 'parked';
+CREATE INDEX runs_timer ON runs (pack, due) WHERE due > 0 AND state = 'parked';
+CREATE INDEX runs_timer_status ON runs (status) WHERE due > 0 AND state = 'parked';
+
+-- Lists, and the part of a tree that is unfinished.
+CREATE INDEX runs_agent ON runs (agent, n);
+CREATE INDEX runs_agent_status ON runs (agent, status, n);
+CREATE INDEX runs_owner_agent ON runs (owner, agent, n);
+CREATE INDEX runs_owner_status ON runs (owner, status, n);
+CREATE INDEX runs_root_status ON runs (root, status, n);
+CREATE INDEX waits_root_pending ON waits (root, n) WHERE state = 'pending';

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
+	"github.com/troupe/troupe/internal/stores/storekit"
 	"github.com/troupe/troupe/store"
 )
 
@@ -14,7 +16,16 @@ import (
 func (s *Store) List(ctx context.Context, f store.Filter) (runs []store.Run, err error) {
 	sql, args := listRuns(f)
 	err = s.db.read(ctx, callTimeout, func(c conn) error {
-		runs, err = s.describe(c, scanRuns(c.query(sql, args...))...)
+		var rows []runRow
+		page := storekit.Page{MaxBytes: f.MaxBytes}
+		for scan := range c.query(sql, args...) {
+			row := scanRun(scan)
+			rows = append(rows, row)
+			if page.Fills(row.Summary) {
+				break
+			}
+		}
+		runs, err = s.describe(c, rows...)
 		return err
 	})
 	return runs, err
@@ -25,8 +36,13 @@ func (s *Store) Waits(ctx context.Context, f store.WaitFilter) (waits []store.Wa
 	sql, args := listWaits(f)
 	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		waits = nil
+		page := storekit.Page{MaxBytes: f.MaxBytes}
 		for scan := range c.query(sql, args...) {
-			waits = append(waits, scanWait(scan))
+			wait := scanWait(scan)
+			waits = append(waits, wait)
+			if page.Fills(wait.Data) {
+				break
+			}
 		}
 		return nil
 	})
@@ -36,28 +52,33 @@ func (s *Store) Waits(ctx context.Context, f store.WaitFilter) (waits []store.Wa
 // listRuns adds its conditions in order of how few rows each is likely to select.
 func listRuns(f store.Filter) (string, []any) {
 	q := listing{table: "runs"}
+	var owner, states []string
+	if f.Owner != nil {
+		owner = []string{*f.Owner}
+	}
+	for _, state := range f.States {
+		states = append(states, string(state))
+	}
+	root, agent := given(f.Root), given(f.Agent)
+
 	q.prefix(f.IDPrefix)
-	q.anyOf(q.equal("root", given(f.Root)...))
+	q.anyOf(q.pair("root", root, "status", f.Statuses))
+	q.anyOf(q.equal("root", root...))
 	if f.Thread != "" {
 		q.anyOf(q.equal("thread", f.Thread))
 		q.where = append(q.where, `thread <> ''`)
 	}
-	states := make([]string, len(f.States))
-	for i, state := range f.States {
-		states[i] = string(state)
+	if f.Busy != nil {
+		q.busy(f)
 	}
-	if f.Owner != nil && *f.Owner != "" {
-		q.anyOf(q.equal("owner", *f.Owner))
-	}
+	q.anyOf(q.pair("owner", owner, "status", f.Statuses))
+	q.anyOf(q.pair("agent", agent, "status", f.Statuses))
 	q.anyOf(q.equal("status", f.Statuses...))
 	q.anyOf(q.equal("state", states...))
-	if f.Owner != nil && *f.Owner == "" {
-		q.anyOf(q.equal("owner", ""))
-	}
+	q.anyOf(q.pair("owner", owner, "agent", agent))
+	q.anyOf(q.equal("owner", owner...))
+	q.anyOf(q.equal("agent", agent...))
 	q.anyOf(q.equal("pack", given(f.Pack)...))
-	if f.Agent != "" {
-		q.where = append(q.where, `agent = `+q.arg(f.Agent))
-	}
 	if f.TopLevel {
 		q.where = append(q.where, `parent = ''`)
 	}
@@ -66,8 +87,12 @@ func listRuns(f store.Filter) (string, []any) {
 
 func listWaits(f store.WaitFilter) (string, []any) {
 	q := listing{table: "waits"}
-	q.anyOf(q.equal("root", given(f.Root)...))
 	q.prefix(f.IDPrefix)
+	inTree := q.equal("root", given(f.Root)...)
+	if f.Pending && inTree != nil {
+		inTree[0].index = "root_pending"
+	}
+	q.anyOf(inTree)
 	if !f.Pending {
 		q.read(path{}) // the other indexes hold pending waits only
 	}
@@ -101,6 +126,8 @@ type listing struct {
 	paths []path // a row is found by any of these
 	where []string
 	args  []any
+	// sorted says that the rows are few, and are to be found first and then sorted.
+	sorted bool
 }
 
 // path is a condition, and the index that serves it. Either may be empty.
@@ -117,6 +144,38 @@ func (q *listing) equal(column string, values ...string) []path {
 		paths = append(paths, path{column, column + ` = ` + q.arg(v)})
 	}
 	return paths
+}
+
+// pair returns the paths through the index on two columns. It returns none unless both have values.
+func (q *listing) pair(first string, firstValues []string, second string, secondValues []string) []path {
+	if len(firstValues) == 0 || len(secondValues) == 0 {
+		return nil
+	}
+	var paths []path
+	for _, a := range q.equal(first, firstValues...) {
+		for _, b := range q.equal(second, secondValues...) {
+			paths = append(paths, path{first + `_` + second, a.where + ` AND ` + b.where})
+		}
+	}
+	return paths
+}
+
+// busy requires that a run's tree is busy. Finding those trees costs in proportion to the work in hand.
+func (q *listing) busy(f store.Filter) {
+	const timers = `due > 0 AND state = 'parked' AND `
+	overdue := timers + `due <= ` + q.arg(time.Now().UnixMicro())
+	if f.Pack != "" {
+		overdue += ` AND pack = ` + q.arg(f.Pack)
+	}
+	roots := `SELECT root FROM runs /*INDEXED BY runs_state*/ WHERE state IN ('ready', 'running')
+		UNION SELECT root FROM runs /*INDEXED BY runs_timer*/ WHERE ` + overdue + `
+		UNION SELECT root FROM runs /*INDEXED BY runs_timer_status*/ WHERE ` + timers + `status = ` + q.arg(f.Busy.Status)
+	column := "root"
+	if f.TopLevel {
+		column = "id"
+	}
+	q.sorted = q.paths == nil
+	q.anyOf([]path{{column, column + ` IN (` + roots + `)`}})
 }
 
 func (q *listing) prefix(p string) {
@@ -151,7 +210,11 @@ func (q *listing) sql(columns, before string, limit int) (string, []any) {
 	if before != "" {
 		q.where = append(q.where, `n < (SELECT n FROM `+q.table+` WHERE id = `+q.arg(before)+`)`)
 	}
-	page := ` ORDER BY n DESC LIMIT ` + q.arg(sqlLimit(limit))
+	order := `n`
+	if q.sorted {
+		order = `n + 0` // which no index holds
+	}
+	page := ` ORDER BY ` + order + ` DESC LIMIT ` + q.arg(sqlLimit(limit))
 	if len(q.paths) == 1 {
 		return `SELECT ` + columns + q.from(q.paths[0]) + page, q.args
 	}

@@ -18,7 +18,6 @@ const (
 	pgShards       = 8
 	pgPoolSize     = 16
 	pgReapEvery    = time.Second
-	pgTicketGrace  = time.Second
 	connectTimeout = 5 * time.Second
 	closeTimeout   = 2 * time.Second
 )
@@ -49,7 +48,7 @@ func openPostgres(ctx context.Context, url string, lease time.Duration) (*Store,
 	if err != nil {
 		return nil, err
 	}
-	s, server := newStore(pgReapEvery, pgTicketGrace), config.ConnConfig
+	s, server := newStore(pgReapEvery), config.ConnConfig
 	name := fmt.Sprintf("%s:%d/%s", server.Host, server.Port, server.Database)
 	d := &postgres{store: s, name: name, pool: pool, lease: lease}
 	s.db = d

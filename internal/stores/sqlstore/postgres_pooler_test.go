@@ -46,8 +46,8 @@ func TestBehindPgBouncer(t *testing.T) {
 			direct := server.NewDatabase(t)
 			pooled := open(t, server.StartPooler(t, settings...).URL(direct))
 			other := open(t, direct)
-			pooled.due.grace = soon // so that only River's ticket can hand out the run
 			create(t, other, "a", step(store.Ready))
+			awaitTicket(t, pooled)
 			nextIs(t, pooled, "a")
 
 			woken := make(bell, 1)

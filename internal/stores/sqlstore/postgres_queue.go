@@ -15,8 +15,8 @@ import (
 // ticketsAhead is how many tickets a process fetches before Next has asked for them.
 const ticketsAhead = 50
 
-// ticket is a River job that says a run is due. River hands it to one worker, so that
-// workers do not all race for the same run. The job ends when Next takes it.
+// ticket is a River job that says a run is due. River hands it to one worker, so that one
+// wakes and not all. The job ends when Next takes it. Only a worker of format 1 reads which run it names.
 type ticket struct {
 	Run string `json:"run"`
 }
@@ -28,7 +28,7 @@ type ticketQueue struct {
 	inserter *river.Client[pgx.Tx]
 
 	mu      sync.Mutex
-	byPack  map[string]chan string
+	byPack  map[string]chan struct{}
 	clients []*river.Client[pgx.Tx]
 }
 
@@ -61,15 +61,15 @@ func (c *pgConn) ticket(pack, id string) {
 	})
 }
 
-func (d *postgres) tickets(pack string) <-chan string {
+func (d *postgres) tickets(pack string) <-chan struct{} {
 	q := &d.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.byPack[pack] == nil {
 		if q.byPack == nil {
-			q.byPack = map[string]chan string{}
+			q.byPack = map[string]chan struct{}{}
 		}
-		tickets := make(chan string)
+		tickets := make(chan struct{})
 		q.byPack[pack] = tickets
 		d.store.spawn(func() {
 			for again := true; again; {
@@ -81,11 +81,11 @@ func (d *postgres) tickets(pack string) <-chan string {
 }
 
 // work starts a River client that sends the pack's tickets to a channel until the store closes.
-func (d *postgres) work(pack string, tickets chan<- string) error {
+func (d *postgres) work(pack string, tickets chan<- struct{}) error {
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[ticket]) error {
+	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, _ *river.Job[ticket]) error {
 		select {
-		case tickets <- unescape(job.Args.Run):
+		case tickets <- struct{}{}:
 		case <-ctx.Done(): // the run is still due, and Next finds it without a ticket
 		}
 		return nil

@@ -22,9 +22,8 @@ func TestPostgres(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
 	t.Run("errors name the fix and never the password", func(t *testing.T) { openErrors(t, server.URL) })
-	t.Run("hands out a run by a ticket made in its transaction", func(t *testing.T) { ticketsAlone(t, server.NewDatabase(t)) })
+	t.Run("wakes a worker by a ticket made in the transaction", func(t *testing.T) { ticketsAlone(t, server.NewDatabase(t)) })
 	t.Run("finds a run whose ticket is lost", func(t *testing.T) { lostTicket(t, server.NewDatabase(t)) })
-	t.Run("keeps no timer or takeover behind a long queue", func(t *testing.T) { longQueue(t, server.NewDatabase(t)) })
 	t.Run("applies once a write whose commit went unanswered", func(t *testing.T) { unansweredCommit(t, server.NewDatabase(t)) })
 	t.Run("retries a deadlock", func(t *testing.T) { deadlock(t, server.NewDatabase(t)) })
 	t.Run("goes on after a restart", func(t *testing.T) { restart(t, server) })
@@ -51,9 +50,8 @@ func openErrors(t *testing.T, good string) {
 
 func ticketsAlone(t *testing.T, url string) {
 	s := open(t, url)
-	s.due.grace = time.Hour
 	_ = s.write(t.Context(), callTimeout, func(t *tx) error {
-		t.queue(pack, "rolled back")
+		t.queue(store.Run{ID: "rolled back", Pack: pack})
 		return store.ErrLost
 	})
 	create(t, s, "a", step(store.Ready))
@@ -63,7 +61,16 @@ func ticketsAlone(t *testing.T, url string) {
 		}
 		return nil
 	}))
-	nextIs(t, s, "a")
+	awaitTicket(t, s)
+}
+
+func awaitTicket(t *testing.T, s *Store) {
+	t.Helper()
+	select {
+	case <-s.db.tickets(pack):
+	case <-time.After(soon):
+		t.Fatal("no ticket came")
+	}
 }
 
 func lostTicket(t *testing.T, url string) {
@@ -71,24 +78,6 @@ func lostTicket(t *testing.T, url string) {
 	create(t, s, "a", step(store.Ready))
 	execute(t, s, `DELETE FROM river_job`)
 	nextIs(t, s, "a")
-}
-
-func longQueue(t *testing.T, url string) {
-	s := open(t, url)
-	held := create(t, s, "orphan", step(store.Running))
-	timer := step(store.Parked)
-	timer.WakeAt = time.Now()
-	create(t, s, "timer", timer)
-	tickets := make(chan string, 2)
-	for _, id := range []string{"a", "b"} {
-		create(t, s, id, step(store.Ready))
-		tickets <- id
-	}
-	held.Abandon()
-	s.due.grace, s.db.(*postgres).queue.byPack = 0, map[string]chan string{pack: tickets}
-	for _, id := range []string{"a", "orphan", "timer", "b"} {
-		nextIs(t, s, id)
-	}
 }
 
 // cutter passes on what Postgres says, but when armed hangs up in place of confirming a commit.
@@ -193,8 +182,8 @@ func restart(t *testing.T, server *pgtest.Server) {
 	go func() {
 		ctx, cancel := context.WithTimeout(ctx, soon)
 		defer cancel()
-		id, _ := other.Next(ctx, pack)
-		next <- id
+		due, _ := other.Next(ctx, pack, store.Gate{})
+		next <- due.ID
 	}()
 	server.Start()
 

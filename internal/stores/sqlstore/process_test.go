@@ -207,7 +207,7 @@ func TestPostgresTakesRunsFromAFrozenOwner(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*shortLease)
 	defer cancel()
-	if id, err := s.Next(ctx, pack); !errors.Is(err, context.DeadlineExceeded) {
+	if id, err := s.Next(ctx, pack, store.Gate{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("Next = %q, %v while the owners renew their leases", id, err)
 	}
 
@@ -217,7 +217,8 @@ func TestPostgresTakesRunsFromAFrozenOwner(t *testing.T) {
 	ctx, cancel = context.WithTimeout(t.Context(), soon)
 	defer cancel()
 	for range 2 {
-		id, err := s.Next(ctx, pack)
+		due, err := s.Next(ctx, pack, store.Gate{})
+		id := due.ID
 		check(t, err)
 		_, err = s.Claim(ctx, id, nil)
 		check(t, err)

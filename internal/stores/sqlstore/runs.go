@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/troupe/troupe/internal/stores/storekit"
 	"github.com/troupe/troupe/store"
 )
 
@@ -127,13 +128,13 @@ func (s *Store) Events(ctx context.Context, id string, after int64, limit int) (
 		if !c.query(`SELECT n FROM runs WHERE id = $1`, id).first(&n) {
 			return noRun(id)
 		}
-		events = readEvents(c, n, min(max(after, 0), eventsPerRun), limit)
+		events = readEvents(c, n, min(max(after, 0), eventsPerRun), limit, storekit.EventPage(limit))
 		return nil
 	})
 	return events, err
 }
 
-func readEvents(c conn, run, after int64, limit int) []store.Event {
+func readEvents(c conn, run, after int64, limit int, page storekit.Page) []store.Event {
 	var events []store.Event
 	for scan := range c.query(`SELECT key, time, type, data FROM events WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3`,
 		eventKey(run, after), eventKey(run+1, 0), sqlLimit(limit)) {
@@ -143,6 +144,9 @@ func readEvents(c conn, run, after int64, limit int) []store.Event {
 		e.Seq = key % eventsPerRun
 		e.Time = fromMicros(at)
 		events = append(events, e)
+		if page.Fills(e.Data) {
+			break
+		}
 	}
 	return events
 }

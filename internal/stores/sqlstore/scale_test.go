@@ -22,11 +22,17 @@ func parkedStore(t testing.TB, place string, n int) *Store {
 	rare := store.Change{State: store.Ready, Status: "queued", Open: []store.Wait{{ID: "rare", Kind: "input", Role: "legal"}}}
 	_, err := s.Create(t.Context(), store.Run{ID: "rare", Pack: "rare", Owner: "dev", Thread: "rare"}, rare, nil)
 	check(t, err)
+	// These two are each rare only in a pair of columns.
+	for id, agent := range map[string]string{"odd": "odd", "failed": "usual"} {
+		run := store.Run{ID: id, Pack: pack, Owner: "ops", Agent: agent}
+		_, err := s.Create(t.Context(), run, store.Change{State: store.Ended, Status: id}, nil)
+		check(t, err)
+	}
 	check(t, s.write(t.Context(), callTimeout, func(t *tx) error {
 		for i := range n {
 			id := runID(i)
 			insertRun(t, &runRow{due: time.Now().Add(time.Hour).UnixMicro(), Run: store.Run{
-				ID: id, Pack: pack, Owner: "ops", Thread: id, Root: id, State: store.Parked, Status: "waiting",
+				ID: id, Pack: pack, Owner: "ops", Agent: "usual", Thread: id, Root: id, State: store.Parked, Status: "waiting",
 			}})
 			insertWait(t, store.Wait{ID: "appr-" + id, Run: id, Root: id, Pack: pack, Owner: "ops", Kind: "approval", Role: "manager"})
 		}
@@ -62,6 +68,11 @@ func listings() []lookup {
 		{"List by statuses", list(store.Filter{Pack: pack, Statuses: []string{"queued", "waiting"}})},
 		{"List by state", list(store.Filter{States: []store.State{store.Ready, store.Running}})},
 		{"List by owner", list(store.Filter{Owner: &dev})},
+		{"List by agent", list(store.Filter{Pack: pack, Agent: "odd"})},
+		{"List by owner and agent", list(store.Filter{Pack: pack, Owner: &ops, Agent: "odd"})},
+		{"List by owner and status", list(store.Filter{Pack: pack, Owner: &ops, Statuses: []string{"failed", "queued"}})},
+		{"List by agent and status", list(store.Filter{Pack: pack, Agent: "usual", Statuses: []string{"failed"}})},
+		{"List the busy", list(store.Filter{Pack: "rare", TopLevel: true, Busy: &store.Busy{Status: "running"}})},
 		{"List by thread", list(store.Filter{Pack: pack, Owner: &ops, Thread: runID(1)})},
 		{"List by root", list(store.Filter{Root: runID(1)})},
 		{"List by prefix", list(store.Filter{Pack: pack, IDPrefix: runID(1)[:6]})},
@@ -87,11 +98,11 @@ func answerCycle() func(context.Context, *Store) error {
 		if err := s.Answer(ctx, wait, nil); err != nil {
 			return err
 		}
-		id, err := s.Next(ctx, pack)
+		due, err := s.Next(ctx, pack, store.Gate{})
 		if err != nil {
 			return err
 		}
-		w, err := s.Claim(ctx, id, nil)
+		w, err := s.Claim(ctx, due.ID, nil)
 		if err != nil {
 			return err
 		}
@@ -127,6 +138,36 @@ func TestSQLiteLookupsTakeNoMoreStepsInALargeStore(t *testing.T) {
 		if small[i] == 0 || large[i] > small[i] {
 			t.Errorf("%s: %d steps among 100 runs, %d among 3,000", l.name, small[i], large[i])
 		}
+	}
+}
+
+func TestSQLiteTakesNoMoreStepsToPassALongLane(t *testing.T) {
+	t.Parallel()
+	steps := func(flood int) (n int) {
+		s := open(t, t.TempDir())
+		d := s.db.(*sqlite)
+		d.polling.Do(func() {})
+		check(t, s.write(t.Context(), callTimeout, func(t *tx) error {
+			for i := range flood {
+				insertRun(t, &runRow{due: 1, Run: store.Run{ID: runID(i), Pack: pack, Owner: "flood", State: store.Ready}})
+			}
+			insertRun(t, &runRow{due: 2, Run: store.Run{ID: "late", Pack: pack, Owner: "other", State: store.Ready}})
+			return nil
+		}))
+		for stmt := range d.main.Stmts() {
+			stmt.Status(sqlite3.STMTSTATUS_VM_STEP, true)
+		}
+		due, err := s.Next(t.Context(), pack, store.Gate{Admits: func(l store.Lane) bool { return l.Owner != "flood" }})
+		if due.ID != "late" {
+			t.Fatalf("Next = %+v, %v", due, err)
+		}
+		for stmt := range d.main.Stmts() {
+			n += stmt.Status(sqlite3.STMTSTATUS_VM_STEP, true)
+		}
+		return n
+	}
+	if short, long := steps(10), steps(1000); short == 0 || long > short {
+		t.Errorf("%d steps past 10 runs, and %d past 1,000", short, long)
 	}
 }
 

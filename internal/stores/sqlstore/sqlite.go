@@ -45,7 +45,7 @@ func OpenSQLite(ctx context.Context, dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(sqliteReapEvery, 0)
+	s := newStore(sqliteReapEvery)
 	d := &sqlite{store: s, path: path, readers: make(chan *liteConn, sqliteReaders)}
 	for range sqliteReaders {
 		d.readers <- nil
@@ -178,8 +178,8 @@ func (d *sqlite) othersWrote() bool {
 	return d.main.outcome(nil) == nil && d.version != last
 }
 
-func (*sqlite) publish(news)                 {}
-func (*sqlite) tickets(string) <-chan string { return nil }
+func (*sqlite) publish(news)                   {}
+func (*sqlite) tickets(string) <-chan struct{} { return nil }
 
 func (d *sqlite) holderPath(holder string) string {
 	return filepath.Join(filepath.Dir(d.path), holdersFolder, holder)

@@ -46,8 +46,8 @@ type backend interface {
 	follow()
 	// publish passes committed news to other processes.
 	publish(news)
-	// tickets yields runs that were made due, if the database has a queue.
-	tickets(pack string) <-chan string
+	// tickets yields once, in one process, for each run that was made due. It may be nil.
+	tickets(pack string) <-chan struct{}
 
 	close() error
 }
@@ -65,7 +65,7 @@ type conn interface {
 	failed() bool
 	// lock excludes other transactions that lock the same name.
 	lock(name string)
-	// ticket queues a run that the transaction makes due.
+	// ticket wakes a worker for a run that the transaction makes due.
 	ticket(pack, id string)
 }
 
@@ -103,11 +103,11 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-func newStore(reapEvery, grace time.Duration) *Store {
+func newStore(pollEvery time.Duration) *Store {
 	s := &Store{
 		holder: rand.Text(),
 		shards: 1,
-		due:    schedule{reapEvery: reapEvery, grace: grace, handedOut: map[string]handout{}},
+		due:    schedule{pollEvery: pollEvery, handedOut: map[string]handout{}, served: map[string]string{}},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s

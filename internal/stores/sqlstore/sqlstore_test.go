@@ -89,8 +89,8 @@ func nextIs(t testing.TB, s *Store, want string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), soon)
 	defer cancel()
-	if id, err := s.Next(ctx, pack); id != want {
-		t.Fatalf("Next = %q, %v; want %q", id, err, want)
+	if due, err := s.Next(ctx, pack, store.Gate{}); due.ID != want {
+		t.Fatalf("Next = %q, %v; want %q", due.ID, err, want)
 	}
 }
 

@@ -11,7 +11,7 @@ import "context"
 //     unchanged, and whoever reads it now sees it as Orphaned. A writer that cannot finish
 //     reaches step 3 by itself, with Abandon.
 //  3. Every worker that waits in Next looks for dead holders now and then (reap). It clears the
-//     holder from their rows and makes them due, ahead of the runs that were queued since.
+//     holder from their rows and makes them due, ahead of their owners' later runs.
 //  4. Next hands the run out, and a worker claims it under a new epoch. A claim may also come
 //     straight after step 2, as from `troupe runs resume`.
 //  5. The runner folds the journal and records run.resumed. A model call that was under way is
@@ -58,13 +58,10 @@ func (s *Store) holders(c conn) (dead, live []string, err error) {
 }
 
 // orphan takes the runs that meet a condition from their holder, and makes them due.
-// They have queued once, so they count as due since they were created.
 func (t *tx) orphan(condition string, args ...any) {
 	sql := `SELECT ` + runColumns + ` FROM runs WHERE holder <> '' AND ` + condition + ` ORDER BY n DESC FOR UPDATE`
 	for _, r := range scanRuns(t.query(sql, args...)) {
-		now := t.queue(r.Pack, r.ID)
-		created := max(r.Created.UnixMicro(), 1) // zero would mean that it is not due
-		t.send(`UPDATE runs SET holder = '', due = $2 WHERE n = $1`, r.n, min(now, created))
+		t.send(`UPDATE runs SET holder = '', due = $2 WHERE n = $1`, r.n, t.queue(r.Run))
 		t.roots = append(t.roots, r.Root)
 		t.inboxes = append(t.inboxes, r.ID)
 	}

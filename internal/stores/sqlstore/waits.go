@@ -63,7 +63,7 @@ func (t *tx) wake(r runRow) {
 	t.roots = append(t.roots, r.Root)
 	switch r.State {
 	case store.Parked:
-		t.send(`UPDATE runs SET state = 'ready', due = $2 WHERE n = $1`, r.n, t.queue(r.Pack, r.ID))
+		t.send(`UPDATE runs SET state = 'ready', due = $2 WHERE n = $1`, r.n, t.queue(r.Run))
 	case store.Running:
 		t.inboxes = append(t.inboxes, r.ID)
 	}

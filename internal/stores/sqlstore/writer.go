@@ -163,7 +163,7 @@ func (w *writer) settle(t *tx, c store.Change) {
 	switch {
 	case c.State == store.Ready, c.State == store.Parked && w.hasInbox(t):
 		c.State = store.Ready
-		due = t.queue(w.row.Pack, w.row.ID)
+		due = t.queue(w.row)
 	case c.State == store.Parked && !c.WakeAt.IsZero():
 		due = max(c.WakeAt.UnixMicro(), 1)
 		t.due = true

@@ -117,6 +117,26 @@ func First[T any](items []T, limit int) []T {
 	return items
 }
 
+// Page counts the bytes of a list as it is read.
+type Page struct {
+	MaxBytes int // zero is no limit
+	bytes    int
+}
+
+// Fills adds an item, and reports whether it is to be the last.
+func (p *Page) Fills(item []byte) bool {
+	p.bytes += len(item)
+	return p.MaxBytes > 0 && p.bytes >= p.MaxBytes
+}
+
+// EventPage returns the Page for a call of Events.
+func EventPage(limit int) Page {
+	if limit <= 0 {
+		return Page{}
+	}
+	return Page{MaxBytes: store.EventPageBytes}
+}
+
 // NewRun returns the index row of a run before its first change. A child's Root is the
 // store's to fill in.
 func NewRun(r store.Run, first store.Change) store.Run {
