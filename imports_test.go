@@ -47,6 +47,7 @@ var groups = []group{
 	{"front/httpapi", frontEnd()},
 	{"front/gateway", frontEnd()},
 	{"front/mcphost", frontEnd()},
+	{"front/hooks", frontEnd()},
 
 	// These put a process together from the parts.
 	{"front/daemon", composer},

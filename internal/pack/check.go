@@ -4,8 +4,6 @@ import (
 	"net/url"
 	"strings"
 
-	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/naming"
 )
@@ -39,22 +37,9 @@ func (l *loader) check(root *node) {
 	each(teams, l.checkTeam)
 	each(users, l.checkReach)
 	l.checkBudgets(root.Get("budgets"))
-	if n := root.Get("notify"); l.Notify != nil {
-		l.Notify.Entry = Entry{Name: "notify", Position: n.Position, Unset: n.AllUnset(), node: n}
-		l.require(&l.Notify.Entry, "url")
-		l.checkURL(&l.Notify.Entry, "url", l.Notify.URL)
-		l.checkWebhookSecret(l.Notify)
-	}
-}
-
-func (l *loader) checkWebhookSecret(n *Notify) {
-	if !strings.HasPrefix(n.Secret, "whsec_") {
-		return
-	}
-	if _, err := webhooks.NewWebhook(n.Secret); err != nil {
-		l.problems.Add(n.At("secret"), "secret starts with whsec_, and what follows is not base64: "+
-			`copy it again from the receiver, or make one with echo "whsec_$(openssl rand -base64 32)"`)
-	}
+	each(adopt(l, &l.Triggers, root.Get("triggers"), ""), l.checkTrigger)
+	l.checkNotify(root.Get("notify"))
+	l.checkSlackIDs(users)
 }
 
 func isBlank(s string) bool { return strings.TrimSpace(s) == "" }
@@ -170,6 +155,9 @@ func spellings() map[string][]string {
 		{"members", "agents subagents"},
 		{"humans", "humanroles"},
 		{"arguments", "args input"},
+		{"cron triggers", "schedule schedules"},
+		{"every", "interval"},
+		{"timezone", "tz zone"},
 	} {
 		for key := range strings.FieldsSeq(row[1]) {
 			theirs[key] = append(theirs[key], strings.Fields(row[0])...)

@@ -280,6 +280,10 @@ func (l *loader) unset() Problems {
 	for _, m := range l.Models {
 		unset = append(unset, m.UnsetKey...)
 	}
+	unset = append(unset, unsetIn(l.Triggers)...)
+	if slack := l.Slack(); slack != nil {
+		unset = append(unset, slack.Unset...)
+	}
 	if l.Notify != nil {
 		unset = append(unset, l.Notify.Unset...)
 	}

@@ -49,18 +49,19 @@ const SharedMemory = "shared"
 
 // Pack is a loaded pack.
 type Pack struct {
-	Version           int                `json:"version"`             // The version of the format: 1.
-	Name              string             `json:"name"`                // Scopes what the pack stores. By default it is derived from the folder's path.
-	AllowInsecureHTTP bool               `json:"allow_insecure_http"` // Lets every model use plain HTTP off this machine.
-	Models            map[string]*Model  `json:"models"`              // Aliases for the models that agents use.
-	Servers           map[string]*Server `json:"servers"`             // The MCP servers that give agents their tools.
-	Agents            map[string]*Agent  `json:"agents"`              // Agents, beside those in the folder agents/.
-	Teams             map[string]*Team   `json:"teams"`               // Agents that work together.
-	Users             map[string]*User   `json:"users"`               // Who may use troupe serve.
-	Budgets           []Budget           `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
-	Auth              *Auth              `json:"auth"`                // Who else may: those whom an identity provider vouches for.
-	Notify            *Notify            `json:"notify"`              // A signed POST when a run waits or ends.
-	SecretVariables   []string           `json:"secrets"`             // More variables whose values are hidden.
+	Version           int                 `json:"version"`             // The version of the format: 1.
+	Name              string              `json:"name"`                // Scopes what the pack stores. By default it is derived from the folder's path.
+	AllowInsecureHTTP bool                `json:"allow_insecure_http"` // Lets every model use plain HTTP off this machine.
+	Models            map[string]*Model   `json:"models"`              // Aliases for the models that agents use.
+	Servers           map[string]*Server  `json:"servers"`             // The MCP servers that give agents their tools.
+	Agents            map[string]*Agent   `json:"agents"`              // Agents, beside those in the folder agents/.
+	Teams             map[string]*Team    `json:"teams"`               // Agents that work together.
+	Users             map[string]*User    `json:"users"`               // Who may use troupe serve.
+	Budgets           []Budget            `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
+	Auth              *Auth               `json:"auth"`                // Who else may: those whom an identity provider vouches for.
+	Triggers          map[string]*Trigger `json:"triggers"`            // Schedules and webhooks that start runs.
+	Notify            *Notify             `json:"notify"`              // Who is told when a run waits or ends: a webhook, Slack or both.
+	SecretVariables   []string            `json:"secrets"`             // More variables whose values are hidden.
 
 	Memory string `json:"memory" oneof:"user shared"` // Gives each user their own memories, by default, or all the same.
 
@@ -127,13 +128,6 @@ func InOrder[E entry](entries map[string]E) []E {
 }
 
 func names[E any](entries map[string]E) []string { return slices.Sorted(maps.Keys(entries)) }
-
-// Notify is a webhook.
-type Notify struct {
-	Entry
-	URL    string `json:"url"`    // Where to POST.
-	Secret string `json:"secret"` // The key that signs each POST.
-}
 
 // Model resolves what an agent or a flag names: an alias, fixed, sampling or PROVIDER/MODEL.
 func (p *Pack) Model(ref string) (*Model, error) {

@@ -41,6 +41,13 @@ func (p *Pack) Secrets() []string {
 	for _, u := range p.Users {
 		s.add(u.Token)
 	}
+	for _, t := range p.Triggers {
+		s.add(t.Secret)
+	}
+	if slack := p.Slack(); slack != nil {
+		s.add(slack.BotToken)
+		s.add(slack.AppToken)
+	}
 	if p.Notify != nil {
 		s.add(p.Notify.Secret)
 		s.addURL(p.Notify.URL)

@@ -16,6 +16,7 @@ type User struct {
 	Entry
 	Token   string   `json:"token"`    // The user's bearer token.
 	Roles   []string `json:"roles"`    // The roles whose approvals the user may decide. The role admin sees every run.
+	Slack   string   `json:"slack"`    // The user's Slack member ID, by which their clicks are known. They then need no token.
 	ActsFor bool     `json:"acts_for"` // Lets a back end name its customers, in the header Troupe-User.
 	Agents  []string `json:"agents"`   // The only agents and teams that the user may start. All by default.
 	Models  []string `json:"models"`   // The only aliases that the user may call directly. All by default.
@@ -49,7 +50,9 @@ func (l *loader) checkUsers(users []*User) {
 	owners := map[string]string{}
 	l.roles = map[string]bool{}
 	for _, u := range users {
-		l.require(&u.Entry, "token")
+		if !u.has("slack") {
+			l.require(&u.Entry, "token")
+		}
 		for _, role := range u.Roles {
 			l.roles[role] = true
 		}

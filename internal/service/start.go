@@ -34,6 +34,8 @@ type Request struct {
 	Ancestry journal.Ancestry
 	// Traceparent is the caller's span, under which the run's are to stand.
 	Traceparent string
+	// Records are stored in one step with the run. If one is not new, the start fails with store.ErrExists.
+	Records []store.Record
 }
 
 // Started names the run that a Request led to.
@@ -107,6 +109,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		HasCaller:   req.HasCaller && !user.Guest, // a request for a model holds the instructions
 		Ancestry:    req.Ancestry,
 		Traceparent: req.Traceparent,
+		Records:     req.Records,
 	}
 	if req.IdempotencyKey != "" {
 		// Stored runs have IDs that were made from these parts, so the parts must not change.

@@ -201,11 +201,17 @@ func (c *checker) checkMembers(team *pack.Team) error {
 	return nil
 }
 
-// unsetForServing names the variables that the pack's users and webhook still need.
+// unsetForServing names the variables that the pack's users, triggers and notify still need.
 func (c *checker) unsetForServing() error {
 	var unset pack.Problems
 	for _, user := range pack.InOrder(c.app.Pack.Users) {
 		unset = append(unset, user.Unset...)
+	}
+	for _, trigger := range pack.InOrder(c.app.Pack.Triggers) {
+		unset = append(unset, trigger.Unset...)
+	}
+	if slack := c.app.Pack.Slack(); slack != nil {
+		unset = append(unset, slack.Unset...)
 	}
 	if hook := c.app.Pack.Notify; hook != nil {
 		unset = append(unset, hook.Unset...)

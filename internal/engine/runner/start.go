@@ -42,6 +42,8 @@ type Input struct {
 	Ancestry journal.Ancestry
 	// Traceparent is the caller's span, under which the run's are to stand.
 	Traceparent string
+	// Records are stored in one step with the run. One that is not new fails with store.ErrExists.
+	Records []store.Record
 }
 
 // Start stores a run as queued, for a worker or Drive to take, and returns its ID.
@@ -87,7 +89,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	}
 	started := in.firstEvent(id, r.Origin)
 	if in.Thread == "" {
-		return r.begin(ctx, id, agent, started, state)
+		return r.begin(ctx, id, agent, started, state, in.Records...)
 	}
 	started.Scope = ScopeOf(store.Run{Pack: r.pack, Owner: in.Owner, Thread: in.Thread})
 	for {
@@ -100,7 +102,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		unreported, err := r.unreportedMarks(ctx, previous)
 		if err == nil {
 			started.SetMarks(slices.Concat(in.Marks, unreported))
-			x, err = r.begin(ctx, id, agent, started, state)
+			x, err = r.begin(ctx, id, agent, started, state, in.Records...)
 		}
 		// Meanwhile the thread may have gained a run, or been pruned while it was read.
 		if err == nil || !errors.Is(err, store.ErrThread) && !r.isGone(ctx, previous.ID) {
@@ -181,8 +183,10 @@ func checkInput(agent *Agent, in Input) error {
 	return agent.CheckCostLimit(in.Limits.Cost)
 }
 
-// begin stores a run's first event.
-func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *journal.RunStarted, state store.State) (*execution, error) {
+// begin stores a run's first event, and any records with it.
+func (r *Runner) begin(
+	ctx context.Context, id string, agent *Agent, started *journal.RunStarted, state store.State, records ...store.Record,
+) (*execution, error) {
 	started.Instructions = agent.Instructions
 	started.Origin.Digest = agent.Digest
 	row := store.Run{
@@ -205,7 +209,9 @@ func (r *Runner) begin(ctx context.Context, id string, agent *Agent, started *jo
 	if err := x.record(started); err != nil {
 		return nil, err
 	}
-	writer, err := r.store.Create(ctx, row, x.change(state), x.notify)
+	first := x.change(state)
+	first.Records = append(first.Records, records...)
+	writer, err := r.store.Create(ctx, row, first, x.notify)
 	if err != nil {
 		return nil, err
 	}

@@ -123,6 +123,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 			chatCommand(global, open, fg),
 			runsCommand(out, global, open, fg),
 			approvalsCommand(out, global, open, fg),
+			triggersCommand(out, global, open, fg),
 			spendingCommand(out, open),
 		}},
 		{"Build them:", []*cobra.Command{

@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"net/http"
@@ -12,11 +13,14 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/front/gateway"
+	"github.com/troupe/troupe/internal/front/hooks"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/front/web"
+	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/service/trigger"
 )
 
 // DefaultAddr is where a server listens unless told otherwise.
@@ -66,6 +70,8 @@ type Site struct {
 	Service service.Config
 	Tokens  *auth.Tokens
 
+	Triggers map[string]*pack.Trigger
+
 	// The front ends. New gives each the service.
 	API     httpapi.API
 	Gateway gateway.Gateway
@@ -82,6 +88,7 @@ type Server struct {
 	tokens  *auth.Tokens
 	tls     *tls.Config
 
+	chores     []func(context.Context) // each runs beside the worker, until its context is done
 	routes     []web.Route
 	mcp        *mcphost.Handler // nil if it serves none
 	hasConsole bool
@@ -99,6 +106,11 @@ func New(site Site, o Options) (*Server, error) {
 	if err := s.service.CheckWebhook(); err != nil {
 		return nil, err
 	}
+	triggers := trigger.New(s.service, site.Service.Store, site.Triggers)
+	if err := triggers.Check(); err != nil {
+		return nil, err
+	}
+	s.chores = append(s.chores, func(ctx context.Context) { triggers.Keep(ctx, o.Logger) })
 	site.API.Service, site.Gateway.Service, site.MCP.Service = s.service, s.service, s.service
 	site.API.Role, site.API.Logger = string(o.Role), o.Logger
 	site.API.Provider = site.Tokens.Provider()
@@ -111,7 +123,7 @@ func New(site Site, o Options) (*Server, error) {
 	}
 	s.hasConsole = true
 	s.routes = site.API.Routes(site.Gateway.Routes()...)
-	s.routes = append(s.routes, gateway.NoResponses())
+	s.routes = append(s.routes, gateway.NoResponses(), hooks.Route(triggers, o.Logger))
 	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), public(web.Mount("/", site.Console)))
 	if len(site.MCP.Agents) > 0 {
 		host, err := mcphost.New(site.MCP)

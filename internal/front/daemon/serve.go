@@ -44,6 +44,9 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	var background sync.WaitGroup
 	failed := make(chan error, 1)
 	background.Go(func() { s.service.Work(open) })
+	for _, chore := range s.chores {
+		background.Go(func() { chore(open) })
+	}
 	background.Go(func() {
 		if s.tls != nil {
 			failed <- front.ServeTLS(l, "", "")

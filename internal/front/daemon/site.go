@@ -29,12 +29,13 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 		return Site{}, err
 	}
 	site := Site{
-		Service: service.ConfigOf(a),
-		Tokens:  tokens,
-		API:     apiOf(ctx, a),
-		MCP:     hosting,
-		Console: http.HandlerFunc(console.Serve),
-		Metrics: telemetry.NewMetrics(a.Runner),
+		Service:  service.ConfigOf(a),
+		Tokens:   tokens,
+		Triggers: a.Pack.Triggers,
+		API:      apiOf(ctx, a),
+		MCP:      hosting,
+		Console:  http.HandlerFunc(console.Serve),
+		Metrics:  telemetry.NewMetrics(a.Runner),
 	}
 	site.Service.Export = func(ctx context.Context, id string) ([]byte, error) { return replay.Export(ctx, a, id) }
 	site.Gateway.Aliases = a.UsableAliases()

@@ -24,9 +24,8 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// ReadBody returns a request's JSON as it was sent, after any byte order mark. Any content type will do, so that
-// `curl -d` works, except from a browser, where a form on another site could have sent it.
-func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+// ReadBytes returns a request's body exactly as it was sent.
+func ReadBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // not every writer has deadlines
 	data, err := io.ReadAll(r.Body)
@@ -36,7 +35,16 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, Invalid("the body did not arrive whole: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
+	return data, nil
+}
 
+// ReadBody returns a request's JSON as it was sent, after any byte order mark. Any content type will do, so that
+// `curl -d` works, except from a browser, where a form on another site could have sent it.
+func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	data, err := ReadBytes(w, r)
+	if err != nil {
+		return nil, err
+	}
 	fromBrowser := r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != ""
 	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if fromBrowser && len(data) > 0 && kind != "application/json" {

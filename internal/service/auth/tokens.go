@@ -69,6 +69,9 @@ func newTokens(users []*pack.User, adminToken string, provider *Provider) (*Toke
 			return nil, invalid("user %s would own the runs of TROUPE_TOKEN: rename the user, or give them the role %s",
 				adminName, service.RoleAdmin)
 		}
+		if u.Token == "" && u.Slack != "" {
+			continue // they only decide, in Slack
+		}
 		if err := t.add(user, u.Token); err != nil {
 			return nil, err
 		}

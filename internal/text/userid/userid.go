@@ -10,7 +10,10 @@ import (
 	"strings"
 )
 
-const prefix = "via:"
+const (
+	prefix        = "via:"
+	triggerPrefix = "trigger:"
+)
 
 var (
 	escaper   = strings.NewReplacer("%", "%25", ":", "%3A")
@@ -27,12 +30,16 @@ func IsOperator(id string) bool { return slices.Contains(operators, id) }
 // IsVouched reports whether an ID is one that Join made.
 func IsVouched(id string) bool { return strings.HasPrefix(id, prefix) }
 
+// OfTrigger returns the ID that owns a trigger's runs. Nobody can sign in under it.
+func OfTrigger(name string) string { return triggerPrefix + name }
+
 // Join returns the ID of someone whom via vouches for, under a name that is not empty. If the name is
-// an operator's or one of packUsers, the ID ends in a colon, which keeps Split from giving the name out.
+// an operator's, a trigger's or one of packUsers, the ID ends in a colon, which keeps Split from giving the name out.
 func Join(via, name string, packUsers []string) string {
 	id := prefix + via + ":" + escaper.Replace(name)
 	same := func(other string) bool { return strings.EqualFold(other, name) }
-	if slices.ContainsFunc(packUsers, same) || slices.ContainsFunc(operators, same) {
+	likeTrigger := strings.HasPrefix(strings.ToLower(name), triggerPrefix)
+	if likeTrigger || slices.ContainsFunc(packUsers, same) || slices.ContainsFunc(operators, same) {
 		id += ":"
 	}
 	return id

@@ -10,6 +10,7 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/troupe/troupe/internal/text/placeholder"
 	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
@@ -58,51 +59,23 @@ type piece struct {
 }
 
 func parseTemplate(s string) (template, error) {
+	pieces, err := placeholder.Split(s)
+	if err != nil {
+		return nil, err
+	}
 	var t template
-	for s != "" {
-		text, rest, found := strings.Cut(s, "{{")
-		if text != "" {
-			t = append(t, piece{text: text})
+	for _, p := range pieces {
+		if !p.IsExpression {
+			t = append(t, piece{text: p.Text})
+			continue
 		}
-		if !found {
-			break
-		}
-		end := placeholderEnd(rest)
-		if end < 0 {
-			return nil, errors.New(`"{{" is not closed by "}}"`)
-		}
-		source := strings.TrimSpace(rest[:end])
-		program, err := compileExpression(source)
+		program, err := compileExpression(p.Text)
 		if err != nil {
-			return nil, fmt.Errorf("{{ %s }}: %w", source, err)
+			return nil, fmt.Errorf("{{ %s }}: %w", p.Text, err)
 		}
-		t, s = append(t, piece{program: program}), rest[end+2:]
+		t = append(t, piece{program: program})
 	}
 	return t, nil
-}
-
-// placeholderEnd finds the first "}}" outside the expression's own strings and braces.
-func placeholderEnd(s string) int {
-	var quote byte
-	for i, depth := 0, 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case quote != 0 && quote != '`' && c == '\\':
-			i++
-		case quote != 0:
-			if c == quote {
-				quote = 0
-			}
-		case c == '"' || c == '\'' || c == '`':
-			quote = c
-		case c == '{':
-			depth++
-		case depth == 0 && strings.HasPrefix(s[i:], "}}"):
-			return i
-		case c == '}':
-			depth--
-		}
-	}
-	return -1
 }
 
 // value keeps the type of a template that is one whole placeholder.
@@ -149,7 +122,7 @@ func parseArguments(raw json.RawMessage) (any, error) {
 	if !bytes.Contains(raw, []byte("{{")) {
 		return raw, nil
 	}
-	return mapLeaves(tree, func(leaf any) (any, error) {
+	return placeholder.MapLeaves(tree, func(leaf any) (any, error) {
 		if s, ok := leaf.(string); ok {
 			return parseTemplate(s)
 		}
@@ -158,7 +131,7 @@ func parseArguments(raw json.RawMessage) (any, error) {
 }
 
 func (s scope) fill(arguments any) (json.RawMessage, error) {
-	filled, err := mapLeaves(arguments, func(leaf any) (any, error) {
+	filled, err := placeholder.MapLeaves(arguments, func(leaf any) (any, error) {
 		if t, ok := leaf.(template); ok {
 			return t.value(s)
 		}
@@ -172,47 +145,11 @@ func (s scope) fill(arguments any) (json.RawMessage, error) {
 
 // parseResult reads a tool's text as JSON if it is JSON, with whole numbers kept whole.
 func parseResult(text string) any {
-	tree, ok := decode([]byte(text))
-	if !ok {
+	tree, err := placeholder.Decode([]byte(text))
+	if err != nil {
 		return text
 	}
-	tree, _ = mapLeaves(tree, func(leaf any) (any, error) {
-		if n, ok := leaf.(json.Number); ok {
-			if whole, err := n.Int64(); err == nil {
-				return int(whole), nil
-			}
-			if f, err := n.Float64(); err == nil && strings.ContainsAny(n.String(), ".eE") {
-				return f, nil
-			}
-		}
-		return leaf, nil
-	})
 	return tree
-}
-
-// mapLeaves copies a JSON tree, passing each leaf through f.
-func mapLeaves(tree any, f func(any) (any, error)) (_ any, err error) {
-	switch node := tree.(type) {
-	case map[string]any:
-		out := make(map[string]any, len(node))
-		for key, child := range node {
-			out[key], err = mapLeaves(child, f)
-			if err != nil {
-				return nil, err
-			}
-		}
-		return out, nil
-	case []any:
-		out := make([]any, len(node))
-		for i, child := range node {
-			out[i], err = mapLeaves(child, f)
-			if err != nil {
-				return nil, err
-			}
-		}
-		return out, nil
-	}
-	return f(tree)
 }
 
 func decode(data []byte) (tree any, ok bool) {

@@ -1,0 +1,156 @@
+// Package trigger starts runs that no caller asks for: on a schedule, or on a webhook's delivery.
+//
+// There is no leader and no queue. Each due time or delivery has a key, and its run is stored in one step with
+// a receipt under that key. So of all the processes that try, one succeeds, even after the run has been pruned.
+//
+//	trigger.go   starting a run at most once, and firing a trigger by hand
+//	receipts.go  what came of each firing, and how long that is kept
+//	schedule.go  keeping time
+//	delivery.go  what a webhook's sender has delivered
+//	senders.go   how each sender signs
+//	status.go    the next times and the last outcomes
+package trigger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/pack/firing"
+	"github.com/troupe/troupe/internal/service"
+	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/internal/text/userid"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
+)
+
+// Set is a pack's triggers. It is safe for concurrent use.
+type Set struct {
+	service  *service.Service
+	store    store.Store
+	triggers map[string]*pack.Trigger
+	now      func() time.Time // the wall clock, which may jump
+}
+
+// New returns the Set that starts runs through svc. The store is the service's.
+func New(svc *service.Service, st store.Store, triggers map[string]*pack.Trigger) *Set {
+	return &Set{service: svc, store: st, triggers: triggers, now: func() time.Time { return time.Now().Round(0) }}
+}
+
+// Check names the variables that the triggers still need. It must pass before Keep or Receive is called.
+func (s *Set) Check() error {
+	var unset pack.Problems
+	for _, t := range pack.InOrder(s.triggers) {
+		unset = append(unset, t.Unset...)
+	}
+	return unset.Err()
+}
+
+// Fire starts a run now, beside any that is due or at work. A webhook's trigger needs a body, which nobody has signed.
+func (s *Set) Fire(ctx context.Context, name string, body []byte) (Outcome, error) {
+	t := s.triggers[name]
+	if t == nil {
+		hint := suggest.Hint(name, slices.Sorted(maps.Keys(s.triggers)))
+		return Outcome{}, service.Refuse(service.NotFound, "there is no trigger %.100q%s", name, hint)
+	}
+	if err := t.UnsetToFire().Err(); err != nil {
+		return Outcome{}, err
+	}
+	key := "manual/" + service.NewID()
+	switch {
+	case t.Webhook == "" && body != nil:
+		return Outcome{}, invalid("trigger %s is a schedule, so it takes no body", name)
+	case t.Webhook == "":
+		now := s.now().Truncate(time.Second)
+		return s.start(ctx, t, key, Outcome{Manual: true}, dueAt(t, now))
+	case body == nil:
+		return Outcome{}, invalid("trigger %s is a webhook: give it a delivery's JSON with --body FILE", name)
+	}
+	fields, err := decodeBody(body)
+	if err != nil {
+		return Outcome{}, invalid("%v", err)
+	}
+	return s.start(ctx, t, key, Outcome{Manual: true}, firing.Delivered{Body: fields})
+}
+
+// ownerOf returns the user of a trigger's runs. Nobody can act as them, so what names no role is up to admins.
+func ownerOf(t *pack.Trigger) service.User { return service.User{Name: userid.OfTrigger(t.Name)} }
+
+func invalid(format string, args ...any) error {
+	return service.Refuse(service.Invalid, format, args...)
+}
+
+// start starts the run for a key, unless the key has a receipt, which it then returns.
+// A refusal is returned and also noted. It leaves the key free, for another try.
+func (s *Set) start(ctx context.Context, t *pack.Trigger, key string, o Outcome, vars firing.Variables) (Outcome, error) {
+	if first, err := s.receipt(ctx, t, key); !errors.Is(err, store.ErrNotFound) {
+		return first, err
+	}
+	o.Time = s.now().UTC()
+	wanted, err := t.Condition.Holds(vars)
+	if err != nil {
+		return s.refuse(ctx, t, key, o, invalid("%v", err))
+	}
+	if !wanted {
+		o.Kind, o.Reason = Ignored, "when does not hold"
+		return o, nil
+	}
+	input, err := s.input(t, vars)
+	if err != nil {
+		return s.refuse(ctx, t, key, o, invalid("%v", err))
+	}
+
+	started := o
+	started.Kind = Started
+	started.Run = runner.HashID("trigger", s.service.Pack(), t.Name, key)
+	_, err = s.service.Start(ctx, ownerOf(t), service.Request{
+		ID:      started.Run,
+		Agent:   t.Agent,
+		Parts:   []model.Part{model.Text(input)},
+		Records: []store.Record{s.record(t, key, started)},
+	})
+	switch {
+	case errors.Is(err, store.ErrExists):
+		if first, err := s.receipt(ctx, t, key); !errors.Is(err, store.ErrNotFound) {
+			return first, err
+		}
+		started.Repeat = true // the run has outlived its receipt
+	case service.RefusalOf(err) != nil && !errors.Is(err, service.ErrDraining):
+		return s.refuse(ctx, t, key, o, err)
+	case err != nil:
+		return Outcome{}, err
+	}
+	s.sweep(ctx, t)
+	return started, nil
+}
+
+// input returns the input of a run. A due time is added to it, unless that would break the agent's contract.
+func (s *Set) input(t *pack.Trigger, vars firing.Variables) (string, error) {
+	input, err := t.Template.Render(vars)
+	if err != nil {
+		return "", err
+	}
+	if strings.TrimSpace(input) == "" {
+		return "", errors.New("the input came out empty")
+	}
+	agent, err := s.service.Agent(ownerOf(t), t.Agent)
+	if scheduled, ok := vars.(firing.Scheduled); ok && agent.Input == nil {
+		input += fmt.Sprintf("\n\nThis run was due at %s.", scheduled.Due)
+	}
+	return input, err
+}
+
+// refuse notes why a key has started no run, once however often it is tried, and returns the refusal.
+func (s *Set) refuse(ctx context.Context, t *pack.Trigger, key string, o Outcome, refusal error) (Outcome, error) {
+	o.Kind, o.Reason = Refused, s.service.Redact(refusal.Error())
+	if err := s.note(ctx, t, "refused/"+key, o); err != nil {
+		return Outcome{}, err
+	}
+	return o, refusal
+}
