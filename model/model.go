@@ -48,6 +48,8 @@ type Request struct {
 	Conceded []Concession
 	// Probe says that the caller only wants to know if the request is accepted, and will not use the reply.
 	Probe bool
+	// Insist says that a person has asked for this attempt, so no pause that the provider asked for earlier holds it back.
+	Insist bool
 
 	// OnDelta, if set, receives text and thinking as they arrive, on the caller's goroutine.
 	OnDelta func(Delta)

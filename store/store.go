@@ -22,6 +22,7 @@ var (
 	ErrThread   = errors.New("the thread has another run")
 	ErrNoRoom   = errors.New("a limit leaves no room")
 	ErrInUse    = errors.New("still in use")
+	ErrTooLarge = errors.New("too large")
 )
 
 // Store keeps runs. It must be safe for concurrent use, and a write that returned is durable.
@@ -82,7 +83,7 @@ type Writer interface {
 	// Append applies a change atomically, or fails with ErrLost. A change to any state
 	// but Running gives the run up. One to Parked leaves the run Ready instead if its
 	// inbox is not empty. It fails with ErrExists if a new wait or record is not new, and
-	// refuses more than 128 MiB; the Writer then still holds the run.
+	// with ErrTooLarge past 128 MiB; the Writer then still holds the run.
 	Append(ctx context.Context, c Change) error
 	// Inbox returns what others have left for the run, or fails with ErrLost.
 	Inbox(ctx context.Context) (Inbox, error)

@@ -2,12 +2,17 @@
 package app
 
 import (
+	"cmp"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"time"
 )
+
+// defaultRetryFor is how long a run tries to outlast an outage, unless its pack says otherwise.
+const defaultRetryFor = 24 * time.Hour
 
 // App is a pack that is ready to run. It builds each model, server and agent when first
 // needed, so an entry that cannot be built fails only what uses it. Nothing changes an App
@@ -58,7 +63,9 @@ func (a *App) newRunner() *runner.Runner {
 		Origin:   a.origin(),
 		Redactor: a.options.Redactor,
 		Notify:   hook != nil && (hook.URL != "" || hook.Unset != nil),
-		RetryFor: a.options.RetryFor,
+
+		RetryFor:      cmp.Or(a.Pack.RetryFor, defaultRetryFor),
+		StoreRetryFor: a.options.StoreRetryFor,
 	})
 }
 

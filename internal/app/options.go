@@ -45,9 +45,9 @@ type Options struct {
 	// CallMeta returns extra _meta for a call to an MCP server.
 	CallMeta func(context.Context, *tool.Call) map[string]any
 
-	RetryFor time.Duration // see runner.Config
-	Warn     func(string)
-	Redactor *redact.Redactor // learns the pack's secrets
+	StoreRetryFor time.Duration // see runner.Config
+	Warn          func(string)
+	Redactor      *redact.Redactor // learns the pack's secrets
 }
 
 // InCode is the origin of a run whose agent a Go program defines. Only that program can resume it.

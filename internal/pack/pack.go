@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/suggest"
@@ -64,6 +65,8 @@ type Pack struct {
 	SecretVariables   []string            `json:"secrets"`             // More variables whose values are hidden.
 
 	Memory string `json:"memory" oneof:"user shared"` // Gives each user their own memories, by default, or all the same.
+
+	RetryFor time.Duration `json:"retry_for" is:"positive"` // How long a run under serve tries to outlast an outage: 24h.
 
 	Path     string // of its main file, absolute
 	Dir      string // absolute

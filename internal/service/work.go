@@ -25,6 +25,7 @@ const DrainTime = 25 * time.Second
 // Work takes the pack's runs under TakesAll, until ctx is done or Drain is called. Otherwise it returns at once.
 func (s *Service) Work(ctx context.Context) {
 	if s.config.Takes == TakesAll {
+		s.runner.Serve()
 		s.worker.Work(ctx)
 	}
 }

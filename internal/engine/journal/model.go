@@ -18,6 +18,9 @@ type ModelReplied struct {
 // ThinkingRefused is the code with which journals of format 1 concede model.EarlierThinking.
 const ThinkingRefused = "thinking_refused"
 
+// HeldBack is the code of an attempt that was not made, because other runs have found its model down.
+const HeldBack = "held_back"
+
 // Probed is the Fault of a probe that was accepted. It gave no reply that the run could use.
 const Probed model.Fault = "probed"
 

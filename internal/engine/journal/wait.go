@@ -18,7 +18,7 @@ const (
 	Completion WaitKind = "completion" // a reply from the MCP caller's model
 	Child      WaitKind = "child"      // another run
 	Task       WaitKind = "task"       // the next look at a remote task
-	Retry      WaitKind = "retry"      // the next attempt at a model
+	Retry      WaitKind = "retry"      // the next attempt at a model or a server
 )
 
 // Owed reports whether a person or a caller must act for the wait to close.
@@ -56,6 +56,12 @@ type WaitOpened struct {
 	InputTokens int `json:"input_tokens,omitempty"`
 	Cap         int `json:"cap,omitempty"`
 
+	// A Retry in an outage has the Code of its error, and the Models of which any one would end it.
+	Code   string   `json:"code,omitempty"`
+	Models []string `json:"models,omitempty"`
+	// AfterCrash says that a Retry is the pause of a run whose process keeps dying.
+	AfterCrash bool `json:"after_crash,omitempty"`
+
 	Child string `json:"child,omitempty"` // for a Child: its run, and its agent
 	Agent string `json:"agent,omitempty"`
 }
@@ -83,6 +89,9 @@ func (w *WaitOpened) Why() policy.Cause {
 
 // Gates reports whether the wait is for the approval that a call needs before it starts.
 func (w *WaitOpened) Gates() bool { return w.Why() != "" }
+
+// ForOutage reports whether the wait is for a model or a server that stayed down through the quick retries.
+func (w *WaitOpened) ForOutage() bool { return w.Kind == Retry && w.Code != "" }
 
 // WaitClosed ends a wait. It is also the form in which an answer lies in a run's inbox.
 type WaitClosed struct {

@@ -89,6 +89,7 @@ func (s *State) callStarted(c *call, b *journal.ToolStarted) {
 		s.ToolCalls++
 		c.writes = !b.Repeatable
 	}
+	s.outage = outage{}
 	c.phase = running
 	c.arguments = b.Arguments
 	c.repeatable = b.Repeatable
@@ -116,7 +117,7 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 	c.phase = finished
 	c.result = b
 	if b.Outcome == journal.Returned {
-		s.takeovers = 0
+		s.crashes = crashes{}
 		s.marks.lift(unknownOutcome(c.Name), c.consent.warnedOf)
 	}
 	if b.Outcome == journal.Unknown && c.writes {

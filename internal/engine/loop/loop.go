@@ -5,7 +5,7 @@
 // same journal and the same [World] give the same action in any process. Limits,
 // approvals, contracts, retries and stop reasons are decided here and nowhere else.
 //
-// call.go tells the life of a call, and marks.go that of an unknown outcome.
+// call.go tells the life of a call, marks.go that of an unknown outcome, and outage.go that of an outage.
 package loop
 
 import (
@@ -25,6 +25,11 @@ type World struct {
 	Tools  *Toolset
 	// Ancestors has an entry for each of the runs above, from the top down.
 	Ancestors []Allowance
+
+	// Served says that a worker takes the pack's runs as they come due.
+	Served bool
+	// RetryFor is how long a served run tries to outlast an outage.
+	RetryFor time.Duration
 }
 
 // Action is one of Record, AskModel, CallTool, Idle and Done.
@@ -64,8 +69,10 @@ func (CallTool) action() {}
 func (Idle) action()     {}
 func (Done) action()     {}
 
-// maxTakeovers is how many processes may die on a run that gets no further.
-const maxTakeovers = 8
+// NeedsTools reports whether Next would read w.Tools.
+func (s *State) NeedsTools(w *World) bool {
+	return s.Ended == nil && !w.Cancel && !s.CrashLooping() && !s.owesCrashPause(w) && s.RetryWait() == nil
+}
 
 // Next returns what the run should do now.
 func (s *State) Next(w *World) Action {
@@ -73,10 +80,13 @@ func (s *State) Next(w *World) Action {
 	case s.Ended != nil:
 		return Done{}
 	case w.Cancel:
-		return s.windDown(&journal.RunEnded{Status: journal.Cancelled})
-	case s.takeovers >= maxTakeovers:
-		const message = "the run was taken over again and again with no progress: it may be what kills its worker"
-		return s.windDown(failure("crash_loop", message))
+		return s.WindDown(&journal.RunEnded{Status: journal.Cancelled})
+	case s.CrashLooping():
+		return Record{crashLoop()}
+	case s.RetryWait() != nil:
+		return Idle{}
+	case s.owesCrashPause(w):
+		return Record{s.crashPause(w)}
 	case w.Agent.Digest != s.digest:
 		return Record{&journal.PackChanged{Digest: w.Agent.Digest, Instructions: w.Agent.Instructions}}
 	case w.Tools.offered.Digest != s.toolsDigest:
@@ -88,14 +98,14 @@ func (s *State) Next(w *World) Action {
 	case s.answer != nil:
 		return Record{s.judge(w)}
 	case w.Tools.allDown():
-		return Record{stopForServers("none of the agent's tools can be had", w.Tools.offered.Servers...)}
+		return Record{s.waitForServers(w, "none of the agent's tools can be had", w.Tools.offered.Servers...)}
 	default:
 		return s.advanceTurn(w)
 	}
 }
 
-// windDown closes what is open, so that the conversation can go on in a later run, and then ends.
-func (s *State) windDown(end *journal.RunEnded) Action {
+// WindDown closes what is open, so that the conversation can go on in a later run, and then ends.
+func (s *State) WindDown(end *journal.RunEnded) Action {
 	if len(s.waits) > 0 {
 		return Record{&journal.WaitClosed{ID: s.waits[0].ID, Decision: journal.Withdrawn}}
 	}

@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -24,6 +25,11 @@ type attempts struct {
 	last      *journal.ModelFailed // until something is done about it
 	count     int                  // transient failures of this model
 	transient *journal.ModelFailed // the latest transient failure of any model
+	insist    bool                 // a person has asked for these attempts
+
+	first   string        // the model to start over with, if one before it has declined to answer
+	broken  []string      // the models that have failed for good
+	soonest time.Duration // the shortest pause that a model which may recover has asked for
 
 	negotiation model.Negotiation
 	negotiable  bool                 // a concession may get past the last failure
@@ -34,6 +40,9 @@ type attempts struct {
 func (s *State) failed(b *journal.ModelFailed) {
 	a := &s.attempts
 	a.last = b
+	if s.inOutage() && b.Usage.InputTokens+b.Usage.OutputTokens > 0 {
+		s.outage.paid++
+	}
 	if b.Code == journal.ThinkingRefused {
 		s.window.Disown(b.Model)
 	}
@@ -45,6 +54,9 @@ func (s *State) failed(b *journal.ModelFailed) {
 		a.refusal = cmp.Or(a.refusal, b)
 	case b.Fault == model.Transient:
 		a.count++
+		if a.transient == nil || a.transient.Model == b.Model || time.Duration(b.RetryAfter) < a.soonest {
+			a.soonest = time.Duration(b.RetryAfter)
+		}
 		a.transient = b
 	case b.Fault == model.Overflow:
 		s.window.Overflowed(b)
@@ -61,13 +73,29 @@ func (s *State) useFirstModel() {
 	s.attempts = attempts{}
 }
 
+// startModelsOver is useFirstModel for a try in an outage, which passes over a model that has declined to answer.
+func (s *State) startModelsOver() {
+	first := s.attempts.first
+	s.useFirstModel()
+	s.attempts = attempts{model: first, first: first}
+}
+
 func (s *State) switched(b *journal.ModelSwitched) {
 	if s.inputOverflowed() {
 		s.undoRun()
 		s.window.AddTask(s.Started.Input)
 	}
-	s.answer = nil // a refusal to answer, if that is the reason
-	s.attempts = attempts{model: b.To, transient: s.attempts.transient}
+	a := s.attempts
+	if s.answer != nil { // a refusal to answer
+		a.first = b.To
+	} else if a.last != nil && a.last.Fault != model.Transient {
+		a.broken = append(a.broken, b.From)
+	}
+	s.answer = nil
+	s.attempts = attempts{
+		model: b.To, transient: a.transient, insist: a.insist,
+		first: a.first, broken: a.broken, soonest: a.soonest,
+	}
 	s.window.ForgetModel()
 }
 
@@ -84,7 +112,7 @@ func (s *State) recover(w *World) journal.Body {
 			return compacted
 		}
 	case last.Fault == model.Transient:
-		if delay := s.backoff(); s.worthWaiting(delay, len(fallbacks) > 0) {
+		if delay := s.backoff(); s.worthWaiting(w, delay, len(fallbacks) > 0) {
 			return &journal.WaitOpened{
 				ID: s.newID("retry-"), Kind: journal.Retry, Model: last.Model,
 				Question: journal.Question{Message: last.Message}, Deadline: w.Now.Add(delay),
@@ -94,15 +122,40 @@ func (s *State) recover(w *World) journal.Body {
 	if len(fallbacks) > 0 {
 		return &journal.ModelSwitched{From: last.Model, To: fallbacks[0].Name}
 	}
-	return s.attempts.giveUp()
+	end := s.attempts.giveUp()
+	if end.Status != journal.RetryRequired {
+		return end
+	}
+	return s.waitOrStop(w, end.Error, s.attempts.soonest, s.mayRecover(w.Agent)...)
+}
+
+// mayRecover returns the models that a try in an outage would ask, less those that have failed for good.
+func (s *State) mayRecover(agent *Agent) (names []string) {
+	a := &s.attempts
+	for _, m := range agent.Models {
+		if m.Name == a.first {
+			names = nil
+		}
+		broken := slices.Contains(a.broken, m.Name) || m.Name == a.last.Model && a.last.Fault != model.Transient
+		if !broken {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // fallbacks returns the models that come after the current one.
 func (s *State) fallbacks(a *Agent) []model.Info { return a.Models[s.CurrentModel(a)+1:] }
 
-func (s *State) worthWaiting(delay time.Duration, hasFallback bool) bool {
-	if hasFallback {
+// worthWaiting reports whether the current model gets a quick retry.
+func (s *State) worthWaiting(w *World, delay time.Duration, hasFallback bool) bool {
+	switch {
+	case s.inOutage() || s.attempts.last.Code == journal.HeldBack:
+		return false
+	case hasFallback:
 		return s.attempts.count < maxAttemptsWithFallback && delay <= ShortRetry
+	case s.outlasts(w) && delay > ShortRetry:
+		return false
 	}
 	return s.attempts.count < maxAttempts
 }
@@ -125,7 +178,7 @@ func (a *attempts) giveUp() *journal.RunEnded {
 	case transient != last:
 		message = fmt.Sprintf("model %s: %s; %s", transient.Model, transient.Message, message)
 	}
-	cause := &journal.Error{Code: "model_unavailable", Message: message}
+	cause := &journal.Error{Code: ModelUnavailable, Message: message}
 	return &journal.RunEnded{Status: journal.RetryRequired, Error: cause}
 }
 

@@ -141,16 +141,16 @@ func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Acti
 	case window.IsHelper(c.Name) && t == nil:
 		return Record{s.window.RunHelper(s.frame(w), c.id, c.Name, c.arguments)}
 	case t == nil:
-		return Record{c.withoutTool(w)}
+		return Record{s.withoutTool(w, c)}
 	}
 	return s.startCall(w, c, t)
 }
 
 // withoutTool gives up a call that was approved or begun, unless its tool is only missing because
-// its server is down. Then the run stops for a retry, so that a transient error costs nothing.
-func (c *call) withoutTool(w *World) journal.Body {
+// its server is down. Then the run waits for that, so that a transient error costs nothing.
+func (s *State) withoutTool(w *World, c *call) journal.Body {
 	if server, down := w.Tools.downServerOf(c.Name); down {
-		return stopForServers("the call of "+c.Name+" is kept until its server is up", server)
+		return s.waitForServers(w, "the call of "+c.Name+" is kept until its server is up", server)
 	}
 	if c.phase == pending {
 		return c.noSuchTool(w.Tools)

@@ -96,12 +96,20 @@ func (ts *Toolset) downServerOf(name string) (tool.Server, bool) {
 // allDown reports whether the agent should have tools, and can have none.
 func (ts *Toolset) allDown() bool { return len(ts.Specs) == 0 && len(ts.offered.Servers) > 0 }
 
-// stopForServers ends a run so that it can be resumed once its servers are up.
-func stopForServers(what string, down ...tool.Server) *journal.RunEnded {
+// waitForServers has a run wait until its servers are up, or ends it so that it can be resumed then.
+func (s *State) waitForServers(w *World, what string, down ...tool.Server) journal.Body {
 	for _, server := range down {
 		what += fmt.Sprintf("; server %q is down: %s", server.Name, server.Down)
 	}
-	return &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: "tools_unavailable", Message: what}}
+	return s.waitOrStop(w, &journal.Error{Code: ToolsUnavailable, Message: what}, 0)
+}
+
+// ListingFailed returns the event for tools that cannot be listed, as when a required server is down.
+func (s *State) ListingFailed(w *World, err error) journal.Body {
+	if s.Turns == 0 && !w.Served && !s.hasOutlasted {
+		return failure(ToolsUnavailable, err.Error()) // there is no work to save, and the caller is there to hear
+	}
+	return s.waitForServers(w, err.Error())
 }
 
 // ResultWarnings returns what the run's result warns of: what its models and its children went

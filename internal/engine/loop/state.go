@@ -61,7 +61,10 @@ type run struct {
 	repeats     repeats
 	longReplies bool // a reply has outgrown its share of a limit
 	repairs     int
-	takeovers   int
+	crashes     crashes
+
+	outage       outage
+	hasOutlasted bool // it has parked in an outage
 }
 
 // Apply folds in the next event. An error means that the journal is damaged.
@@ -117,7 +120,7 @@ func (s *State) apply(e journal.Event) error {
 		s.attempts.last = nil
 		return s.window.Compact(b)
 	case *journal.WaitOpened:
-		return s.waitOpened(b)
+		return s.waitOpened(e.Time, b)
 	case *journal.WaitClosed:
 		return s.waitClosed(e.Time, b)
 	case *journal.ToolEdited:
@@ -126,7 +129,7 @@ func (s *State) apply(e journal.Event) error {
 		return s.updateCall(b.Call, func(c *call) { s.callStarted(c, b) })
 	case *journal.ToolParked:
 		s.spend(e.Time, b.Duration, model.Usage{})
-		s.takeovers = 0
+		s.crashes = crashes{}
 		return s.updateCall(b.Call, func(c *call) { c.park(b) })
 	case *journal.ToolInterrupted:
 		s.spend(e.Time, b.Duration, model.Usage{})
@@ -177,11 +180,14 @@ func (s *State) resume(b *journal.RunResumed) {
 		}
 	}
 	if !b.Requested {
-		s.takeovers++
+		if s.RetryWait() == nil { // a run that only waits has killed nothing
+			s.crashes.count++
+		}
 		return
 	}
-	s.takeovers = 0
+	s.crashes, s.outage = crashes{}, outage{}
 	s.useFirstModel()
+	s.attempts.insist = true
 	s.overrides = b.Limits.Or(s.overrides)
 	s.autoApprove = s.autoApprove || b.AutoApprove
 	if s.answer != nil && s.answer.Stop != model.StopEnd {

@@ -50,6 +50,7 @@ func (s *State) Request(w *World) *model.Request {
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
 		Conceded:     s.conceded(info),
+		Insist:       s.attempts.insist,
 	}
 	if w.Agent.Output != nil {
 		req.Output = w.Agent.Output.Schema()
@@ -193,7 +194,7 @@ func (s *State) replied(b *journal.ModelReplied) error {
 		return errors.New("the calls before it have no results")
 	}
 	s.Turns++
-	s.takeovers = 0
+	s.crashes, s.outage = crashes{}, outage{}
 	s.keepConcessions(b)
 	s.attempts = attempts{model: s.attempts.model}
 	s.window.Observe(b)

@@ -25,11 +25,11 @@ func (s *State) Wait(id string) *journal.WaitOpened {
 	return nil
 }
 
-func (s *State) waitOpened(b *journal.WaitOpened) error {
+func (s *State) waitOpened(at time.Time, b *journal.WaitOpened) error {
 	s.waits = append(s.waits, b)
 	switch b.Kind {
 	case journal.Retry:
-		s.attempts.last = nil
+		s.retryOpened(at, b)
 	case journal.Child:
 		s.Children++
 	}

@@ -5,6 +5,7 @@
 //	meter.go     what an attempt has used, where its provider does not say
 //	ledger.go    reservations, and alerts on budgets
 //	pay.go       reserving and settling for a caller that has no loop
+//	health.go    which models are down, and whose call is the next probe
 //	redact.go    what is redacted in a request, a reply and an error
 //	negotiate.go getting past an endpoint's refusals, for a caller that has no loop
 //	ask.go       fallbacks for a caller that has no run, and so no loop
@@ -90,6 +91,7 @@ func (r Report) Journaled() bool { return r.Kind == Turn || r.Kind == Sampling &
 type Path struct {
 	Redactor *redact.Redactor
 	Ledger   *Ledger
+	Health   Health
 
 	mu        sync.RWMutex
 	observers []func(Report) // never changed in place
@@ -191,6 +193,7 @@ func faultOf(ctx context.Context, err error) model.Fault {
 }
 
 func (p *Path) report(r Report) {
+	p.Health.note(r)
 	p.mu.RLock()
 	observers := p.observers
 	p.mu.RUnlock()

@@ -21,10 +21,14 @@ import (
 // (a freeze, a suspended laptop) it asks the store first.
 const freshIntent = 2 * time.Second
 
+// largeBatch is the size from which a batch is stored at once, far below the most that a store takes.
+const largeBatch = 8 << 20
+
 // batch is what has been applied to the state but is not yet on disk, and what must wait for that.
 type batch struct {
 	store.Change
 	events   []journal.Event
+	bytes    int // of the events
 	calls    []loop.CallTool
 	children []*journal.WaitOpened
 	// stoppedBy is the grant whose cap has cut the run's last reply short, if one has.
@@ -57,6 +61,8 @@ func (x *execution) record(bodies ...journal.Body) error {
 		}
 		x.bytes += weightOf(stored)
 		x.batch.Events, x.batch.events = append(x.batch.Events, stored), append(x.batch.events, event)
+		x.batch.bytes += len(stored.Data)
+		x.trying = x.trying && fruitless(body)
 		if err := x.index(event); err != nil {
 			return err
 		}
@@ -130,12 +136,16 @@ func (x *execution) index(e journal.Event) error {
 
 // commit stores the batch and leaves the run in the given state. Then it starts what waited for that.
 func (x *execution) commit(ctx context.Context, state store.State) error {
+	if x.trying && (state == store.Running || x.state.OutageWait() != nil) {
+		return x.commitTry(ctx, state)
+	}
+	x.trying = false
 	began := time.Now()
 	// Nobody is left to hear from the children of a run that has failed.
 	orphans := state == store.Ended && x.state.Ended.Status == journal.Failed && x.state.Children > 0
 	if len(x.batch.Events)+len(x.batch.Release) > 0 || state != store.Running {
 		if err := x.append(ctx, x.change(state)); err != nil {
-			return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
+			return err
 		}
 	}
 	if len(x.batch.Release) > 0 {
@@ -171,6 +181,50 @@ func (x *execution) commit(ctx context.Context, state store.State) error {
 	return nil
 }
 
+// commitIfLarge keeps many steps that are each small enough from adding up to a write that is not.
+func (x *execution) commitIfLarge(ctx context.Context) error {
+	if x.batch.bytes < largeBatch || x.state.Ended != nil {
+		return nil
+	}
+	return x.commit(ctx, store.Running)
+}
+
+// write stores a change, and notes for WriteFault how that went.
+func (x *execution) write(ctx context.Context, change store.Change) error {
+	err := x.r.retrying(ctx, func() error {
+		err := x.writer.Append(ctx, change)
+		if err == nil {
+			x.r.writeFault.Store(nil)
+		} else if mayPass(err) && ctx.Err() == nil {
+			x.r.writeFault.Store(&writeFault{err, time.Now()})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("run %s: writing its journal: %w", x.row.ID, err)
+	}
+	return nil
+}
+
+type writeFault struct {
+	err error
+	at  time.Time
+}
+
+// WriteFault returns why the store has just refused to write a journal, or nil if it has not.
+func (r *Runner) WriteFault() error {
+	const lately = 2 * time.Second // a write that fails is tried more often than this
+	if fault := r.writeFault.Load(); fault != nil && time.Since(fault.at) < lately {
+		return fault.err
+	}
+	return nil
+}
+
+// mayPass reports whether a store's error may be gone at another try.
+func mayPass(err error) bool {
+	return !errors.Is(err, store.ErrLost) && !errors.Is(err, store.ErrTooLarge) && !errors.Is(err, store.ErrExists)
+}
+
 // append stores a change. If that gives up a run which is likely to be folded again, the state passes
 // to the cache, and the execution must no longer touch it.
 func (x *execution) append(ctx context.Context, c store.Change) error {
@@ -178,7 +232,7 @@ func (x *execution) append(ctx context.Context, c store.Change) error {
 	if keep {
 		defer x.r.states.expect(x.row.ID)()
 	}
-	err := x.r.retrying(ctx, func() error { return x.writer.Append(ctx, c) })
+	err := x.write(ctx, c)
 	if err == nil && keep {
 		x.r.states.put(x.folded)
 	}
@@ -236,7 +290,7 @@ func (r *Runner) retrying(ctx context.Context, try func() error) error {
 	began := time.Now()
 	for {
 		err := try()
-		if err == nil || errors.Is(err, store.ErrLost) || time.Since(began) >= r.retryFor || !sleep(ctx, time.Second/2) {
+		if err == nil || !mayPass(err) || time.Since(began) >= r.storeRetryFor || !sleep(ctx, time.Second/2) {
 			return err
 		}
 	}

@@ -72,6 +72,8 @@ func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.Ru
 	}
 	x, err := r.claim(ctx, run.ID, request)
 	switch {
+	case errors.Is(err, store.ErrOwned) && !changes && summaryOf(run).Outage != nil:
+		return nil // it is making a try just now
 	case errors.Is(err, store.ErrOwned):
 		return explain(err, "run %s is being worked on by another process", run.ID)
 	case errors.Is(err, store.ErrThread):

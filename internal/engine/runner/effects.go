@@ -96,7 +96,8 @@ func (x *execution) look() {
 				}
 				return x.collect(x.effects)
 			case toolsErr != nil:
-				return x.stall(x.effects, "tools_unavailable", toolsErr)
+				x.world.Now = now()
+				return x.record(x.state.ListingFailed(&x.world, toolsErr))
 			}
 			return err
 		})

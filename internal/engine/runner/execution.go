@@ -38,6 +38,7 @@ type execution struct {
 	calls    map[string]*openCall // in flight, by ID
 	busy     bool                 // an effect is in flight during which the loop must not be asked
 	stale    bool                 // the tools and budgets are to be read again
+	trying   bool                 // the batch is a try in an outage, which has got nowhere so far
 	released bool
 	damaged  bool         // its state is not the fold of its journal
 	scratch  map[int]*any // by model
@@ -50,6 +51,7 @@ func (r *Runner) newExecution() *execution {
 		r: r, stale: true, spawned: func() {},
 		wake: make(chan struct{}, 1), outcomes: make(chan func() error), reuse: make(chan func()), over: make(chan struct{}),
 		calls: map[string]*openCall{}, scratch: map[int]*any{},
+		world: loop.World{Served: r.served.Load(), RetryFor: r.retryFor},
 	}
 }
 
@@ -78,6 +80,11 @@ func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResum
 }
 
 func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (err error) {
+	if request == nil {
+		if parked, err := x.parkAgain(ctx); parked {
+			return err
+		}
+	}
 	var damage *damageError
 	x.folded, err = x.r.load(ctx, x.row)
 	if errors.As(err, &damage) || errors.Is(err, journal.ErrUnknownType) && x.row.Cancel {
@@ -102,13 +109,17 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		if err := x.chargeLostHolds(ctx); err != nil {
 			return err
 		}
+		// The takeover is stored by itself, so that it counts though the next write is what always fails.
+		if err := x.commit(ctx, store.Running); err != nil {
+			return err
+		}
 	}
 
 	agent, err := x.r.agent(x.row.Agent)
 	if err == nil {
 		x.use(agent)
 	} else if !x.row.Cancel {
-		return x.stall(ctx, "agent_unavailable", err)
+		return x.stopWithoutAgent(ctx, err)
 	}
 	for _, wait := range x.state.Waits() {
 		switch {
@@ -125,11 +136,11 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 
 func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }
 
-// stall ends a run that lacks something which a person can supply, so that it can be resumed.
-func (x *execution) stall(ctx context.Context, code string, cause error) error {
-	end := &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: code, Message: cause.Error()}}
-	if x.state.Turns == 0 && x.agent != nil {
-		end.Status = journal.Failed // there is no work to save
+// stopWithoutAgent ends a run whose agent the pack cannot build, so that it can be resumed.
+func (x *execution) stopWithoutAgent(ctx context.Context, cause error) error {
+	end := &journal.RunEnded{
+		Status: journal.RetryRequired,
+		Error:  &journal.Error{Code: "agent_unavailable", Message: cause.Error()},
 	}
 	if err := x.record(end); err != nil {
 		return err
@@ -157,7 +168,29 @@ func (x *execution) run(ctx context.Context) (err error) {
 			err = x.await(ctx)
 		}
 	}
+	if errors.Is(err, store.ErrTooLarge) {
+		return x.failTooLarge(ctx, err)
+	}
 	return err
+}
+
+// failTooLarge ends a run whose next step no store would take. It goes back to what is stored,
+// as a takeover would, and keeps of the lost step only what it cost.
+func (x *execution) failTooLarge(ctx context.Context, cause error) (err error) {
+	x.abort(errRunOver)
+	x.batch = batch{Change: store.Change{Charges: x.batch.Charges, Release: x.batch.Release}}
+	if x.state, err = x.r.load(ctx, x.row); err != nil {
+		return err
+	}
+	end := &journal.RunEnded{Status: journal.Failed, Error: &journal.Error{Code: "too_large", Message: cause.Error()}}
+	var next loop.Action = loop.Record{Body: &journal.RunResumed{}}
+	for x.state.Ended == nil {
+		if err := x.record(next.(loop.Record).Body); err != nil { // no call runs after a takeover, so it is never Idle
+			return err
+		}
+		next = x.state.WindDown(end)
+	}
+	return x.commit(ctx, store.Ended)
 }
 
 // advance does what the loop says, until it must wait for something.
@@ -165,13 +198,16 @@ func (x *execution) advance(ctx context.Context) error {
 	waited := x.room
 	x.room = roomWait{}
 	for {
-		if x.stale && !x.world.Cancel && x.state.Ended == nil {
+		if x.stale && x.state.NeedsTools(&x.world) {
 			return x.unlessDraining(ctx, x.look)
 		}
 		x.world.Now = now()
 		switch action := x.state.Next(&x.world).(type) {
 		case loop.Record:
 			if err := x.record(action.Body); err != nil {
+				return err
+			}
+			if err := x.commitIfLarge(ctx); err != nil {
 				return err
 			}
 		case loop.CallTool:
@@ -183,11 +219,11 @@ func (x *execution) advance(ctx context.Context) error {
 				return err
 			}
 		case loop.AskModel:
-			end, err := x.beginTurn(ctx, action, waited)
-			if end == nil {
+			obstacle, err := x.beginTurn(ctx, action, waited)
+			if obstacle == nil {
 				return err
 			}
-			if err := x.record(end); err != nil {
+			if err := x.record(obstacle); err != nil {
 				return err
 			}
 		case loop.Idle:
@@ -230,7 +266,7 @@ func (x *execution) rest(ctx context.Context) error {
 }
 
 func shortRetry(w *journal.WaitOpened) bool {
-	return w.Kind == journal.Retry && time.Until(w.Deadline) <= loop.ShortRetry
+	return w.Kind == journal.Retry && !w.ForOutage() && time.Until(w.Deadline) <= loop.ShortRetry
 }
 
 // await blocks until there is news.
@@ -284,10 +320,13 @@ func (x *execution) collect(ctx context.Context) error {
 			continue
 		}
 		var err error
-		if expired := (&journal.WaitClosed{ID: w.ID, Decision: journal.Expired}); answerable(w.Kind) {
+		switch expired := (&journal.WaitClosed{ID: w.ID, Decision: journal.Expired}); {
+		case answerable(w.Kind):
 			// Through the store, so that an answer given just in time stands.
 			err = ignore(x.r.answer(ctx, expired), store.ErrAnswered)
-		} else {
+		case w.ForOutage():
+			err = x.beginTry(expired)
+		default:
 			err = x.record(expired)
 		}
 		if err != nil {
@@ -300,6 +339,9 @@ func (x *execution) collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if x.state.CrashLooping() {
+		inbox.Answers = nil // one of them may be the cause, and they keep until the run is resumed
+	}
 	for _, a := range inbox.Answers {
 		answer := &journal.WaitClosed{}
 		if json.Unmarshal(a.Data, answer) != nil {
@@ -307,6 +349,9 @@ func (x *execution) collect(ctx context.Context) error {
 		}
 		answer.ID = a.Wait
 		if err := x.record(x.state.Answered(&x.world, answer)...); err != nil {
+			return err
+		}
+		if err := x.commitIfLarge(ctx); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
 package runner
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -78,7 +80,8 @@ type summary struct {
 	// AttachedAt is the Seq of the answer, if that has media or citations.
 	AttachedAt int64 `json:"attached_at,omitempty"`
 
-	Traceparent string `json:"traceparent,omitempty"`
+	Traceparent string         `json:"traceparent,omitempty"`
+	Outage      *outageSummary `json:"outage,omitempty"`
 }
 
 func (x *execution) summary() []byte {
@@ -89,14 +92,15 @@ func (x *execution) summary() []byte {
 		Traceparent: x.state.Started.Traceparent,
 		Warnings:    x.state.ResultWarnings(),
 		AttachedAt:  x.state.AttachedAt,
+		Outage:      x.outageSummary(),
 	}
 	if x.agent != nil {
 		s.Limits = x.state.Limits(x.world.Agent)
 	} else {
 		s.Limits = summaryOf(x.row).Limits
 	}
-	if waits := x.state.Waits(); s.End == nil && len(waits) > 0 && waits[0].Kind == journal.Retry {
-		s.End = &journal.RunEnded{Error: &journal.Error{Code: "model_unavailable", Message: waits[0].Message}}
+	if wait := x.state.RetryWait(); s.End == nil && wait != nil {
+		s.End = &journal.RunEnded{Error: &journal.Error{Code: cmp.Or(wait.Code, loop.ModelUnavailable), Message: wait.Message}}
 	}
 	data, _ := plainjson.Marshal(s) // all of it has been encoded before, in events
 	return data

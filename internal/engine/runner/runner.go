@@ -70,8 +70,10 @@ type Config struct {
 	Notify bool
 	// Budgets bound what the pack spends over time.
 	Budgets []budget.Budget
-	// RetryFor is how long a failing write is retried before the run is abandoned.
+	// RetryFor is how long a run tries to outlast an outage of a model or a server. See Runner.Serve.
 	RetryFor time.Duration
+	// StoreRetryFor is how long a failing write is retried before the run is abandoned.
+	StoreRetryFor time.Duration
 	// Clock is by default the wall clock.
 	Clock Clock
 }
@@ -91,10 +93,14 @@ type Runner struct {
 
 	store     store.Store
 	pack      string
-	retryFor  time.Duration
 	clock     Clock
 	observers observers
 	states    stateCache
+
+	retryFor      time.Duration
+	storeRetryFor time.Duration
+	served        atomic.Bool
+	writeFault    atomic.Pointer[writeFault]
 
 	mu         sync.Mutex
 	executions sync.WaitGroup
@@ -116,9 +122,11 @@ func New(c Config) *Runner {
 		Calls:    &modelcall.Path{Redactor: c.Redactor, Ledger: &modelcall.Ledger{Store: c.Store, Pack: c.Pack, Budgets: c.Budgets}},
 		store:    c.Store,
 		pack:     c.Pack,
-		retryFor: c.RetryFor,
 		clock:    cmp.Or[Clock](c.Clock, wallClock{}),
 		draining: make(chan struct{}),
+
+		retryFor:      c.RetryFor,
+		storeRetryFor: c.StoreRetryFor,
 	}
 	if c.Notify {
 		r.Calls.Ledger.Alert = r.alert

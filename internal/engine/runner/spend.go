@@ -48,15 +48,18 @@ func (x *execution) reserve(ctx context.Context, id string, call budget.Call, li
 }
 
 // beginTurn reserves for a turn, and asks the model. If there is no room yet, it sets x.room for
-// await. If there never will be, it returns the end of the run.
-func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roomWait) (*journal.RunEnded, error) {
+// await. If the model is not to be asked, it returns the event that says why.
+func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roomWait) (journal.Body, error) {
 	if x.r.Draining() || !waited.since.IsZero() && time.Since(waited.since) > maxRoomWait {
 		return nil, x.handBack(ctx)
+	}
+	info := x.world.Agent.Models[ask.Model]
+	if down := x.admit(info, ask.Request); down != nil {
+		return x.state.ModelReturned(&x.world, ask, nil, down, 0)[0], nil
 	}
 	if err := x.commit(ctx, store.Running); err != nil {
 		return nil, err
 	}
-	info := x.world.Agent.Models[ask.Model]
 	limits := x.limits(info)
 	if len(limits) == 0 {
 		x.askModel(ask)

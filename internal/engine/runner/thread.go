@@ -24,9 +24,8 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 		if err != nil {
 			return store.Run{}, err
 		}
-		stalled := latest.Status == journal.Interrupted || latest.Status == journal.RetryRequired
 		switch {
-		case driving && stalled:
+		case latest.Status == journal.RetryRequired, driving && latest.Status == journal.Interrupted:
 			_, err = r.Cancel(ctx, id)
 		case !driving || latest.AtRest() || r.Draining():
 			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it",

@@ -29,7 +29,7 @@ func (v advisor) sayWhy(r *service.Result) {
 		v.say("The model's last reply was:\n%s", r.RawOutput)
 	}
 	if !r.RetryAt.IsZero() {
-		v.say("The provider asked to wait until %s. troupe serve picks the run up then.", r.RetryAt.Local().Format(time.DateTime))
+		v.say("troupe serve tries the run again at %s.", r.RetryAt.Local().Format(time.DateTime))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/tool"
@@ -89,7 +90,7 @@ func (h *host) status(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 		return nil, err
 	}
 	defer h.reportProgress(ctx, p, state.Run)()
-	if req.Params.RequestState == "" && stalled(run) {
+	if req.Params.RequestState == "" && run.Status == journal.RetryRequired {
 		if err := h.retry(ctx, p, state.Run); err != nil {
 			return nil, err
 		}

@@ -42,7 +42,7 @@ func Check(c store.Change, seq int64) error {
 func Fits(size int) error {
 	const limit = 128 << 20
 	if size > limit {
-		return fmt.Errorf("cannot store %d bytes at once: the limit is %d MiB", size, limit>>20)
+		return fmt.Errorf("%w: cannot store %d bytes at once: the limit is %d MiB", store.ErrTooLarge, size, limit>>20)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ type process struct {
 func (w *world) boot(slot int) {
 	p := &process{world: w, slot: slot}
 	p.life, p.end = context.WithCancel(w.ctx)
-	p.Runner = runner.New(runner.Config{Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), RetryFor: time.Second})
+	p.Runner = runner.New(runner.Config{Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), StoreRetryFor: time.Second})
 	w.processes[slot] = p
 	w.others.Go(func() { p.NewWorker(4, func(_ string, err error) { p.excuse(err) }).Work(p.life) })
 }

@@ -85,7 +85,7 @@ func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply
 			return nil, err
 		}
 	}
-	if err := c.pacer.enter(ctx); err != nil {
+	if err := c.pacer.enter(ctx, req.Insist); err != nil {
 		return nil, withUsage(explain(ctx, e.URL, err), model.Usage{})
 	}
 	defer c.pacer.leave()
@@ -93,6 +93,9 @@ func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply
 	draft := &Draft{onDelta: req.OnDelta}
 	reply, err := c.attempt(ctx, e, req, draft)
 	if err == nil {
+		if req.Insist {
+			c.pacer.endPause()
+		}
 		return reply, nil
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {

@@ -22,14 +22,17 @@ type pacer struct {
 	until time.Time
 }
 
-// enter waits for a slot and for any pause to end. If it succeeds, leave must follow.
-func (p *pacer) enter(ctx context.Context) error {
+// enter waits for a slot and, unless told to insist, for any pause to end. If it succeeds, leave must follow.
+func (p *pacer) enter(ctx context.Context, insist bool) error {
 	if p.slots != nil {
 		select {
 		case p.slots <- struct{}{}:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if insist {
+		return nil
 	}
 	err := p.waitOut(ctx)
 	if err != nil {
@@ -62,6 +65,13 @@ func (p *pacer) waitOut(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// endPause lets all requests go on, once one that insisted has been answered.
+func (p *pacer) endPause() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.until = time.Time{}
 }
 
 func (p *pacer) pause(d time.Duration) {
