@@ -189,12 +189,20 @@ func (s *Service) RedactJSON(data json.RawMessage) json.RawMessage {
 // storeTimeout bounds the reads that tell whether the store is well.
 const storeTimeout = 3 * time.Second
 
-// Ping fails if the store cannot be read. It asks for a run that does not exist, which any store can answer.
+// Ping fails if the store cannot be read or written. It asks for a run that does not exist, which any store can answer.
 func (s *Service) Ping(ctx context.Context) error {
 	ctx, stop := context.WithTimeout(ctx, storeTimeout)
 	defer stop()
 	if _, err := s.config.Store.Get(ctx, "ping"); !errors.Is(err, store.ErrNotFound) {
 		return err
+	}
+	return cmp.Or(s.runner.WriteFault(), s.checkRoom())
+}
+
+// checkRoom fails if the store is on a disk of this machine's, and that is full.
+func (s *Service) checkRoom() error {
+	if onDisk, ok := s.config.Store.(interface{ CheckRoom() error }); ok {
+		return onDisk.CheckRoom()
 	}
 	return nil
 }

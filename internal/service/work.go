@@ -25,6 +25,9 @@ const DrainTime = 25 * time.Second
 // Work takes the pack's runs under TakesAll, until ctx is done or Drain is called. Otherwise it returns at once.
 func (s *Service) Work(ctx context.Context) {
 	if s.config.Takes == TakesAll {
+		if err := s.checkRoom(); err != nil {
+			s.reportFault("", err)
+		}
 		s.runner.Serve()
 		s.worker.Work(ctx)
 	}

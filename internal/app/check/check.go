@@ -7,36 +7,34 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/troupe/troupe/internal/app"
-	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
 )
-
-const modelProbeTime = 10 * time.Second
 
 // checker gathers a Report.
 type checker struct {
 	app     *app.App
 	report  Report
-	offline bool
+	found   findings
 	reached []mcpclient.Health
 }
 
 // Pack finds every problem that a run could meet. Unless offline, it starts the MCP servers,
 // and asks each model's endpoint for its health.
 func Pack(ctx context.Context, a *app.App, offline bool) *Report {
-	c := &checker{app: a, offline: offline, report: *NewReport()}
+	return checkParts(a, probeAll(ctx, probesOf(a, offline))).checkAgents(ctx)
+}
+
+// checkParts begins a report with the models and servers. It reaches none of them.
+func checkParts(a *app.App, found findings) *checker {
+	c := &checker{app: a, found: found, report: *NewReport()}
 	c.report.Pack, c.report.Station = a.Pack.Name, a.Pack.Station
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
 	c.note(&c.report.Errors, c.unsetForServing())
-	var probes sync.WaitGroup
-	c.checkModels(ctx, &probes)
-	c.checkServers(ctx)
-	probes.Wait()
+	c.checkModels()
+	c.checkServers()
 	for _, m := range c.report.Models {
 		if entry, err := a.Pack.Model(m.Name); err == nil {
 			c.note(&c.report.Warnings, a.Retired(entry))
@@ -45,7 +43,12 @@ func Pack(ctx context.Context, a *app.App, offline bool) *Report {
 			c.note(&c.report.Warnings, fmt.Errorf("model %s is %s: %s", m.Name, m.Status, m.Detail))
 		}
 	}
-	for _, entry := range a.Entries() {
+	return c
+}
+
+// checkAgents finishes a report.
+func (c *checker) checkAgents(ctx context.Context) *Report {
+	for _, entry := range c.app.Entries() {
 		c.checkAgent(ctx, entry)
 	}
 	c.report.OK = len(c.report.Errors) == 0
@@ -70,11 +73,12 @@ func (c *checker) note(list *[]string, err error) {
 
 func (c *checker) clean(err error) string { return c.app.Options().Redactor.String(err.Error()) }
 
-func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
+func (c *checker) checkModels() {
 	all := c.app.AllModels()
 	c.report.Models = make([]ModelState, len(all))
 	for i, built := range all {
-		entry, m, err := built.Entry, built.Model, built.Err
+		entry, err := built.Entry, built.Err
+		f, found := c.found[part{name: entry.Name}]
 		state := &c.report.Models[i]
 		*state = ModelState{Name: entry.Name, Provider: entry.Provider, Model: entry.Model, Status: StateUnchecked}
 		var dropped *app.DroppedError
@@ -86,39 +90,29 @@ func (c *checker) checkModels(ctx context.Context, probes *sync.WaitGroup) {
 		case err != nil:
 			state.Status = StateError
 			c.note(&c.report.Errors, err)
-		case !c.offline:
-			probes.Go(func() {
-				ctx, cancel := context.WithTimeout(ctx, modelProbeTime)
-				defer cancel()
-				switch err := provider.Check(ctx, m); {
-				case err == nil:
-					state.Status = StateOK
-				case errors.As(err, new(*provider.UnlistedError)):
-					state.Status, state.Detail = StateUnlisted, c.clean(err)
-				default:
-					state.Status, state.Detail = StateDown, c.clean(err)
-				}
-			})
+		case found:
+			state.Status, state.AgeMS = f.status, f.ageMS()
+			if f.err != nil {
+				state.Detail = c.clean(f.err)
+			}
 		}
 	}
 }
 
-func (c *checker) checkServers(ctx context.Context) {
-	var reach []string
+func (c *checker) checkServers() {
+	states := c.app.Pool.States()
 	for _, s := range pack.InOrder(c.app.Pack.Servers) {
-		if !s.Disabled && c.app.ServerError(s.Name) == nil && (!c.offline || s.Builtin != "") {
-			reach = append(reach, s.Name)
+		f, found := c.found[part{true, s.Name}]
+		state := ServerState{Name: s.Name, Transport: s.Transport, Required: s.Required, Status: StateUnchecked, AgeMS: f.ageMS()}
+		i := slices.IndexFunc(states, func(h mcpclient.Health) bool { return h.Name == s.Name })
+		known := f.server
+		if found {
+			c.reached = append(c.reached, known)
+		} else if i >= 0 {
+			known = states[i]
 		}
-	}
-	if len(reach) > 0 {
-		c.reached = c.app.Pool.Health(ctx, reach...)
-	}
-	known := slices.Concat(c.reached, c.app.Pool.States())
-	for _, s := range pack.InOrder(c.app.Pack.Servers) {
-		state := ServerState{Name: s.Name, Transport: s.Transport, Required: s.Required, Status: StateUnchecked}
-		i := slices.IndexFunc(known, func(h mcpclient.Health) bool { return h.Name == s.Name })
 		if i >= 0 {
-			state.Transport, state.Target = known[i].Transport, c.app.Options().Redactor.String(known[i].Target)
+			state.Transport, state.Target = known.Transport, c.app.Options().Redactor.String(known.Target)
 		}
 		switch {
 		case s.Disabled:
@@ -126,11 +120,11 @@ func (c *checker) checkServers(ctx context.Context) {
 		case i < 0:
 			state.Status = StateError
 			c.note(&c.report.Errors, c.app.ServerError(s.Name))
-		case i >= len(c.reached):
-		case known[i].Err == nil:
-			state.Status, state.Protocol, state.Tools = StateOK, known[i].Protocol, known[i].Tools
+		case !found:
+		case known.Err == nil:
+			state.Status, state.Protocol, state.Tools = StateOK, known.Protocol, known.Tools
 		default:
-			state.Status, state.Detail = StateDown, c.clean(known[i].Err)
+			state.Status, state.Detail = StateDown, c.clean(known.Err)
 			list := &c.report.Warnings
 			if s.Required {
 				list = &c.report.Errors

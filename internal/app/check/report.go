@@ -62,6 +62,7 @@ type ModelState struct {
 	Model    string `json:"model,omitempty"`
 	Status   string `json:"status"`
 	Detail   string `json:"detail,omitempty"`
+	AgeMS    *int64 `json:"age_ms,omitempty"` // of the probe or the call that Status comes from
 }
 
 // ServerState is the health of a server.
@@ -74,6 +75,7 @@ type ServerState struct {
 	Required  bool   `json:"required,omitempty"`
 	Status    string `json:"status"`
 	Detail    string `json:"detail,omitempty"`
+	AgeMS     *int64 `json:"age_ms,omitempty"` // of the probe that Status comes from
 }
 
 // Ready reports whether every required server is up. A model that is down does not count:

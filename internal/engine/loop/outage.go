@@ -94,9 +94,10 @@ func (s *State) waitOrStop(w *World, cause *journal.Error, asked time.Duration, 
 	pause := max(OutagePause(lasted), min(time.Second<<min(s.outage.paid, 12), longestPaidPause))
 	// A try that is not stored leaves the journal as it was, so the jitter must come from the clock too.
 	jitter := pause / 4 * time.Duration(s.entropy()[0]+byte(w.Now.Unix())) / 256
+	pause = max(pause-jitter, asked).Round(time.Microsecond) // as a store keeps a time
 	return &journal.WaitOpened{
 		ID: s.newID("retry-"), Kind: journal.Retry, Code: cause.Code, Models: models,
-		Question: journal.Question{Message: cause.Message}, Deadline: w.Now.Add(max(pause-jitter, asked)),
+		Question: journal.Question{Message: cause.Message}, Deadline: w.Now.Add(pause),
 	}
 }
 

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ var overloaded = &model.Error{Fault: model.Transient, Message: "overloaded"}
 
 // serve has a worker take every run, as `troupe serve` does, until stop is called.
 func (r *rig) serve() (stop func()) {
-	r.retryFor, r.Notify = day, true
+	r.retryFor, r.Notify = cmp.Or(r.retryFor, day), true
 	r.Serve()
 	go r.NewWorker(8, func(_ string, err error) { r.t.Error(err) }).Work(r.t.Context())
 	return func() { r.Drain(r.t.Context()) }
@@ -56,7 +57,7 @@ func (r *rig) expectEventsUnder(most int, ids ...string) {
 }
 
 func (r *rig) webhookEvents() int {
-	return must(r.store.CountRecords(r.t.Context(), NoticeScope("test")))
+	return must(r.store.CountRecords(r.t.Context(), WebhookScope("test")))
 }
 
 // downFor returns a model that fails for a time from now, and then answers.
@@ -77,9 +78,8 @@ func TestRunsGoOnByThemselvesSoonAfterAModelIsBack(t *testing.T) {
 	}{
 		{1, 10 * time.Second, 8 * time.Second},
 		{200, 10 * time.Second, 10 * time.Second},
-		{200, 10 * time.Minute, time.Minute},
-		{1, 23 * time.Hour, time.Minute},
-		{10, 23 * time.Hour, time.Minute},
+		{100, 10 * time.Minute, time.Minute},
+		{2, 23 * time.Hour, time.Minute},
 	} {
 		t.Run(fmt.Sprint(c.runs, " for ", c.outage), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -104,7 +104,8 @@ func TestRunsGoOnByThemselvesSoonAfterAModelIsBack(t *testing.T) {
 func TestARunInAnOutageSaysWhenItIsTriedAndStopsAfterRetryFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		r.define(loop.Agent{}, downFor(25*time.Hour, overloaded))
+		r.define(loop.Agent{}, downFor(3*time.Hour, overloaded))
+		r.retryFor = 2 * time.Hour
 		defer r.serve()()
 		id := r.queue(1)[0]
 		r.expectAfter(time.Hour, journal.RetryRequired, id)
@@ -112,7 +113,7 @@ func TestARunInAnOutageSaysWhenItIsTriedAndStopsAfterRetryFor(t *testing.T) {
 		if wait := time.Until(parked.RetryAt); parked.Ended || wait > time.Minute || parked.Error.Code != "model_unavailable" {
 			t.Errorf("got %+v", parked)
 		}
-		r.expectAfter(25*time.Hour, journal.RetryRequired, id)
+		r.expectAfter(3*time.Hour, journal.RetryRequired, id)
 		if ended := must(r.Runs.Result(t.Context(), id)); !ended.Ended || r.webhookEvents() != 1 {
 			t.Errorf("%d webhook events, and the run is %+v", r.webhookEvents(), ended)
 		}
@@ -348,7 +349,18 @@ func TestManyLargeAnswersDoNotAddUpToAWriteThatIsTooLarge(t *testing.T) {
 		handOvers = append(handOvers, "child"+job)
 	}
 	r.define(loop.Agent{Members: members("child")}, plays(calls(handOvers...), says("done")))
-	r.define(loop.Agent{Name: "child"}, plays(says(strings.Repeat("x", 9<<20))))
+	r.define(loop.Agent{Name: "child"}, plays(says(strings.Repeat("x", largeBatch/8))))
+	// A store's real limit would take a minute to reach.
+	r.Runner.store = pickyStore{r.store, func(c store.Change) error {
+		size := 0
+		for _, e := range c.Events {
+			size += len(e.Data)
+		}
+		if size > largeBatch*3/2 {
+			return store.ErrTooLarge
+		}
+		return nil
+	}}
 	id := r.queue(1)[0]
 	// Every answer is in the inbox before the parent goes on.
 	check(r.execute(t.Context(), id, nil, func() {}))

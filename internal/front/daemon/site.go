@@ -48,7 +48,7 @@ func apiOf(ctx context.Context, a *app.App) httpapi.API {
 		Version: version.String(),
 		Wiring:  func(ctx context.Context) any { return monitor.Report(ctx) },
 		Health: func(ctx context.Context) (any, bool) {
-			r := monitor.Report(ctx)
+			r := monitor.Health(ctx)
 			return map[string]any{"pack": r.Pack, "station": r.Station, "servers": r.Servers, "models": r.Models}, r.Ready()
 		},
 	}

@@ -14,6 +14,7 @@ import (
 // one, locks that run's row too: a claim, a new child, the next run of a thread, a fork. So each
 // of those has either committed, and is seen here, or will find the run gone.
 func (s *Store) Delete(ctx context.Context, runs ...store.Run) error {
+	s.makeRoomToDelete()
 	return s.write(ctx, callTimeout, func(t *tx) error {
 		var rows []runRow
 		for _, listed := range runs {

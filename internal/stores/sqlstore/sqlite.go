@@ -62,6 +62,7 @@ func (d *sqlite) open(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(d.path), 0o700); err != nil {
 		return err
 	}
+	d.drawOnReserve(roomToOpen)
 	// SQLite would create the file readable by all, and fall back to reading one that it cannot write.
 	file, err := os.OpenFile(d.path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

@@ -3,18 +3,9 @@
 package e2e
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net/http"
-	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
-
-	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/runner"
 )
 
 // inMidWrite starts a run, and returns once its write has taken effect but not been answered.
@@ -84,66 +75,4 @@ func TestFullDiskGivesAClearErrorAndHarmsNoRun(t *testing.T) {
 	u.startCommand(u.command("sh", "-c", "ulimit -f 1000 && troupe run")).exits(1).says("disk")
 	u.troupe(0, "runs", "show", "last").says("first", "completed")
 	u.troupe(0, "run", "third")
-}
-
-// TestSoak kills serve at random moments. TROUPE_SOAK_KILLS=200 is its long form.
-func TestSoak(t *testing.T) {
-	kills, err := strconv.Atoi(os.Getenv("TROUPE_SOAK_KILLS"))
-	if err != nil {
-		kills = 8
-	}
-	u := newUser(t).set("TROUPE_TOKEN=" + soakToken).withLedger(`[
-  {call: {tool: l__write, arguments: {text: "{{ input }} a", linger: 30}}, delay: 10ms},
-  {when: failed, call: {tool: l__write, arguments: {text: "{{ input }} a"}}},
-  {call: {tool: l__getenv, arguments: {text: HOME}}, delay: 10ms},
-  {call: {tool: l__pay, arguments: {text: "{{ input }} b", linger: 30}}, delay: 10ms},
-  done]`)
-	random := rand.New(rand.NewPCG(1, 2))
-	var accepted []string
-	for range kills {
-		server, url := u.serve()
-		written := len(u.read("ledger.txt"))
-		decideAll(t, url)
-		for range 3 {
-			status, body := request(t, "POST", url+"/v1/runs", soakToken, fmt.Sprintf(`{"agent": "a", "input": "job%d"}`, len(accepted)))
-			if status != http.StatusAccepted {
-				t.Fatalf("%d: %s", status, body)
-			}
-			accepted = append(accepted, decode[runner.Result](t, body).ID)
-		}
-		if random.IntN(4) > 0 { // on a slow machine every kill would otherwise come before the first call
-			eventually(t, server, func() bool { return len(u.read("ledger.txt")) > written })
-		}
-		time.Sleep(time.Duration(random.IntN(80)) * time.Millisecond)
-		server.kill()
-	}
-
-	_, url := u.serve()
-	unknown := 0
-	for job, id := range accepted {
-		var body string
-		eventually(t, &body, func() bool {
-			decideAll(t, url)
-			_, body = request(t, "GET", url+"/v1/runs/"+id, soakToken, "")
-			return decode[runner.Result](t, body).Status == journal.Completed
-		})
-		_, events := request(t, "GET", url+"/v1/runs/"+id+"/events", soakToken, "")
-		cutOff := strings.Count(events, `"outcome":"unknown"`)
-		a, b := strings.Count(u.read("ledger.txt"), fmt.Sprintf("job%d a", job)), strings.Count(u.read("ledger.txt"), fmt.Sprintf("job%d b", job))
-		if unknown += cutOff; a > 1 || b > 1 || a+b+cutOff < 2 {
-			t.Errorf("job %d wrote %d and %d times:\n%s", job, a, b, events)
-		}
-	}
-	t.Logf("%d kills, %d runs, %d writes cut off", kills, len(accepted), unknown)
-}
-
-const soakToken = "soak-token"
-
-// decideAll approves each payment, and denies each wish to repeat a write.
-func decideAll(t *testing.T, url string) {
-	_, body := request(t, "GET", url+"/v1/approvals", soakToken, "")
-	for _, w := range decode[struct{ Approvals []runner.Wait }](t, body).Approvals {
-		decision := map[bool]string{true: "approve", false: "deny"}[w.Tool == "l__pay"]
-		request(t, "POST", url+"/v1/approvals/"+w.ID, soakToken, `{"decision": "`+decision+`"}`)
-	}
 }

@@ -165,7 +165,7 @@ func TestFleetIsUnreadyInAnOutageAndGoesOnAfterIt(t *testing.T) {
 	}
 }
 
-func TestFleetFailsARunThatKeepsKillingWorkers(t *testing.T) {
+func TestFleetStopsARunThatKeepsKillingWorkers(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	api := f.node("api")
@@ -177,12 +177,14 @@ func TestFleetFailsARunThatKeepsKillingWorkers(t *testing.T) {
 		f.sql(`DELETE FROM leases`) // in place of 15 s for each
 		worker = f.node("worker")
 		eventually(t, worker, func() bool {
-			var takeovers int
+			// A death during one of the run's pauses, which begin after the third, would not count.
+			var takeovers, pauses int
 			f.sql(`SELECT count(*) FROM events WHERE type = 'run.resumed'`, &takeovers)
-			return takeovers > death
+			f.sql(`SELECT count(*) FROM events WHERE type = 'wait.closed'`, &pauses)
+			return takeovers > death && pauses >= min(takeovers, 7)-2
 		})
 	}
-	if result := api.await(id, journal.Failed); result.Error.Code != "crash_loop" {
+	if result := api.await(id, journal.RetryRequired); result.Error.Code != "crash_loop" {
 		t.Errorf("the error is %+v", result.Error)
 	}
 }

@@ -100,6 +100,8 @@ func (m flakyModel) Complete(ctx context.Context, req *model.Request) (*model.Re
 	}
 	outage := m.p.dice("outage", task, turn).oneIn(15)
 	switch {
+	case m.p.isDown(m.name):
+		return nil, &model.Error{Fault: model.Transient, Message: "down"}
 	case outage && !d.oneIn(5), d.oneIn(15):
 		return nil, &model.Error{Fault: model.Transient, Message: "busy", RetryAfter: pick(d, 0, 0, 0, 0, 0, 2*loop.ShortRetry)}
 	case d.oneIn(40):
@@ -150,7 +152,13 @@ func (w *world) reply(req *model.Request) *model.Reply {
 
 type tools struct{ p *process }
 
-func (tools) List(context.Context) ([]tool.Spec, error) { return specs, nil }
+func (t tools) List(ctx context.Context) ([]tool.Spec, error) {
+	// The outage spares the desk, which lists tools for no run.
+	if runner.RunOf(ctx) != "" && t.p.isDown("server") {
+		return nil, errors.New("the required server is down")
+	}
+	return specs, nil
+}
 
 func (t tools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	p, args := t.p, argumentsOf(call.Arguments)

@@ -83,6 +83,13 @@ func (w *world) attend(id string) bool {
 			}
 		}
 		switch {
+		case result.Status == journal.RetryRequired && w.served() && result.Error.Code != "crash_loop":
+			w.meet("outage of " + result.Error.Code)
+			if result.RetryAt.IsZero() {
+				w.violate("%s needs an operator after an outage: %+v", id, result.Error)
+				return false
+			}
+			time.Sleep(time.Second)
 		case result.Status == journal.RetryRequired, result.Status == journal.LimitReached && w.count("resume "+id) == 1:
 			w.raceToResume(id) // with the same limits, which must hold
 		case result.Ended:

@@ -34,7 +34,12 @@ type process struct {
 func (w *world) boot(slot int) {
 	p := &process{world: w, slot: slot}
 	p.life, p.end = context.WithCancel(w.ctx)
-	p.Runner = runner.New(runner.Config{Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), StoreRetryFor: time.Second})
+	p.Runner = runner.New(runner.Config{
+		Store: mortalStore{w.store, p}, Pack: pack, Agents: p.agents(), RetryFor: time.Hour, StoreRetryFor: time.Second,
+	})
+	if w.served() {
+		p.Serve()
+	}
 	w.processes[slot] = p
 	w.others.Go(func() { p.NewWorker(4, func(_ string, err error) { p.excuse(err) }).Work(p.life) })
 }

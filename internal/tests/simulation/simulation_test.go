@@ -84,6 +84,7 @@ func TestRunsSurviveAStormOfFaults(t *testing.T) {
 		"write after an unknown outcome", "repeated read", "grandchild", "thread", "model.switched", "model.lent", "tool.parked",
 		"approval", "input", "completion", "task", "retry", "held", "timeout",
 		"completed", "cancelled", "failed", "limit_reached", "retry_required",
+		"outage of model_unavailable", "outage of tools_unavailable",
 	} {
 		if played >= seeds && met[what] == 0 {
 			t.Errorf("no story had %q, so the simulation proves nothing about it", what)

@@ -32,11 +32,13 @@ type world struct {
 	faults    int
 	counts    map[string]int
 	met       map[string]int // what the story turned out to have in it
+	began     time.Time
 	evidence
 }
 
 func newWorld(tr trial) *world {
 	w := &world{trial: tr, store: memstore.New(), counts: map[string]int{}, met: map[string]int{}, evidence: newEvidence()}
+	w.began = time.Now()
 	w.ctx, w.stop = context.WithCancel(context.Background())
 	w.desk = runner.New(runner.Config{Store: buggyDesk{w.store, tr.bug}, Pack: pack, Agents: (&process{world: w}).agents()})
 	w.mu.Lock()
@@ -95,6 +97,17 @@ func (w *world) nextFault() string {
 	w.faults++
 	w.met[fault]++
 	return fault
+}
+
+// served reports whether this story is one of outages, through which no person resumes a run.
+func (w *world) served() bool { return w.dice("served").oneIn(2) }
+
+// isDown reports whether a model, or the server, is in its outage. Those of one story may overlap.
+func (w *world) isDown(name string) bool {
+	d := w.dice("down", name)
+	from := w.began.Add(d.upTo(3 * time.Second))
+	until := from.Add(pick(d, 0, 10*time.Second, 3*time.Minute))
+	return w.served() && time.Now().After(from) && time.Now().Before(until)
 }
 
 func (w *world) process(slot int) *process {

@@ -1,5 +1,6 @@
 // Command ledger is an MCP server for tests. It appends each write to the file that its
-// argument names, and never deduplicates, so a repeated write shows.
+// argument names, and never deduplicates, so a repeated write shows. It does not start while
+// there is a file of that name with .down added.
 package main
 
 import (
@@ -19,6 +20,9 @@ type entry struct {
 }
 
 func main() {
+	if _, err := os.Stat(os.Args[1] + ".down"); err == nil {
+		log.Fatal("the ledger is down")
+	}
 	file, err := os.OpenFile(os.Args[1], os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 	if err != nil {
 		log.Fatal(err)
