@@ -179,7 +179,7 @@ func (x *execution) run(ctx context.Context) (err error) {
 func (x *execution) failTooLarge(ctx context.Context, cause error) (err error) {
 	x.abort(errRunOver)
 	x.batch = batch{Change: store.Change{Charges: x.batch.Charges, Release: x.batch.Release}}
-	if x.state, err = x.r.load(ctx, x.row); err != nil {
+	if x.folded, err = x.r.load(ctx, x.row); err != nil {
 		return err
 	}
 	end := &journal.RunEnded{Status: journal.Failed, Error: &journal.Error{Code: "too_large", Message: cause.Error()}}

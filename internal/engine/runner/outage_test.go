@@ -363,9 +363,9 @@ func TestManyLargeAnswersDoNotAddUpToAWriteThatIsTooLarge(t *testing.T) {
 	}}
 	id := r.queue(1)[0]
 	// Every answer is in the inbox before the parent goes on.
-	check(r.execute(t.Context(), id, nil, func() {}))
+	check(r.execute(t.Context(), id, nil, nil, func() {}))
 	for _, child := range must(r.store.List(t.Context(), store.Filter{States: []store.State{store.Ready}})) {
-		check(r.execute(t.Context(), child.ID, nil, func() {}))
+		check(r.execute(t.Context(), child.ID, nil, nil, func() {}))
 	}
 	if result := must(r.Drive(t.Context(), id)); result.Status != journal.Completed || result.ToolCalls != children {
 		t.Errorf("it is %s after %d calls: %+v", result.Status, result.ToolCalls, result.Error)
