@@ -109,7 +109,7 @@ func (v advisor) noteModel(a *app.App, name string) {
 		note = "This plays a scripted model. For a real one add --model PROVIDER/MODEL, " +
 			"such as --model anthropic/claude-sonnet-5-5 or --model ollama/llama3.2."
 	case m.Price == nil && provider.KeyVariable(m.Provider) != "":
-		note = fmt.Sprintf("The price of %s is not known, so its cost shows as $0. "+
+		note = fmt.Sprintf("The price of %s is not known, so neither is its cost. "+
 			"`troupe models update` may find it, and an alias in a pack can set price.", m.Name)
 	default:
 		return

@@ -167,15 +167,19 @@ users: {clerk: {token: clerk-token}, ops: {token: ops-token, roles: [manager]}}`
 
 func consoleKeepsText(b context.Context, t *testing.T) {
 	const markup = `<img src=/seen onerror=alert(1)><script>alert(2)</script>`
-	p, _ := newUser(t).withPack(`
+	u := newUser(t)
+	u.write("troupe.yaml", `
+version: 1
 models:
   demo:
     provider: script
     replies:
       - call: {tool: toolbox__current_time, arguments: {timezone: "`+markup+`"}}
-      - call: {tool: toolbox__calculate, arguments: {expression: "1\u202e2", id: 12345678901234567891}}
+      - call: {tool: s__t0, arguments: {expression: "1\u202e2", id: 12345678901234567891}}
       - "*Hello* `+markup+` [a link](javascript:alert(3)) ![a picture](http://127.0.0.1:1/seen.png)"
-agents: {echo: {model: demo, tools: [toolbox__*], approve: [toolbox__calculate]}}`).console(b, t, "requires 'TrustedHTML'")
+servers: {toolbox: {builtin: toolbox}, s: {`+webServer(t, listsTools(1, 0), nil)+`}}
+agents: {echo: {model: demo, tools: [toolbox__*, s__t0], approve: [s__t0]}}`)
+	p, _ := u.console(b, t, "requires 'TrustedHTML'")
 	p.run(markup).shows(".wait", `"id": 12345678901234567891`, `"1\u202e2"`).click("button", "Deny").status("completed")
 	p.shows(".prompt", markup).shows(".gist", markup).click("summary", "current_time").shows("pre", markup)
 	p.shows(".prose em", "Hello").shows(".prose", markup, "a link").shows(".prose a", "Image: a picture")

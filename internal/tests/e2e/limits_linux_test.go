@@ -168,7 +168,12 @@ func TestAServersAnswerPastALimitCostsOnlyItselfUnderACapOnMemory(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(callOf("s__t0", "{}"), allDone))
-			newUser(t).standInPack(alias(s), webServer(t, c.list, c.call)).underCap(nil, 0, "run", "Go.").says(c.says, allDone.Text)
+			u := newUser(t).standInPack(alias(s), webServer(t, c.list, c.call))
+			if c.call == nil { // without its list, the agent has no tool left
+				u.underCap(nil, 5, "run", "Go.").says(c.says, "retry_required")
+				return
+			}
+			u.underCap(nil, 0, "run", "Go.").says(c.says, allDone.Text)
 		})
 	}
 }

@@ -16,7 +16,7 @@ func TestAnApprovalIsKeptWhileItsServerIsDown(t *testing.T) {
 	u := newUser(t).withLedger("[call: {tool: l__pay, arguments: {text: paid}}, done]")
 	u.troupe(4, "run", "go")
 	u.edit("[ledger.txt]", "[absent/ledger.txt]")
-	u.troupe(5, "approvals", "approve", "last", "--resume").says(`kept until server "l" is up`)
+	u.troupe(5, "approvals", "approve", "last", "--resume").says("kept until its server is up", `server "l" is down`)
 	u.edit("absent/", "")
 	u.troupe(0, "runs", "resume", "last")
 	if ledger := u.read("ledger.txt"); ledger != "paid\n" {

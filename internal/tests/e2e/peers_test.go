@@ -67,7 +67,7 @@ func TestLlamaKeepsThePromptCachedAcrossTurnsAndAResume(t *testing.T) {
 	}
 }
 
-func TestOverflowIsCompactedOnLlamaAndNoticedOnOllama(t *testing.T) {
+func TestOverflowIsCompactedOnLlamaAndWhereOllamaCutsThePrompt(t *testing.T) {
 	small, note := readsTheNote, strings.Repeat("Buy oat milk. ", 600)
 	small.ContextSize = 4096
 	u := newUser(t).withFilesystem(note, "provider: openai-compat, base_url: "+puppet.Llama(t, small))
@@ -76,7 +76,7 @@ func TestOverflowIsCompactedOnLlamaAndNoticedOnOllama(t *testing.T) {
 	u = newUser(t).withFilesystem(strings.Repeat(note, 5), "provider: openai-compat, base_url: "+puppet.Ollama(t, small))
 	run := u.start("run", "--limit", "turns=2", "Read it.")
 	run.wait()
-	run.says("probably cut the prompt")
+	run.says("its server cut the prompt", "compacted the context")
 }
 
 func TestCallsServerEverythingOnEachTransportFromAClientsConfig(t *testing.T) {

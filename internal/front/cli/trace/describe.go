@@ -64,7 +64,10 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		if b.HideTools {
 			return []line{aside("compacted the context, putting a search in place of the tools")}
 		}
-		return []line{aside(fmt.Sprintf("compacted the context, setting %s aside", Count(b.Dropped, "message")))}
+		if b.Dropped == 0 {
+			return []line{aside("compacted the context, truncating tool results")}
+		}
+		return []line{aside("compacted the context, summarising " + Count(b.Dropped, "message"))}
 	case *journal.ToolStarted:
 		return []line{{style: terminal.Cyan, mark: "→", title: b.Tool, detail: string(b.Arguments)}}
 	case *journal.ToolInterrupted:
