@@ -3,6 +3,7 @@ package service
 import (
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -108,7 +109,9 @@ func guestEvent(body journal.Body) journal.Body {
 			return guestWait(b)
 		}
 	case *journal.WaitClosed:
-		return &journal.WaitClosed{ID: b.ID}
+		if !strings.HasPrefix(b.ID, journal.ChildWait("")) {
+			return &journal.WaitClosed{ID: b.ID}
+		}
 	case *journal.RunEnded:
 		return &journal.RunEnded{Status: b.Status, Output: b.Output, Limit: b.Limit, Error: guestError(b.Error)}
 	}

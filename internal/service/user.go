@@ -106,6 +106,9 @@ func (s *Service) OnBehalf(caller User, end EndUser) (User, error) {
 	if err := CheckName(end.Name); err != nil {
 		return User{}, err
 	}
+	if end.Via == "" && userid.IsOperator(end.Name) { // whoever runs the caller is no user of it
+		return caller, nil
+	}
 	via := caller.Name
 	if end.Via != "" {
 		if err := CheckName(end.Via); err != nil {
