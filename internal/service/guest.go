@@ -43,13 +43,13 @@ func guestError(e *journal.Error) *journal.Error {
 }
 
 // meantForGuest reports whether a wait is a guest's to decide: a question that names no role, or
-// a call that a rule has them confirm. Whether a write has already happened is for staff to check.
+// a call that a rule has them confirm. It is for staff if the rule could not judge, or a write may have happened.
 func meantForGuest(w *journal.WaitOpened) bool {
 	switch w.Kind {
 	case journal.Input:
 		return w.Role == "" || w.Role == policy.Guest
 	case journal.Approval:
-		return w.Role == policy.Guest && w.Why() != policy.UnknownOutcome
+		return w.Role == policy.Guest && (!w.Gates() || w.Why() == policy.RuleApplies)
 	}
 	return false
 }
@@ -167,17 +167,20 @@ func (u User) conceal(err *error) {
 		return
 	}
 	words, known := guestRefusals[CodeOf(*err)]
-	if known {
-		*err = &Refusal{Code: CodeOf(*err), Message: words, cause: *err}
-	} else {
+	if !known {
 		*err = concealed{*err}
+		return
 	}
+	refusal := RefusalOf(*err)
+	refusal.Message = words
+	*err = refusal
 }
 
 var guestRefusals = map[Code]string{
 	NotFound:       "it no longer exists",
 	AlreadyDecided: "it has already been answered, or is no longer asked",
 	ThreadBusy:     "the thread has an unfinished run: wait for it, answer it or cancel it",
+	BudgetExceeded: "no more requests are taken for now: try again later",
 	RunBusy:        "the run is already going on",
 }
 

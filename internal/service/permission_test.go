@@ -131,7 +131,7 @@ var permissions = []struct {
 	{"Run", "xxxxxx", func(a attempt) (any, error) { return a.Run(a.ctx, a.user, message("support", "")) }},
 	{"Drive", "xxxxxx", func(a attempt) (any, error) { return a.Drive(a.ctx, a.user, a.done.ID) }},
 	{"Complete", "xxx...", func(a attempt) (any, error) {
-		asked := model.Request{Messages: []model.Message{{Role: model.User, Parts: []model.Part{model.Text("hi")}}}}
+		asked := model.Request{Messages: []*model.Message{{Role: model.User, Parts: []model.Part{model.Text("hi")}}}}
 		return a.Complete(a.ctx, a.user, "hush-alias", Question{Request: asked})
 	}},
 	{"Result", ".---..", func(a attempt) (any, error) { return a.Result(a.ctx, a.user, a.waiting.ID) }},
@@ -266,7 +266,8 @@ func TestAGuestIsToldNothingOfABrokenPack(t *testing.T) {
 }
 
 func TestAGuestConfirmsOnlyWhatARuleGivesThem(t *testing.T) {
-	s := newShop(t, policy.Rule{Tool: "hush_refund", By: RoleGuest}, policy.Rule{Tool: "hush_*"})
+	cannotJudge := policy.Rule{Tool: "hush_refund", When: succeed(policy.NewCondition("args.Why > 1"))}
+	s := newShop(t, cannotJudge, policy.Rule{Tool: "hush_refund", By: RoleGuest})
 	run := s.say(customer, "")
 	if w := run.Waiting[0]; w.Tool != "hush_refund" || w.Arguments == nil {
 		t.Errorf("they are to confirm %+v", w)
