@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -46,5 +47,16 @@ func TestShutdownLetsAnOpenToolCallFinish(t *testing.T) {
 	contains(t, model.TextOf(mcpwire.Parts(result.Content)), "finished")
 	if err := <-served; err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAGuestCannotCallPlainTools(t *testing.T) {
+	guest := func(*http.Request) (service.User, error) { return service.User{Name: "via:shop:42", Guest: true}, nil }
+	handler := must(mcphost.NewTools("test", "1", tool.Join())).Handler(guest, 0)
+	defer handler.Close()
+	answer := httptest.NewRecorder()
+	handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/mcp", nil))
+	if answer.Code != http.StatusForbidden {
+		t.Errorf("status %d: %s", answer.Code, answer.Body)
 	}
 }

@@ -69,7 +69,7 @@ func newHost(c Config) (*host, error) {
 	)
 	h := &host{
 		service: c.Service,
-		server:  &Server{sdk: sdk, tasks: true},
+		server:  &Server{sdk: sdk, tasks: true, guests: true},
 		byTool:  map[string]*hostedAgent{},
 		byAgent: map[string]*hostedAgent{},
 	}

@@ -91,6 +91,9 @@ func (h *Handler) admit(r *http.Request) (user service.User, err error) {
 			return user, service.Refuse(service.Unauthorized, "%v", err)
 		}
 	}
+	if err := user.CheckStaff(); err != nil && !h.server.guests {
+		return user, err
+	}
 	if user.Name == "" || user.Anonymous {
 		return service.User{Anonymous: true}, auth.CheckLocal(r)
 	}

@@ -18,6 +18,8 @@ type Server struct {
 	sdk *mcp.Server
 	// tasks says that a call of protocol 2025-11-25 may ask for a task. See legacytasks.go.
 	tasks bool
+	// guests says that each call passes through the service, which knows what a guest may do. Plain tools do not.
+	guests bool
 }
 
 // Use adds middleware that sees each request before the server does.

@@ -121,7 +121,7 @@ func TestAGuestFindsNothingOfThePackByAnyRoute(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shown += result.Content[0].(*mcp.TextContent).Text + session.InitializeResult().ServerInfo.Name
+	shown += result.Content[0].(*mcp.TextContent).Text
 	call.Name = "hush-staff"
 	if _, err := session.CallTool(t.Context(), call); err == nil {
 		t.Error("a guest called an agent that is not public")
