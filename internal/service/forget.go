@@ -101,6 +101,10 @@ func (s *Service) endedRunsOf(ctx context.Context, id string) ([]store.Run, erro
 		if _, err := s.runner.Cancel(ctx, run.ID); err != nil {
 			return nil, err
 		}
+		// Another process may be the one to wind it down.
+		if _, err := s.runs.Until(ctx, run.ID, func(run *Result) bool { return run.Ended }); err != nil {
+			return nil, err
+		}
 		runs[i], err = s.runs.Get(ctx, run.ID)
 		if err != nil {
 			return nil, err

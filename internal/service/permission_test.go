@@ -128,6 +128,10 @@ var permissions = []struct {
 		req.Limits.Turns = 1
 		return a.Start(a.ctx, a.user, req)
 	}},
+	{"Hold", "......", func(a attempt) (any, error) {
+		_, err := a.Hold(a.user)
+		return nil, err
+	}},
 	{"Run", "xxxxxx", func(a attempt) (any, error) { return a.Run(a.ctx, a.user, message("support", "")) }},
 	{"Drive", "xxxxxx", func(a attempt) (any, error) { return a.Drive(a.ctx, a.user, a.done.ID) }},
 	{"Complete", "xxx...", func(a attempt) (any, error) {

@@ -18,7 +18,7 @@ import (
 // In this pack, whatever a guest is not to see has "hush" in it.
 const customersPack = `version: 1
 name: hush-pack
-servers: {hush: {builtin: toolbox}, memory: {builtin: mem-mcp}}
+servers: {hush: {builtin: toolbox}, mem: {builtin: mem-mcp}}
 models:
   hush-alias:
     provider: script
@@ -29,7 +29,7 @@ models:
     provider: script
     replies:
       - calls: [{tool: mem__add, arguments: {text: "{{ input }}"}}]
-      - text: Noted.
+      - {when: not failed, text: Noted.}
 agents:
   support:
     public: true
@@ -104,7 +104,7 @@ func TestAGuestFindsNothingOfThePackByAnyRoute(t *testing.T) {
 		shown += ann.gets(403, route, "")
 	}
 	const chat = `{"model":%q,"stream":true,"messages":[{"role":"user","content":"hi"}]}`
-	shown += ann.gets(200, "POST /v1/chat/completions", fmt.Sprintf(chat, "agent/support"), "One moment.")
+	shown += ann.gets(200, "POST /v1/chat/completions", fmt.Sprintf(chat, "agent/support"), "needs an answer")
 	ann.gets(404, "POST /v1/chat/completions", fmt.Sprintf(chat, "hush-alias"))
 
 	transport := &mcp.StreamableClientTransport{Endpoint: url + "/mcp", HTTPClient: &http.Client{Transport: ann}}

@@ -36,10 +36,10 @@ function takeToken() {
 
 /** @param {AbortSignal} signal */
 async function load(signal) {
-  const [path = "", query] = location.hash.split("?", 2);
-  const [, name = "", id = ""] = path.split("/");
   const refused = await returnFromProvider().catch((error) => error);
   if (refused instanceof Error) return signInPage(refused.message);
+  const [path = "", query] = location.hash.split("?", 2);
+  const [, name = "", id = ""] = path.split("/");
   /** @type {Me} */
   const me = await get("v1/me", {}, signal);
   if (me.guest) return guestPage(me);
