@@ -70,6 +70,7 @@ type soak struct {
 	accepted  []string // run i has the input "job i"
 	modelDown atomic.Bool
 
+	// The input of a triggered run names its due time, so two runs for one time show as a repeated write.
 	mu       sync.Mutex
 	finished map[string]int // by input, how many of the run's writes the model was told had been cut off
 }
@@ -82,6 +83,7 @@ name: soak
 models: {m: {provider: openai-compat, model: test, base_url: %q}}
 servers: {l: {command: %q, args: [ledger.txt], required: true}}
 agents: {a: {tools: [l__*], limits: {turns: 20}}}
+triggers: {tick: {agent: a, every: 1s, input: tick}}
 `, endpoint.URL, program(t, "./internal/tests/e2e/ledger")))
 	return s
 }
@@ -133,7 +135,7 @@ func (s *soak) submit(url string) string {
 	return id
 }
 
-// awaitAll returns once every accepted run has completed, or has been pruned.
+// awaitAll returns once every accepted run has completed or been pruned, and one of the trigger's has ended too.
 func (s *soak) awaitAll(url string) {
 	for _, id := range s.accepted {
 		var body string
@@ -147,6 +149,12 @@ func (s *soak) awaitAll(url string) {
 			return false
 		})
 	}
+	eventually(s.t, "no run of the trigger has come to its end", func() bool {
+		decideAll(s.t, url)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.finished) > len(s.accepted)
+	})
 }
 
 // judge checks that no run was lost, and that each write was made once or was reported as cut off.
