@@ -64,7 +64,7 @@ func TestAModelsHealthComesFromItsRealCalls(t *testing.T) {
 func TestAHungServerHoldsUpNoOthersReport(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.withPack(fmt.Sprintf(`
+	u.write("troupe.yaml", fmt.Sprintf(`version: 1
 servers:
   hung: {command: sleep, args: ["600"]}
   l: {command: %q, args: [ledger.txt], required: true}

@@ -157,6 +157,33 @@ func TestQueuedRunsOutlastARequiredServerThatIsDownBeforeTheirFirstTurn(t *testi
 	}
 }
 
+func TestARunOutlastsARemoteServerThatDiesUnderIt(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	serveTools := func(addr string) (*process, string) {
+		p := u.start("tools", "serve", "toolbox", "--transport", "http", "--addr", addr)
+		return p, p.prints(`at http://([\d.:]+)`)
+	}
+	tools, addr := serveTools("127.0.0.1:0")
+	killTools := sync.OnceFunc(tools.kill)
+	s := wiretest.NewServer(t, wiretest.Chat, func(body []byte) wiretest.Answer {
+		killTools()
+		if strings.Contains(string(body), "1234321") {
+			return wiretest.Answer{Text: "Done."}
+		}
+		return wiretest.Answer{Calls: []wiretest.Call{{ID: "1", Name: "r__calculate", Arguments: `{"expression":"1111*1111"}`}}}
+	})
+	u.write("troupe.yaml", fmt.Sprintf(`version: 1
+models: {m: {provider: openai-compat, model: test, base_url: %q}}
+servers: {r: {url: "http://%s/mcp", required: true}}
+agents: {a: {tools: [r__calculate]}}`, s.URL, addr))
+	_, url := u.serve()
+	id := submitRun(t, url, "", "a", "go")
+	awaitStatus(t, url, "", id, journal.RetryRequired)
+	serveTools(addr)
+	awaitStatus(t, url, "", id, journal.Completed)
+}
+
 func TestAResumeTriesAtOnceThoughTheProviderAskedForADay(t *testing.T) {
 	t.Parallel()
 	s := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(
