@@ -152,8 +152,7 @@ func weigh(probed finding, seen modelcall.Seen) finding {
 
 	switch {
 	case seen.Failures >= failuresToBeDown && recently(seen.Failed):
-		err := fmt.Errorf("its last %d calls failed: %s", seen.Failures, seen.Message)
-		return finding{status: StateDown, err: err, at: seen.Failed}
+		return finding{status: StateDown, err: errors.New(seen.Summary()), at: seen.Failed}
 	case probed.status == StateOK && probed.at.After(seen.Replied), unreachable:
 		return probed
 	case recently(seen.Replied):

@@ -1,6 +1,7 @@
 package modelcall
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
@@ -29,10 +30,19 @@ type Health struct {
 // Seen is what the latest calls of a model have shown.
 type Seen struct {
 	Replied time.Time // when it last did; zero is never
-	// Failures counts the transient errors since it last gave any other answer. Message may hold a secret.
+	// Failures counts the transient errors since it last gave any other answer.
 	Failures int
 	Failed   time.Time
-	Message  string
+	Status   int // of the latest, if the provider refused it
+}
+
+// Summary tells of the failures. It is shown to every user, so it has none of the provider's words,
+// which may quote one user's conversation.
+func (s Seen) Summary() string {
+	if s.Status == 0 {
+		return fmt.Sprintf("its last %d calls failed, the latest with no whole reply", s.Failures)
+	}
+	return fmt.Sprintf("its last %d calls failed, the latest with HTTP %d", s.Failures, s.Status)
 }
 
 type history struct {
@@ -77,7 +87,7 @@ func (h *Health) note(r Report) {
 		m.firstFailed = now
 	}
 	m.Failures++
-	m.Failed, m.Message = now, r.Message
+	m.Failed, m.Status = now, r.Status
 }
 
 // Of returns what has been seen of a model.
@@ -103,7 +113,7 @@ func (h *Health) Admit(name string, asker Asker) error {
 	defer h.mu.Unlock()
 	m := h.models[name]
 	if m.holdsBack(asker) {
-		return &model.Error{Fault: model.Transient, Code: journal.HeldBack, Message: m.Message}
+		return &model.Error{Fault: model.Transient, Code: journal.HeldBack, Message: "it is down: " + m.Summary()}
 	}
 	if m.down() {
 		m.probed[asker] = time.Now()

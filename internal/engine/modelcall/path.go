@@ -78,6 +78,7 @@ type Report struct {
 	Usage   model.Usage
 	Reply   *model.Reply // nil if it failed
 	Fault   model.Fault
+	Status  int // of the provider's refusal, if it was one
 	Message string
 }
 
@@ -142,6 +143,9 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 	report.Reply = reply
 	if err != nil {
 		report.Fault, report.Message = faultOf(ctx, err), err.Error()
+	}
+	if refusal, ok := errors.AsType[*model.Error](err); ok {
+		report.Status = refusal.Status
 	}
 	p.report(report)
 	return reply, err

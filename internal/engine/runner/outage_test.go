@@ -150,6 +150,21 @@ func TestAModelThatIsDownHoldsUpNoOtherAgent(t *testing.T) {
 	})
 }
 
+func TestARunThatIsHeldBackHearsNothingOfOtherRunsErrors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.define(loop.Agent{}, plays(&model.Error{Fault: model.Transient, Status: 500, Message: "cannot parse: Ann's address"}))
+		defer r.serve()()
+		r.expectAfter(time.Minute, journal.RetryRequired, r.queue(20)...)
+		r.expectAfter(time.Second, journal.RetryRequired, r.queue(1)...)
+		heldBack := r.queue(1)[0]
+		r.expectAfter(0, journal.RetryRequired, heldBack)
+		if events := r.journal(heldBack); strings.Contains(events, "Ann") || !strings.Contains(events, "HTTP 500") {
+			t.Error(events)
+		}
+	})
+}
+
 func TestTriesThatArePaidForAreCountedAndGrowRare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, m := newRig(t), plays(&model.Error{Fault: model.Transient, Message: "the stream broke off", Usage: tenTokens})
