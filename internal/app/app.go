@@ -3,6 +3,7 @@ package app
 
 import (
 	"cmp"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
 	"github.com/troupe/troupe/internal/version"
@@ -23,9 +24,10 @@ type App struct {
 	Pool   *mcpclient.Pool
 	Runner *runner.Runner
 
-	broken map[string]error // servers that cannot be used, by name
-	models *cache[model.Model]
-	agents cache[*runner.Agent]
+	broken  map[string]error // servers that cannot be used, by name
+	models  *cache[model.Model]
+	agents  cache[*runner.Agent]
+	rosters cache[[]loop.Member]
 }
 
 // New returns the App of a pack. It starts nothing. The caller closes the App, and then the store.

@@ -65,9 +65,11 @@ func (a *App) OutOfReach(agent *pack.Agent, pattern string, states []mcpclient.H
 // onlyInAnotherTeam reports whether a pattern names a tool that a team gives the agent, but not in this plan.
 func (a *App) onlyInAnotherTeam(p *plan, pattern string) bool {
 	return slices.ContainsFunc(a.toolsFromTeams(p.agent), func(name string) bool {
+		if !policy.Match(pattern, name) {
+			return false
+		}
 		isMember := func(m loop.Member) bool { return m.Tool.Name == name }
-		here := slices.Contains(p.shared, name) || slices.ContainsFunc(p.definition.Members, isMember)
-		return !here && policy.Match(pattern, name)
+		return !slices.Contains(p.shared, name) && !slices.ContainsFunc(p.definition.Members, isMember)
 	})
 }
 

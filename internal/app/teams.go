@@ -65,12 +65,9 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 		return nil, err
 	}
 	p.definition.Member = team.Members[i].ID
-	for _, other := range team.Members {
-		ordered := hasStep(team.Steps, other.Agent) // a fixed order is no model's to change
-		writesForIt := member != "" && a.Pack.Agents[name].ReadOnly && !a.Pack.Agents[other.Agent].ReadOnly
-		if other.Agent == name || !ordered && !writesForIt {
-			p.definition.Members = append(p.definition.Members, a.Member(team, other))
-		}
+	p.definition.Members = a.roster(team, member != "" && a.Pack.Agents[name].ReadOnly)
+	if hasStep(team.Steps, name) { // it is on no roster, and yet a call of itself is refused as that
+		p.definition.Members = append(p.definition.Members, a.Member(team, team.Members[i]))
 	}
 	if member == "" {
 		p.definition.Name, p.entry = team.Name, &team.Entry
@@ -89,6 +86,21 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 		return tool.Join(set, shared), err
 	}
 	return p, err
+}
+
+// roster returns the members that may be handed work, or only those of them that are read-only.
+// All of the team's members share the list, which would otherwise cost the square of their number.
+func (a *App) roster(team *pack.Team, readOnly bool) []loop.Member {
+	members, _ := a.rosters.get(fmt.Sprint(team.Name, " ", readOnly), func() (members []loop.Member, _ error) {
+		for _, m := range team.Members {
+			ordered := hasStep(team.Steps, m.Agent) // a fixed order is no model's to change
+			if !ordered && (!readOnly || a.Pack.Agents[m.Agent].ReadOnly) {
+				members = append(members, a.Member(team, m))
+			}
+		}
+		return slices.Clip(members), nil
+	})
+	return members
 }
 
 const memberInput = `{"type":"object","properties":{"message":{"type":"string",` +

@@ -64,6 +64,8 @@ type Pack struct {
 	Notify            *Notify             `json:"notify"`              // Who is told when a run waits or ends: a webhook, Slack or both.
 	SecretVariables   []string            `json:"secrets"`             // More variables whose values are hidden.
 
+	Retention time.Duration `json:"retention" is:"positive"` // Under troupe serve, runs are deleted this long after they finish.
+
 	Memory string `json:"memory" oneof:"user shared"` // Gives each user their own memories, by default, or all the same.
 
 	RetryFor time.Duration `json:"retry_for" is:"positive"` // How long a run under serve tries to outlast an outage: 24h.

@@ -160,7 +160,7 @@ func TestACrashInAWriteReplaysAsAnUnknownOutcome(t *testing.T) {
 	id, err := r.runner().Start(ctx, runner.Input{Agent: "support", Parts: []model.Part{model.Text("Go.")}})
 	r.must(err)
 	worker := r.runner().NewWorker(1, func(_ string, err error) { t.Error(err) })
-	worker.Adopt(id)
+	worker.Adopt(id, "")
 	<-ctx.Done()
 	worker.Close()
 	if _, err := Record(t.Context(), r.runner().Runs, id); !errors.Is(err, runner.ErrInvalid) {

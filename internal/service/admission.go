@@ -83,8 +83,8 @@ func (b *backlog) reserve(ctx context.Context, owner string, limit int, count qu
 		}
 	}
 	if !hasRoom() {
-		return Refuse(QueueFull, "%d runs are queued, %d of them this user's (all users share a limit of %d): try again later",
-			max(b.total, b.byOwner[owner]), b.byOwner[owner], limit)
+		return Refuse(QueueFull, "%d runs are queued, which is the limit for this user just now (all share %d): try again later",
+			b.byOwner[owner], limit)
 	}
 	b.total++
 	b.byOwner[owner]++

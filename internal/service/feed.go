@@ -78,13 +78,18 @@ func (f *Feed) Play(
 	event = user.viewEvents(event)
 	ctx, stop := context.WithCancel(ctx)
 	events, ended := make(chan journal.Event), make(chan error, 1)
+	sent := make(chan struct{}, 1) // until then, an event counts against the room for readers
 	var following sync.WaitGroup
 	defer following.Wait()
 	defer stop()
 	following.Go(func() {
-		ended <- f.service.runs.Follow(ctx, f.run, after, func(e journal.Event) error {
+		ended <- f.service.readerFor(user).Follow(ctx, f.run, after, func(e journal.Event) error {
 			select {
 			case events <- e:
+			case <-ctx.Done():
+			}
+			select {
+			case <-sent:
 				return nil
 			case <-ctx.Done():
 				return ctx.Err()
@@ -120,6 +125,7 @@ func (f *Feed) Play(
 				return err
 			}
 			shown = e.Seq
+			sent <- struct{}{}
 		}
 	}
 }

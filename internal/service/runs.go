@@ -32,7 +32,7 @@ func (s *Service) Events(
 	if _, err := s.reachable(ctx, user, id); err != nil {
 		return err
 	}
-	return s.runs.Events(ctx, id, after, user.viewEvents(visit))
+	return s.readerFor(user).Events(ctx, id, after, user.viewEvents(visit))
 }
 
 // Origin returns the pack and the flags that a run was started with.
@@ -79,6 +79,30 @@ func cut[T any](items []T, p Page, cursor func(T) string) (page []T, next string
 		return append([]T{}, items...), ""
 	}
 	return items[:p.Size], cursor(items[p.Size-1])
+}
+
+// maxPageBytes bounds the outputs and arguments in a page, but for its last item's.
+const maxPageBytes = 4 << 20
+
+// maxBytes is zero, for no limit, where the whole list is asked for or the memory is the user's own.
+func (p Page) maxBytes(user User) int {
+	if p.Size == 0 || user.Operator {
+		return 0
+	}
+	return maxPageBytes
+}
+
+// cutToBytes is cut for items that may be large. A page that is full in bytes has a next one, which may be empty.
+func cutToBytes[T interface{ Bytes() int }](items []T, p Page, maxBytes int, cursor func(T) string) ([]T, string) {
+	items, next := cut(items, p, cursor)
+	size := 0
+	for i, item := range items {
+		size += item.Bytes()
+		if maxBytes > 0 && size >= maxBytes {
+			return items[:i+1], cursor(item)
+		}
+	}
+	return items, next
 }
 
 // badCursor turns a failure to find what a cursor names into a refusal. A store would answer as if the list had ended.
@@ -148,6 +172,7 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 	}
 
 	filter.Limit = max(q.lookahead()-len(runs), 0)
+	filter.MaxBytes = q.maxBytes(user)
 	if q.Size == 0 || filter.Limit > 0 {
 		more, err := s.runs.List(ctx, filter, q.Status)
 		if err != nil {
@@ -155,7 +180,8 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 		}
 		runs = append(runs, more...)
 	}
-	runs, next = cut(runs, q.Page, func(run *Result) string { return cmp.Or(cursors[run.ID], run.ID) })
+	cursor := func(run *Result) string { return cmp.Or(cursors[run.ID], run.ID) }
+	runs, next = cutToBytes(runs, q.Page, filter.MaxBytes, cursor)
 	for i, run := range runs {
 		runs[i] = user.viewResult(run)
 	}
@@ -180,6 +206,8 @@ func (s *Service) askingRuns(ctx context.Context, user User, q RunQuery, before 
 	var runs []*Result
 	cursors := map[string]string{}
 	filter := store.WaitFilter{For: &store.User{Name: nobody, Roles: roles}, Before: before, Limit: q.lookahead()}
+	filter.MaxBytes = q.maxBytes(user)
+	size := 0
 	for {
 		waits, err := s.runs.Waits(ctx, filter)
 		if err != nil {
@@ -199,11 +227,12 @@ func (s *Service) askingRuns(ctx context.Context, user User, q RunQuery, before 
 			}
 			runs = append(runs, run)
 			cursors[run.ID] = askingCursor + w.ID
-			if len(runs) == filter.Limit {
+			size += run.Bytes()
+			if len(runs) == filter.Limit || filter.MaxBytes > 0 && size >= filter.MaxBytes {
 				return runs, cursors, nil
 			}
 		}
-		if filter.Limit == 0 || len(waits) < filter.Limit {
+		if filter.Limit == 0 || len(waits) == 0 {
 			return runs, cursors, nil
 		}
 	}

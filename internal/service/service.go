@@ -12,6 +12,8 @@
 //	complete.go              asking a model outside any run
 //	work.go                  which runs this process works on, and how it stops
 //	threads.go               listing, reading and deleting a user's conversations
+//	readers.go               the bound on what slow readers hold
+//	retention.go             deleting runs by their age
 //	prune.go, forget.go      deleting old runs, and all that is stored of a user
 package service
 
@@ -87,7 +89,9 @@ type Config struct {
 	Limits map[string]journal.Limits
 	// DataDir holds the teams' workspaces.
 	DataDir string
-	Webhook Webhook
+	// Retention is how long finished runs are kept. Zero is for ever.
+	Retention time.Duration
+	Webhook   Webhook
 	// Export returns a run as the file of a saved test.
 	Export func(ctx context.Context, id string) ([]byte, error)
 	// ForgetRecords deletes what a user has in the store outside their runs.
@@ -105,6 +109,7 @@ type Config struct {
 func ConfigOf(a *app.App) Config {
 	return Config{
 		Runner:        a.Runner,
+		Retention:     a.Pack.Retention,
 		Store:         a.Store,
 		Agents:        a.Entries(),
 		Users:         slices.Collect(maps.Keys(a.Pack.Users)),
@@ -125,6 +130,7 @@ type Service struct {
 	worker    *runner.Worker
 	replies   *replies
 	backlog   backlog
+	readers   readers
 
 	held      *share.Pool // the requests that are held open
 	warnUnset sync.Once
@@ -141,6 +147,7 @@ func New(c Config) *Service {
 		retention: runner.NewRetention(c.Store, c.Runner.Runs.Pack()),
 		replies:   newReplies(),
 		held:      share.NewPool(c.MaxRunning),
+		readers:   newReaders(),
 		backlog:   backlog{starting: map[string]int{}},
 	}
 	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)

@@ -56,6 +56,7 @@ func (s *Service) Threads(ctx context.Context, user User, page Page) (threads []
 		return nil, "", err
 	}
 	filter := store.Filter{Pack: s.Pack(), Owner: new(user.owner()), TopLevel: true, Before: page.Cursor, Limit: threadScanBatch}
+	filter.MaxBytes = maxPageBytes
 	seen := map[string]bool{"": true}
 	for scanned := 0; page.Size == 0 || scanned < maxThreadScan; scanned += threadScanBatch {
 		rows, err := s.config.Store.List(ctx, filter)
@@ -80,11 +81,18 @@ func (s *Service) Threads(ctx context.Context, user User, page Page) (threads []
 			}
 			threads = append(threads, thread)
 		}
-		if len(rows) < threadScanBatch {
+		if len(rows) < threadScanBatch && summaryBytes(rows) < maxPageBytes {
 			return threads, "", nil
 		}
 	}
 	return threads, filter.Before, nil
+}
+
+func summaryBytes(rows []store.Run) (size int) {
+	for _, row := range rows {
+		size += len(row.Summary)
+	}
+	return size
 }
 
 // threadRuns returns some of a thread's runs, the latest first. A first page is never empty.
@@ -94,6 +102,7 @@ func (s *Service) threadRuns(ctx context.Context, user User, name, before string
 		return nil, noThread
 	}
 	filter := store.Filter{Pack: s.Pack(), Owner: new(user.owner()), Thread: name, Before: before, Limit: limit}
+	filter.MaxBytes = Page{Size: limit}.maxBytes(user)
 	rows, err := s.config.Store.List(ctx, filter)
 	if err == nil && len(rows) == 0 && before == "" {
 		return nil, noThread
@@ -130,13 +139,22 @@ func (s *Service) Transcript(ctx context.Context, user User, name string, page P
 	}
 	rows, t.Earlier = cut(rows, page, func(row store.Run) string { return row.ID })
 	t.Messages = []Message{}
-	for _, row := range slices.Backward(rows) {
+	size, room := 0, page.maxBytes(user)
+	for i, row := range rows {
 		said, err := s.messages(ctx, row.ID)
 		if err != nil {
 			return Transcript{}, err
 		}
-		t.Messages = append(t.Messages, said...)
+		for _, m := range slices.Backward(said) {
+			t.Messages = append(t.Messages, m)
+			size += len(m.Content)
+		}
+		if room > 0 && max(size, summaryBytes(rows[:i+1])) >= room {
+			t.Earlier = row.ID
+			break
+		}
 	}
+	slices.Reverse(t.Messages)
 	return t, nil
 }
 

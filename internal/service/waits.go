@@ -46,13 +46,14 @@ func (s *Service) Waits(ctx context.Context, user User, q WaitQuery) (waits []Wa
 		Pending:  q.Among != AmongAll,
 		Before:   q.Cursor,
 		Limit:    q.lookahead(),
+		MaxBytes: q.maxBytes(user),
 	}
 	if q.Among == AmongOpen {
 		waits, err = s.runs.Waits(ctx, filter)
 	} else {
 		waits, err = s.runs.StoredWaits(ctx, filter)
 	}
-	waits, next = cut(waits, q.Page, func(w Wait) string { return w.ID })
+	waits, next = cutToBytes(waits, q.Page, filter.MaxBytes, func(w Wait) string { return w.ID })
 	if user.Guest {
 		waits = slices.DeleteFunc(waits, func(w Wait) bool { return !meantForGuest(&w.WaitOpened) })
 	}

@@ -55,7 +55,7 @@ func (s *Service) Follow(
 	if _, err := s.reachable(ctx, user, id); err != nil {
 		return err
 	}
-	return s.runs.Follow(ctx, id, after, user.viewEvents(visit))
+	return s.readerFor(user).Follow(ctx, id, after, user.viewEvents(visit))
 }
 
 // Observe tells o what this process does in the tree under a top-level run, until stop is called.

@@ -65,7 +65,10 @@ func (c *checker) checkRules(name string, available []tool.Spec, fail func(error
 	if err != nil {
 		return nil
 	}
-	tools, err := loop.NewToolset(definition, available)
+	tools, err := loop.NewToolset(withRuledMembers(definition), available)
+	if err == nil && len(tools.Rules.Faults)+len(tools.Rules.Warnings) > 0 {
+		tools, err = loop.NewToolset(definition, available) // any member may be what a rule meant
+	}
 	if err != nil {
 		fail(err)
 		return nil
@@ -77,6 +80,23 @@ func (c *checker) checkRules(name string, available []tool.Spec, fail func(error
 		c.note(&c.report.Warnings, errors.New(warning))
 	}
 	return tools
+}
+
+// withRuledMembers leaves out the members that none of an agent's rules names. Work is simply handed
+// to those, and binding each member to every other would cost the square of a team's size.
+func withRuledMembers(agent *loop.Agent) *loop.Agent {
+	narrowed := *agent
+	narrowed.Members = nil
+	rules := slices.Concat(agent.Approve, agent.Allow, agent.Deny)
+	if len(rules) == 0 {
+		return &narrowed
+	}
+	for _, m := range agent.Members {
+		if slices.ContainsFunc(rules, func(r policy.Rule) bool { return policy.Match(r.Pattern(), m.Tool.Name) }) {
+			narrowed.Members = append(narrowed.Members, m)
+		}
+	}
+	return &narrowed
 }
 
 // listed returns all the tools of those of an agent's servers that have answered.

@@ -11,7 +11,7 @@ import (
 // Those are their own, and anyone's forks of them. Nothing indexes a fork of format 1, so it reads every row.
 func (r *Retention) RunsOf(ctx context.Context, owner string) ([]store.Run, error) {
 	var candidates []store.Run
-	filter := store.Filter{Pack: r.pack, TopLevel: true, Limit: rowsPerRead}
+	filter := store.Filter{Pack: r.pack, TopLevel: true, Limit: rowsPerRead, MaxBytes: bytesPerRead}
 	for more := true; more; {
 		page, err := r.store.List(ctx, filter)
 		if err != nil {
@@ -25,7 +25,8 @@ func (r *Retention) RunsOf(ctx context.Context, owner string) ([]store.Run, erro
 				candidates = append(candidates, run)
 			}
 		}
-		more = len(page) == filter.Limit
+		more = len(page) > 0
+		filter.Limit = min(2*len(page), rowsPerRead)
 	}
 
 	chosen := map[string]bool{}

@@ -17,8 +17,6 @@ type Worker struct {
 	r      *Runner
 	places *places
 	report func(run string, err error)
-	// holdsBack is nil unless HoldBack was called.
-	holdsBack func(agent string) bool
 
 	open  context.Context // until Close
 	close context.CancelFunc
@@ -56,7 +54,7 @@ func (w *Worker) Work(ctx context.Context) {
 		}
 	})
 
-	gate := store.Gate{Admits: w.admits, Changed: w.places.changed}
+	gate := store.Gate{Admits: w.places.admits, Changed: w.places.changed}
 	for w.places.awaitAny(ctx) {
 		due, err := w.r.store.Next(ctx, w.r.pack, gate)
 		if err != nil {
@@ -77,17 +75,6 @@ func (w *Worker) Work(ctx context.Context) {
 		})
 	}
 }
-
-func (w *Worker) admits(lane store.Lane) bool {
-	return w.places.admits(lane) && (w.holdsBack == nil || !w.holdsBack(lane.Agent))
-}
-
-// HoldBack has Work leave in the queue the runs of each agent for which held is true, while others pass them.
-// Call it before Work. held must neither block nor call the store. It is asked again each second, and after Reconsider.
-func (w *Worker) HoldBack(held func(agent string) bool) { w.holdsBack = held }
-
-// Reconsider has Work look again at once at the runs that it has held back.
-func (w *Worker) Reconsider() { signal(w.places.changed) }
 
 // Adopt has the tree under a top-level run worked on, until it has ended or waits. It does not block.
 func (w *Worker) Adopt(root, owner string) {

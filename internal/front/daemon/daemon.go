@@ -111,6 +111,7 @@ func New(site Site, o Options) (*Server, error) {
 		return nil, err
 	}
 	s.chores = append(s.chores, func(ctx context.Context) { triggers.Keep(ctx, o.Logger) })
+	s.chores = append(s.chores, s.service.KeepPruned)
 	site.API.Service, site.Gateway.Service, site.MCP.Service = s.service, s.service, s.service
 	site.API.Role, site.API.Logger = string(o.Role), o.Logger
 	site.API.Provider = site.Tokens.Provider()

@@ -27,6 +27,7 @@ type Handler struct {
 	server   *Server
 	identify auth.Identify
 	maxBody  int64
+	sessions *sessions
 
 	// A stateful handler would push clients of 2026-07-28 down to 2025-11-25,
 	// and a stateless one could not send requests to clients of that version.
@@ -41,10 +42,11 @@ type Handler struct {
 // maxBodyBytes may be zero, for the default.
 func (s *Server) Handler(identify auth.Identify, maxBodyBytes int) *Handler {
 	h := &Handler{server: s, identify: identify, maxBody: int64(cmp.Or(maxBodyBytes, web.DefaultMaxBodyBytes))}
+	h.sessions = newSessions(maxSessionBytes)
 	life, endCalls := context.WithCancel(context.Background())
 	h.endCalls = endCalls
 	h.streaming, h.endStreams = context.WithCancel(life)
-	s.sdk.AddReceivingMiddleware(recovering, identifying, until(life))
+	s.sdk.AddReceivingMiddleware(recovering, identifying, h.sessions.bounding, until(life))
 	streamable := func(o mcp.StreamableHTTPOptions) http.Handler {
 		o.MaxRequestBodyBytes = -1          // readBody does it
 		o.DisableLocalhostProtection = true // admit does it, and lets a token in through a proxy
