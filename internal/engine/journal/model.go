@@ -89,9 +89,10 @@ type ModelLent struct {
 	Duration Millis `json:"duration_ms"`
 }
 
-// AnswerRejected tells the model why its answer missed the contract.
+// AnswerRejected tells the model why its answer missed the contract, or that its reply arrived empty.
 type AnswerRejected struct {
 	Problem string `json:"problem"`
+	Empty   bool   `json:"empty,omitempty"` // then Problem is all that the model is told
 }
 
 // ContextCompacted shortens what the model is sent. Nothing stored is lost.

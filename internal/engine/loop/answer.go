@@ -18,6 +18,9 @@ func (s *State) judge(w *World) journal.Body {
 	var end *journal.RunEnded
 	switch stop := s.answer.Stop; stop {
 	case model.StopEnd:
+		if tools := s.window.Tools(w.Tools.shown); len(tools) > 0 && lost(s.answer.Reply) {
+			return s.askAgain(tools)
+		}
 		output, err := w.Agent.Output.Conform(text)
 		switch {
 		case err == nil:
@@ -47,6 +50,11 @@ func (s *State) judge(w *World) journal.Body {
 
 func (s *State) rejected(b *journal.AnswerRejected) {
 	s.answer = nil
+	if b.Empty {
+		s.lostReplies++
+		s.window.AddNote(b.Problem)
+		return
+	}
 	s.repairs++
 	s.window.AddNote("That answer was not accepted: " + b.Problem + "\nAnswer again, with only the corrected JSON.")
 }

@@ -132,6 +132,7 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 		s.window.AddResult(c.wireID, c.result, text, media)
 	}
 	s.round = nil
+	s.lostReplies = 0
 }
 
 // ToolReturned returns the events for the outcome of a CallTool.

@@ -34,7 +34,7 @@ func CheckHandOver(target string, members []string, depth, maxDepth int) error {
 
 func (s *State) mayHandOver(a *Agent, c *call, to *Member) error {
 	if handedOver(c.arguments) == "" {
-		return errors.New("missing required 'message' string")
+		return errors.New(`missing required 'message' string: give the whole request in words, as {"message": "..."}`)
 	}
 	ancestry := s.childAncestry(a)
 	return CheckHandOver(to.ID, ancestry.Members, ancestry.Depth, ancestry.MaxDepth)

@@ -61,6 +61,7 @@ type run struct {
 	repeats     repeats
 	longReplies bool // a reply has outgrown its share of a limit
 	repairs     int
+	lostReplies int // since the last call
 	crashes     crashes
 
 	outage       outage

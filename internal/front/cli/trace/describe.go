@@ -59,6 +59,9 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.ModelLent:
 		return []line{{style: terminal.Cyan, mark: "↔", title: "sampling", detail: b.Prompt + " ⇒ " + model.TextOf(b.Parts), note: Duration(b.Duration)}}
 	case *journal.AnswerRejected:
+		if b.Empty {
+			return []line{aside("asking the model again")}
+		}
 		return []line{warning("the answer missed its contract: " + b.Problem)}
 	case *journal.ContextCompacted:
 		if b.HideTools {

@@ -40,7 +40,7 @@ interface Bodies {
   "model.interrupted": { model: string; cause: string; usage: Usage };
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
-  "answer.rejected": { problem: string };
+  "answer.rejected": { problem: string; empty?: boolean };
   "context.compacted": { dropped?: number; summary?: string; hide_tools?: boolean };
   "tool.started": { call: string; tool: string; arguments: Source };
   "tool.interrupted": { call: string; tool: string; message: string; duration_ms: number };

@@ -39,7 +39,7 @@ function remark(e) {
     case "model.conceded": return note("plain", `Asked ${e.model} again, with less`, e.concessions.map((c) => c.loss ?? c.what).join("\n"));
     case "model.interrupted": return note("warn", `A call of ${e.model} came to nothing`, words(e.cause));
     case "model.switched": return note("warn", `Fell back from ${e.from} to ${e.to}`);
-    case "answer.rejected": return note("warn", "The answer missed its contract", e.problem);
+    case "answer.rejected": return note("warn", e.empty ? "The reply arrived empty" : "The answer missed its contract", e.problem);
     case "context.compacted": return note("plain", `Compacted the context, ${e.hide_tools ? "putting a search in place of the tools" : e.dropped ? `summarising ${count(e.dropped, "message")}` : "truncating tool results"}`, e.summary);
     default: return undefined;
   }
