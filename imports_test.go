@@ -121,6 +121,16 @@ func TestThePackagesThatDecideDoNoIO(t *testing.T) {
 	}
 }
 
+func TestTheLibraryLinksNoSlackClient(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", ".", "./troupetest").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(string(out), "slack-go") {
+		t.Error("the library links slack-go, which only troupe serve needs")
+	}
+}
+
 func TestAFileToolLinksNoHTTPServer(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "./internal/tools/builtin/teamfs").Output()
 	if err != nil {

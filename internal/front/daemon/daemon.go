@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/service/notify/slackapp"
 	"github.com/troupe/troupe/internal/service/trigger"
 )
 
@@ -71,6 +72,7 @@ type Site struct {
 	Tokens  *auth.Tokens
 
 	Triggers map[string]*pack.Trigger
+	Slack    *slackapp.Config // nil if approvals are not shown there
 
 	// The front ends. New gives each the service.
 	API     httpapi.API
@@ -121,6 +123,13 @@ func New(site Site, o Options) (*Server, error) {
 	if o.Role == RoleWorker {
 		s.routes = append(site.API.HealthRoutes(), metrics, web.Mount("/v1/", nil), public(web.Mount("/", nil)))
 		return s, nil
+	}
+	if site.Slack != nil {
+		slack, err := slackapp.New(*site.Slack, s.service, site.Service.Store, o.Logger)
+		if err != nil {
+			return nil, err
+		}
+		s.chores = append(s.chores, slack.Run)
 	}
 	s.hasConsole = true
 	s.routes = site.API.Routes(site.Gateway.Routes()...)

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/service/notify/slackapp"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/internal/version"
 )
@@ -38,6 +39,9 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 		Metrics:  telemetry.NewMetrics(a.Runner),
 	}
 	site.Service.Export = func(ctx context.Context, id string) ([]byte, error) { return replay.Export(ctx, a, id) }
+	if slack := a.Pack.Slack(); slack != nil {
+		site.Slack = &slackapp.Config{Slack: slack, Users: a.Pack.Users, ConsoleURL: a.Pack.Getenv("TROUPE_PUBLIC_URL")}
+	}
 	site.Gateway.Aliases = a.UsableAliases()
 	return site, nil
 }

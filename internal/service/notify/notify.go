@@ -40,7 +40,7 @@ func Deliver(ctx context.Context, records store.Records, pack string, c Config) 
 	failing := false // so that an outage of the store costs one warning
 	for {
 		err := s.sendDue(ctx)
-		if errors.Is(err, errLeased) || ctx.Err() != nil {
+		if errors.Is(err, ErrLeased) || ctx.Err() != nil {
 			err = nil
 		}
 		if err != nil && !failing {
@@ -63,7 +63,7 @@ func Flush(ctx context.Context, records store.Records, pack string, c Config) {
 	defer stop()
 	s := newSender(records, pack, c)
 	err := s.sendDue(ctx)
-	for errors.Is(err, errLeased) && sleep(ctx, pollEvery/10) {
+	for errors.Is(err, ErrLeased) && sleep(ctx, pollEvery/10) {
 		err = s.sendDue(ctx)
 	}
 	if err != nil {
@@ -74,11 +74,11 @@ func Flush(ctx context.Context, records store.Records, pack string, c Config) {
 type sender struct {
 	Config
 	queues queues
-	lease  lease
+	lease  *Lease
 }
 
 func newSender(records store.Records, pack string, c Config) *sender {
-	return &sender{Config: c, queues: queues{records, pack}, lease: lease{records: records, pack: pack}}
+	return &sender{Config: c, queues: queues{records, pack}, lease: NewLease(records, "notice-senders", pack)}
 }
 
 func (s *sender) warn(format string, args ...any) {
@@ -92,9 +92,9 @@ func (s *sender) sendDue(ctx context.Context) error {
 	if due, err := s.queues.due(ctx, 1); err != nil || len(due) == 0 {
 		return err
 	}
-	defer s.lease.release(ctx)
+	defer s.lease.Release(ctx)
 	for {
-		if err := s.lease.hold(ctx); err != nil {
+		if err := s.lease.Hold(ctx); err != nil {
 			return err
 		}
 		due, err := s.queues.due(ctx, batchSize)
@@ -111,7 +111,7 @@ func (s *sender) sendDue(ctx context.Context) error {
 
 // attempt fails only if the pass cannot go on. An event that is refused is put off.
 func (s *sender) attempt(ctx context.Context, n queued) error {
-	if err := s.lease.hold(ctx); err != nil {
+	if err := s.lease.Hold(ctx); err != nil {
 		return err
 	}
 	if n.damage != nil {

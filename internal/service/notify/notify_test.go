@@ -214,7 +214,7 @@ func TestADeadSendersLeaseRunsOut(t *testing.T) {
 		r := receive(t, func(string) (int, error) { return 200, nil })
 		s := memstore.New()
 		leave(s, "left")
-		if err := newSender(s, "shop", Config{}).lease.hold(t.Context()); err != nil {
+		if err := newSender(s, "shop", Config{}).lease.Hold(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		Flush(t.Context(), s, "shop", Config{URL: hookURL})

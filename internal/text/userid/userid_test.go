@@ -26,3 +26,12 @@ func TestNoTwoPeopleShareAnIDAndNonePassesForAPacksUser(t *testing.T) {
 		}
 	}
 }
+
+func TestNobodyPassesForATrigger(t *testing.T) {
+	owner := OfTrigger("nightly")
+	for _, id := range []string{Join("shop", owner, nil), Join("trigger", "nightly", nil)} {
+		if _, name := Split(id); id == owner || name == owner {
+			t.Errorf("%s passes for %s", id, owner)
+		}
+	}
+}
