@@ -71,7 +71,7 @@ func ExampleRuntime_Decide() {
 	result := must(today.Run(ctx, troupe.Input{Text: "Refund my order."}))
 	today.Close()
 	wait := result.Waiting[0]
-	fmt.Println(result.Status, "for a", wait.Role, string(wait.Arguments))
+	fmt.Println(result.Status, "for a", wait.Role, "by a", wait.Cause, string(wait.Arguments))
 
 	tomorrow := must(troupe.New(troupe.Options{Store: store}, support))
 	defer tomorrow.Close()
@@ -80,7 +80,7 @@ func ExampleRuntime_Decide() {
 	}
 	fmt.Println(must(tomorrow.Resume(ctx, result.ID, troupe.Limits{})).Output)
 	// Output:
-	// waiting for a manager {"amount":250}
+	// waiting for a manager by a rule {"amount":250}
 	// Refunded 250
 }
 

@@ -69,6 +69,9 @@ type Wait struct {
 	Tool      string
 	Arguments json.RawMessage
 
+	// Cause is why the call needs an approval, for programs: "rule", "destructive" and the others
+	// that docs/approvals.md lists. It is empty for a question.
+	Cause string
 	// Message is the question, or why the call needs an approval.
 	Message string
 	Options []string
@@ -98,6 +101,6 @@ func resultOf(r *service.Result, err error) (*Result, error) {
 func waitOf(w journal.WaitOpened) Wait {
 	return Wait{
 		ID: w.ID, Kind: string(w.Kind), Role: w.Role, Deadline: w.Deadline, Tool: w.Tool, Arguments: w.Arguments,
-		Message: cmp.Or(w.Message, w.Reason), Options: w.Options, Schema: w.Schema, URL: w.URL,
+		Cause: string(w.Why()), Message: cmp.Or(w.Message, w.Reason), Options: w.Options, Schema: w.Schema, URL: w.URL,
 	}
 }

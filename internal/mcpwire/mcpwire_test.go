@@ -137,3 +137,14 @@ func TestAReplyKeepsItsCallsDigitsAndStopReason(t *testing.T) {
 		t.Errorf("read %+v", back)
 	}
 }
+
+func TestSamplingKeepsItsStopSequencesAndAForcedCall(t *testing.T) {
+	want := &model.Controls{MustCall: true, Stop: []string{"END"}}
+	got, err := Request(SamplingParams(&model.Request{
+		Messages: []*model.Message{{Role: model.User, Parts: []model.Part{model.Text("hi")}}},
+		Tools:    []model.Tool{{Name: "t"}}, Controls: want,
+	}))
+	if err != nil || !reflect.DeepEqual(got.Controls, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

@@ -28,6 +28,12 @@ func SamplingParams(req *model.Request) *mcp.CreateMessageWithToolsParams {
 	if req.Temperature != nil {
 		params.Temperature = *req.Temperature
 	}
+	if c := req.Controls; c != nil {
+		params.StopSequences = c.Stop
+		if c.MustCall {
+			params.ToolChoice = &mcp.ToolChoice{Mode: "required"}
+		}
+	}
 	for _, t := range req.Tools {
 		offered := &mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: objectSchema(t.Input)}
 		params.Tools = append(params.Tools, offered)
@@ -92,6 +98,11 @@ func Request(params *mcp.CreateMessageWithToolsParams) (*model.Request, error) {
 			offered := model.Tool{Name: t.Name, Description: t.Description, Input: encodeObject(t.InputSchema)}
 			req.Tools = append(req.Tools, offered)
 		}
+	}
+	mustCall := len(req.Tools) > 0 && params.ToolChoice != nil && params.ToolChoice.Mode == "required"
+	stops := slices.DeleteFunc(slices.Clone(params.StopSequences), func(stop string) bool { return stop == "" })
+	if mustCall || len(stops) > 0 {
+		req.Controls = &model.Controls{MustCall: mustCall, Stop: stops}
 	}
 	var open []model.Part // the calls that the next message must answer
 	for i, m := range params.Messages {

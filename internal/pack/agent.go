@@ -102,7 +102,7 @@ func (l *loader) readInstructions(a *Agent) {
 			l.Warnings.Add(at, "the file %q is empty, so the agent has no instructions", a.Prompt)
 		}
 	case a.Instructions != "" && isFile(a.Instructions):
-		l.Warnings.Add(a.At("instructions"), "the model gets this path, and not what the file holds; a path goes under prompt")
+		l.problems.Add(a.At("instructions"), "the model would get this path, and not what the file holds; a path goes under prompt")
 	}
 }
 
@@ -129,7 +129,11 @@ func (l *loader) schema(n *node) json.RawMessage {
 	if _, err := contract.Compile(schema); err != nil {
 		l.problems.Add(n.Position, "this is not a usable JSON Schema: %v", err)
 	}
-	for _, warning := range contract.Warnings(schema) {
+	faults, warnings := contract.Lint(schema)
+	for _, fault := range faults {
+		l.problems.Add(n.Position, "%s (if it is only a note, start it with x-)", fault)
+	}
+	for _, warning := range warnings {
 		l.Warnings.Add(n.Position, "%s", warning)
 	}
 	return schema

@@ -55,7 +55,7 @@ const shop = `
 version: 1
 x-common: &common {model: smart, limits: {turns: 4, time: 3d}}
 models:
-  smart: {provider: anthropic, model: big, fallback: [demo, openrouter/a/b], price: {input: 3}}
+  smart: {provider: anthropic, model: big, fallback: [demo, openrouter/a/b], price: {input: 3, output: 0}}
   demo:
     provider: script
     replies: [{call: {tool: orders__get, arguments: {id: 7}}, delay: 1s}, Done.]

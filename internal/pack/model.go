@@ -110,7 +110,7 @@ func (l *loader) checkModel(m *Model) {
 	}
 	for _, side := range []string{"input", "output"} {
 		if m.Price != nil && m.node.Get("price").Get(side).Absent() {
-			l.Warnings.Add(m.At("price"), "price has no %s, so those tokens count as free; write %[1]s: 0 if they are", side)
+			l.problems.Add(m.At("price"), "price has no %s, so those tokens would count as free; write %[1]s: 0 if they are", side)
 		}
 	}
 	if m.ExtraBody != nil && m.ExtraBody[0] != '{' {

@@ -68,6 +68,11 @@ func (l *loader) fromSubagent(agent, root *node) {
 		agent.Take("permissionMode")
 		agent.Set("read_only", &node{Kind: strictyaml.Scalar, Position: mode.Position, Text: "true", Plain: true})
 	}
+	// Such a hook is how a subagent's calls are guarded. It is not run here, so a person stands in for it.
+	if hook := agent.Get("hooks").Get("PreToolUse"); hook != nil && agent.Get("approve").Absent() {
+		agent.Set("approve", strictyaml.NewText(hook.Position, "writes"))
+		l.Warnings.Add(hook.Position, "this hook is not run, so every write asks; set approve or deny in its place")
+	}
 	agent.Take("color")
 	for _, key := range []string{
 		"permissionMode", "skills", "mcpServers", "hooks", "memory", "background", "effort", "isolation", "initialPrompt",

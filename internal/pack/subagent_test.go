@@ -48,3 +48,11 @@ func TestASubagentStillFailsOnWhatThePackLacks(t *testing.T) {
 		says(t, err, want)
 	}
 }
+
+func TestASubagentWhoseHookGuardedItsCallsAsksBeforeWrites(t *testing.T) {
+	p := subagent("tools: a__x\nhooks: {PreToolUse: [{matcher: mcp__a__x}]}").load(t, with())
+	own := subagent("tools: a__x\napprove: writes").load(t, with())
+	same(t, len(p.Agents["helper"].Approve.Rules), 1)
+	same(t, p.Agents["helper"].Approve.Rules[0].Tool, own.Agents["helper"].Approve.Rules[0].Tool)
+	says(t, p.Warnings, "every write asks")
+}

@@ -9,17 +9,26 @@ func TestWhatIsLegalButHardlyMeantWarns(t *testing.T) {
 	for text, want := range map[string]string{
 		"users: {u: {token: $OPS_TOKEN}}":                                    "a variable needs braces",
 		"servers: {s: {url: 'http://localhost', headers: {A: Bearer $low}}}": "a variable needs braces",
-		"models: {m: {provider: fixed, price: {input: 3}}}":                  "price has no output",
 		"servers: {s: {url: 'http://localhost', env: {KEY: k}}}":             "env goes only to a command",
 		"servers: {s: {command: c, headers: {Key: k}}}":                      "headers go only to a url",
-		"agents: {a: {model: fixed, instructions: a.md}}":                    "a path goes under prompt",
 		"agents: {a: {model: fixed, prompt: empty.md}}":                      "is empty",
-		"agents: {a: {model: fixed, output: {requird: [a]}}}":                `did you mean "required"?`,
 	} {
 		says(t, files{"troupe.yaml": text, "a.md": "Be kind.", "empty.md": "\n"}.load(t, with("low=x")).Warnings, want)
 	}
 	meant := "agents: {a: {model: fixed, instructions: $5, examples: [$word, '${A}', echo $A]}, b: {model: fixed, prompt: a b.txt}}"
 	same(t, files{"troupe.yaml": meant, "a b.txt": "Be kind."}.load(t, with("A=$B")).Warnings, nil)
+}
+
+func TestWhatWouldGiveAWrongResultIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"models: {m: {provider: fixed, price: {input: 3}}}":                 "price has no output",
+		"agents: {a: {model: fixed, instructions: a.md}}":                   "a path goes under prompt",
+		"agents: {a: {model: fixed, output: {type: object, requird: [a]}}}": `did you mean "required"?`,
+		"agents: {a: {model: fixed, output: {answer: string}}}":             "a field goes under properties",
+	} {
+		_, err := Load(files{"troupe.yaml": text, "a.md": "Be kind."}.write(t), with())
+		says(t, err, want)
+	}
 }
 
 func TestAStationThatMissesANameIsRefused(t *testing.T) {

@@ -6,67 +6,62 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/parser"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
 // StrayField describes a field of variable, at any depth, that an expression reads and that none
-// of the schemas has. It returns "" if there is none, or if a schema leaves room for the field.
+// of the schemas has, or that it compares only with texts which their enum rules out.
+// It returns "" if there is none, or if a schema leaves room for the field.
 func StrayField(expression, variable string, schemas ...json.RawMessage) string {
-	tree, err := parser.Parse(expression)
-	if err != nil || len(schemas) == 0 {
-		return ""
-	}
 	var roots []*jsonschema.Schema
 	for _, schema := range schemas {
 		roots = append(roots, ofTool(schema).root)
 	}
-	var problem string
-	ast.Find(tree.Node, func(n ast.Node) bool {
-		if path := pathOf(n); problem == "" && len(path) > 1 && path[0] == variable {
-			problem = strayStep(roots, path)
+	for _, l := range lookupsOf(expression, variable) {
+		if problem := l.strayIn(roots); problem != "" {
+			return problem
 		}
-		return problem != ""
-	})
-	return problem
+	}
+	return ""
 }
 
-// pathOf returns the variable and the keys that a node looks up, as in args.order.id.
-// It returns nil for any other node.
-func pathOf(node ast.Node) []string {
-	var object, key ast.Node
-	switch n := node.(type) {
-	case *ast.IdentifierNode:
-		return []string{n.Value}
-	case *ast.ChainNode:
-		return pathOf(n.Node)
-	case *ast.MemberNode:
-		object, key = n.Node, n.Property
-	case *ast.BinaryNode:
-		if n.Operator == "in" {
-			object, key = n.Right, n.Left
+// MissingArgument returns an argument that a condition reads and that a tool does not list, or "".
+// It prefers one that looks renamed: like is then the tool's own, which the condition does not read.
+func MissingArgument(condition string, schema json.RawMessage) (missing, like string) {
+	var read []string
+	for _, l := range lookupsOf(condition, "args") {
+		read = append(read, l.path[1])
+	}
+	listed := propertyNames(withParts([]*jsonschema.Schema{ofTool(schema).root}))
+	unread := slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return slices.Contains(read, name) })
+	for _, name := range read {
+		if slices.Contains(listed, name) {
+			continue
 		}
-	case *ast.BuiltinNode:
-		if n.Name == "get" && len(n.Arguments) == 2 {
-			object, key = n.Arguments[0], n.Arguments[1]
+		missing = name
+		if i := slices.IndexFunc(unread, func(other string) bool { return suggest.Alike(name, other) }); i >= 0 {
+			return name, unread[i]
 		}
 	}
-	name, isConstant := key.(*ast.StringNode)
-	if !isConstant {
-		return nil
-	}
-	if path := pathOf(object); path != nil {
-		return append(path, name.Value)
-	}
-	return nil
+	return missing, ""
 }
 
-// strayStep follows a path through the schemas of its variable, while they list their fields.
-func strayStep(schemas []*jsonschema.Schema, path []string) string {
-	for i, key := range path[1:] {
+// ListsNoArguments reports whether a tool's schema says nothing of its arguments. Servers write that
+// both for a tool that has none, and for one whose arguments they have not described.
+func ListsNoArguments(schema json.RawMessage) bool {
+	parts := withParts([]*jsonschema.Schema{ofTool(schema).root})
+	return len(propertyNames(parts)) == 0 && !slices.ContainsFunc(parts, invitesOtherKeys)
+}
+
+// strayIn follows a lookup through the schemas of its variable, while they list their fields.
+func (l *lookup) strayIn(schemas []*jsonschema.Schema) string {
+	for i, key := range l.path[1:] {
+		if key == anyItem {
+			schemas = itemsOf(schemas)
+			continue
+		}
 		// `in` also searches a list, whose items are no fields.
 		if !allList(schemas) || !anyAllows(schemas, objectType) {
 			return ""
@@ -82,12 +77,53 @@ func strayStep(schemas []*jsonschema.Schema, path []string) string {
 		}
 		if !slices.Contains(names, key) {
 			slices.Sort(names)
-			object := strings.Join(path[:i+1], ".")
-			return fmt.Sprintf("%s has no field %q%s", object, key, suggest.Hint(key, slices.Compact(names)))
+			return fmt.Sprintf("%s has no field %q%s", spell(l.path[:i+1]), key, suggest.Hint(key, slices.Compact(names)))
 		}
 		schemas = next
 	}
-	return ""
+	choices, closed := choicesOf(schemas)
+	isChoice := func(text string) bool { return slices.Contains(choices, text) }
+	if !closed || len(choices) == 0 || len(l.texts) == 0 || slices.ContainsFunc(l.texts, isChoice) {
+		return ""
+	}
+	return fmt.Sprintf("%s is never %q%s", spell(l.path), l.texts[0], suggest.Hint(l.texts[0], choices))
+}
+
+func spell(path []string) string {
+	return strings.ReplaceAll(strings.Join(path, "."), "."+anyItem, anyItem)
+}
+
+func itemsOf(schemas []*jsonschema.Schema) (items []*jsonschema.Schema) {
+	for _, s := range withParts(schemas) {
+		items = appendPresent(append(items, s.PrefixItems...), s.Items2020)
+	}
+	return items
+}
+
+// choicesOf returns the strings that the schemas list, and whether they plainly allow no other string.
+func choicesOf(schemas []*jsonschema.Schema) (choices []string, closed bool) {
+	for _, s := range schemas {
+		var values []any
+		switch {
+		case !allows(s, stringType):
+		case s.Const != nil:
+			values = []any{*s.Const}
+		case s.Enum != nil:
+			values = s.Enum.Values
+		default:
+			inParts, closed := choicesOf(appendPresent(slices.Concat(s.AllOf, s.AnyOf, s.OneOf), s.Ref))
+			if !closed {
+				return nil, false
+			}
+			choices = append(choices, inParts...)
+		}
+		for _, value := range values {
+			if text, ok := value.(string); ok {
+				choices = append(choices, text)
+			}
+		}
+	}
+	return choices, len(schemas) > 0
 }
 
 // listsFields reports whether a schema says which fields an object has, or allows no object.

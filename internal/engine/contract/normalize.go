@@ -36,6 +36,7 @@ type normalizer struct {
 	result    any
 	problems  []error
 	warnings  []string
+	typos     []string
 	recursive bool
 
 	targets  map[place]*target

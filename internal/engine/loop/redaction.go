@@ -15,7 +15,7 @@ import (
 
 var secretHidden = journal.Mark{Kind: journal.SecretHidden}
 
-const markerRefusal = notMade + "its arguments hold " + redact.Marker + ", or a run of X in base64, " +
+const markerRefusal = notMade + "its arguments hold " + redact.Marker + ", or its like in base64, " +
 	"where troupe hid a secret. The tool would get that in place of the real value, which you cannot see or send. " +
 	"Leave that part out: change only the other parts, or ask the user to make the change."
 

@@ -3,10 +3,8 @@ package modelcall
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
-	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -89,16 +87,8 @@ func (a *asking) ask(ctx context.Context, m model.Model) (*model.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if window.WasCut(req, info, reply.Usage) {
-		return nil, &model.Error{Fault: model.Overflow, Message: fmt.Sprintf(
-			"its server cut the prompt to %d tokens: shorten it, or raise the server's context length", reply.Usage.InputTokens)}
-	}
-	kept, err := enforce(controls, req.Tools, *reply)
-	if err != nil {
-		return nil, err
-	}
 	a.show(info, model.Delta{Text: cut.flush()})
-	return kept, nil
+	return reply, nil
 }
 
 func (a *asking) show(from model.Info, d model.Delta) {

@@ -135,7 +135,7 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 	switch {
 	case c.Kind == Turn:
 	case err == nil:
-		reply = p.redactReply(loop.Tidy(*reply, info.Price))
+		reply, err = p.release(c.Request, loop.Tidy(*reply, info.Price))
 	default:
 		err = p.redactError(err)
 	}

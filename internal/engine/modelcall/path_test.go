@@ -67,7 +67,9 @@ func TestNoSecretPassesInEitherDirection(t *testing.T) {
 			req.OnDelta(model.Delta{Text: secret[:5]})
 			req.OnDelta(model.Delta{Text: secret[5:]})
 			cited := []model.Citation{{URL: secret, Title: secret, Quote: secret}}
-			return &model.Reply{Parts: parts, Warnings: []string{secret}, ServedBy: secret, StopDetail: secret, Citations: cited}, nil
+			answer := []model.Part{parts[0], parts[1], parts[2]}
+			answer[2].Arguments = nil // a secret there has the reply refused
+			return &model.Reply{Parts: answer, Warnings: []string{secret}, ServedBy: secret, StopDetail: secret, Citations: cited}, nil
 		})
 		path, reports := newPath()
 		call := modelcall.Call{Kind: kind, Model: echo, Request: req, OnDelta: func(d model.Delta) { streamed += d.Text }}

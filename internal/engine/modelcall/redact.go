@@ -1,10 +1,14 @@
 package modelcall
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"reflect"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/model"
 )
 
@@ -46,6 +50,31 @@ func (p *Path) redactControls(c model.Controls) *model.Controls {
 		c.Format = &f
 	}
 	return &c
+}
+
+// release returns a reply without secrets, for a caller that makes its calls itself. Like the loop, it lets
+// no call carry a marker in a secret's place. asked is the request as that caller wrote it.
+func (p *Path) release(asked *model.Request, reply model.Reply) (*model.Reply, error) {
+	clean := p.redactReply(reply)
+	for i, part := range clean.Parts {
+		if !isCall(part) || !redact.HasMarker(part.Arguments) {
+			continue
+		}
+		if !bytes.Equal(part.Arguments, reply.Parts[i].Arguments) || p.holdsSecret(asked) {
+			return nil, &model.Error{
+				Fault: model.Permanent, Status: http.StatusBadRequest, Code: "secret_in_call", Usage: reply.Usage,
+				Message: "its call of " + part.Name + " would carry " + redact.Marker +
+					" where troupe hid a secret of the pack: keep that secret out of the conversation",
+			}
+		}
+	}
+	return clean, nil
+}
+
+func (p *Path) holdsSecret(req *model.Request) bool {
+	clean := p.redactRequest(*req)
+	return clean.Instructions != req.Instructions ||
+		!reflect.DeepEqual(clean.Messages, req.Messages) || !reflect.DeepEqual(clean.Tools, req.Tools)
 }
 
 func (p *Path) redactReply(reply model.Reply) *model.Reply {

@@ -48,6 +48,9 @@ type boundRule struct {
 	Rule
 	flaw    flaw
 	problem string // the flaw, in words
+
+	meansReads bool // with noTool: it may also have meant a read-only tool
+	fit        fit  // once it is part of one tool's guard
 }
 
 type flaw int
@@ -55,7 +58,7 @@ type flaw int
 const (
 	sound    flaw = iota
 	noTool        // it matches no tool
-	noField       // its condition reads a field that is not there
+	noField       // its condition reads a field, or looks for a value, that is not there
 	shadowed      // an earlier entry takes all its calls, so its role is never asked
 )
 
@@ -72,6 +75,8 @@ func (r Rules) Bind(l Listing) *Bound {
 	}
 	for _, rule := range r.Deny {
 		bound := r.bind(rule, l)
+		// A read may be denied for what it shows. A glob that is only a warning refuses nothing.
+		bound.meansReads = !IsGlob(rule.Pattern()) || slices.ContainsFunc(l.Offered, bound.mayMean)
 		b.deny = append(b.deny, bound)
 		b.report("deny", bound, l)
 	}
@@ -87,7 +92,10 @@ func (r Rules) Bind(l Listing) *Bound {
 
 func (r Rules) bind(rule Rule, l Listing) boundRule {
 	if problem := r.strayInput(rule.When); problem != "" {
-		return boundRule{rule, noField, problem}
+		return rule.flawed(noField, problem)
+	}
+	if problem := strayTool(rule.When, l); problem != "" {
+		return rule.flawed(noField, problem)
 	}
 	var schemas []json.RawMessage
 	for _, spec := range l.Available {
@@ -100,13 +108,31 @@ func (r Rules) bind(rule Rule, l Listing) boundRule {
 	switch {
 	case !complete && (schemas == nil || IsGlob(rule.Pattern())):
 	case schemas == nil && rule.Tool != Writes:
-		return boundRule{rule, noTool, NoSuchTool(rule.Tool, Names(l.Available))}
+		return rule.flawed(noTool, NoSuchTool(rule.Tool, Names(l.Available)))
 	case rule.When.Reads("args"):
 		if stray := contract.StrayField(rule.When.source, "args", schemas...); stray != "" {
-			return boundRule{rule, noField, fmt.Sprintf("for %s, %s", rule.Tool, stray)}
+			return rule.flawed(noField, fmt.Sprintf("for %s, %s", rule.Tool, stray))
 		}
 	}
 	return boundRule{Rule: rule}
+}
+
+func (r Rule) flawed(f flaw, problem string) boundRule {
+	return boundRule{Rule: r, flaw: f, problem: problem}
+}
+
+// strayTool describes a name that a condition compares tool with and that no tool has, or returns "".
+func strayTool(when *Condition, l Listing) string {
+	if when == nil {
+		return ""
+	}
+	names := Names(l.Available)
+	for _, name := range when.reads.tools {
+		if !slices.Contains(names, name) && (l.Unlisted == nil || !l.Unlisted(name)) {
+			return fmt.Sprintf("tool is never %q%s", name, suggest.Hint(name, names))
+		}
+	}
+	return ""
 }
 
 // strayInput describes a field that a condition reads and the agent's input lacks, or returns "".
@@ -144,12 +170,12 @@ func (r boundRule) describe(list string) string {
 }
 
 // mayMean reports whether a rule bears on a tool. One that matches no tool may
-// have meant any write of the servers that it could name.
+// have meant any write of the servers that it could name, and under deny any read too.
 func (r boundRule) mayMean(spec tool.Spec) bool {
 	if r.flaw != noTool {
 		return r.covers(spec)
 	}
-	if spec.ReadOnly {
+	if spec.ReadOnly && !r.meansReads {
 		return false
 	}
 	server, _, _ := Split(spec.Name)
@@ -171,7 +197,7 @@ func findShadow(rule Rule, earlier []Rule, available []tool.Spec) boundRule {
 			continue
 		}
 		const problem = "%s is never asked, as the earlier entry for %s takes every call of this one: put this one first"
-		return boundRule{rule, shadowed, fmt.Sprintf(problem, rule.By, first.Tool)}
+		return rule.flawed(shadowed, fmt.Sprintf(problem, rule.By, first.Tool))
 	}
 	return boundRule{Rule: rule}
 }

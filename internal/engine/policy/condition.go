@@ -10,6 +10,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/text/userid"
 )
 
@@ -134,6 +135,7 @@ func (c *Condition) environmentOf(call Call) (env environment, err error) {
 type reads struct {
 	variables []string
 	keys      []string // of any object, at any depth
+	tools     []string // the names that the variable tool is compared with
 }
 
 // variable counts $env as every variable, since it holds them all.
@@ -145,6 +147,10 @@ func (r *reads) key(name string) bool { return slices.Contains(r.keys, name) }
 
 // Visit implements ast.Visitor.
 func (r *reads) Visit(node *ast.Node) {
+	subject, texts := contract.Comparison(*node)
+	if name, ok := subject.(*ast.IdentifierNode); ok && name.Value == "tool" {
+		r.tools = append(r.tools, texts...)
+	}
 	var key ast.Node
 	switch n := (*node).(type) {
 	case *ast.IdentifierNode:

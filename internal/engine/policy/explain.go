@@ -24,6 +24,9 @@ func (g *Guard) Explain() (cases []Case) {
 	add := func(effect Effect, list string, rules []boundRule) bool {
 		for _, r := range rules {
 			c := Case{Effect: effect, When: r.When.String(), Role: r.By, Why: list + ": " + r.Tool}
+			if r.fit.missing != "" {
+				c.Why += ", though the tool lists no argument " + r.fit.missing
+			}
 			if r.broken() {
 				c.When = ""
 				c.Why += " guards nothing, and may have meant this tool"

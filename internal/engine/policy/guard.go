@@ -65,7 +65,7 @@ func destructiveReason(spec tool.Spec, approve []boundRule) string {
 func bearingOn(spec tool.Spec, rules []boundRule) (bearing []boundRule) {
 	for _, r := range rules {
 		if r.mayMean(spec) {
-			bearing = append(bearing, r)
+			bearing = append(bearing, r.fittedTo(spec))
 		}
 	}
 	return bearing
@@ -107,7 +107,7 @@ func (g *Guard) refusal(call Call, readings []json.RawMessage) string {
 		if r.broken() {
 			return "an entry of the agent's deny may have meant it, and must be corrected: " + r.problem
 		}
-		some, _, err := r.When.holdsFor(call, readings)
+		some, _, err := r.holdsFor(call, readings)
 		switch {
 		case some && r.When == nil:
 			return "the agent's rules deny " + r.Tool
@@ -133,7 +133,7 @@ func (g *Guard) approvals(call Call, readings []json.RawMessage) (approvals []Ap
 			approvals = append(approvals, r.approval(BrokenRule, reason))
 			continue
 		}
-		some, all, err := r.When.holdsFor(call, readings)
+		some, all, err := r.holdsFor(call, readings)
 		switch {
 		case some:
 			approvals = append(approvals, r.approval(RuleApplies, r.reason(call, readings)))

@@ -121,3 +121,35 @@ func TestAGlobForToolsToComeOnlyWarnsWhileNothingWrites(t *testing.T) {
 		t.Errorf("the faults are %q, and the warnings %q", bound.Faults, bound.Warnings)
 	}
 }
+
+func TestARuleOutlivesNoRename(t *testing.T) {
+	taking := func(name, properties string) tool.Spec {
+		return tool.Spec{Name: name, Input: []byte(`{"type":"object","properties":{` + properties + `}}`)}
+	}
+	specs := []tool.Spec{
+		taking("a__stop", `"env":{}`), taking("a__deploy", `"environment":{}`), taking("a__note", `"text":{}`),
+		taking("a__restart", ""), {Name: "a__salaries", ReadOnly: true}, {Name: "b__get", ReadOnly: true},
+	}
+	for _, c := range []struct {
+		tool, when, arguments string
+		refused               string
+		faults                int
+	}{
+		{"a__*", `args.env == 'prod'`, `{}`, "a__deploy", 0},
+		{"a__*", `args.env == 'prod' || args.environment == 'prod'`, `{}`, "", 0},
+		{"a__*", `tool == 'a__stop' && args.env == 'prod'`, `{}`, "", 0},
+		{"a__restart", `args.env == 'prod'`, `{}`, "a__restart", 0},
+		{"a__restart", `args.env == 'prod'`, `{"env":"dev"}`, "", 0},
+		{"b__*", `tool in ['b__fetch']`, `{}`, "b__get", 1},
+		{"b__read", "", `{}`, "b__get", 1},
+		{"a__read_*", "", `{}`, "a__stop a__deploy a__note a__restart a__salaries", 1},
+	} {
+		bound := Rules{Deny: []Rule{{Tool: c.tool, When: when(t, c.when)}}}.Bind(Listing{Available: specs, Offered: specs})
+		refused := slices.DeleteFunc(slices.Clone(specs), func(spec tool.Spec) bool {
+			return bound.Guard(spec).Judge(Call{Tool: spec.Name, Arguments: []byte(c.arguments)}).Refusal == ""
+		})
+		if got := strings.Join(Names(refused), " "); got != c.refused || len(bound.Faults) != c.faults {
+			t.Errorf("%s when %s refuses %q, want %q; the faults are %q", c.tool, c.when, got, c.refused, bound.Faults)
+		}
+	}
+}

@@ -1,16 +1,13 @@
 package redact
 
-import (
-	"strings"
-	"sync"
-)
+import "sync"
 
 // Marker is what stands in a secret's place.
 const Marker = "[redacted]"
 
-// base64Marker is the least that stands in a secret's place in base64, where each of its characters
-// becomes an X so that an attachment still decodes.
-var base64Marker = strings.Repeat("X", MinLength*8/6)
+// base64Marker stands in a secret's place in base64, filled up with X to the same length so that an
+// attachment still decodes. It is as long as the shortest secret is there.
+const base64Marker = "XredactedX"
 
 var markers = sync.OnceValue(func() *index {
 	x := newIndex(map[string]bool{Marker: true})
@@ -38,8 +35,9 @@ func hide(text []byte, from, to int, spans []span) []byte {
 	return append(out, text[from:to]...)
 }
 
-// appendBlanked appends an X for each character of some base64, and keeps the breaks between its lines.
+// appendBlanked appends a marker as long as some base64, and keeps the breaks between its lines.
 func appendBlanked(out, base64 []byte) []byte {
+	written := 0
 	for i := 0; i < len(base64); {
 		r := literal(base64, i)
 		for next, result := unescape(base64, r); result == escaped; next, result = unescape(base64, r) {
@@ -48,7 +46,8 @@ func appendBlanked(out, base64 []byte) []byte {
 		if isSpace(r.char) {
 			out = append(out, base64[i:r.end]...)
 		} else {
-			out = append(out, 'X')
+			out = append(out, base64Marker[min(written, len(base64Marker)-1)])
+			written++
 		}
 		i = r.end
 	}

@@ -117,7 +117,7 @@ func TestAMarkerIsFoundInAnySpelling(t *testing.T) {
 	for text, want := range map[string]bool{
 		`{"a": "key=[redacted]"}`: true, `"\u005bredacted]"`: true, `?key=%5Bredacted%5D`: true,
 		base64.StdEncoding.EncodeToString([]byte("me:[redacted]")): true,
-		`redacted [x] XXXX`: false,
+		`redacted [x] XXXX`: false, `mktemp a.XXXXXXXXXX, card XXXXXXXXXXXX4242`: false,
 	} {
 		if HasMarker([]byte(text)) != want {
 			t.Errorf("HasMarker(%s) = %v", text, !want)

@@ -178,6 +178,9 @@ func (x *execution) callTool(action loop.CallTool) {
 		if err != nil && ctx.Err() != nil && !errors.Is(err, tool.ErrNotStarted) {
 			err = context.Cause(ctx)
 		}
+		if err == nil {
+			err = x.r.checkParkable(result)
+		}
 		stop(nil)
 		call.awaitSampling()
 		x.post(func() error {

@@ -196,6 +196,19 @@ func TestSecretsReachNeitherJournalNorModel(t *testing.T) {
 	}
 }
 
+func TestAServerNeverGetsItsStateBackRedacted(t *testing.T) {
+	const secret = "hunter2-hunter2"
+	r, m := newRig(t), plays(calls("write"), says("done"))
+	r.Redactor = redact.New(secret)
+	r.handle = func(context.Context, *tool.Call) (*tool.Result, error) {
+		return &tool.Result{Pending: &tool.Pending{State: []byte(`"key=` + secret + `"`), After: time.Hour}}, nil
+	}
+	r.define(loop.Agent{}, m)
+	r.expect(r.run(task("go")), journal.Completed)
+	r.expectCalls("write")
+	contains(t, m.heard(), "holds a secret")
+}
+
 func TestPanickingToolHarmsOnlyItsCall(t *testing.T) {
 	r, m := newRig(t), plays(calls("write"), says("done"))
 	r.handle = func(context.Context, *tool.Call) (*tool.Result, error) { panic("oops") }

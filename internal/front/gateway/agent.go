@@ -56,7 +56,9 @@ func (g *Gateway) runAgent(ctx context.Context, user service.User, req *Request,
 	if err != nil {
 		return err
 	}
-	return out.finish(ending{text: n.remainder(text), reason: "stop", usage: result.Usage, run: result})
+	end := ending{text: n.remainder(text), reason: "stop", usage: result.Usage, run: result}
+	end.attached = attachmentsOf(result.Media, result.Citations)
+	return out.finish(end)
 }
 
 // follow narrates a run until it has ended or waits.

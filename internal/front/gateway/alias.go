@@ -59,6 +59,7 @@ func (g *Gateway) askAlias(ctx context.Context, user service.User, req *Request,
 
 func endingOf(answer *service.Answer) ending {
 	end := ending{text: model.TextOf(answer.Parts), reason: "stop", usage: answer.Usage}
+	end.attached = attachmentsOf(answer.Parts, answer.Citations)
 	taken := map[string]bool{}
 	for _, p := range answer.Parts {
 		switch p.Type {

@@ -131,3 +131,35 @@ func TestAConversationThatNoProviderWouldTakeIsRefused(t *testing.T) {
 		expectError(t, err, 400, "invalid_request", want)
 	}
 }
+
+func TestImagesAndCitationsReachTheClient(t *testing.T) {
+	r := newRig(t, loop.Agent{}, fake{"smart", func(context.Context, *model.Request) (*model.Reply, error) {
+		parts := []model.Part{model.Text("here"), {Type: model.MediaPart, MIME: "image/png", Data: []byte("png")}}
+		return &model.Reply{Parts: parts, Citations: []model.Citation{{URL: "https://a.example"}}, Stop: model.StopEnd}, nil
+	}})
+	for _, name := range []string{"smart", "agent/helper"} {
+		whole := must(r.complete(false, chat(name))).Choices[0].Message
+		equal(t, whole.Annotations[0].URLCitation.URL, "https://a.example")
+		contains(t, whole.RawJSON(), `"image_url":{"url":"data:image/png;base64,cG5n"}`)
+
+		var chunks string
+		for stream := r.Chat.Completions.NewStreaming(t.Context(), chat(name)); stream.Next(); {
+			chunks += stream.Current().Choices[0].Delta.RawJSON()
+		}
+		contains(t, chunks, "data:image/png;base64,cG5n", "https://a.example")
+	}
+}
+
+func TestACallNeverReachesTheClientWithAMarkerForASecret(t *testing.T) {
+	ask := func(prompt, written string) error {
+		r := newRig(t, loop.Agent{}, fake{"smart", func(context.Context, *model.Request) (*model.Reply, error) {
+			call := model.Part{Type: model.CallPart, ID: "c", Name: "write", Arguments: []byte(`{"text":"` + written + `"}`)}
+			return &model.Reply{Parts: []model.Part{call}, Stop: model.StopEnd}, nil
+		}})
+		_, err := r.complete(false, chat("smart", openai.UserMessage(prompt)))
+		return err
+	}
+	expectError(t, ask("copy "+secret, "[redacted]"), 400, "secret_in_call", "where troupe hid a secret")
+	expectError(t, ask("guess", secret), 400, "secret_in_call", "where troupe hid a secret")
+	equal(t, ask("hide the witness's name", "[redacted]"), nil)
+}

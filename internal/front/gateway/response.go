@@ -33,6 +33,7 @@ type utterance struct {
 	Content   *string    `json:"content,omitempty"`
 	Reasoning string     `json:"reasoning_content,omitempty"`
 	ToolCalls []toolCall `json:"tool_calls,omitempty"`
+	attachments
 }
 
 type usage struct {
@@ -60,6 +61,7 @@ func usageOf(u model.Usage) *usage {
 type ending struct {
 	text, thinking string
 	calls          []toolCall
+	attached       attachments
 	reason         string
 	usage          model.Usage
 	run            *service.Result
@@ -124,12 +126,16 @@ func (r *response) finish(e ending) error {
 	last.Usage = usageOf(e.usage)
 	if !r.streaming {
 		message := &utterance{Role: "assistant", Content: &e.text, Reasoning: e.thinking, ToolCalls: e.calls}
+		message.attachments = e.attached
 		last.Choices, last.Run = []choice{{Message: message, FinishReason: &e.reason}}, e.run
 		return web.WriteJSON(r.w, http.StatusOK, last)
 	}
 	// A stream keeps its first error, so only the last write is checked.
 	_ = r.say(e.thinking, true)
 	_ = r.say(e.text, false)
+	if e.attached.Images != nil || e.attached.Annotations != nil {
+		_ = r.send(utterance{attachments: e.attached}, nil, nil)
+	}
 	for i, call := range e.calls {
 		call.Index = &i
 		_ = r.send(utterance{ToolCalls: []toolCall{call}}, nil, nil)

@@ -116,3 +116,23 @@ func Hint(word string, choices []string) string {
 	}
 	return "; choose from " + strings.Join(choices, ", ")
 }
+
+// Typo returns the name that word differs from only by case, separators or a slip of the finger.
+func Typo(word string, among []string) (string, bool) {
+	near, _ := Nearest(word, among)
+	_, ok := typo(fold(word), fold(near))
+	return near, ok && near != ""
+}
+
+// Alike reports whether one name could be a new spelling of the other, as environment and
+// target_env could be of env.
+func Alike(a, b string) bool {
+	a, b = fold(a), fold(b)
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	if len(a) < 3 || len(b) > maxLength {
+		return a == b
+	}
+	return strings.HasPrefix(b, a) || strings.HasSuffix(b, a) || len(a) > 4 && edlib.OSADamerauLevenshteinDistance(a, b) <= 1
+}
