@@ -22,6 +22,7 @@ type Agent struct {
 	Name         string // by default, "agent"
 	Description  string // what it is for, as its MCP callers see it
 	Instructions string
+	Public       bool // guests may reach it through package troupehttp
 
 	Model       model.Model
 	Fallback    []model.Model // tried in order when Model fails; each needs a name of its own

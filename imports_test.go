@@ -46,6 +46,8 @@ var groups = []group{
 	{"front/web", frontEnd()},
 	{"front/httpapi", frontEnd()},
 	{"front/gateway", frontEnd()},
+	{"front/agui", frontEnd()},
+	{"front/library", []string{"service"}},
 	{"front/mcphost", frontEnd()},
 	{"front/hooks", frontEnd()},
 
@@ -55,6 +57,7 @@ var groups = []group{
 	{"front/cli", composer},
 	{".", composer},
 	{"troupetest", composer},
+	{"troupehttp", []string{".", "service", "front"}},
 	{"cmd", []string{"front/cli"}},
 
 	{"tests", append([]string{"."}, composer...)},
@@ -121,13 +124,18 @@ func TestThePackagesThatDecideDoNoIO(t *testing.T) {
 	}
 }
 
-func TestTheLibraryLinksNoSlackClient(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", ".", "./troupetest").Output()
+// What a package links, it initialises at every start.
+func TestTheLibraryLinksNothingThatOnlyServingNeeds(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", ".").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(string(out), "slack-go") {
-		t.Error("the library links slack-go, which only troupe serve needs")
+	for _, path := range strings.Fields(string(out)) {
+		for _, heavy := range []string{"front/httpapi", "service/telemetry", "github.com/yuin/goldmark", "go.opentelemetry.io", "github.com/slack-go"} {
+			if holds(heavy, shortName(path)) {
+				t.Errorf("package troupe links %s", path)
+			}
+		}
 	}
 }
 

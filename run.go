@@ -16,6 +16,15 @@ import (
 // The other errors worth telling apart are those of package store.
 var ErrInvalid = runner.ErrInvalid
 
+// User is someone whom the program vouches for. Rules read them as user, and tools as [tool.Call.User].
+// Their threads, memories, logins and budgets are their own.
+type User struct {
+	// Name is the same each time, and no one else's, such as the ID of an account.
+	Name string
+	// Roles say which waits they may decide over HTTP, where a user with none is a guest.
+	Roles []string
+}
+
 // Input starts a run.
 type Input struct {
 	Agent string // an agent or a team; may be empty if there is only one
@@ -24,6 +33,7 @@ type Input struct {
 	// Thread goes on with the conversation of that name, once its last run has ended.
 	Thread string
 	Limits Limits // override the agent's
+	User   User   // whom the run is for; by default, nobody
 
 	// OnEvent and OnText, if set, hear of the run and its children while Run works on them.
 	// They may be called concurrently, and hold the run up until they return.
@@ -35,29 +45,42 @@ type Input struct {
 // Result: an error means that the run could not be started or stored. If ctx is cancelled,
 // so is the run.
 func (rt *Runtime) Run(ctx context.Context, in Input) (*Result, error) {
-	agent, err := rt.choose(in.Agent)
+	req, err := rt.request(in)
 	if err != nil {
 		return nil, err
 	}
-	limits, err := in.Limits.internal()
-	if err != nil {
-		return nil, err
-	}
-	id := service.NewID()
 	if in.OnEvent != nil || in.OnText != nil {
-		stop, err := rt.service.Observe(ctx, program, id, in.observer())
+		stop, err := rt.service.Observe(ctx, program, req.ID, in.observer())
 		if err != nil {
 			return nil, err
 		}
 		defer stop()
 	}
-	return resultOf(rt.service.Run(ctx, program, service.Request{
-		ID:     id,
+	return resultOf(rt.service.Run(ctx, program, req))
+}
+
+func (rt *Runtime) request(in Input) (service.Request, error) {
+	agent, err := rt.choose(in.Agent)
+	if err != nil {
+		return service.Request{}, err
+	}
+	limits, err := in.Limits.internal()
+	if err != nil {
+		return service.Request{}, err
+	}
+	req := service.Request{
+		ID:     service.NewID(),
 		Agent:  agent,
 		Parts:  append([]model.Part{model.Text(in.Text)}, in.Media...),
 		Thread: in.Thread,
 		Limits: limits,
-	}))
+	}
+	if in.User.Name == "" && len(in.User.Roles) == 0 {
+		return req, nil
+	}
+	user, err := rt.service.ProgramUser(in.User.Name, in.User.Roles)
+	req.For = &user
+	return req, err
 }
 
 func (in Input) observer() (o service.Observer) {

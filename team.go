@@ -37,6 +37,9 @@ type Attachment struct {
 
 // BuildTeam starts the team of the pack or PMCP team package at path.
 func BuildTeam(ctx context.Context, path string, opts TeamOptions) (*Team, error) {
+	if err := opts.load().Check(); err != nil {
+		return nil, err
+	}
 	options := opts.forPack(path)
 	options.Resolve, options.ShareFiles = opts.Resolve, true
 	loaded, err := app.Load(options)
@@ -48,7 +51,7 @@ func BuildTeam(ctx context.Context, path string, opts TeamOptions) (*Team, error
 		return nil, err
 	}
 	a := app.New(loaded, opts.store())
-	t := &Team{Runtime: runtimeOf(a)}
+	t := &Team{Runtime: runtimeOf(a, opts.Options)}
 	t.choose = func(name string) (string, error) { return a.Choose(cmp.Or(name, team.Name)) }
 	for _, attached := range app.Attachments(team) {
 		t.attached = append(t.attached, Attachment(attached))

@@ -7,6 +7,9 @@
 // A run reaches the world through three seams, each a small interface that you can
 // implement: [model.Model], [tool.Set] and [store.Store]. [NewModel], [Connect] and
 // [OpenSQLite] return the implementations that the troupe command uses.
+//
+// A service queues runs with [Runtime.Start], works on them with [Runtime.Work], and can
+// mount the HTTP API of package troupehttp.
 package troupe
 
 import (
@@ -19,6 +22,7 @@ import (
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Options sets up a Runtime. The zero value keeps runs in memory.
@@ -36,6 +40,12 @@ type Options struct {
 	// Warn hears of what is wrong but stops nothing, such as a server that is down.
 	Warn func(message string)
 
+	// MaxRunning bounds the runs that Work holds at once, and MaxQueued those that wait for it.
+	// They are by default 64 and 1,000.
+	MaxRunning, MaxQueued int
+
+	// Tools are the program's own, for a pack. An agent gets those that its `tools` names.
+	Tools tool.Set
 	// Station lays env/STATION.yaml over a pack.
 	Station string
 	// DataDir holds teams' files. It is by default the troupe command's.
@@ -48,6 +58,8 @@ type Runtime struct {
 	config  service.Config // of the service, for a Host to make its own
 	choose  func(name string) (string, error)
 	close   func()
+	cors    []string
+	sharing sharing
 }
 
 // program is the user as whom a Go program calls: it holds the store, so nothing is kept from it.
@@ -55,6 +67,12 @@ var program = service.User{Operator: true}
 
 // New returns a Runtime for agents defined in code.
 func New(opts Options, agents ...Agent) (*Runtime, error) {
+	if err := opts.load().Check(); err != nil {
+		return nil, err
+	}
+	if opts.Tools != nil {
+		return nil, runner.Invalid("Options.Tools is for a pack: give an agent defined in code its Agent.Tools")
+	}
 	built := map[string]*runner.Agent{}
 	var entries []app.Entry
 	for _, agent := range agents {
@@ -72,10 +90,11 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 		}
 		entries = append(entries, app.Entry{
 			Name: agent.Name, Description: agent.Description, Input: agent.Input, Output: agent.Output,
+			Public: agent.Public,
 		})
 	}
 	choose := func(name string) (string, error) { return app.Choose(entries, name) }
-	config := service.Config{Store: opts.store(), Agents: entries}
+	config := service.Config{Store: opts.store(), Agents: entries, Load: opts.load(), Takes: service.TakesAll}
 	config.Runner = runner.New(runner.Config{
 		Store:    config.Store,
 		Pack:     cmp.Or(opts.Name, "troupe"),
@@ -95,21 +114,30 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 // Load returns a Runtime for the pack at path: a folder, a YAML file or a PMCP package.
 // Its servers start when an agent first needs them. Its webhook gets its events until Close.
 func Load(path string, opts Options) (*Runtime, error) {
+	if err := opts.load().Check(); err != nil {
+		return nil, err
+	}
 	loaded, err := app.Load(opts.forPack(path))
 	if err != nil {
 		return nil, err
 	}
-	return runtimeOf(app.New(loaded, opts.store())), nil
+	return runtimeOf(app.New(loaded, opts.store()), opts), nil
 }
 
-func runtimeOf(a *app.App) *Runtime {
+func runtimeOf(a *app.App, opts Options) *Runtime {
 	config := service.ConfigOf(a)
+	config.Load = opts.load()
+	config.Takes = service.TakesAll
 	svc := service.New(config)
 	stopWebhook := svc.DeliverWebhook("")
-	return &Runtime{service: svc, config: config, choose: a.Choose, close: sync.OnceFunc(func() {
+	return &Runtime{service: svc, config: config, choose: a.Choose, cors: a.Pack.CORS, close: sync.OnceFunc(func() {
 		stopWebhook()
 		a.Close()
 	})}
+}
+
+func (o Options) load() service.Load {
+	return service.Load{MaxRunning: o.MaxRunning, MaxQueued: o.MaxQueued}
 }
 
 func (o Options) store() store.Store {
@@ -122,13 +150,14 @@ func (o Options) store() store.Store {
 func (o Options) forPack(path string) app.Options {
 	return app.Options{
 		Path: path, Station: o.Station, DataDir: o.DataDir, Name: o.Name,
-		EveryModel: o.Model, Warn: o.Warn, Redactor: o.redactor(),
+		EveryModel: o.Model, GoTools: o.Tools, Warn: o.Warn, Redactor: o.redactor(),
 	}
 }
 
 // Close waits for the calls in flight, leaves unfinished runs queued in the store, and stops the pack's servers.
 func (rt *Runtime) Close() error {
 	rt.service.Shutdown()
+	rt.sharing.close()
 	rt.close()
 	return nil
 }

@@ -170,6 +170,9 @@ func (a *App) agentTools(agent *pack.Agent, team *pack.Team) (tool.Set, error) {
 		return team != nil && givenByTeam(a.Pack.Servers[name], team)
 	})
 	set, err := a.toolsOf(servers)
+	if err == nil && a.options.GoTools != nil {
+		set = tool.Join(set, a.options.GoTools)
+	}
 	warn := func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }
 	return &watchedTools{Set: set, listed: warn}, err
 }

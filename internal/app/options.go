@@ -36,6 +36,8 @@ type Options struct {
 	Resolve pack.Resolver
 	// EveryModel, if set, replaces the model of every agent, as Model does.
 	EveryModel model.Model
+	// GoTools, if set, are a program's own. An agent gets those that its tools name.
+	GoTools tool.Set
 
 	// Models and Tools, if set, replace what the pack gives an agent. The name is
 	// AGENT, TEAM or TEAM/MEMBER; own builds the pack's, and need not be called.

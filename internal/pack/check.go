@@ -32,6 +32,7 @@ func (l *loader) check(root *node) {
 	l.checkFallbacks()
 	l.checkUsers(users) // first, since servers and agents name their roles
 	l.checkAuth(root.Get("auth"))
+	l.checkCORS(root.Get("cors"))
 	each(servers, l.checkServer)
 	each(agents, l.checkAgent)
 	each(teams, l.checkTeam)

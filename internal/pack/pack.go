@@ -61,6 +61,7 @@ type Pack struct {
 	Budgets           []Budget            `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
 	Auth              *Auth               `json:"auth"`                // Who else may: those whom an identity provider vouches for.
 	Triggers          map[string]*Trigger `json:"triggers"`            // Schedules and webhooks that start runs.
+	CORS              []string            `json:"cors"`                // The origins whose pages may call troupe serve.
 	Notify            *Notify             `json:"notify"`              // Who is told when a run waits or ends: a webhook, Slack or both.
 	SecretVariables   []string            `json:"secrets"`             // More variables whose values are hidden.
 

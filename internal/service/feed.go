@@ -13,7 +13,7 @@ const (
 	deltaOverhead = 64
 )
 
-// Feed merges a run's stored events with the deltas that this process hears of it. Events
+// Feed merges a run's stored events with its deltas, whichever process works on it. Events
 // are never lost. A reader that falls behind loses the rest of a reply's deltas, so that
 // what it has is always the start of the reply, and the run never waits for it.
 type Feed struct {
@@ -28,7 +28,7 @@ type Feed struct {
 }
 
 // Feed starts to collect a run's deltas, with the reply so far. The run need not exist yet, and
-// only Play gives anything out. There are deltas only under Config.KeepReplies.
+// only Play gives anything out. There are deltas only under ShareReplies.
 func (s *Service) Feed(run string) *Feed {
 	f := &Feed{service: s, run: run, heard: make(chan struct{}, 1)}
 	s.replies.subscribe(f)
@@ -100,7 +100,9 @@ func (f *Feed) Play(
 	shown := after
 	flush := func() error {
 		for _, d := range f.take(shown) {
-			if !user.seesDelta(d) {
+			// Text from another process may come after the event that ended its reply.
+			late := d.Call == "" && d.After < shown
+			if late || !user.seesDelta(d) {
 				continue
 			}
 			if err := delta(d); err != nil {

@@ -1,25 +1,47 @@
 package service
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/troupe/troupe/store"
 )
 
-// replies keeps the replies that this process's models are writing, so that a reader who
-// comes in the middle of one has it from its start. One lock orders each delta against
-// each new reader, who so gets it exactly once.
+// ShareReplies lets Feeds hear replies as they are written, here and in the other processes on
+// the store, until stop is called. The process that works on a run must share too. Call it once at a time.
+func (s *Service) ShareReplies() (stop func()) {
+	stopObserving := s.runner.Observe("", Observer{Delta: s.replies.hear, ReplyOver: s.replies.forget})
+	ctx, cancel := context.WithCancel(context.Background())
+	var exchanging sync.WaitGroup
+	if others, ok := s.config.Store.(store.Broadcaster); ok {
+		exchanging.Go(func() { s.replies.exchange(ctx, others) })
+	}
+	return func() {
+		stopObserving()
+		cancel()
+		exchanging.Wait()
+	}
+}
+
+// replies keeps the replies that are being written, so that a reader who comes in the middle
+// of one has it from its start. One lock orders each delta against each new reader, who so
+// gets it exactly once.
 type replies struct {
 	mu     sync.Mutex
 	drafts map[string]*draft  // by run
 	feeds  map[string][]*Feed // by run
+	relay  *relay
 }
 
 // draft is the start of a reply: as much of it as a Feed holds.
 type draft struct {
 	after    int64
 	passages []*passage
-	size     int
+	size     int  // as a Feed counts it, with what was not kept
+	length   int  // of the text that was kept
+	relayed  bool // another process is writing it
 }
 
 // passage is a stretch of text, or of thinking.
@@ -29,15 +51,14 @@ type passage struct {
 }
 
 func newReplies() *replies {
-	return &replies{drafts: map[string]*draft{}, feeds: map[string][]*Feed{}}
+	return &replies{drafts: map[string]*draft{}, feeds: map[string][]*Feed{}, relay: newRelay()}
 }
 
 func (all *replies) hear(d Delta) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, f := range all.feeds[d.Run] {
-		f.hear(d)
-	}
+	all.tellFeeds(d)
+	all.relay.offer(d)
 	if d.Call != "" {
 		return
 	}
@@ -48,6 +69,12 @@ func (all *replies) hear(d Delta) {
 	}
 	if reply.after == d.After { // or else it is from an execution that has lost the run
 		reply.add(d)
+	}
+}
+
+func (all *replies) tellFeeds(d Delta) {
+	for _, f := range all.feeds[d.Run] {
+		f.hear(d)
 	}
 }
 
@@ -64,6 +91,7 @@ func (r *draft) add(d Delta) {
 		r.passages = append(r.passages, &passage{thinking: d.Thinking})
 	}
 	r.passages[len(r.passages)-1].text.WriteString(d.Text)
+	r.length += len(d.Text)
 }
 
 func (all *replies) forget(run string, after int64) {
@@ -87,6 +115,9 @@ func (all *replies) subscribe(f *Feed) {
 			f.lost = reply.after
 		}
 	}
+	if len(all.feeds[run]) == 0 {
+		all.relay.ask(run)
+	}
 	all.feeds[run] = append(all.feeds[run], f)
 }
 
@@ -94,7 +125,12 @@ func (all *replies) unsubscribe(f *Feed) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.feeds[f.run] = slices.DeleteFunc(all.feeds[f.run], func(other *Feed) bool { return other == f })
-	if len(all.feeds[f.run]) == 0 {
-		delete(all.feeds, f.run)
+	if len(all.feeds[f.run]) > 0 {
+		return
+	}
+	delete(all.feeds, f.run)
+	delete(all.relay.asking, f.run)
+	if reply := all.drafts[f.run]; reply != nil && reply.relayed {
+		delete(all.drafts, f.run)
 	}
 }

@@ -9,6 +9,7 @@
 //	runs.go, waits.go        reading runs, and deciding what they wait for
 //	control.go, fork.go      resuming, cancelling and forking
 //	watch.go, feed.go        following a run as it goes
+//	replies.go, relay.go     replies as they are written, here and in other processes
 //	complete.go              asking a model outside any run
 //	work.go                  which runs this process works on, and how it stops
 //	threads.go               listing, reading and deleting a user's conversations
@@ -99,8 +100,6 @@ type Config struct {
 
 	Load
 	Takes Takes
-	// KeepReplies keeps each reply while it is being written, which a Feed needs.
-	KeepReplies bool
 	// Fault hears when work on a run fails. The run is taken again later.
 	Fault func(run string, err error)
 }
@@ -151,9 +150,6 @@ func New(c Config) *Service {
 		backlog:   backlog{starting: map[string]int{}},
 	}
 	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)
-	if c.KeepReplies {
-		c.Runner.Observe("", Observer{Delta: s.replies.hear, ReplyOver: s.replies.forget})
-	}
 	return s
 }
 

@@ -25,6 +25,8 @@ type Request struct {
 	Agent  string // may be empty if there is only one
 	Parts  []model.Part
 	Thread string // continues the user's conversation of this name
+	// For, if set, is whom the run is for in place of the caller. Only an operator may ask.
+	For *User
 
 	Limits      journal.Limits // no higher than the agent's own, unless an operator asks
 	AutoApprove bool           // only an operator may ask
@@ -36,6 +38,13 @@ type Request struct {
 	Traceparent string
 	// Records are stored in one step with the run. If one is not new, the start fails with store.ErrExists.
 	Records []store.Record
+}
+
+func (r Request) owner(caller User) User {
+	if r.For != nil {
+		return *r.For
+	}
+	return caller
 }
 
 // Started names the run that a Request led to.
@@ -63,7 +72,7 @@ func (s *Service) Start(ctx context.Context, user User, req Request) (_ Started,
 		return err
 	}
 	err = s.enqueue(ctx, in.ID, in.Owner, start)
-	if errors.Is(err, store.ErrThread) && s.threadFreed(ctx, user, in.Thread) {
+	if errors.Is(err, store.ErrThread) && s.threadFreed(ctx, req.owner(user), in.Thread) {
 		err = s.enqueue(ctx, in.ID, in.Owner, start)
 	}
 	if errors.Is(err, store.ErrExists) && req.IdempotencyKey != "" {
@@ -97,13 +106,17 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	if err := s.checkLimits(user, agent, req.Limits, journal.Limits{}, user.Operator); err != nil {
 		return runner.Input{}, err
 	}
+	if err := user.checkOperator("start a run for someone else"); req.For != nil && err != nil {
+		return runner.Input{}, err
+	}
+	owner := req.owner(user)
 	in := runner.Input{
 		ID:          cmp.Or(req.ID, NewID()),
 		Agent:       agent,
 		Parts:       req.Parts,
-		Owner:       user.owner(),
-		Roles:       user.Roles,
-		Thread:      user.storedThread(req.Thread),
+		Owner:       owner.owner(),
+		Roles:       owner.Roles,
+		Thread:      owner.storedThread(req.Thread),
 		Limits:      req.Limits.Or(s.config.Limits[agent]),
 		AutoApprove: req.AutoApprove,
 		HasCaller:   req.HasCaller && !user.Guest, // a request for a model holds the instructions
@@ -112,13 +125,18 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		Records:     req.Records,
 	}
 	if req.IdempotencyKey != "" {
-		// Stored runs have IDs that were made from these parts, so the parts must not change.
-		in.ID = runner.HashID("http", s.Pack(), in.Owner, req.IdempotencyKey)
+		in.ID = s.IDOfKey(owner, req.IdempotencyKey)
 	}
 	if user.Guest { // who is told what is wrong with their input, and nothing of what is wrong with the pack
 		return in, asWorded(s.runner.CheckInput(in))
 	}
 	return in, nil
+}
+
+// IDOfKey returns the ID of the run that a user's requests with an idempotency key lead to.
+func (s *Service) IDOfKey(user User, key string) string {
+	// Stored runs have IDs that were made from these parts, so the parts must not change.
+	return runner.HashID("http", s.Pack(), user.owner(), key)
 }
 
 // chooseAgent keeps a user to the agents that are offered. An operator may also name a team's member.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/front/agui"
 	"github.com/troupe/troupe/internal/front/gateway"
 	"github.com/troupe/troupe/internal/front/hooks"
 	"github.com/troupe/troupe/internal/front/httpapi"
@@ -70,6 +71,7 @@ func invalid(format string, args ...any) error {
 type Site struct {
 	Service service.Config
 	Tokens  *auth.Tokens
+	CORS    []string
 
 	Triggers map[string]*pack.Trigger
 	Slack    *slackapp.Config // nil if approvals are not shown there
@@ -88,6 +90,7 @@ type Server struct {
 	options Options
 	service *service.Service
 	tokens  *auth.Tokens
+	cors    []string
 	tls     *tls.Config
 
 	chores     []func(context.Context) // each runs beside the worker, until its context is done
@@ -132,8 +135,9 @@ func New(site Site, o Options) (*Server, error) {
 		s.chores = append(s.chores, slack.Run)
 	}
 	s.hasConsole = true
+	s.cors = site.CORS
 	s.routes = site.API.Routes(site.Gateway.Routes()...)
-	s.routes = append(s.routes, gateway.NoResponses(), hooks.Route(triggers, o.Logger))
+	s.routes = append(s.routes, gateway.NoResponses(), agui.Route(s.service), hooks.Route(triggers, o.Logger))
 	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), public(web.Mount("/", site.Console)))
 	if len(site.MCP.Agents) > 0 {
 		host, err := mcphost.New(site.MCP)
@@ -185,7 +189,6 @@ func newServer(tokens *auth.Tokens, o Options) (*Server, error) {
 // serviceConfig fits a service to the role, and has it report to the log.
 func (o Options) serviceConfig(c service.Config) service.Config {
 	c.Load = o.Load
-	c.KeepReplies = o.Role != RoleWorker // a worker has no readers
 	c.Takes = service.TakesAll
 	if o.Role == RoleAPI {
 		c.Takes = service.TakesNone

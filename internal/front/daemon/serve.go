@@ -39,6 +39,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	open, closeAll := context.WithCancel(detached)
 	defer closeAll()
 	front := s.httpServer(open)
+	defer s.service.ShareReplies()()
 	defer s.service.DeliverWebhook(s.consoleURL(l.Addr()))()
 
 	var background sync.WaitGroup
@@ -77,6 +78,7 @@ func (s *Server) httpServer(open context.Context) *http.Server {
 	router := web.Router{
 		Service:      s.service,
 		Tokens:       s.tokens,
+		CORS:         s.cors,
 		MaxBodyBytes: s.options.MaxBodyBytes,
 		Logger:       s.options.Logger,
 	}

@@ -32,6 +32,7 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 	site := Site{
 		Service:  service.ConfigOf(a),
 		Tokens:   tokens,
+		CORS:     a.Pack.CORS,
 		Triggers: a.Pack.Triggers,
 		API:      apiOf(ctx, a),
 		MCP:      hosting,

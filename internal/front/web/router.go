@@ -16,6 +16,7 @@ import (
 type Router struct {
 	Service      *service.Service
 	Tokens       *auth.Tokens
+	CORS         []string // the origins whose pages may call the routes that admit guests
 	MaxBodyBytes int
 	Logger       *slog.Logger
 }
@@ -36,7 +37,7 @@ func (rt *Router) Handler(routes []Route) http.Handler {
 			return Errorf(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s", path, strings.Join(allowed, " or "))
 		}}))
 	}
-	return mux
+	return withCORS(mux, routes, rt.CORS)
 }
 
 func (rt *Router) handler(route Route) http.Handler {

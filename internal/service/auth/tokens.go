@@ -29,6 +29,7 @@ type Tokens struct {
 	generated string
 	packUsers []string
 	provider  *Provider // nil if the pack has none
+	delegate  Identify  // if set, it is asked in place of all the above
 }
 
 type holder struct {
@@ -58,6 +59,9 @@ func TokensOf(p *pack.Pack) (*Tokens, error) {
 func NewTokens(users []*pack.User, adminToken string) (*Tokens, error) {
 	return newTokens(users, adminToken, nil)
 }
+
+// Delegate returns Tokens that know none, and leave it to a program to say who sent a request.
+func Delegate(identify Identify) *Tokens { return &Tokens{delegate: identify} }
 
 func newTokens(users []*pack.User, adminToken string, provider *Provider) (*Tokens, error) {
 	t := &Tokens{provider: provider}
@@ -125,6 +129,9 @@ const UserHeader = "Troupe-User"
 
 // Identify names the user of a request: its sender, or the customer for whom the sender acts.
 func (t *Tokens) Identify(r *http.Request) (service.User, error) {
+	if t.delegate != nil {
+		return t.delegate(r)
+	}
 	sender, err := t.sender(r)
 	// An empty header is refused, or a back end that has lost a customer's name would lend them its own rights.
 	switch customers := r.Header.Values(UserHeader); {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,6 +25,8 @@ const (
 type hints struct {
 	mu     sync.Mutex
 	unsent map[string]bool // nil unless a send is on its way
+
+	channel atomic.Pointer[string] // see messageChannel
 }
 
 func (d *postgres) publish(n news) {
@@ -78,14 +81,18 @@ func (d *postgres) follow() {
 	})
 }
 
-// listen passes on hints until its connection breaks.
+// listen passes on hints and messages until its connection breaks.
 func (d *postgres) listen(ctx context.Context) {
+	channel, err := d.messageChannel(ctx)
+	if err != nil {
+		return
+	}
 	raw, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
 	if err != nil {
 		return
 	}
 	defer raw.Close(ctx)
-	if _, err := raw.Exec(ctx, `LISTEN troupe`); err != nil {
+	if _, err := raw.Exec(ctx, `LISTEN troupe; LISTEN `+pgx.Identifier{channel}.Sanitize()); err != nil {
 		return
 	}
 	d.store.catchUp()
@@ -93,6 +100,10 @@ func (d *postgres) listen(ctx context.Context) {
 		notification, err := raw.WaitForNotification(ctx)
 		if err != nil {
 			return
+		}
+		if notification.Channel == channel {
+			d.hearMessage(notification.Payload)
+			continue
 		}
 		sender, hint, _ := strings.Cut(unescape(notification.Payload), " ")
 		switch kind, id, _ := strings.Cut(hint, " "); {

@@ -48,6 +48,9 @@ type backend interface {
 	publish(news)
 	// tickets yields once, in one process, for each run that was made due. It may be nil.
 	tickets(pack string) <-chan struct{}
+	// broadcast sends messages to other processes, and receive makes theirs reach the Store's listeners.
+	broadcast(ctx context.Context, messages []string) error
+	receive()
 
 	close() error
 }
@@ -91,6 +94,8 @@ type Store struct {
 	watchers storekit.Watchers // by root
 	wakers   storekit.Watchers // by run, for the runs held here
 	due      schedule
+
+	listeners listeners
 
 	shards     int64 // rows that one line of the ledger is spread over
 	closedSums closedSums

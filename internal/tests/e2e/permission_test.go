@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -84,6 +86,7 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 		{"HTTP", withToken, d.overHTTP()},
 		{"MCP", withToken, d.overMCP()},
 		{"gateway", withToken, d.overGateway()},
+		{"AG-UI", withToken, d.overAGUI()},
 		{"command line", []string{asOperator}, d.atCommandLine()},
 		{"library", []string{asOperator}, d.inLibrary()},
 	}
@@ -99,8 +102,8 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 				allowed = c.overMCP
 			}
 			for _, user := range front.users {
-				// The first three take turns at starting the run, since where it came from must not matter.
-				starter := fronts[tried%3]
+				// The first four take turns at starting the run, since where it came from must not matter.
+				starter := fronts[tried%4]
 				tried++
 				run := d.waitingRun(starter.frontEnd, c.agent)
 				answer := try(user, run)
@@ -204,6 +207,23 @@ func (d desk) overGateway() frontEnd {
 		return d.ask(user, "POST", "/v1/chat/completions", body)
 	}
 	return frontEnd{
+		startAgain:  func(user string, run *runner.Result) string { return start(user, run.Agent) },
+		startMember: func(user string, _ *runner.Result) string { return start(user, teamMember) },
+	}
+}
+
+func (d desk) overAGUI() frontEnd {
+	start := func(user, agent string) string {
+		return d.ask(user, "POST", "/ag-ui/"+url.PathEscape(agent), fmt.Sprintf(
+			`{"threadId": %q, "runId": "r", "messages": [{"id": "m", "role": "user", "content": "go"}]}`, rand.Text()))
+	}
+	onThread := func(user string, run *runner.Result, resume string) string {
+		return d.ask(user, "POST", "/ag-ui/"+run.Agent, fmt.Sprintf(`{"threadId": %q, "runId": "r", "resume": [%s]}`, run.Thread, resume))
+	}
+	return frontEnd{
+		toDecide: func(user string, run *runner.Result) string {
+			return onThread(user, run, `{"interruptId": "`+run.Waiting[0].ID+`", "status": "resolved", "payload": {"approved": true}}`)
+		},
 		startAgain:  func(user string, run *runner.Result) string { return start(user, run.Agent) },
 		startMember: func(user string, _ *runner.Result) string { return start(user, teamMember) },
 	}

@@ -1,0 +1,50 @@
+// A customer's chat. The page keeps no messages: troupe sends the thread each time that it loads.
+import { HttpAgent, type Message, type ResumeEntry } from "@ag-ui/client";
+
+const list = document.querySelector("ol")!;
+const status = document.querySelector("[role=status]")!;
+const form = document.querySelector<HTMLFormElement>("#compose")!;
+const input = form.querySelector("input")!;
+const send = form.querySelector("button")!;
+
+function show(messages: readonly Readonly<Message>[]) {
+  list.replaceChildren();
+  for (const { role, content } of messages) {
+    if (role === "tool" || typeof content !== "string" || !content) continue;
+    list.append(Object.assign(document.createElement("li"), { className: role, textContent: content }));
+  }
+  list.lastElementChild?.scrollIntoView();
+}
+
+/** Follows the thread's run to its end. With no new message, it only catches up. */
+async function follow(agent: HttpAgent) {
+  send.disabled = true;
+  status.textContent = "…";
+  let failure = "";
+  try {
+    do {
+      // Only a manager can decide what this agent waits for. An entry with no payload asks for the outcome.
+      const resume = agent.pendingInterrupts.map(({ id }): ResumeEntry => ({ interruptId: id, status: "resolved" }));
+      if (resume.length > 0) status.textContent = "A manager is looking at this. You can leave, and come back later.";
+      await agent.runAgent({ resume }, { onRunErrorEvent: ({ event }) => { failure = event.message; } });
+    } while (agent.pendingInterrupts.length > 0 && !failure);
+  } catch (error) {
+    failure = String(error);
+  }
+  status.textContent = failure && `Something went wrong (${failure}). Reload the page to catch up.`;
+  send.disabled = false;
+}
+
+export async function openChat(troupe: string, headers: Record<string, string>) {
+  // Each user's threads are their own, so every customer can have one of this name.
+  const agent = new HttpAgent({ url: `${troupe}/ag-ui/support`, threadId: "support", headers });
+  agent.subscribe({ onMessagesChanged: ({ messages }) => show(messages) });
+  form.hidden = false;
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    agent.addMessage({ id: crypto.randomUUID(), role: "user", content: input.value });
+    input.value = "";
+    void follow(agent);
+  });
+  await follow(agent);
+}
