@@ -38,6 +38,9 @@ type Agent struct {
 	Allow []Rule
 	// Deny says which calls are refused, whoever approves.
 	Deny []Rule
+	// Pin sets arguments that the model neither sees nor chooses. It holds an expression over user, input
+	// and tool, by tool and then by argument, as in {"get_order": {"customer": "user.name"}}.
+	Pin map[string]map[string]string
 
 	Limits Limits
 
@@ -94,6 +97,7 @@ func (a Agent) build() (*runner.Agent, error) {
 	}
 	err = errors.Join(
 		app.CompileRules(&definition, approve, allow, deny),
+		app.CompilePins(&definition, packPins(a.Pin)),
 		app.CompileContracts(&definition, a.Input, a.Output))
 	if err != nil {
 		return nil, err
@@ -112,4 +116,15 @@ func packRules(rules []Rule, asks bool) (converted pack.Rules, err error) {
 		converted = append(converted, pack.Rule{Tool: r.Tool, When: r.When, By: r.By, Timeout: r.Timeout})
 	}
 	return converted, nil
+}
+
+func packPins(pins map[string]map[string]string) pack.Pins {
+	converted := pack.Pins{}
+	for tool, arguments := range pins {
+		converted[tool] = map[string]pack.Text{}
+		for argument, expression := range arguments {
+			converted[tool][argument] = pack.Text{Value: expression}
+		}
+	}
+	return converted
 }

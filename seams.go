@@ -65,6 +65,12 @@ type Server struct {
 	Optional bool          // while it is down, runs go on without its tools
 	Sampling bool          // it may borrow the calling agent's model
 
+	// Shared gives all users one session, or process. Otherwise each has their own, up to MaxSessions
+	// at a time, until it has been unused for IdleTimeout. Zero leaves the default.
+	Shared      bool
+	MaxSessions int
+	IdleTimeout time.Duration
+
 	// QuestionsBy is the role that answers its questions. By default the run's owner does.
 	QuestionsBy string
 }
@@ -86,7 +92,7 @@ func Connect(servers ...Server) *Servers {
 		all = append(all, mcpclient.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
-			QuestionsBy: s.QuestionsBy,
+			QuestionsBy: s.QuestionsBy, Shared: s.Shared, MaxSessions: max(s.MaxSessions, 0), IdleTimeout: max(s.IdleTimeout, 0),
 		})
 	}
 	pool := mcpclient.New(all, mcpclient.Options{Version: version.String()})

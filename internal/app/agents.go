@@ -153,6 +153,7 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 	}
 	err := errors.Join(
 		CompileRules(&definition, agent.Approve.Rules, agent.Allow, agent.Deny),
+		CompilePins(&definition, agent.Pin),
 		CompileContracts(&definition, agent.Input, agent.Output))
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"net/url"
 
 	"github.com/troupe/troupe/internal/pack"
-	"github.com/troupe/troupe/internal/text/userid"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -12,8 +11,7 @@ import (
 // The pack's scope is the operator's, and everyone's if the pack shares its memory. It also holds
 // all that the first release stored, which did not record whose a memory was.
 func (a *App) memoryScope(user tool.User) string {
-	isOperator := userid.IsOperator(user.ID) && a.Pack.Users[user.ID] == nil
-	if isOperator || a.Pack.Memory == pack.SharedMemory {
+	if a.account(user) == "" || a.Pack.Memory == pack.SharedMemory {
 		return "memories/" + a.Pack.Name
 	}
 	return a.ownMemoryScope(user.ID)

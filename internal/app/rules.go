@@ -2,6 +2,7 @@ package app
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/loop"
@@ -82,4 +83,23 @@ func (a *App) Definition(name string, states []mcpclient.Health) (*loop.Agent, e
 	}
 	p.definition.Unlisted = a.unlisted(p, func() []mcpclient.Health { return states })
 	return &p.definition, nil
+}
+
+// CompilePins gives an agent its pins.
+func CompilePins(agent *loop.Agent, pins pack.Pins) error {
+	for _, tool := range slices.Sorted(maps.Keys(pins)) {
+		if tool == "" || !policy.ValidGlob(tool) || len(pins[tool]) == 0 {
+			return runner.Invalid("agent %s: the pin of %q needs a tool's name or a glob, and an argument", agent.Name, tool)
+		}
+		for _, argument := range slices.Sorted(maps.Keys(pins[tool])) {
+			text := pins[tool][argument]
+			value, err := policy.NewValue(text.Value)
+			if err != nil {
+				return runner.Invalid("agent %s: the pin of %s does not compile: %v", agent.Name, argument, err)
+			}
+			pin := policy.Pin{Tool: tool, Argument: argument, Value: value, Source: text.Position.String()}
+			agent.Pins = append(agent.Pins, pin)
+		}
+	}
+	return nil
 }

@@ -56,7 +56,7 @@ func (a *App) servers(records store.Records) []mcpclient.Server {
 		if s.Builtin != "" {
 			var err error
 			server.Transport = ""
-			server.Tools, err = a.builtin(s.Builtin, s.Env, records)
+			server.Tools, err = a.builtin(s, records)
 			if err != nil {
 				a.broken[s.Name] = pack.Problems{{Position: s.At("env"), Message: fmt.Sprintf("server %s: %v", s.Name, err)}}
 				continue
@@ -72,6 +72,7 @@ func clientConfig(s *pack.Server) mcpclient.Server {
 		Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
 		Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd,
 		URL: s.URL, Headers: s.Headers,
+		Shared: s.Shared, MaxSessions: s.MaxSessions, IdleTimeout: s.IdleTimeout,
 		Timeout: s.Timeout, StartTimeout: s.StartTimeout,
 		ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
 		EnabledTools: s.EnabledTools, DisabledTools: s.DisabledTools,
@@ -81,14 +82,19 @@ func clientConfig(s *pack.Server) mcpclient.Server {
 	if o := s.OAuth; o != nil {
 		config.OAuth = &mcpclient.OAuth{
 			ClientID: o.ClientID, ClientSecret: o.ClientSecret, Issuer: o.Issuer, Scopes: o.Scopes,
-			Port: o.Port, RedirectURI: o.RedirectURI, Grant: o.Grant,
+			Port: o.Port, RedirectURI: o.RedirectURI, Grant: o.Grant, PerUser: o.PerUser,
 		}
 	}
 	return config
 }
 
 // builtin returns one of the servers that need no team. Its settings come from env, and then the environment.
-func (a *App) builtin(name string, env map[string]string, records store.Records) (tool.Set, error) {
+func (a *App) builtin(s *pack.Server, records store.Records) (tool.Set, error) {
+	name, env := s.Builtin, s.Env
+	own := a.ownFolder(name)
+	if s.Shared {
+		own = nil
+	}
 	for _, variable := range slices.Sorted(maps.Keys(env)) {
 		if name != "tools" {
 			return nil, fmt.Errorf("%s has no settings: remove env", name)
@@ -106,9 +112,9 @@ func (a *App) builtin(name string, env map[string]string, records store.Records)
 				return a.Pack.Resolve(value) // and not from wherever the run is resumed
 			}
 			return value
-		})
+		}, own)
 	case "team-fs":
-		return teamfs.New(teamfs.Options{Root: Workspaces(a.options.DataDir)}), nil
+		return teamfs.New(teamfs.Options{Root: Workspaces(a.options.DataDir), Own: own}), nil
 	case "mem-mcp":
 		return memory.New(records, a.memoryScope), nil
 	}
@@ -152,13 +158,13 @@ func givenByTeam(server *pack.Server, team *pack.Team) bool {
 
 // Builtin returns a built-in server, with the settings of the pack's first entry for it.
 func (a *App) Builtin(name string) (tool.Set, error) {
-	var env map[string]string
+	entry := &pack.Server{Builtin: name}
 	for _, s := range slices.Backward(pack.InOrder(a.Pack.Servers)) {
 		if s.Builtin == name {
-			env = s.Env
+			entry = s
 		}
 	}
-	return a.builtin(name, env, a.Store)
+	return a.builtin(entry, a.Store)
 }
 
 // ServerError says why the pack has no usable server of that name.

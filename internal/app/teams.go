@@ -154,7 +154,7 @@ func (a *App) TeamTools(team *pack.Team) (tool.Set, error) {
 		sets = append(sets, approval.Members(Roles(team)))
 	}
 	for _, name := range team.Builtins {
-		set, err := a.builtin(name, nil, a.Store)
+		set, err := a.builtin(&pack.Server{Builtin: name}, a.Store)
 		if err != nil {
 			return nil, err
 		}
@@ -173,7 +173,14 @@ func (a *App) SharedFiles(team *pack.Team) tool.Set {
 	if team != nil {
 		root = cmp.Or(team.Workspace, root)
 	}
-	return teamfs.New(teamfs.Options{Root: root, Shared: true})
+	options := teamfs.Options{Root: root, Shared: true}
+	if team == nil || !team.Shared {
+		options.Own = a.ownFolder("team-fs")
+	}
+	if team != nil && !team.Shared && team.Workspace != "" {
+		options.Own = a.ownPartOf(team.Workspace)
+	}
+	return teamfs.New(options)
 }
 
 // toolsFromTeams names the tools that an agent has in any of its teams, beside its own.

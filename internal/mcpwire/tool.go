@@ -17,6 +17,8 @@ const (
 
 	// CallIDKey is the _meta key that holds a [tool.Call]'s Key.
 	CallIDKey = "troupe/call-id"
+	// UserKey is the _meta key that holds a [tool.Call]'s User, as a [User].
+	UserKey = "troupe/user"
 	// RelatedTaskKey is the _meta key that ties a message of 2025-11-25 to its task.
 	RelatedTaskKey = "io.modelcontextprotocol/related-task"
 	// TasksExtension is the capability by which a peer of 2026-07-28 takes tasks.

@@ -25,6 +25,7 @@ type Agent struct {
 	Approve      Approve         `json:"approve"`                      // Which calls need a person's approval.
 	Allow        Rules           `json:"allow"`                        // Which calls run that would ask by default.
 	Deny         Rules           `json:"deny"`                         // Which calls are refused, whoever approves.
+	Pin          Pins            `json:"pin"`                          // By tool, the arguments that an expression sets. The model never sees them.
 	Temperature  *float64        `json:"temperature" is:"nonnegative"` // Replaces the model's.
 	Limits       Limits          `json:"limits"`                       // When a run stops.
 	Input        json.RawMessage `json:"input"`                        // A JSON Schema of the input, or the path of one.
@@ -82,6 +83,7 @@ func (l *loader) checkAgent(a *Agent) {
 		l.checkTool(glob.Value, glob.Position)
 	}
 	l.checkRules(a)
+	l.checkPins(a)
 }
 
 // readInstructions reads the prompt file, and finds either key used for the other.

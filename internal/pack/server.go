@@ -30,6 +30,10 @@ type Server struct {
 	Timeout      time.Duration `json:"timeout" is:"positive"`       // For one call.
 	StartTimeout time.Duration `json:"start_timeout" is:"positive"` // For starting and connecting.
 
+	Shared      bool          `json:"shared"`                     // Gives all users one session, or process, in place of one each.
+	MaxSessions int           `json:"max_sessions" is:"positive"` // How many users may have a session at once.
+	IdleTimeout time.Duration `json:"idle_timeout" is:"positive"` // Closes a user's session that has been unused for this long.
+
 	ReadOnly      []string `json:"read_only"`      // Globs of unmarked tools that only read.
 	Idempotent    []string `json:"idempotent"`     // Globs of unmarked tools that are safe to repeat.
 	EnabledTools  []string `json:"enabled_tools"`  // Globs of the only tools to take from the server.
@@ -53,6 +57,7 @@ type OAuth struct {
 	Port         int      `json:"port" is:"positive"` // Of the loopback redirect.
 	RedirectURI  string   `json:"redirect_uri"`       // The whole loopback redirect, in place of port.
 	Issuer       string   `json:"issuer"`             // The only authorization server to use.
+	PerUser      bool     `json:"per_user"`           // Has each user sign in for themselves, by a link.
 
 	// How to get a token.
 	Grant string `json:"grant" oneof:"authorization_code client_credentials"`
@@ -102,12 +107,33 @@ func (l *loader) checkServer(s *Server) {
 	if l.nobodyHolds(s.QuestionsBy) {
 		l.Warnings.Add(s.At("questions_by"), "no user has the role %q, so it cannot answer over HTTP", s.QuestionsBy)
 	}
+	if s.Shared && s.Builtin == "mem-mcp" {
+		l.problems.Add(s.At("shared"), "memories are the pack's: to share them, write `memory: shared` at its top")
+	}
 	if s.Disabled {
 		s.Unset = nil
 	}
 }
 
+func (l *loader) checkPerUser(s *Server) {
+	at := s.At("oauth", "per_user")
+	if s.Shared {
+		l.problems.Add(at, "users who have their own logins cannot share a session: remove per_user or shared")
+	}
+	if s.OAuth.Grant == "client_credentials" {
+		l.problems.Add(at, "client_credentials signs in no user: remove per_user or grant")
+	}
+	for name := range s.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			l.problems.Add(at, "the Authorization header would stand in for every user's login: remove it, or per_user")
+		}
+	}
+}
+
 func (l *loader) checkOAuth(s *Server) {
+	if s.OAuth.PerUser {
+		l.checkPerUser(s)
+	}
 	if s.OAuth.Port > 65535 {
 		l.problems.Add(s.At("oauth", "port"), "port cannot be more than 65535")
 	}

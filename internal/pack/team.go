@@ -24,7 +24,8 @@ type Team struct {
 	Members     []Member `json:"members"`     // The agents of the team.
 	Humans      []Human  `json:"humans"`      // The roles that members may ask.
 	Builtins    []string `json:"builtins"`    // Any of team-fs and mem-mcp.
-	Workspace   string   `json:"workspace"`   // A folder that every run shares through team-fs.
+	Workspace   string   `json:"workspace"`   // A folder that a user's runs share through team-fs.
+	Shared      bool     `json:"shared"`      // Gives all users the same files in workspace, in place of their own.
 	Limits      Limits   `json:"limits"`      // Budgets for the whole tree of runs.
 	Examples    []string `json:"examples"`    // Prompts that the console offers.
 }

@@ -39,6 +39,10 @@ func (s *Service) destroysUnasked(ctx context.Context, agent *runner.Agent) bool
 	if !agent.ReadOnly && agent.Unlisted != nil && slices.ContainsFunc(agent.ToolGlobs, agent.Unlisted) {
 		return true // a server is down, and its tools may be anything
 	}
+	mayHide := func(glob string) bool { return policy.AwaitsSignIn(glob, tools.Specs) }
+	if !agent.ReadOnly && slices.ContainsFunc(agent.ToolGlobs, mayHide) {
+		return true // a server lists its tools only to a user who has signed in
+	}
 	runs := func(c policy.Case) bool { return c.Effect == policy.Runs }
 	for _, spec := range tools.Specs {
 		destructive := spec.Destructive || spec.Unmarked && !spec.ReadOnly // MCP's default

@@ -93,6 +93,8 @@ type Config struct {
 	// Retention is how long finished runs are kept. Zero is for ever.
 	Retention time.Duration
 	Webhook   Webhook
+	// Logins completes users' logins to servers. It may be nil.
+	Logins *app.Logins
 	// Export returns a run as the file of a saved test.
 	Export func(ctx context.Context, id string) ([]byte, error)
 	// ForgetRecords deletes what a user has in the store outside their runs.
@@ -116,6 +118,7 @@ func ConfigOf(a *app.App) Config {
 		DataDir:       a.Options().DataDir,
 		ForgetRecords: a.ForgetRecords,
 		Webhook:       webhookOf(a),
+		Logins:        a.Pool,
 		Fault:         func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },
 	}
 }

@@ -18,16 +18,17 @@ func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, state *Agen
 
 	if tools := c.checkRules(agent.Name, available, fail); tools != nil {
 		for _, spec := range policy.Select(c.app.ToolGlobs(agent), available) {
+			guard := tools.Rules.Guard(spec)
 			cases := []policy.Case{{Effect: policy.Refused, Why: "the agent is read_only"}}
 			if spec.ReadOnly || !agent.ReadOnly {
-				cases = tools.Rules.Guard(spec).Explain()
+				cases = guard.Explain()
 				state.Tools = append(state.Tools, spec.Name)
 			}
-			state.Guards = append(state.Guards, ToolGuard{agent.Name, spec.Name, cases})
+			state.Guards = append(state.Guards, ToolGuard{agent.Name, spec.Name, cases, guard.Pins()})
 		}
 	}
 	for _, pattern := range c.app.ToolGlobs(agent) {
-		if c.app.OutOfReach(agent, pattern, c.reached) {
+		if c.app.OutOfReach(agent, pattern, c.reached) || policy.AwaitsSignIn(pattern, available) {
 			state.Tools = append(state.Tools, pattern)
 		}
 	}
@@ -50,9 +51,10 @@ func (c *checker) checkTeamTools(ctx context.Context, team *pack.Team, state *Ag
 		}
 		ownNames := policy.Names(own)
 		for _, spec := range tools.Specs {
-			cases := tools.Rules.Guard(spec).Explain()
-			if cases[0].Effect != policy.Runs && !slices.Contains(ownNames, spec.Name) {
-				state.Guards = append(state.Guards, ToolGuard{name, spec.Name, cases})
+			guard := tools.Rules.Guard(spec)
+			cases, pins := guard.Explain(), guard.Pins()
+			if (cases[0].Effect != policy.Runs || pins != nil) && !slices.Contains(ownNames, spec.Name) {
+				state.Guards = append(state.Guards, ToolGuard{name, spec.Name, cases, pins})
 			}
 		}
 	}

@@ -43,6 +43,8 @@ type WaitOpened struct {
 	Call      string          `json:"call,omitempty"`
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
+	// Pinned names those of the arguments that the agent sets, and that an edit cannot change.
+	Pinned []string `json:"pinned,omitempty"`
 	// Cause and Reason say why the call needs an approval, to a program and to a person. See Why.
 	Cause  policy.Cause `json:"cause,omitempty"`
 	Reason string       `json:"reason,omitempty"`

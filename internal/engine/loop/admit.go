@@ -44,7 +44,7 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 	}
 
 	if c.checked.against != t {
-		c.checked = s.check(w.Agent, t, c.arguments)
+		c.checked = s.check(w.Agent, t, c)
 	}
 	switch {
 	case c.checked.invalid != nil:
@@ -64,22 +64,42 @@ type checked struct {
 	verdict   policy.Verdict
 }
 
-func (s *State) check(a *Agent, t *toolEntry, given json.RawMessage) checked {
-	arguments, err := contract.CheckArguments(t.Input, given)
+// check sets the pinned arguments first, so that the schema, the rules and the approver all see them.
+func (s *State) check(a *Agent, t *toolEntry, c *call) checked {
+	call := policy.Call{
+		Tool:      t.Name,
+		Arguments: c.arguments,
+		User:      policy.User{ID: s.Started.Owner, Roles: s.Started.Roles},
+		Input:     func() json.RawMessage { return s.input(a) },
+	}
+	pinned, refusal := t.guard.Pin(call)
+	if refusal != "" {
+		return checked{against: t, verdict: policy.Verdict{Refusal: refusal}}
+	}
+	arguments, err := contract.CheckArguments(t.Input, pinned)
 	if err != nil {
 		return checked{against: t, invalid: err}
+	}
+	if name := changedMember(t.guard.Pinned(), c.arguments, arguments); name != "" && c.consent.given() {
+		refusal := "it was approved with another " + name + " than the agent pins now"
+		return checked{against: t, verdict: policy.Verdict{Refusal: refusal}}
 	}
 	readings, err := t.readings(arguments)
 	if err != nil {
 		return checked{against: t, invalid: err}
 	}
-	call := policy.Call{
-		Tool:      t.Name,
-		Arguments: arguments,
-		User:      policy.User{ID: s.Started.Owner, Roles: s.Started.Roles},
-		Input:     func() json.RawMessage { return s.input(a) },
-	}
+	call.Arguments = arguments
 	return checked{against: t, arguments: arguments, verdict: t.guard.Judge(call, readings...)}
+}
+
+// changedMember returns the first of the names that has a value in one object and another in the next, or "".
+func changedMember(names []string, before, after json.RawMessage) string {
+	for _, name := range names {
+		if !contract.KeepsMember(before, after, name) {
+			return name
+		}
+	}
+	return ""
 }
 
 // input returns the run's input as a rule reads it. It is nil if the agent's contract has

@@ -22,6 +22,7 @@ type Agent struct {
 
 	Approve, Allow, Deny []policy.Rule
 	NeverAsk             bool // approve: none
+	Pins                 []policy.Pin
 	// Unlisted tells a rule for a tool that is out of reach from one that guards nothing. See policy.Listing.
 	Unlisted func(pattern string) bool
 
@@ -38,6 +39,7 @@ type Agent struct {
 
 func (a *Agent) rules() policy.Rules {
 	rules := policy.Rules{Approve: a.Approve, Allow: a.Allow, Deny: a.Deny, NeverAsk: a.NeverAsk, Tools: a.ToolGlobs}
+	rules.Pins = a.Pins
 	rules.Input = a.Input.Schema()
 	return rules
 }

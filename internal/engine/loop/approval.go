@@ -44,7 +44,7 @@ func (s *State) nextApproval(w *World, c *call) journal.Body {
 	}
 	opened := &journal.WaitOpened{
 		ID: s.newID("appr-"), Kind: journal.Approval, Question: journal.Question{Role: needed.Role},
-		Call: c.id, Tool: c.Name, Arguments: c.checked.arguments,
+		Call: c.id, Tool: c.Name, Arguments: c.checked.arguments, Pinned: c.checked.against.guard.Pinned(),
 		Cause: needed.Cause, Reason: needed.Reason,
 	}
 	if needed.Timeout > 0 {

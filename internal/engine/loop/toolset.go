@@ -38,6 +38,11 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 			ts.add(spec, nil)
 		}
 	}
+	for _, spec := range available {
+		if server, ok := policy.SignsIn(spec.Name); ok && a.mayUse(server) {
+			ts.add(spec, nil)
+		}
+	}
 	available = slices.Clip(available) // it is shared, so appending must copy it
 	var members []string               // always shown, since a lead would not think to search for them
 	for i := range a.Members {
@@ -51,12 +56,13 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 		ts.add(m.Tool, m)
 		members = append(members, m.Tool.Name)
 	}
-	ts.shown = window.NewTools(ts.Specs, members, a.SearchToolsOver)
 
-	ts.Rules = a.rules().Bind(policy.Listing{Available: available, Offered: ts.Specs, Unlisted: unlisted(a, servers)})
+	listing := policy.Listing{Available: available, Offered: ts.Specs, Unlisted: unlisted(a, available, servers)}
+	ts.Rules = a.rules().Bind(listing)
 	for _, t := range ts.byName {
 		t.guard = ts.Rules.Guard(t.Spec)
 	}
+	ts.shown = window.NewTools(ts.withoutPinned(), members, a.SearchToolsOver)
 
 	encoded, err := journal.Marshal(ts.Specs)
 	if err != nil {
@@ -78,6 +84,22 @@ func (s *State) offer(ts *Toolset) *journal.ToolsOffered {
 	again := *ts.offered
 	again.Tools, again.ListedIn = nil, s.listed.run
 	return &again
+}
+
+// withoutPinned returns the tools as the model sees them. The journal has them whole, for saved tests and edits.
+func (ts *Toolset) withoutPinned() []tool.Spec {
+	shown := slices.Clone(ts.Specs)
+	for i, spec := range shown {
+		if pinned := ts.byName[spec.Name].guard.Pinned(); pinned != nil {
+			shown[i].Input = contract.Hide(spec.Input, pinned)
+		}
+	}
+	return shown
+}
+
+// mayUse reports whether the agent's globs could give it a tool of a server.
+func (a *Agent) mayUse(server string) bool {
+	return slices.ContainsFunc(a.ToolGlobs, func(glob string) bool { return policy.MayName(glob, server) })
 }
 
 // digestOf is empty for an agent with nothing to offer. It leaves out why a server is down,
@@ -104,11 +126,12 @@ func (ts *Toolset) toolOf(c *call) *toolEntry {
 	return t
 }
 
-// unlisted adds the servers that are down to what the agent knows to be out of reach.
-func unlisted(a *Agent, servers []tool.Server) func(pattern string) bool {
+// unlisted adds the servers that are down, or wait for a login, to what the agent knows to be out of reach.
+func unlisted(a *Agent, available []tool.Spec, servers []tool.Server) func(pattern string) bool {
 	return func(pattern string) bool {
 		mayHaveIt := func(s tool.Server) bool { return s.Down != "" && policy.MayName(pattern, s.Name) }
-		return slices.ContainsFunc(servers, mayHaveIt) || a.Unlisted != nil && a.Unlisted(pattern)
+		return slices.ContainsFunc(servers, mayHaveIt) || policy.AwaitsSignIn(pattern, available) ||
+			a.Unlisted != nil && a.Unlisted(pattern)
 	}
 }
 
@@ -127,10 +150,11 @@ func (ts *Toolset) add(spec tool.Spec, member *Member) {
 }
 
 // readings returns each way in which the tool's server may read checked arguments.
-// It returns none, and so costs nothing, for a tool that no condition judges.
+// It returns none, and so costs nothing, for a tool that no condition judges and no pin sets.
+// For one with pins, what matters is the error: a key that the schema does not list may be a pinned one's alias.
 func (t *toolEntry) readings(arguments json.RawMessage) ([]json.RawMessage, error) {
 	conditions := t.guard.Conditions()
-	if conditions == "" {
+	if conditions == "" && t.guard.Pinned() == nil {
 		return nil, nil
 	}
 	return contract.Readings(t.Input, arguments, conditions)

@@ -16,6 +16,7 @@ import (
 type Rules struct {
 	Approve, Allow, Deny []Rule
 	NeverAsk             bool // approve: none
+	Pins                 []Pin
 
 	// Tools is the agent's own patterns. A tool with no annotations runs if one names it in full.
 	Tools []string
@@ -34,13 +35,14 @@ type Listing struct {
 
 // Bound is rules, fitted to one listing of tools.
 type Bound struct {
-	// Faults describes the entries of approve and deny that guard nothing. Each is a line with its fix.
+	// Faults describes the entries of approve, deny and pin that guard nothing. Each is a line with its fix.
 	Faults []string
 	// Warnings describes the idle entries that leave nothing unguarded.
 	Warnings []string
 
 	rules                Rules
 	approve, allow, deny []boundRule
+	pins                 []boundPin
 }
 
 // boundRule is a rule, and what is wrong with it under a listing.
@@ -87,6 +89,7 @@ func (r Rules) Bind(l Listing) *Bound {
 			b.Warnings = append(b.Warnings, bound.describe("allow"))
 		}
 	}
+	b.bindPins(l)
 	return b
 }
 

@@ -59,11 +59,16 @@ func NewCondition(source string) (*Condition, error) {
 	if source == "" {
 		return nil, nil
 	}
+	return compile(source, expr.AsBool())
+}
+
+// compile compiles any expression. result holds the options that say what type it must have.
+func compile(source string, result ...expr.Option) (*Condition, error) {
 	// There is no clock, so that every process comes to the same verdict.
 	options := []expr.Option{expr.Env(environment{}), expr.DisableBuiltin("now"), expr.Optimize(false)}
 
 	// It is compiled as written first, since the strict operators would hide its type errors.
-	asWritten, err := expr.Compile(source, append(options, expr.AsBool())...)
+	asWritten, err := expr.Compile(source, append(options, result...)...)
 	if err != nil {
 		return nil, firstLine(err)
 	}

@@ -39,6 +39,8 @@ func (g *Guard) Explain() (cases []Case) {
 		return false
 	}
 	switch {
+	case g.brokenPin != "":
+		cases = append(cases, Case{Effect: Refused, Why: g.brokenPin})
 	case add(Refused, "deny", g.deny):
 	case add(Asks, "approve", g.approve):
 	case g.byDefault == nil:

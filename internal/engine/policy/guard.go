@@ -16,11 +16,16 @@ type Guard struct {
 	byDefault *Approval
 	// runs says why there is no byDefault.
 	runs string
+
+	pinned    []string // arguments
+	values    []*Value // of each of them
+	brokenPin string   // why every call is refused, if a pin that pins nothing may have meant this tool
 }
 
 // Guard returns a tool's guard.
 func (b *Bound) Guard(spec tool.Spec) *Guard {
 	g := &Guard{deny: bearingOn(spec, b.deny)}
+	b.pinsOf(spec, g)
 	if b.rules.NeverAsk {
 		g.runs = "the agent has approve: none"
 		return g

@@ -104,3 +104,18 @@ func Names(specs []tool.Spec) []string {
 	}
 	return names
 }
+
+// SignIn is the name, on its server, of the tool that asks a user to sign in there. It is troupe's own.
+const SignIn = "troupe_sign_in"
+
+// SignsIn returns the server that a tool asks the user to sign in to, if it is such a tool.
+func SignsIn(full string) (server string, ok bool) { return strings.CutSuffix(full, Separator+SignIn) }
+
+// AwaitsSignIn reports whether a pattern may name a tool of a server that lists none until its user has signed in.
+func AwaitsSignIn(pattern string, available []tool.Spec) bool {
+	return slices.ContainsFunc(available, func(spec tool.Spec) bool {
+		server, ok := SignsIn(spec.Name)
+		isAnother := func(other tool.Spec) bool { return other.Name != spec.Name && OnServer(other.Name, server) }
+		return ok && MayName(pattern, server) && !slices.ContainsFunc(available, isAnother)
+	})
+}

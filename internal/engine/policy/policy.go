@@ -2,7 +2,8 @@
 //
 // It knows an agent's rules and its tools, and nothing of runs. [Rules.Bind] fits the rules to
 // the tools that the servers list, which gives each tool a [Guard] and finds the rules that guard
-// nothing. [Guard.Judge] then judges a call. A guard that cannot judge never lets a call through.
+// nothing. [Guard.Pin] then sets a call's pinned arguments, and [Guard.Judge] judges it.
+// A guard that cannot judge never lets a call through.
 //
 // The package also owns the form of a tool's name, SERVER__TOOL, and the globs that match it.
 package policy

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ const MinLength = 8
 type Redactor struct {
 	mu      sync.Mutex
 	secrets map[string]bool
+	tokens  map[string][]string // the latest of each series, oldest first
 	index   atomic.Pointer[index]
 }
 
@@ -54,8 +56,42 @@ func (r *Redactor) Add(secrets ...string) {
 		}
 	}
 	if len(r.secrets) > known {
-		r.index.Store(newIndex(r.secrets))
+		r.reindex()
 	}
+}
+
+// keptTokens is how many tokens of a series stay hidden. A call may still be open under one that was replaced.
+const keptTokens = 3
+
+// Rotate hides the newest token of a series, such as one login's, and forgets those that are long
+// replaced. So a process that refreshes tokens for months gets no larger and no slower.
+func (r *Redactor) Rotate(series, token string) {
+	token = strings.TrimSpace(token)
+	if r == nil || utf8.RuneCountInString(token) < MinLength {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.Contains(r.tokens[series], token) {
+		return
+	}
+	if r.tokens == nil {
+		r.tokens = map[string][]string{}
+	}
+	tokens := append(r.tokens[series], token)
+	r.tokens[series] = tokens[max(0, len(tokens)-keptTokens):]
+	r.reindex()
+}
+
+func (r *Redactor) reindex() {
+	all := map[string]bool{}
+	maps.Copy(all, r.secrets)
+	for _, tokens := range r.tokens {
+		for _, token := range tokens {
+			all[token] = true
+		}
+	}
+	r.index.Store(newIndex(all))
 }
 
 func (r *Redactor) current() *index {

@@ -205,7 +205,7 @@ func (x *execution) cancelEffects(ctx context.Context) {
 	}
 	ctx, stop := context.WithTimeout(ctx, farewellTime)
 	defer stop()
-	if _, err := x.r.Toolset(ctx, x.agent); err != nil {
+	if _, err := x.r.Toolset(tool.WithUser(ctx, calls[0].User), x.agent); err != nil {
 		return
 	}
 	for _, call := range calls {

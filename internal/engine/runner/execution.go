@@ -151,7 +151,11 @@ func (x *execution) stopWithoutAgent(ctx context.Context, cause error) error {
 // run works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
 func (x *execution) run(ctx context.Context) (err error) {
-	x.effects, x.abort = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID))
+	effects := context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID)
+	if !x.released { // a damaged run has no state
+		effects = tool.WithUser(effects, x.state.Started.User())
+	}
+	x.effects, x.abort = context.WithCancelCause(effects)
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("run %s: internal error: %v", x.row.ID, p)

@@ -140,14 +140,8 @@ func New(c Config) *Runner {
 type Agent struct {
 	loop.Agent
 	models []model.Model
-	Tools  tool.Set // all that its servers have; see Runner.Toolset
-	listed atomic.Pointer[listing]
-}
-
-type listing struct {
-	available []tool.Spec
-	servers   []tool.Server
-	toolset   *loop.Toolset
+	Tools  tool.Set                   // all that its servers have; see Runner.Toolset
+	listed atomic.Pointer[[]*listing] // the latest first
 }
 
 // NewAgent joins a policy to its tools, which may be nil, and to its model and fallbacks.
@@ -209,38 +203,6 @@ func (a *Agent) CheckCostLimit(limit float64) error {
 	}
 	return nil
 }
-
-// Toolset returns the tools that an agent may call now, starting its servers if need be.
-func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
-	var available []tool.Spec
-	var servers []tool.Server
-	if a.Tools != nil {
-		var err error
-		if available, servers, err = tool.ListWithServers(ctx, a.Tools); err != nil {
-			return nil, err
-		}
-	}
-	last := a.listed.Load()
-	if last != nil && sameSlice(last.available, available) && slices.Equal(last.servers, servers) {
-		return last.toolset, nil
-	}
-	// A server may echo a secret in a description, which would reach the model.
-	clean, hadSecret, err := redacted(r.Redactor, available)
-	if err != nil {
-		return nil, fmt.Errorf("a tool's schema is not JSON: %w", err)
-	}
-	toolset, err := loop.NewToolset(&a.Agent, clean, servers...)
-	if err != nil {
-		return nil, err
-	}
-	if hadSecret {
-		toolset.NoteRedaction()
-	}
-	a.listed.Store(&listing{available, servers, toolset})
-	return toolset, nil
-}
-
-func sameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 func redacted(r *redact.Redactor, specs []tool.Spec) (clean []tool.Spec, changed bool, err error) {
 	data, err := plainjson.Marshal(specs)

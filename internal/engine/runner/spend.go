@@ -147,7 +147,7 @@ func (r *Runner) checkBudgets(ctx context.Context, agent *Agent, in Input) error
 	}
 	req := &model.Request{Instructions: agent.Instructions, Messages: []*model.Message{{Parts: in.Parts}}}
 	if listed := agent.listed.Load(); listed != nil { // no server is started just for an estimate
-		req.Tools = listed.toolset.Shown()
+		req.Tools = (*listed)[0].toolset.Shown()
 	}
 	grant, err := r.Calls.Ledger.Size(ctx, budget.Call{Model: agent.Models[0], InputTokens: budget.RequestTokens(req)}, limits)
 	if err == nil && grant.Refused {

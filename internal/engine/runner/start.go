@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Limits on what starts a run.
@@ -74,7 +75,8 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		return nil, err
 	}
 	id := cmp.Or(in.ID, NewID())
-	refusal := r.checkRules(ctx, agent)
+	started := in.firstEvent(id, r.Origin)
+	refusal := r.checkRules(tool.WithUser(ctx, started.User()), agent)
 	if refusal == nil {
 		refusal = r.checkBudgets(ctx, agent, in)
 	}
@@ -87,7 +89,6 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	if refusal != nil {
 		return nil, refusal
 	}
-	started := in.firstEvent(id, r.Origin)
 	if in.Thread == "" {
 		return r.begin(ctx, id, agent, started, state, in.Records...)
 	}
@@ -124,7 +125,7 @@ func (in Input) firstEvent(id string, origin journal.Origin) *journal.RunStarted
 	return started
 }
 
-// checkRules refuses a new run if the agent, or a member that it can reach, has a rule that
+// checkRules refuses a new run if the agent, or a member that it can reach, has a rule or pin that
 // guards nothing. It lists the tools only of those that have rules. Whatever else is wrong with
 // an agent is left for the run to meet, and the loop guards the calls of one that is missed here.
 func (r *Runner) checkRules(ctx context.Context, lead *Agent) error {
@@ -142,7 +143,7 @@ func (r *Runner) checkRules(ctx context.Context, lead *Agent) error {
 				agents = append(agents, member)
 			}
 		}
-		if len(agent.Approve)+len(agent.Deny) == 0 {
+		if len(agent.Approve)+len(agent.Deny)+len(agent.Pins) == 0 {
 			continue
 		}
 		if tools, err := guarded(func() (*loop.Toolset, error) { return r.Toolset(ctx, agent) }); err == nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Wait is an open wait, as those who may answer it see it. Agent is the one that waits.
@@ -116,7 +117,15 @@ func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessag
 	if _, hasSecret := r.Redactor.JSON(arguments); hasSecret {
 		return nil, explain(ErrInvalid, "the arguments hold one of the pack's secrets, which a journal may not keep")
 	}
+	for _, name := range w.Pinned {
+		if !contract.KeepsMember(arguments, w.Arguments, name) {
+			return nil, explain(ErrInvalid, "the agent pins %s, so an edit cannot change it: leave it as it is, or out", name)
+		}
+	}
 	schema, err := r.offeredSchema(ctx, w.Run, w.Tool)
+	if w.Pinned != nil { // the loop sets them again, and the model, which is told of the edit, must not see them
+		arguments, schema = contract.WithoutMembers(arguments, w.Pinned), contract.Hide(schema, w.Pinned)
+	}
 	if err != nil || schema == nil {
 		return arguments, err
 	}
@@ -216,10 +225,6 @@ func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error
 	if err != nil {
 		return nil, err
 	}
-	tools, err := r.Toolset(ctx, agent)
-	if err != nil {
-		return nil, err
-	}
 	loaded, err := r.load(ctx, row)
 	if err != nil {
 		return nil, err
@@ -228,6 +233,10 @@ func (r *Runner) OwedRequest(ctx context.Context, w Wait) (*model.Request, error
 	state := loaded.state
 	if state.Wait(w.ID) == nil {
 		return nil, store.ErrAnswered
+	}
+	tools, err := r.Toolset(tool.WithUser(ctx, state.Started.User()), agent)
+	if err != nil {
+		return nil, err
 	}
 	req := state.Request(&loop.World{Agent: &agent.Agent, Tools: tools})
 	req.MaxTokens = cmp.Or(w.Cap, req.MaxTokens)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +112,10 @@ func (p *printer) printWiring(r *check.Report) {
 // guardRows gives a row for each case of each tool, as in "asks manager if args.amount > 100".
 func guardRows(guards []check.ToolGuard) (rows [][]string) {
 	for _, guard := range guards {
+		for _, argument := range slices.Sorted(maps.Keys(guard.Pins)) {
+			call := fmt.Sprintf("has %s set to %s", argument, guard.Pins[argument])
+			rows = append(rows, []string{guard.Agent, guard.Tool, call, "pin"})
+		}
 		for i, c := range guard.Cases {
 			call := string(c.Effect)
 			if c.Effect == policy.Refused {

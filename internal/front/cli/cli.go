@@ -133,6 +133,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 			modelsCommand(out, global),
 			toolsCommand(out, global, open),
 			loginCommand(out, global, open),
+			logoutCommand(out, global, open),
 		}},
 		{"Ship them:", []*cobra.Command{
 			serveCommand(out, global, open),

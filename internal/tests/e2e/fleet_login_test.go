@@ -64,6 +64,7 @@ func TestFleetSharesOneLoginAndSpendsEachRefreshTokenOnce(t *testing.T) {
 	t.Cleanup(site.Close)
 
 	f := newFleet(t)
+	f.set("TROUPE_SECRET_KEY=" + strings.Repeat("k", 32))
 	f.write("troupe.yaml", fmt.Sprintf(loginPack, site.URL))
 	var nodes []*node
 	for range 2 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/tool"
 )
@@ -31,6 +32,7 @@ type parked struct {
 	Delivered    []string                   `json:"delivered,omitempty"` // keys that the task may still list
 	Waits        int                        `json:"waits,omitempty"`     // on the clock, since the last news
 	Faults       int                        `json:"faults,omitempty"`
+	SigningIn    bool                       `json:"signing_in,omitempty"` // its user was asked to
 }
 
 func (p *parked) pending(after time.Duration, questions []tool.Question) *tool.Result {
@@ -53,13 +55,42 @@ func (s *server) call(ctx context.Context, tc *tool.Call) (*tool.Result, error) 
 		}
 		p.take(tc.Resume.Answers)
 	}
-	result, session, err := s.attempt(ctx, tc, p)
+	wasAsked := p.SigningIn
+	if wasAsked && !tc.Resume.Cancel && !tc.Resume.Answers[SignInKey(s.Name)].Accepted {
+		return tool.Error(fmt.Sprintf("The user declined to sign in to %s.", s.Name)), nil
+	}
+	p.SigningIn = false
+
+	in, err := s.users.take(ctx, s.accountOf(tc.User))
+	if err != nil {
+		return s.failed(ctx, tc, p, unsentError{err})
+	}
+	defer s.users.release(in)
+	in.called.Store(true)
+	if wasAsked {
+		in.changed() // whatever it knew is from before the login
+	}
+
+	result, session, err := in.attempt(ctx, tc, p)
 	if errors.As(err, new(unsentError)) && session != nil && session.retired.Load() {
-		result, _, err = s.attempt(ctx, tc, p) // the server had ended the session
+		result, _, err = in.attempt(ctx, tc, p) // the server had ended the session
 	}
-	if err == nil {
-		return result, nil
+	switch {
+	case err == nil:
+	case s.wantsSignIn(err) && (errors.As(err, new(unsentError)) || p.Task != ""):
+		result, err = in.askToSignIn(ctx, tc, p, wasAsked)
+	default:
+		in.refresh() // if the failure has put the server in question, find out now
+		result, err = s.failed(ctx, tc, p, err)
 	}
+	if result != nil && (result.Pending != nil || tc.Resume != nil) {
+		s.users.noteTask(in, tc.Key, result.Pending)
+	}
+	return result, err
+}
+
+// failed says what becomes of a call whose attempt failed.
+func (s *server) failed(ctx context.Context, tc *tool.Call, p *parked, err error) (*tool.Result, error) {
 	if refused, ok := errors.AsType[*refusedError](err); ok {
 		return p.refused(refused), nil
 	}
@@ -75,17 +106,22 @@ func (s *server) call(ctx context.Context, tc *tool.Call) (*tool.Result, error) 
 	return nil, fmt.Errorf("server %q: %w", s.Name, err)
 }
 
-func (s *server) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.Result, *session, error) {
+func (in *instance) attempt(ctx context.Context, tc *tool.Call, p *parked) (*tool.Result, *session, error) {
 	if p.Task == "" { // a task's questions name it
-		release, err := s.takeTurn(ctx)
+		release, err := in.takeTurn(ctx)
 		if err != nil {
 			return nil, nil, unsentError{err}
 		}
 		defer release()
 	}
-	st, err := s.live(ctx)
+	s := in.server
+	st, err := in.live(ctx)
 	if err != nil {
 		return nil, nil, unsentError{err}
+	}
+	if s.perUserLogin && tc.Name == policy.SignIn {
+		result, err := in.signIn(ctx)
+		return result, nil, err
 	}
 	c := st.session.open(ctx, tc, s.Timeout)
 	defer c.close()
@@ -125,6 +161,9 @@ func (c *call) stamp() {
 	c.meta["progressToken"] = c.id
 	if c.Key != "" {
 		c.meta[mcpwire.CallIDKey] = c.Key
+	}
+	if u := c.User; u.ID != "" {
+		c.meta[mcpwire.UserKey] = mcpwire.User{ID: u.ID, Name: u.Name, Via: u.Via, Roles: u.Roles}
 	}
 }
 

@@ -146,6 +146,8 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 	switch {
 	case t.Name == "":
 		return excerpt(raw), errors.New("it has no name")
+	case strings.HasSuffix(t.Name, policy.SignIn):
+		return t.Name, errors.New("its name is troupe's own")
 	case len(t.InputSchema) > 0 && json.Unmarshal(t.InputSchema, &schema) != nil, !allowsObject(schema.Type):
 		return t.Name, errors.New("its input schema does not describe an object")
 	case c.session.transport == viaHTTP && c.session.in2026() && wantsHeaders(t.InputSchema) && !c.hasHeaders(t.Name):

@@ -14,14 +14,14 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/internal/tools/mcpclient/child"
 )
 
 // errProbe marks a process that ignored 2026-07-28's probe, or did not survive it.
 var errProbe = errors.New("no answer to server/discover")
 
 // connect opens a session, by an older protocol or transport if the newer one fails.
-func (s *server) connect(ctx context.Context, auth authorizer) (*session, error) {
+func (in *instance) connect(ctx context.Context, auth authorizer) (*session, error) {
+	s := in.server
 	if versions := mcp.SupportedProtocolVersions(); s.Protocol != "" && !slices.Contains(versions, s.Protocol) {
 		return nil, fmt.Errorf("protocol %q is not one of %s", s.Protocol, strings.Join(versions, ", "))
 	}
@@ -36,14 +36,19 @@ func (s *server) connect(ctx context.Context, auth authorizer) (*session, error)
 	ctx, cancel := context.WithTimeoutCause(ctx, s.StartTimeout, fmt.Errorf("it did not start within %v", s.StartTimeout))
 	defer cancel()
 
-	session, err := s.open(ctx, s.Transport, s.Protocol, auth)
+	protocol := s.Protocol
+	if in != s.operator && s.ignoresProbe.Load() {
+		protocol = mcpwire.Protocol2025
+	}
+	session, err := in.open(ctx, s.Transport, protocol, auth)
 	var status *statusError
 	switch {
 	case ctx.Err() != nil:
 	case errors.Is(err, errProbe):
-		session, err = s.open(ctx, s.Transport, mcpwire.Protocol2025, auth)
+		session, err = in.open(ctx, s.Transport, mcpwire.Protocol2025, auth)
+		s.ignoresProbe.Store(err == nil)
 	case s.Transport == viaHTTP && errors.As(err, &status) && status.suggestsSSE():
-		legacy, legacyErr := s.open(ctx, viaSSE, s.Protocol, auth)
+		legacy, legacyErr := in.open(ctx, viaSSE, s.Protocol, auth)
 		if legacyErr == nil || errors.Is(legacyErr, ErrLogin) {
 			session, err = legacy, legacyErr
 		}
@@ -52,8 +57,8 @@ func (s *server) connect(ctx context.Context, auth authorizer) (*session, error)
 }
 
 // open makes one attempt at a session.
-func (s *server) open(ctx context.Context, transport, protocol string, auth authorizer) (*session, error) {
-	session := newSession(s, transport)
+func (in *instance) open(ctx context.Context, transport, protocol string, auth authorizer) (*session, error) {
+	session := newSession(in, transport)
 	link, err := session.dial(auth)
 	if err != nil {
 		session.end(err)
@@ -65,7 +70,7 @@ func (s *server) open(ctx context.Context, transport, protocol string, auth auth
 	stop := context.AfterFunc(ctx, func() { session.end(context.Cause(ctx)) })
 	session.sdk, err = session.client().Connect(ctx, link, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
 	stop()
-	if err == nil && !s.pool.spawn(session.watch) {
+	if err == nil && !in.spawn(session.watch) {
 		session.end(errClosed)
 		session.watch()
 		return nil, errClosed
@@ -100,7 +105,7 @@ func (s *session) dial(auth authorizer) (mcp.Transport, error) {
 	config := s.server
 	switch s.transport {
 	case viaStdio:
-		process, err := child.Start(config.Command, config.Args, config.Env, config.Dir)
+		process, err := s.instance.startProcess()
 		if err != nil {
 			return nil, err
 		}

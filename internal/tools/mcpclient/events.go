@@ -84,7 +84,7 @@ func (e *events) next() {
 	case tooLarge:
 		data = e.intercept(failureOf(data, errTooLarge))
 	case isMessage:
-		data = e.intercept(e.decode(data))
+		data = e.intercept(e.decode(e.session.instance.hide(data)))
 	}
 	if len(data) == 0 && (e.err != nil || len(fields) == 0) {
 		return // a comment, or an event that was cut off

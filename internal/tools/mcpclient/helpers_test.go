@@ -58,7 +58,7 @@ func (r *rig) names() (names []string) {
 func (r *rig) has(name string) bool { return slices.Contains(r.names(), name) }
 
 // session returns the first server's.
-func (r *rig) session() *session { return r.servers[0].state.Load().session }
+func (r *rig) session() *session { return r.servers[0].operator.state.Load().session }
 
 // try makes one call outside any run.
 func (r *rig) try(name, arguments string) (*tool.Result, error) {

@@ -48,7 +48,7 @@ func (c *call) gather(requests map[string]inputRequest, p *parked) (*tool.Result
 		case methodSample:
 			p.Responses[key], err = c.sample(c.ctx, request.Params)
 		case methodListRoots:
-			p.Responses[key] = json.RawMessage(`{"roots":[]}`)
+			p.Responses[key] = c.session.instance.roots()
 		default:
 			err = errors.New("troupe does not serve that")
 		}

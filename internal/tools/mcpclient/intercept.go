@@ -123,7 +123,7 @@ func (s *session) route(req *jsonrpc.Request, via *exchange) {
 	s.asked[req.ID] = q
 	s.mu.Unlock()
 
-	if ambiguous && !s.server.oneAtATime.Swap(true) {
+	if ambiguous && !s.instance.oneAtATime.Swap(true) {
 		s.server.pool.opts.Warn(fmt.Sprintf("server %q asked a question while several runs were calling it, "+
 			"and troupe could not tell which one it meant: "+
 			"it was declined, and the server now gets one call at a time", s.server.Name))
@@ -176,6 +176,9 @@ func (s *session) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		switch method {
 		case methodListRoots:
+			if s.instance.hasRoot() {
+				return &rawResult{raw: s.instance.roots()}, nil
+			}
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "troupe has no roots"}
 		case methodElicit, methodSample:
 			s.mu.Lock()

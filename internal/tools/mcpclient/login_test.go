@@ -27,12 +27,14 @@ type guarded struct {
 }
 
 func newGuarded(t *testing.T, w way, client *OAuth) *guarded {
-	g := &guarded{t: t, opts: Options{Records: memstore.New(), Scope: "shop"}}
+	g := &guarded{t: t, opts: Options{Records: memstore.New(), Scope: "shop", Key: Key{Secret: testKey}}}
 	_, g.site = w.start(t, "")
 	g.intercept(g.Serve)
 	g.config = Server{Name: "s", URL: g.URL + "/mcp", OAuth: client}
 	return g
 }
+
+const testKey = "a key that is only for these tests"
 
 var plainJSON = framings[1]
 

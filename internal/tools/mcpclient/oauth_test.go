@@ -1,8 +1,6 @@
 package mcpclient
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/troupe/troupe/internal/tests/oauthtest"
 	"github.com/troupe/troupe/internal/tests/testenv"
-	"github.com/troupe/troupe/store"
 )
 
 // issuer is an authorization server at an address of its own.
@@ -178,20 +175,9 @@ func TestAFixedClientsSecretGoesToOneIssuerOnly(t *testing.T) {
 func TestALoginThatWasStoredWithoutItsIssuerStillBindsTheClient(t *testing.T) {
 	g := newGuarded(t, plainJSON, &OAuth{ClientID: "fixed", ClientSecret: "pw"})
 	first, second := newIssuer(t), newIssuer(t)
-	g.opts.Records = withoutIssuer{g.opts.Records}
-	g.trust(first, g.config.URL)
-	g.login()
-	g.login()
+	g.storePlain(fmt.Sprintf(`{"client_id":"fixed","token_url":"%s/token"}`, first.url))
 	g.trust(second, g.config.URL)
 	contains(t, g.loginError(), first.url+"/token", "oauth.issuer")
-}
-
-// withoutIssuer stores logins in the form of the first release.
-type withoutIssuer struct{ store.Records }
-
-func (w withoutIssuer) PutRecord(ctx context.Context, r store.Record) (store.Record, error) {
-	r.Value = bytes.Replace(r.Value, []byte(`"issuer"`), []byte(`"unknown"`), 1)
-	return w.Records.PutRecord(ctx, r)
 }
 
 func TestAnErrorRedirectIsShownOnlyIfItComesFromTheIssuer(t *testing.T) {

@@ -64,6 +64,9 @@ func (c *call) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Now().Before(c.deadline) {
+		if c.Call != nil {
+			c.session.timedOut()
+		}
 		c.cancel(fmt.Errorf("timed out after %v with no answer or progress (the server's `timeout` sets this)", c.timeout))
 	} else {
 		limit := max(c.timeout, c.session.server.pool.pace.callCap)

@@ -1,21 +1,24 @@
 // Package mcpclient presents many MCP servers as one [tool.Set].
 //
-// A view names the servers that an agent needs. Each server keeps one session and its list
-// of tools, and replaces either when it must. The SDK does the handshake and the framing of a
+// A view names the servers that an agent needs. A server has an instance for each user who calls it
+// (users.go). An instance keeps one session and its list of tools, and replaces either when it must.
+//
+// The SDK does the handshake and the framing of a
 // session; what a server sends passes through [session.intercept] first, since the SDK's types
 // drop tasks and digits, and fail a whole answer for one bad part.
 package mcpclient
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,6 +47,12 @@ type Server struct {
 	Tools     tool.Set // a built-in, called directly
 	InProcess *mcp.Server
 
+	// Shared gives all users one session. Otherwise at most MaxSessions users have one at a
+	// time, and each is closed when it has been unused for IdleTimeout.
+	Shared      bool
+	MaxSessions int
+	IdleTimeout time.Duration
+
 	Timeout      time.Duration // of a call that shows no progress
 	StartTimeout time.Duration
 
@@ -63,6 +72,9 @@ type Server struct {
 // OAuth says how troupe identifies itself to a remote server.
 type OAuth = oauth.Config
 
+// Key says where the key of stored tokens comes from.
+type Key = oauth.Key
+
 // ErrLogin is wrapped by the error of a server that wants a [Pool.Login].
 var ErrLogin = oauth.ErrLogin
 
@@ -73,8 +85,16 @@ type Options struct {
 	Warn    func(string)
 	Records store.Records // keeps OAuth tokens
 	Scope   string        // whose tokens they are
+	Key     Key           // encrypts them
 	Version string        // troupe's, as told to servers
-	// Redactor learns each OAuth token that is sent, in case a server echoes it.
+	// PublicURL is where users' browsers reach `troupe serve`, for the links that they sign in by.
+	PublicURL string
+	// Account says whose sessions and logins a user's calls use. Empty is the operator's.
+	// By default it is the user's ID.
+	Account func(tool.User) string
+	// Folder returns where an account's processes may keep files. By default that lasts as long as the pool.
+	Folder func(account string) string
+	// Redactor learns the operator's OAuth tokens, in case a server echoes one.
 	Redactor *redact.Redactor
 	// Meta returns extra _meta for a call, such as its trace context.
 	Meta func(context.Context, *tool.Call) map[string]any
@@ -83,6 +103,9 @@ type Options struct {
 const (
 	defaultTimeout      = time.Minute
 	defaultStartTimeout = 90 * time.Second // a cold npx needs up to a minute
+	defaultIdleTimeout  = 15 * time.Minute
+	defaultMaxProcesses = 32
+	defaultMaxSessions  = 512
 	parallelStarts      = 4
 	maxMessage          = 32 << 20
 	maxInstructions     = 8 << 10 // bytes of a server's instructions, which go with every request
@@ -107,6 +130,9 @@ type Pool struct {
 	views   sync.Map      // of *view, by its servers' names
 	starts  chan struct{} // holds a token for each process that is starting
 	http    *http.Transport
+	vault   *oauth.Vault
+	address atomic.Pointer[string] // that this process serves on, if it does
+	scratch string                 // holds the accounts' folders if Options.Folder is nil
 
 	ctx    context.Context // ends with the pool
 	cancel context.CancelCauseFunc
@@ -119,8 +145,12 @@ func New(servers []Server, opts Options) *Pool {
 	if opts.Warn == nil {
 		opts.Warn = func(string) {}
 	}
+	if opts.Account == nil {
+		opts.Account = func(user tool.User) string { return user.ID }
+	}
 	p := &Pool{
 		opts:   opts,
+		vault:  oauth.NewVault(opts.Records, opts.Scope, opts.Key),
 		starts: make(chan struct{}, parallelStarts),
 		pace: pace{
 			probe: 5 * time.Second, listTimeout: 5 * time.Second, retry: time.Second,
@@ -133,6 +163,10 @@ func New(servers []Server, opts Options) *Pool {
 			IdleConnTimeout:     90 * time.Second,
 			TLSHandshakeTimeout: 10 * time.Second,
 		},
+	}
+	if opts.Folder == nil {
+		p.scratch = filepath.Join(os.TempDir(), "troupe-"+rand.Text())
+		p.opts.Folder = func(account string) string { return filepath.Join(p.scratch, FolderName(account)) }
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	for _, config := range servers {
@@ -148,17 +182,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	p.work.Wait()
 	p.http.CloseIdleConnections()
-}
-
-// spawn runs f in a goroutine that Close waits for, and reports false once it is too late.
-func (p *Pool) spawn(f func()) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ctx.Err() != nil {
-		return false
-	}
-	p.work.Go(f)
-	return true
+	_ = os.RemoveAll(p.scratch) // it is temporary, and usually was never made
 }
 
 func (p *Pool) find(name string) (*server, error) {
@@ -167,94 +191,4 @@ func (p *Pool) find(name string) (*server, error) {
 		return nil, fmt.Errorf("there is no server named %q", name)
 	}
 	return p.servers[i], nil
-}
-
-// Health is the state of one server. Protocol is empty for a built-in, and for a server that
-// is down or not started.
-type Health struct {
-	Name, Transport, Target, Protocol string
-	Tools                             int
-	Err                               error
-}
-
-// Health reaches the named servers now, or all of them if none is named.
-func (p *Pool) Health(ctx context.Context, names ...string) []Health {
-	if len(names) == 0 {
-		for _, s := range p.servers {
-			names = append(names, s.Name)
-		}
-	}
-	report := make([]Health, len(names))
-	var wg sync.WaitGroup
-	for i, name := range names {
-		s, err := p.find(name)
-		if err != nil {
-			report[i] = Health{Name: name, Err: err}
-			continue
-		}
-		wg.Go(func() {
-			s.changed()
-			_, err := s.current(ctx, true)
-			report[i] = s.health()
-			report[i].Err = cmp.Or(err, report[i].Err)
-		})
-	}
-	wg.Wait()
-	return report
-}
-
-// States returns what is known of every server, and connects to none.
-func (p *Pool) States() []Health {
-	report := make([]Health, len(p.servers))
-	for i, s := range p.servers {
-		report[i] = s.health()
-	}
-	return report
-}
-
-func (s *server) health() Health {
-	st := s.state.Load()
-	h := Health{Name: s.Name, Transport: s.Transport, Target: s.target(), Tools: len(st.catalog.specs), Err: st.err}
-	if st.session != nil {
-		h.Transport, h.Protocol = st.session.transport, st.session.sdk.InitializeResult().ProtocolVersion
-	}
-	return h
-}
-
-// target names the server's command or address, less the parts of a URL that hold keys.
-func (s *server) target() string {
-	if s.Transport == viaStdio {
-		return strings.Join(append([]string{s.Command}, s.Args...), " ")
-	}
-	u, err := url.Parse(s.URL)
-	if err != nil {
-		return ""
-	}
-	u.User, u.RawQuery, u.Fragment = nil, "", ""
-	return u.String()
-}
-
-// Login has a person authorize troupe at a remote server, and stores the tokens. It calls
-// open with the page to visit, and returns once the browser has come back from it.
-func (p *Pool) Login(ctx context.Context, name string, open func(url string)) error {
-	s, err := p.find(name)
-	if err != nil {
-		return err
-	}
-	if s.credentials == nil {
-		return fmt.Errorf("server %q takes no login: that needs a url, and no Authorization header", name)
-	}
-	// A request without a token draws the challenge that says where to log in.
-	var challenge oauth.Challenged
-	session, err := s.connect(ctx, &challenge)
-	if err == nil {
-		session.retire()
-	} else if !errors.Is(err, ErrLogin) {
-		return fmt.Errorf("server %q: %w", name, err)
-	}
-	if err := s.credentials.Login(ctx, challenge.Header(), open); err != nil {
-		return fmt.Errorf("logging in to %q: %w", name, err)
-	}
-	s.changed()
-	return nil
 }

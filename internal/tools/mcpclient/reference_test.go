@@ -96,7 +96,7 @@ func questionsReachTheirOwnRuns(t *testing.T, r *rig) {
 		})
 	}
 	wg.Wait()
-	if r.servers[0].oneAtATime.Load() {
+	if r.servers[0].operator.oneAtATime.Load() {
 		t.Error("calls over HTTP were serialised")
 	}
 }

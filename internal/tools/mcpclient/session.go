@@ -20,9 +20,10 @@ import (
 
 var errHungUp = errors.New("the connection was closed")
 
-// session is one connection to a server, shared by all calls.
+// session is one connection to a server, shared by all the calls of one instance.
 type session struct {
 	server    *server
+	instance  *instance
 	transport string
 	began     time.Time
 	sdk       *mcp.ClientSession
@@ -35,6 +36,7 @@ type session struct {
 	stocked      sync.Map      // by a list's method, whether its first page had entries
 	probeErr     error         // why 2026-07-28 was not used
 	listening    atomic.Bool   // it has a stream on which to announce changes
+	suspect      atomic.Bool   // a call has timed out, and the server has not been heard from since
 	retired      atomic.Bool   // it takes no new call, and ends with its last
 
 	ctx context.Context
@@ -48,13 +50,13 @@ type session struct {
 	gone    map[string]time.Time     // when each run last gave up on a call
 }
 
-func newSession(s *server, transport string) *session {
+func newSession(in *instance, transport string) *session {
 	session := &session{
-		server: s, transport: transport, began: time.Now(),
+		server: in.server, instance: in, transport: transport, began: time.Now(),
 		calls: map[int64]*call{}, waiting: map[jsonrpc.ID]*exchange{},
 		asked: map[jsonrpc.ID]question{}, gone: map[string]time.Time{},
 	}
-	session.ctx, session.end = context.WithCancelCause(s.pool.ctx)
+	session.ctx, session.end = context.WithCancelCause(in.ctx)
 	return session
 }
 
@@ -70,6 +72,9 @@ func (s *session) client() *mcp.Client {
 		},
 	}
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
+	if s.instance.hasRoot() {
+		capabilities.RootsV2 = &mcp.RootCapabilities{} //nolint:staticcheck // deprecated, and still in use
+	}
 	if s.server.Sampling {
 		//nolint:staticcheck // deprecated, and still in use
 		capabilities.Sampling = &mcp.SamplingCapabilities{Tools: &mcp.SamplingToolsCapabilities{}}
@@ -121,9 +126,28 @@ func (s *session) hangUp() {
 
 // changed outdates the server's list of tools, unless another session has replaced this one.
 func (s *session) changed() {
-	if s.ctx.Err() == nil || s.server.state.Load().session == s {
-		s.server.changed()
+	if s.ctx.Err() == nil || s.instance.state.Load().session == s {
+		s.instance.changed()
 	}
+}
+
+// timedOut has the session probed at once. A server that is only slow at one call answers that, and keeps its state.
+func (s *session) timedOut() {
+	s.suspect.Store(true)
+	s.changed()
+}
+
+// relist lists the tools again, which also shows whether the session still works.
+func (s *session) relist(ctx context.Context) (*catalog, error) {
+	timeout := s.server.Timeout
+	if s.suspect.Load() {
+		timeout = min(timeout, s.server.pool.pace.probe)
+	}
+	cat, err := s.listTools(ctx, timeout)
+	if err == nil {
+		s.suspect.Store(false)
+	}
+	return cat, err
 }
 
 // retire sends new calls to another session, and ends this one once its open calls are over.

@@ -80,7 +80,7 @@ func TestServersStartAFewAtATimeAndAllGetTheirTurn(t *testing.T) {
 	}
 	r := newRig(t, servers...)
 	for _, s := range r.servers {
-		s.refresh()
+		s.operator.refresh()
 	}
 	started := func() int { files, _ := os.ReadDir(dir); return len(files) }
 	eventually(t, "the first few have started", func() bool { return started() >= parallelStarts })

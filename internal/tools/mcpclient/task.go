@@ -152,5 +152,6 @@ func (c *call) fetchResult(t *task, p *parked) (*tool.Result, error) {
 func (c *call) cancelTask(id string) {
 	last := c.session.open(context.WithoutCancel(c.ctx), nil, cancelTimeout)
 	defer last.close()
+	last.meta = maps.Clone(c.meta)                          // the server may ask whose task it is
 	_, _ = last.send(methodTaskCancel, &params{TaskID: id}) // nobody is left to tell
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -51,17 +52,19 @@ func (v *view) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server,
 	if v.err != nil {
 		return nil, nil, v.err
 	}
+	user := tool.UserOf(ctx)
 	for _, s := range v.servers {
-		s.refresh() // all at once, before waiting for any
+		s.prepare(s.accountOf(user)) // all at once, before waiting for any
 	}
 	var buffer [16]*catalog
 	from := buffer[:0]
 	var servers []tool.Server
 	for _, s := range v.servers {
-		st, err := s.current(ctx, false)
+		st, err := s.list(ctx, s.accountOf(user))
 		switch {
 		case err != nil:
 			return nil, nil, err
+		case s.wantsSignIn(st.err):
 		case st.err != nil && s.Required:
 			return nil, nil, fmt.Errorf("required server %q is down: %w", s.Name, st.err)
 		case st.err != nil:
@@ -94,7 +97,7 @@ func (v *view) join(from []*catalog) *listing {
 	for i, cat := range from {
 		s := v.servers[i]
 		for _, spec := range cat.specs {
-			if !s.enables(spec.Name) {
+			if !s.enables(spec.Name) && spec.Name != policy.SignIn {
 				continue
 			}
 			spec.Name = s.fullName(cat, spec.Name)
@@ -135,7 +138,9 @@ func (v *view) Call(ctx context.Context, c *tool.Call) (*tool.Result, error) {
 	if err == nil && result != nil && result.Pending != nil {
 		for i := range result.Pending.Questions {
 			q := &result.Pending.Questions[i]
-			q.Role = cmp.Or(q.Role, s.QuestionsBy)
+			if !s.perUserLogin || !isSignIn(result.Pending) { // nobody else can sign in for a user
+				q.Role = cmp.Or(q.Role, s.QuestionsBy)
+			}
 		}
 	}
 	return result, err

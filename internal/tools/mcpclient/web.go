@@ -161,7 +161,7 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 			return nil, "", err
 		}
 		if token != "" {
-			w.session.server.pool.opts.Redactor.Add(token)
+			w.session.instance.learn(token)
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
 	}
@@ -193,6 +193,7 @@ func mayHaveActed(resp *http.Response, err error) bool {
 func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*http.Response, error) {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // the status says enough without it
 	resp.Body.Close()
+	body = w.session.instance.hide(body)
 	msg, _ := jsonrpc.DecodeMessage(body)
 	reply, _ := msg.(*jsonrpc.Response)
 	answered := reply != nil && reply.Error != nil && ex != nil &&
@@ -248,6 +249,7 @@ func (w *web) interceptBody(resp *http.Response, ex *exchange) error {
 	if err != nil {
 		return err
 	}
+	body = w.session.instance.hide(body)
 	msg, _ := decodeMessage(body)
 	reply, ok := msg.(*jsonrpc.Response)
 	if !ok {

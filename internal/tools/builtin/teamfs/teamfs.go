@@ -3,6 +3,7 @@
 package teamfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/troupe/troupe/tool"
 )
+
+// UsersDir is the folder under a Root that holds users' own folders, and so is no scope's.
+const UsersDir = "users"
 
 const (
 	workspaceDir = "workspace"
@@ -34,6 +38,8 @@ type Options struct {
 	// Shared gives every run the same folders, directly under Root.
 	// Otherwise each [tool.Call.Scope] has its own.
 	Shared bool
+	// Own, if set, returns a user's own place for the folders that would lie directly under Root, or "" for Root.
+	Own func(tool.User) string
 }
 
 // The input schemas are those of PMCP's contract.
@@ -95,7 +101,7 @@ func Copy(root, from, to string) error {
 
 func scopeDir(root, scope string) (string, error) {
 	isOneName := filepath.IsLocal(scope) && filepath.Base(scope) == scope && scope != "."
-	isShared := scope == workspaceDir || scope == reviewDir
+	isShared := scope == workspaceDir || scope == reviewDir || scope == UsersDir
 	if root == "" || !isOneName || isShared {
 		return "", fmt.Errorf("%q under %q is not the folder of a run", scope, root)
 	}
@@ -119,13 +125,13 @@ func (o Options) run(op operation) func(context.Context, request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		scope := tool.CallOf(ctx).Scope
-		r.workspace, err = o.open(scope, workspaceDir)
+		call := tool.CallOf(ctx)
+		r.workspace, err = o.open(call, workspaceDir)
 		if err != nil {
 			return nil, err
 		}
 		defer r.workspace.Close()
-		r.review, err = o.open(scope, reviewDir)
+		r.review, err = o.open(call, reviewDir)
 		if err != nil {
 			return nil, err
 		}
@@ -137,15 +143,17 @@ func (o Options) run(op operation) func(context.Context, request) (any, error) {
 	}
 }
 
-func (o Options) open(scope, name string) (root *os.Root, err error) {
+func (o Options) open(call *tool.Call, name string) (root *os.Root, err error) {
 	dir := o.Root
 	if dir == "" {
 		return nil, errors.New("team-fs has no folder to keep files in")
 	}
-	if !o.Shared && scope != "" {
-		if dir, err = scopeDir(dir, scope); err != nil {
+	if !o.Shared && call.Scope != "" {
+		if dir, err = scopeDir(dir, call.Scope); err != nil {
 			return nil, err
 		}
+	} else if o.Own != nil {
+		dir = cmp.Or(o.Own(call.User), dir)
 	}
 	if dir, err = filepath.Abs(filepath.Join(dir, name)); err != nil {
 		return nil, err

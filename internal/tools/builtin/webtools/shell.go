@@ -35,10 +35,12 @@ type shell struct {
 	dir       string // empty for a new temporary folder in each call
 	landlock  int    // the kernel's version of it; zero for none
 	enabled   bool
+	own       func(tool.User) string // see New
 }
 
-func newShell(env func(string) string) (tool.Set, error) {
+func newShell(env func(string) string, own func(tool.User) string) (tool.Set, error) {
 	s, err := configureShell(env, landlockVersion())
+	s.own = own
 	return tool.Func(tool.Spec{
 		Name: "run_shell_safe",
 		Description: "Run one program in the working folder, with no shell: no pipes, globs or variables. Allowed: " +
@@ -87,6 +89,9 @@ func (s shell) run(ctx context.Context, in command) (*execution, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.dir, err = s.folderOf(ctx); err != nil {
+		return nil, fail("internal_error", "no working folder: %v", err)
+	}
 	if s.dir == "" {
 		s.dir, err = os.MkdirTemp("", "troupe-shell-")
 		if err != nil {
@@ -105,6 +110,21 @@ func (s shell) run(ctx context.Context, in command) (*execution, error) {
 		return nil, fail("timeout", "%s was killed after %s", argv[0], timeout)
 	}
 	return result, err
+}
+
+// folderOf returns the lasting folder of a call's user, if commands have one.
+func (s shell) folderOf(ctx context.Context) (string, error) {
+	if s.dir == "" || s.own == nil {
+		return s.dir, nil
+	}
+	own := s.own(tool.CallOf(ctx).User)
+	if own == "" {
+		return s.dir, nil
+	}
+	if err := os.MkdirAll(own, 0o700); err != nil {
+		return "", err
+	}
+	return filepath.Abs(own)
 }
 
 func (s shell) admit(line string) ([]string, error) {

@@ -20,12 +20,13 @@ func Settings() []string {
 	}
 }
 
-// New returns the server's tools, set up from its [Settings].
-func New(getenv func(string) string) (tool.Set, error) {
+// New returns the server's tools, set up from its [Settings]. If own is set, it returns
+// the folder that a user's commands have in place of SHELL_WORKDIR, or "" for that one.
+func New(getenv func(string) string, own func(tool.User) string) (tool.Set, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	search, searchErr := newSearch(env)
 	weather, weatherErr := newWeather(env)
-	shell, shellErr := newShell(env)
+	shell, shellErr := newShell(env, own)
 	if err := errors.Join(searchErr, weatherErr, shellErr); err != nil {
 		return nil, err
 	}

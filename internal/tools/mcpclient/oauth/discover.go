@@ -22,9 +22,10 @@ const (
 
 // site is where a server's tokens come from.
 type site struct {
-	resource    string // the server, as its tokens name it
-	metadataURL string // empty for a server of 2025-03-26, which is its own issuer
-	scope       string // that its challenge asked for
+	resource    string   // the server, as its tokens name it
+	metadataURL string   // empty for a server of 2025-03-26, which is its own issuer
+	scope       string   // that its challenge asked for
+	supported   []string // the scopes that its metadata lists
 	authority   *oauthex.AuthServerMeta
 }
 
@@ -43,6 +44,7 @@ func (c *Credentials) discover(ctx context.Context, header []string) (*site, err
 		metadata, err := c.readMetadata(ctx, address, server)
 		if metadata != nil {
 			s.resource, s.metadataURL, issuer = metadata.Resource, address, metadata.AuthorizationServers[0]
+			s.supported = metadata.ScopesSupported
 			passedOver = nil
 			break
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,59 +41,69 @@ type grant struct {
 	LockedUntil time.Time `json:"locked_until,omitzero"`
 }
 
-// key holds the server's address, so that a token never goes to another that takes its name.
-func (c *Credentials) key() string { return fmt.Sprintf("%s %x", c.name, sha256.Sum256([]byte(c.url))) }
+func (g *grant) holds() (secret, token bool) {
+	return g.Token != nil || g.ClientSecret != "", g.Token != nil
+}
 
-func (c *Credentials) load(ctx context.Context) (*grant, error) {
-	if c.records == nil {
-		return new(grant), nil
+// serverKey holds the server's address, so that a token never goes to another that takes its name.
+func (c *Credentials) serverKey() string {
+	return fmt.Sprintf("%s %x", c.name, sha256.Sum256([]byte(c.url)))
+}
+
+func (c *Credentials) key() string {
+	if c.account == "" {
+		return c.serverKey()
 	}
-	record, err := c.records.Record(ctx, c.scope, c.key())
-	if errors.Is(err, store.ErrNotFound) {
-		return new(grant), nil
+	return c.serverKey() + " " + tag(c.account)
+}
+
+func (c *Credentials) load(ctx context.Context) (g *grant, err error) {
+	g = new(grant)
+	if c.account == "" {
+		err = c.vault.migrate(ctx, c.key())
+	}
+	if err == nil {
+		g.version, err = c.vault.get(ctx, c.key(), g)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading its login: %w", err)
-	}
-	g := &grant{version: record.Version}
-	if json.Unmarshal(record.Value, g) != nil {
-		g = &grant{version: record.Version} // a login replaces it
 	}
 	return g, nil
 }
 
 // save fails with store.ErrExists if another process has written since g was read.
 func (c *Credentials) save(ctx context.Context, g *grant) error {
-	value, err := json.Marshal(g)
-	if err != nil {
-		return err
-	}
-	record, err := c.records.PutRecord(ctx, store.Record{Scope: c.scope, Key: c.key(), Value: value, Version: g.version})
+	version, err := c.vault.put(ctx, c.key(), c.account, g, g.version)
 	if err != nil {
 		return fmt.Errorf("storing its login: %w", err)
 	}
-	g.version = record.Version
+	g.version = version
 	return nil
 }
 
 // replace stores g, whatever other processes have written meanwhile.
 func (c *Credentials) replace(ctx context.Context, g *grant) error {
-	for {
-		current, err := c.load(ctx)
-		if err != nil {
-			return err
-		}
-		g.version = current.version
-		if err := c.save(ctx, g); !errors.Is(err, store.ErrExists) {
-			return err
-		}
+	if err := c.vault.replace(ctx, c.key(), c.account, g); err != nil {
+		return fmt.Errorf("storing its login: %w", err)
 	}
+	return nil
+}
+
+// Reload reports whether another process has stored or deleted the login since this one read it.
+// If so, the next request reads it again.
+func (c *Credentials) Reload(ctx context.Context) (changed bool) {
+	held := c.token.Load()
+	if held == nil {
+		return false
+	}
+	stored, _, err := c.vault.peek(ctx, c.key())
+	return err == nil && stored.HasToken != (held.AccessToken != "") && c.token.CompareAndSwap(held, nil)
 }
 
 // remember leaves a challenge for the next login, which may not draw the same one.
 func (c *Credentials) remember(ctx context.Context, header []string) {
 	g, err := c.load(ctx)
-	if err == nil && c.records != nil && !slices.Equal(g.Challenge, header) && time.Now().After(g.LockedUntil) {
+	if err == nil && c.vault.records != nil && !slices.Equal(g.Challenge, header) && time.Now().After(g.LockedUntil) {
 		g.Challenge = header
 		_ = c.save(ctx, g) // the next refusal tries again
 	}
@@ -145,9 +154,7 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 	if g.ClientID == c.config.ClientID {
 		request.ClientSecret = cmp.Or(g.ClientSecret, c.config.ClientSecret)
 	}
-	client := *c.client
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	requestCtx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, &client), requestTimeout)
+	requestCtx, cancel := c.tokenRequest(ctx)
 	defer cancel()
 	token, err := request.Token(requestCtx)
 	switch {
@@ -164,6 +171,13 @@ func (c *Credentials) refresh(ctx context.Context, g *grant) (*oauth2.Token, err
 		return nil, fmt.Errorf("refreshing its token: %w", err)
 	}
 	return token, nil
+}
+
+// tokenRequest returns the context of a request for a token. It follows no redirect, since it carries secrets.
+func (c *Credentials) tokenRequest(ctx context.Context) (context.Context, context.CancelFunc) {
+	client := *c.client
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, &client), requestTimeout)
 }
 
 // release stores g without its lock. It tries for as long as the lock lasts, since g may hold

@@ -2,7 +2,6 @@ package oauth
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -27,8 +26,8 @@ func (c *Credentials) Login(ctx context.Context, header []string, open func(url 
 	if c.config.Grant == clientCredentials {
 		return c.authorizeMachine(ctx, header)
 	}
-	if c.records == nil {
-		return errors.New("there is no store to keep the tokens in")
+	if err := c.vault.Ready(ctx); err != nil {
+		return err
 	}
 	old, err := c.load(ctx)
 	if err != nil {
@@ -91,13 +90,9 @@ type login struct {
 
 // run tries each redirect URI until the issuer registers a client with it.
 func (l *login) run(ctx context.Context, redirects []string) error {
-	authority := l.site.authority
-	hasClient := l.config.hasFixedClient() || l.config.ClientID != "" && authority.ClientIDMetadataDocumentSupported
-	switch {
-	case authority.AuthorizationEndpoint != "" && !slices.Contains(authority.CodeChallengeMethodsSupported, "S256"):
-		return fmt.Errorf("its issuer %s does not offer PKCE with S256, which MCP requires", authority.Issuer)
-	case !hasClient && authority.RegistrationEndpoint == "":
-		return fmt.Errorf("its issuer %s does not let troupe register itself: %s", authority.Issuer, registerByHand)
+	hasClient, err := l.checkAuthority(l.site.authority, registerByHand)
+	if err != nil {
+		return err
 	}
 
 	var refusal error
@@ -118,13 +113,34 @@ func (l *login) run(ctx context.Context, redirects []string) error {
 	return fmt.Errorf("%w: %s", refusal, registerByHand)
 }
 
+// checkAuthority reports whether the configured client will do at an issuer, or else one can be registered.
+func (c *Credentials) checkAuthority(authority *oauthex.AuthServerMeta, byHand string) (hasClient bool, err error) {
+	hasClient = c.config.hasFixedClient() || c.config.ClientID != "" && authority.ClientIDMetadataDocumentSupported
+	switch {
+	case authority.AuthorizationEndpoint != "" && !slices.Contains(authority.CodeChallengeMethodsSupported, "S256"):
+		return false, fmt.Errorf("its issuer %s does not offer PKCE with S256, which MCP requires", authority.Issuer)
+	case !hasClient && authority.RegistrationEndpoint == "":
+		return false, fmt.Errorf("its issuer %s does not let troupe register itself: %s", authority.Issuer, byHand)
+	}
+	return hasClient, nil
+}
+
+func registration(redirect string) *oauthex.ClientRegistrationMetadata {
+	return &oauthex.ClientRegistrationMetadata{
+		ClientName:    "troupe",
+		RedirectURIs:  []string{redirect},
+		GrantTypes:    []string{"authorization_code", "refresh_token"},
+		ResponseTypes: []string{"code"},
+	}
+}
+
 func (l *login) handlerConfig(redirect string) *auth.AuthorizationCodeHandlerConfig {
 	config := &auth.AuthorizationCodeHandlerConfig{
 		Client:                   l.client,
 		RedirectURL:              redirect,
 		RequestRefreshToken:      true,
 		AcceptUnadvertisedIss:    true,
-		ScopeFilter:              l.scopes,
+		ScopeFilter:              func(advertised []string) []string { return l.scopes(l.old, advertised) },
 		AuthorizationCodeFetcher: l.fetchCode,
 		NewTokenSource:           l.keep,
 	}
@@ -135,24 +151,17 @@ func (l *login) handlerConfig(redirect string) *auth.AuthorizationCodeHandlerCon
 	if l.config.ClientID != "" {
 		config.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: l.config.ClientID}
 	}
-	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{
-		Metadata: &oauthex.ClientRegistrationMetadata{
-			ClientName:    "troupe",
-			RedirectURIs:  []string{redirect},
-			GrantTypes:    []string{"authorization_code", "refresh_token"},
-			ResponseTypes: []string{"code"},
-		},
-	}
+	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: registration(redirect)}
 	return config
 }
 
 // scopes returns what to ask for: exactly what is configured, or else what the server advertises,
 // what it last found lacking, and what was granted before.
-func (l *login) scopes(advertised []string) []string {
-	if len(l.config.Scopes) > 0 {
-		return slices.Clone(l.config.Scopes)
+func (c *Credentials) scopes(old *grant, advertised []string) []string {
+	if len(c.config.Scopes) > 0 {
+		return slices.Clone(c.config.Scopes)
 	}
-	scopes := slices.Concat(advertised, strings.Fields(parameter(l.old.Challenge, "scope")), l.old.Scopes)
+	scopes := slices.Concat(advertised, strings.Fields(parameter(old.Challenge, "scope")), old.Scopes)
 	slices.Sort(scopes)
 	return slices.Compact(scopes)
 }
@@ -179,10 +188,14 @@ func (l *login) fetchCode(ctx context.Context, args *auth.AuthorizationArgs) (*a
 
 // fromIssuer makes the check of RFC 9207, before which an error may be neither shown nor acted on.
 func (l *login) fromIssuer(redirect url.Values) bool {
+	return isFrom(redirect, l.site.authority.Issuer, l.site.authority.AuthorizationResponseIssParameterSupported)
+}
+
+func isFrom(redirect url.Values, issuer string, namesItself bool) bool {
 	if !redirect.Has("iss") {
-		return !l.site.authority.AuthorizationResponseIssParameterSupported
+		return !namesItself
 	}
-	return redirect.Get("iss") == l.site.authority.Issuer
+	return redirect.Get("iss") == issuer
 }
 
 // keep notes all that a refresh will need.

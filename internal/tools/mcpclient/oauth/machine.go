@@ -46,7 +46,7 @@ func (c *Credentials) authorizeMachine(ctx context.Context, header []string) err
 	}
 	c.machine = handler
 
-	if c.records == nil || old.ClientID == c.config.ClientID && old.Issuer == s.authority.Issuer {
+	if c.vault.records == nil || old.ClientID == c.config.ClientID && old.Issuer == s.authority.Issuer {
 		return nil
 	}
 	return c.replace(ctx, &grant{ClientID: c.config.ClientID, Issuer: s.authority.Issuer})

@@ -1,7 +1,7 @@
 // Package oauth gets, keeps and renews the tokens of one remote MCP server.
 //
-// Only [Credentials.Login] involves a person. Everything else either works unattended or
-// fails at once with [ErrLogin].
+// A person signs in at the command line with [Credentials.Login], or through a server by a [Link].
+// Everything else either works unattended or fails at once with [ErrLogin].
 package oauth
 
 import (
@@ -16,8 +16,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth/extauth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
-
-	"github.com/troupe/troupe/store"
 )
 
 // Config says how troupe identifies itself. With none, it registers a client at login.
@@ -29,6 +27,7 @@ type Config struct {
 	RedirectURI  string   // the whole loopback redirect, in place of Port
 	Issuer       string   // the only one to use; by default a fixed client keeps to its first
 	Grant        string   // authorization_code (the default) or client_credentials
+	PerUser      bool     // each user signs in for themselves
 }
 
 // ErrLogin is wrapped by an error that only a new login can mend.
@@ -44,8 +43,8 @@ const (
 type Credentials struct {
 	name, url string
 	config    Config
-	records   store.Records
-	scope     string
+	vault     *Vault
+	account   string // whose they are; empty is the operator's
 	client    *http.Client
 
 	token   atomic.Pointer[oauth2.Token] // nil until the store is read, and empty if it had none
@@ -53,13 +52,11 @@ type Credentials struct {
 	machine *extauth.ClientCredentialsHandler
 }
 
-// New returns the credentials for the server called name. config and records may be nil.
-func New(
-	name, url string, config *Config, records store.Records, scope string, transport http.RoundTripper,
-) *Credentials {
+// New returns an account's credentials for the server called name. config may be nil.
+func New(name, url string, config *Config, vault *Vault, account string, transport http.RoundTripper) *Credentials {
 	return &Credentials{
 		name: name, url: url, config: *cmp.Or(config, new(Config)),
-		records: records, scope: "oauth/" + scope,
+		vault: vault, account: account,
 		client: &http.Client{Transport: optionalResource{transport}, Timeout: requestTimeout},
 		busy:   make(chan struct{}, 1),
 	}
