@@ -17,7 +17,7 @@ import (
 
 func TestReadersThatStallHoldLittleAndStopNobodyElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newLoadRig(t, memstore.New(), Config{}, map[string]script{"quick": {}})
+		r := newLoadRig(t, memstore.New(), Config{}, map[string]routine{"quick": {}})
 		large := Request{Agent: "quick", Parts: []model.Part{model.Text(strings.Repeat("x", 4<<20))}}
 		stalled, other, small := r.start("flood", large), r.start("other", large), r.start("flood", ask("quick"))
 		before := liveMB()
@@ -58,8 +58,8 @@ func TestReadersThatStallHoldLittleAndStopNobodyElse(t *testing.T) {
 }
 
 func TestAPageOfLargeOutputsIsCutAndTheCursorsReachAll(t *testing.T) {
-	scripts := map[string]script{"wordy": {answer: strings.Repeat("x", 1<<20)}}
-	r := newLoadRig(t, memstore.New(), Config{Takes: TakesAll}, scripts)
+	routines := map[string]routine{"wordy": {answer: strings.Repeat("x", 1<<20)}}
+	r := newLoadRig(t, memstore.New(), Config{Takes: TakesAll}, routines)
 	for range 9 {
 		r.finish("ann", ask("wordy"), journal.Completed)
 	}
@@ -83,7 +83,7 @@ func TestAPageOfLargeOutputsIsCutAndTheCursorsReachAll(t *testing.T) {
 }
 
 func TestRunsThatWaitKeepLittleInMemory(t *testing.T) {
-	r := newLoadRig(t, openSQLite(t), Config{Takes: TakesAll}, map[string]script{"reader": {calls: []string{"large", "risky"}}})
+	r := newLoadRig(t, openSQLite(t), Config{Takes: TakesAll}, map[string]routine{"reader": {calls: []string{"large", "risky"}}})
 	r.finish("ann", ask("reader"), journal.Waiting)
 	before := liveMB()
 	for range 8 {
@@ -98,8 +98,8 @@ func TestRetentionPrunesByItselfOnSeveralNodes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const day = 24 * time.Hour
 		s := memstore.New()
-		scripts := map[string]script{"quick": {}, "asking": {calls: []string{"risky"}}}
-		r := newLoadRig(t, s, Config{}, scripts)
+		routines := map[string]routine{"quick": {}, "asking": {calls: []string{"risky"}}}
+		r := newLoadRig(t, s, Config{}, routines)
 		operator := User{Operator: true}
 		old, waiting := must(r.Run(t.Context(), operator, ask("quick"))), must(r.Run(t.Context(), operator, ask("asking")))
 		time.Sleep(2 * day)
@@ -110,7 +110,7 @@ func TestRetentionPrunesByItselfOnSeveralNodes(t *testing.T) {
 		defer stop()
 		var nodes []*loadRig
 		for range 3 {
-			nodes = append(nodes, newLoadRig(t, s, Config{Takes: TakesAll, Retention: 30 * day}, scripts))
+			nodes = append(nodes, newLoadRig(t, s, Config{Takes: TakesAll, Retention: 30 * day}, routines))
 			go nodes[len(nodes)-1].KeepPruned(ctx)
 		}
 		kept := func(run *Result) bool {

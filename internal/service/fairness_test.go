@@ -11,7 +11,7 @@ import (
 
 // These tests run on the clock of synctest, which moves only when all goroutines wait.
 
-var crowd = map[string]script{
+var crowd = map[string]routine{
 	"quick": {takes: 100 * time.Millisecond},
 	"long":  {takes: 2 * time.Second},
 	"stuck": {calls: []string{"slow"}},

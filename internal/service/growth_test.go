@@ -36,7 +36,7 @@ var growths = []growth{
 
 func children(takes Takes) func(testing.TB, store.Store, int) (*loadRig, func()) {
 	return func(t testing.TB, s store.Store, n int) (*loadRig, func()) {
-		r := newLoadRig(t, s, Config{Takes: takes}, map[string]script{"lead": {calls: slices.Repeat([]string{"leaf"}, n)}, "leaf": {}})
+		r := newLoadRig(t, s, Config{Takes: takes}, map[string]routine{"lead": {calls: slices.Repeat([]string{"leaf"}, n)}, "leaf": {}})
 		return r, func() {
 			if takes == TakesAll {
 				r.finish("ann", ask("lead"), journal.Completed)
@@ -49,7 +49,7 @@ func children(takes Takes) func(testing.TB, store.Store, int) (*loadRig, func())
 
 // cancelTree cancels a tree of n branches, each of 111 runs, whose leaves wait for approvals.
 func cancelTree(t testing.TB, s store.Store, n int) (*loadRig, func()) {
-	r := newLoadRig(t, s, Config{}, map[string]script{
+	r := newLoadRig(t, s, Config{}, map[string]routine{
 		"top":  {calls: slices.Repeat([]string{"mid"}, n)},
 		"mid":  {calls: slices.Repeat([]string{"low"}, 10)},
 		"low":  {calls: slices.Repeat([]string{"leaf"}, 10)},
@@ -70,7 +70,7 @@ func cancelTree(t testing.TB, s store.Store, n int) (*loadRig, func()) {
 
 // messages sends 20 to a thread of n.
 func messages(t testing.TB, s store.Store, n int) (*loadRig, func()) {
-	r := newLoadRig(t, s, Config{Takes: TakesAll}, map[string]script{"chat": {}})
+	r := newLoadRig(t, s, Config{Takes: TakesAll}, map[string]routine{"chat": {}})
 	req := ask("chat")
 	req.Thread = "long"
 	send := func(n int) {
@@ -84,7 +84,7 @@ func messages(t testing.TB, s store.Store, n int) (*loadRig, func()) {
 
 // lists asks for each status that no run has, among n that wait and n that have completed.
 func lists(t testing.TB, s store.Store, n int) (*loadRig, func()) {
-	r := newLoadRig(t, s, Config{Takes: TakesAll}, map[string]script{"quick": {}, "asking": {calls: []string{"risky"}}})
+	r := newLoadRig(t, s, Config{Takes: TakesAll}, map[string]routine{"quick": {}, "asking": {calls: []string{"risky"}}})
 	for range n {
 		r.finish("ann", ask("quick"), journal.Completed)
 		r.finish("bob", ask("asking"), journal.Waiting)
@@ -126,7 +126,7 @@ func TestReadsGrowNoFasterThanTheJob(t *testing.T) {
 }
 
 func TestAThreadStoresItsToolsOnce(t *testing.T) {
-	r := newLoadRig(t, memstore.New(), Config{Takes: TakesAll}, map[string]script{"chat": {}})
+	r := newLoadRig(t, memstore.New(), Config{Takes: TakesAll}, map[string]routine{"chat": {}})
 	req := ask("chat")
 	req.Thread = "t"
 	for i := range 3 {
@@ -144,8 +144,8 @@ func TestAThreadStoresItsToolsOnce(t *testing.T) {
 
 func TestAThreadThatMovesBetweenNodesIsReadFromWhereEachLeftIt(t *testing.T) {
 	s := memstore.New()
-	scripts := map[string]script{"chat": {}}
-	nodes := []*loadRig{newLoadRig(t, s, Config{}, scripts), newLoadRig(t, s, Config{}, scripts)}
+	routines := map[string]routine{"chat": {}}
+	nodes := []*loadRig{newLoadRig(t, s, Config{}, routines), newLoadRig(t, s, Config{}, routines)}
 	req := ask("chat")
 	req.Thread = "t"
 	var reads []int64

@@ -50,16 +50,16 @@ func (s *countingStore) Events(ctx context.Context, id string, after int64, limi
 	return counted(s, rows, err)
 }
 
-// script is an agent that makes its calls in one reply, and then answers. Each reply takes a while.
-type script struct {
+// routine is an agent that makes its calls in one reply, and then answers. Each reply takes a while.
+type routine struct {
 	calls  []string
 	takes  time.Duration
 	answer string
 }
 
-func (script) Info() model.Info { return model.Info{Name: "script", ContextWindow: 1 << 20} }
+func (routine) Info() model.Info { return model.Info{Name: "routine", ContextWindow: 1 << 20} }
 
-func (s script) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+func (s routine) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	if err := pass(ctx, s.takes); err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (l *loadTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, er
 	return tool.Text("done"), pass(ctx, slowToolTime)
 }
 
-// loadRig is a service whose agents are scripts. A call that names an agent hands it work.
+// loadRig is a service whose agents are routines. A call that names an agent hands it work.
 type loadRig struct {
 	*Service
 	t     testing.TB
@@ -113,15 +113,15 @@ type loadRig struct {
 	tools loadTools
 }
 
-func newLoadRig(t testing.TB, s store.Store, c Config, scripts map[string]script) *loadRig {
+func newLoadRig(t testing.TB, s store.Store, c Config, routines map[string]routine) *loadRig {
 	r := &loadRig{t: t, store: &countingStore{Store: s}}
 	agents := map[string]*runner.Agent{}
-	for name, script := range scripts {
+	for name, routine := range routines {
 		definition := loop.Agent{Name: name, ToolGlobs: []string{"*"}}
-		for other := range scripts {
+		for other := range routines {
 			definition.Members = append(definition.Members, loop.Member{ID: other, Agent: other, Tool: tool.Spec{Name: other}})
 		}
-		agents[name] = must(runner.NewAgent(definition, &r.tools, script))
+		agents[name] = must(runner.NewAgent(definition, &r.tools, routine))
 		c.Agents = append(c.Agents, Agent{Name: name})
 	}
 	c.Store, c.DataDir = r.store, t.TempDir()

@@ -61,7 +61,7 @@ func newShop(t *testing.T, rules ...policy.Rule) *shop {
 	runs := memstore.New()
 	s.Service = New(Config{
 		Runner: runner.New(runner.Config{Store: runs, Pack: "hush-pack", Agents: agents}),
-		Store:  runs, Takes: TakesCalledFor, KeepReplies: true, DataDir: t.TempDir(),
+		Store:  runs, Takes: TakesCalledFor, DataDir: t.TempDir(),
 		Agents: []Agent{{Name: "support", Public: true}, {Name: "broken", Public: true}, {Name: "hush-staff"}},
 		Users:  []string{"shop", "mia"},
 		Models: func(string) ([]model.Model, error) { return []model.Model{m}, nil },

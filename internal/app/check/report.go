@@ -91,4 +91,6 @@ type ToolGuard struct {
 	Agent string        `json:"agent"` // TEAM/MEMBER for a tool that a team gives
 	Tool  string        `json:"tool"`
 	Cases []policy.Case `json:"cases"` // the first that applies decides
+	// Pins has the expression of each pinned argument.
+	Pins map[string]string `json:"pins,omitempty"`
 }
