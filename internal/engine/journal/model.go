@@ -95,17 +95,6 @@ type AnswerRejected struct {
 	Empty   bool   `json:"empty,omitempty"` // then Problem is all that the model is told
 }
 
-// ContextCompacted shortens what the model is sent. Nothing stored is lost.
-type ContextCompacted struct {
-	// Dropped counts the oldest messages that Summary stands for. The task stays even if among them.
-	Dropped int    `json:"dropped,omitempty"`
-	Summary string `json:"summary,omitempty"`
-	// Clip, if set, is the most bytes shown of each tool result that remains.
-	Clip int `json:"clip,omitempty"`
-	// HideTools leaves the model its latest few tools, and a search for the others.
-	HideTools bool `json:"hide_tools,omitempty"`
-}
-
 // Type implements Body.
 func (*ModelReplied) Type() string { return "model.replied" }
 
@@ -126,6 +115,3 @@ func (*ModelLent) Type() string { return "model.lent" }
 
 // Type implements Body.
 func (*AnswerRejected) Type() string { return "answer.rejected" }
-
-// Type implements Body.
-func (*ContextCompacted) Type() string { return "context.compacted" }

@@ -69,6 +69,9 @@ type ToolFinished struct {
 	Note string `json:"note,omitempty"`
 	// Shown, if set, is how many bytes of the result's text the model gets.
 	Shown int `json:"shown_bytes,omitempty"`
+	// Keep, if set, has the model keep the result's text through compaction, and names it to the model,
+	// as "skill pdf" would. A later result under the same name takes its place.
+	Keep string `json:"keep,omitempty"`
 	// Found names the tools that a search added to the model's list.
 	Found    []string `json:"found,omitempty"`
 	Duration Millis   `json:"duration_ms"`

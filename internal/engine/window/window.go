@@ -89,6 +89,13 @@ func (w *Window) AddTask(input []model.Part) {
 	w.add(w.task)
 }
 
+// AddUserMessage adds words of the user's other than the task. Compaction keeps them as long as it can.
+func (w *Window) AddUserMessage(input []model.Part) {
+	if parts := slices.DeleteFunc(slices.Clone(input), blank); len(parts) > 0 {
+		w.add(&model.Message{Role: model.User, Parts: parts})
+	}
+}
+
 // AddNote adds what troupe itself has to tell the model, as a user's message.
 func (w *Window) AddNote(text string) { w.add(userMessage(text)) }
 
