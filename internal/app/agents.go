@@ -95,6 +95,9 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		if err != nil {
 			return nil, err
 		}
+		if tools != nil && a.options.NoWrites {
+			tools = withoutWrites{tools}
+		}
 		p.definition.Unlisted = a.unlisted(p, a.serverStates)
 		agent, err := runner.NewAgent(p.definition, tools, models...)
 		if err != nil && p.entry.Position.File != "" {
@@ -122,6 +125,9 @@ type plan struct {
 }
 
 func (a *App) plan(name string) (*plan, error) {
+	if ref, ok := strings.CutPrefix(name, JudgePrefix); ok {
+		return a.planJudge(ref)
+	}
 	teamName, member, _ := strings.Cut(name, "/")
 	if agent := a.Pack.Agents[name]; agent != nil {
 		return a.planAgent(agent)

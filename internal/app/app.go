@@ -59,12 +59,12 @@ func (a *App) newRunner() *runner.Runner {
 	hook := a.Pack.Notify
 	return runner.New(runner.Config{
 		Store:    a.Store,
-		Pack:     a.Pack.Name,
+		Pack:     a.runsName(),
 		Agents:   a.Agent,
 		Budgets:  a.Budgets(),
 		Origin:   a.origin(),
 		Redactor: a.options.Redactor,
-		Notify:   hook != nil && (hook.URL != "" || hook.Unset != nil),
+		Notify:   !a.options.Evaluation && hook != nil && (hook.URL != "" || hook.Unset != nil),
 
 		RetryFor:      cmp.Or(a.Pack.RetryFor, defaultRetryFor),
 		StoreRetryFor: a.options.StoreRetryFor,

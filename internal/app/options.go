@@ -26,6 +26,8 @@ type Options struct {
 	MCPConfig         string
 	AllowInsecureHTTP bool
 	ShareFiles        bool // a team without a workspace works in DataDir, and not in a folder for each run
+	Evaluation        bool // runs are stored apart (see EvaluationSuffix), and tell no webhook or Slack
+	NoWrites          bool // a call of a tool that is not read-only gets WriteNotMade
 
 	Name   string // replaces the pack's
 	NoPack bool   // read no pack, even if the folder has one
@@ -70,6 +72,8 @@ func (o Options) Continuing(origin journal.Origin) Options {
 	o.MCPConfig = cmp.Or(o.MCPConfig, origin.Flags["mcp-config"])
 	o.AllowInsecureHTTP = o.AllowInsecureHTTP || origin.Flags["allow-insecure-http"] == "true"
 	o.ShareFiles = o.ShareFiles || origin.Flags["share-files"] == "true"
+	o.Evaluation = o.Evaluation || origin.Flags["evaluation"] == "true"
+	o.NoWrites = o.NoWrites || origin.Flags["no-writes"] == "true"
 	return o
 }
 
@@ -89,6 +93,12 @@ func (l *Loaded) origin() journal.Origin {
 	}
 	if l.options.ShareFiles {
 		flags["share-files"] = "true"
+	}
+	if l.options.Evaluation {
+		flags["evaluation"] = "true"
+	}
+	if l.options.NoWrites {
+		flags["no-writes"] = "true"
 	}
 	for name, value := range flags {
 		if value != "" {

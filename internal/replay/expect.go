@@ -57,6 +57,9 @@ func (e *Expect) checkCalls(run *Run) *Difference {
 	rest, holders := made, map[*Call]*Pattern{}
 	for n := range e.Calls {
 		p := &e.Calls[n]
+		if p.MoreThan > 0 && count(made, p.matches) <= p.MoreThan {
+			return differ(p.Position, "an expected call is not made as often", p.String(), (&Turn{Calls: made}).String())
+		}
 		if e.AnyOrder && p.claim(made, holders, map[*Call]bool{}) {
 			continue
 		}
@@ -92,11 +95,29 @@ func (e *Expect) checkNotCalled(run *Run) *Difference {
 	made := madeCalls(run)
 	for _, p := range e.NotCalled {
 		// A condition that cannot be evaluated fails the test, or a call could go unchecked.
-		if i := slices.IndexFunc(made, func(c *Call) bool { matches, err := p.match(c); return matches || err != nil }); i >= 0 {
-			return differ(p.Position, "a call is made that should not be", "no "+p.String(), made[i].String())
+		forbidden := func(c *Call) bool {
+			matches, err := p.match(c)
+			return matches || err != nil
+		}
+		if count(made, forbidden) > p.MoreThan {
+			first := made[slices.IndexFunc(made, forbidden)]
+			return differ(p.Position, "a call is made that should not be", "no "+p.String(), first.String())
 		}
 	}
 	return nil
+}
+
+func count(calls []*Call, picks func(*Call) bool) (n int) {
+	for _, c := range calls {
+		if picks(c) {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *Call) succeeded() bool {
+	return c.outcome() == returned && c.Error == nil && (c.Run == nil || c.Run.status() == journal.Completed)
 }
 
 func (p *Pattern) matches(c *Call) bool {
@@ -105,7 +126,7 @@ func (p *Pattern) matches(c *Call) bool {
 }
 
 func (p *Pattern) match(c *Call) (bool, error) {
-	if !policy.Match(p.Tool, c.Tool) {
+	if !policy.Match(p.Tool, c.Tool) || p.Succeeded && !c.succeeded() {
 		return false, nil
 	}
 	sent := c.sent
@@ -124,6 +145,12 @@ func (p *Pattern) String() string {
 	text := (&Call{Tool: p.Tool, Arguments: p.Arguments}).String()
 	if p.When != "" {
 		text += " when " + p.When
+	}
+	if p.Succeeded {
+		text += ", with success"
+	}
+	if p.MoreThan > 0 {
+		text += fmt.Sprintf(", %d times or more", p.MoreThan+1)
 	}
 	return text
 }
@@ -149,7 +176,8 @@ func roundUp(usd float64) float64 { return math.Ceil(usd*1e4) / 1e4 }
 // checkEquals takes an unquoted 42 for the text "42" too.
 func (o *Output) checkEquals(r *runner.Result) *Difference {
 	want := (&runner.Result{Output: []byte(o.Equals)}).Text()
-	if o.Equals == nil || r.Output != nil && (want == r.Text() || o.Equals.equals(JSON(r.Output))) {
+	same := want == r.Text() || o.Equals.equals(JSON(r.Output)) || o.typed && sameAsTyped(want, r.Text())
+	if o.Equals == nil || r.Output != nil && same {
 		return nil
 	}
 	return differ(o.Position, "the output is not the one expected", want, r.Text())
@@ -203,7 +231,9 @@ func (e Expect) refreshed(run *Run) Expect {
 		output := *e.Output
 		output.Equals, e.Output = JSON(run.result.Output), &output
 	}
-	byHand := func(p Pattern) bool { return p.When != "" || strings.ContainsAny(p.Tool, "*?[") }
+	byHand := func(p Pattern) bool {
+		return p.When != "" || p.Succeeded || p.MoreThan > 0 || strings.ContainsAny(p.Tool, "*?[")
+	}
 	if e.checkCalls(run) != nil && !slices.ContainsFunc(e.Calls, byHand) {
 		e.Calls = now.Calls
 	}

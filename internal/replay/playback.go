@@ -120,6 +120,9 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 		if liveTools {
 			agent.Tools = &realTools{tools, own.Tools}
 		}
+		if liveModel && !pb.test.hasTools() {
+			agent.Tools = &ownTools{tools, own.Tools}
+		}
 		if source, ok := own.Model().(steps.Source); ok {
 			agent = own.With(agent.Tools, liveSteps{source, pb})
 		} else if !liveModel {

@@ -63,21 +63,14 @@ func Read(path string) (*Test, error) {
 		problems.Add(root.Position, `a test is lines of "key: value", such as input, turns and expect`)
 		return nil, problems.Err()
 	}
-	d := strictyaml.Decoder{Problems: problems, Spellings: map[string][]string{
-		"prompt": {"input"}, "replies": {"turns"}, "steps": {"turns"}, "reply": {"text"}, "args": {"arguments"},
-		"name": {"tool", "description"}, "expected": {"expect"}, "assert": {"expect"}, "output": {"expect.output", "result"},
-		"regex": {"matches"}, "pattern": {"matches"}, "expr": {"holds"}, "expression": {"holds"}, "text": {"equals"},
-		"called": {"calls"}, "turns": {"max_turns"}, "cost": {"max_cost"}, "content": {"answer", "result"},
-	}}
+	d := newDecoder(problems)
 	t := &Test{Version: version}
 	t.Expect.Position = root.Position
 	d.Decode(root, t)
 	if t.Status != "" {
 		d.Problems.Add(root.Get("status").Position, "the status of the test's own run goes under expect")
 	}
-	if calls := root.Get("expect").Get("calls"); calls.Is(strictyaml.List) && len(calls.Items) == 0 {
-		d.Problems.Add(calls.Position, `every run meets an empty list of calls: to expect none, write not_called: ["*"]`)
-	}
+	checkCallsListed(d, root.Get("expect"))
 	if d.Problems == nil && t.Input == nil {
 		d.Problems.Add(root.Position, "input is missing")
 	}
@@ -85,6 +78,21 @@ func Read(path string) (*Test, error) {
 		t.singlePrefixes()
 	}
 	return t, d.Problems.Err()
+}
+
+func newDecoder(problems strictyaml.Problems) *strictyaml.Decoder {
+	return &strictyaml.Decoder{Problems: problems, Spellings: map[string][]string{
+		"prompt": {"input"}, "replies": {"turns"}, "steps": {"turns"}, "reply": {"text"}, "args": {"arguments"},
+		"name": {"tool", "description"}, "expected": {"expect"}, "assert": {"expect"}, "output": {"expect.output", "result"},
+		"regex": {"matches"}, "pattern": {"matches"}, "expr": {"holds"}, "expression": {"holds"}, "text": {"equals"},
+		"called": {"calls"}, "turns": {"max_turns"}, "cost": {"max_cost"}, "content": {"answer", "result"},
+	}}
+}
+
+func checkCallsListed(d *strictyaml.Decoder, expect *strictyaml.Node) {
+	if calls := expect.Get("calls"); calls.Is(strictyaml.List) && len(calls.Items) == 0 {
+		d.Problems.Add(calls.Position, `every run meets an empty list of calls: to expect none, write not_called: ["*"]`)
+	}
 }
 
 // UnmarshalNode also reads a bare text, and call as one of calls.

@@ -429,9 +429,9 @@ func TestALiveUpdateKeepsTheResultsOfAServerThatIsDown(t *testing.T) {
 
 func TestALiveModelIsNotPassedByAnExpectationThatCannotFail(t *testing.T) {
 	r := newRig(t, scripted(`[Hello.]`))
-	r.write("tests/saved.yaml", "input: Hi\nexpect: {not_called: [refund], max_cost: 1}\n")
-	r.fails(Options{LiveModel: true}, "saved.yaml:2: the test has no tool refund")
-	r.write("tests/saved.yaml", r.saved()+"tools: [{name: orders__refund}]")
+	r.write("tests/saved.yaml", "input: Hi\nexpect: {not_called: [gift], max_cost: 1}\n")
+	r.fails(Options{LiveModel: true}, "saved.yaml:2: the test has no tool gift")
+	r.write("tests/saved.yaml", r.saved()+"tools: [{name: orders__gift}]")
 	contains(t, fmt.Sprint(r.passes(Options{LiveModel: true}).Notes), "max_cost cannot fail")
 
 	r.write("troupe.yaml", team)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 // Explain returns what went wrong, as FILE:LINE: MESSAGE over a short diff.
@@ -100,7 +101,10 @@ func WriteJUnit(path string, results []*Result) error {
 			Name: r.File, Class: suite.Name, File: r.File, Notes: strings.Join(r.Notes, "\n"),
 			Seconds: fmt.Sprintf("%.3f", time.Duration(r.Duration).Seconds()),
 		}
-		key := [2]string{r.Model, r.File}
+		if r.Case != "" {
+			c.Name = r.Case
+		}
+		key := [2]string{r.Model, c.Name}
 		attempts[key]++
 		if attempts[key] > 1 { // readers merge cases of one name
 			c.Name += fmt.Sprint(" #", attempts[key])
@@ -116,5 +120,5 @@ func WriteJUnit(path string, results []*Result) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, fmt.Appendf(nil, "%s%s\n", xml.Header, data))
+	return textfile.Write(path, fmt.Appendf(nil, "%s%s\n", xml.Header, data))
 }

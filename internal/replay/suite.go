@@ -57,7 +57,12 @@ func Open(o Options) (*Suite, error) {
 		}
 	}
 	if !o.LiveTools {
-		s.App.Tools = func(string, func() (tool.Set, error)) (tool.Set, error) { return nil, nil }
+		s.App.Tools = func(name string, own func() (tool.Set, error)) (tool.Set, error) {
+			if o.App.Tools != nil {
+				return newLazyTools(func() (tool.Set, error) { return o.App.Tools(name, own) }), nil
+			}
+			return newLazyTools(own), nil
+		}
 	}
 	loaded, err := app.Load(s.App)
 	if err != nil {
@@ -145,6 +150,7 @@ func (t *Test) markMadeUp(a *app.App) {
 // Result is how one playing of a test went.
 type Result struct {
 	File   string `json:"file"`
+	Case   string `json:"case,omitempty"` // in a data set
 	Model  string `json:"model,omitempty"`
 	Passed bool   `json:"passed"`
 	// Invalid says that the file is no test.
@@ -153,6 +159,7 @@ type Result struct {
 	Differences []*Difference `json:"differences,omitempty"`
 	// Notes say what may matter but cannot be judged.
 	Notes []string `json:"notes,omitempty"`
+	Score *Score   `json:"judge,omitempty"`
 
 	Status   journal.Status `json:"status,omitempty"`
 	Turns    int            `json:"turns"`
@@ -204,12 +211,14 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 	}
 	var drift []string
 	if s.LiveModel {
-		result.Differences = append(pb.unofferedTools(), result.Differences...)
-		if expect.MaxCost > 0 && result.Usage.CostUSD == 0 {
-			result.Notes = append(result.Notes, "the run has no cost, so max_cost cannot fail: give the model a price")
-		}
+		result.Differences = append(pb.unofferedTools(now), result.Differences...)
+		result.Notes = append(result.Notes, expect.Notes(now)...)
+		err = s.score(ctx, &expect, now, result)
 	} else {
 		drift = append(changedInstructions(t, now), changedTools(t, now, s.LiveTools)...)
+	}
+	if expect.Judge != nil && !s.LiveModel {
+		result.Notes = append(result.Notes, "the judge is a model, so only --live-model asks it")
 	}
 	if s.Update && len(result.Differences)+len(drift) > 0 {
 		err = pb.update(now, result)
@@ -223,24 +232,40 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 	return err
 }
 
-// unofferedTools finds the expectations about a tool that the test lacks. A live model is
-// never offered one, so not_called would always hold.
-func (pb *playback) unofferedTools() (found []*Difference) {
+// unofferedTools finds the expectations about a tool that neither the test nor its playing has.
+func (pb *playback) unofferedTools(now *Test) (found []*Difference) {
 	names := slices.Clone(pb.members)
-	for _, t := range pb.test.Tools {
+	for _, t := range slices.Concat(pb.test.Tools, now.Tools) {
 		names = append(names, t.Name)
 	}
 	for _, c := range pb.test.allCalls() {
 		names = append(names, c.Tool)
 	}
-	for _, p := range slices.Concat(pb.test.Expect.Calls, pb.test.Expect.NotCalled) {
-		if !slices.ContainsFunc(names, func(name string) bool { return policy.Match(p.Tool, name) }) {
-			message := "the test has no tool " + p.Tool + ", so the model could not call it: " +
-				"mend the name, or list the tool under tools"
-			found = append(found, differ(p.Position, message, "", ""))
-		}
+	for _, p := range pb.test.Expect.Unoffered(names) {
+		message := "the test has no tool " + p.Tool + ", so the model could not call it: " +
+			"mend the name, or list the tool under tools"
+		found = append(found, differ(p.Position, message, "", ""))
 	}
 	return found
+}
+
+// score has a model judge a playing, if the test asks for that.
+func (s *Suite) score(ctx context.Context, expect *Expect, now *Test, result *Result) error {
+	input := expect.JudgeInput(now)
+	if input == nil {
+		return nil
+	}
+	r := runner.New(runner.Config{Store: memstore.New(), Redactor: s.App.Redactor, Agents: s.app.Agent})
+	judged, err := r.Run(ctx, runner.Input{Agent: expect.Judge.Agent(), Parts: input})
+	if err != nil {
+		return err
+	}
+	score, missed := expect.Judge.Read(judged)
+	result.Score, result.Differences = score, append(result.Differences, missed...)
+	if missed == nil {
+		result.Notes = append(result.Notes, score.String())
+	}
+	return nil
 }
 
 func changedInstructions(was, now *Test) (notes []string) {

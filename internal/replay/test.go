@@ -184,6 +184,7 @@ type Expect struct {
 	NotCalled []Pattern      `json:"not_called,omitempty"`
 	MaxTurns  int            `json:"max_turns,omitempty" is:"positive"`
 	MaxCost   float64        `json:"max_cost,omitempty" is:"positive"`
+	Judge     *Judge         `json:"judge,omitempty"`
 }
 
 // Output is what the answer must be like.
@@ -195,6 +196,8 @@ type Output struct {
 	Matches  Texts `json:"matches,omitempty"` // regular expressions
 	Schema   JSON  `json:"schema,omitzero"`
 	Holds    Texts `json:"holds,omitempty"` // expressions over output
+
+	typed bool // Equals is the expected answer of a row
 }
 
 // Pattern picks out calls.
@@ -204,6 +207,10 @@ type Pattern struct {
 	Tool      string `json:"tool" is:"required"` // a glob
 	Arguments JSON   `json:"arguments,omitzero"` // the call may have more
 	When      string `json:"when,omitempty"`     // an expression over args and tool
+	// Succeeded leaves out the calls that gave an error, or no result.
+	Succeeded bool `json:"succeeded,omitempty"`
+	// MoreThan is how many such calls not_called lets pass, or calls needs besides the one.
+	MoreThan int `json:"more_than,omitempty" is:"nonnegative"`
 }
 
 // outcome is the stated one, or else what the approval implies.

@@ -1,10 +1,6 @@
 package replay
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/internal/text/plainjson"
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 // flowWidth is the longest map or list that is written on one line.
@@ -27,7 +24,7 @@ func (t *Test) Write(path string, secrets *redact.Redactor) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, data)
+	return textfile.Write(path, data)
 }
 
 // encode returns a test as YAML, with the comments of an older text.
@@ -59,30 +56,6 @@ func (t *Test) encode(older string, secrets *redact.Redactor) ([]byte, error) {
 		return nil, runner.Invalid("the test would be %d bytes, and the limit is %d", len(data), MaxFileBytes)
 	}
 	return data, nil
-}
-
-// replaceFile writes atomically: a crash leaves the old file or the new one.
-func replaceFile(path string, data []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	mode := os.FileMode(0o666)
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-	}
-	draft := filepath.Join(filepath.Dir(path), "."+runner.NewID())
-	defer os.Remove(draft)
-	err := os.MkdirAll(filepath.Dir(path), 0o777)
-	if err == nil {
-		err = os.WriteFile(draft, data, mode)
-	}
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	return nil
 }
 
 func toYAML(n *strictyaml.Node) *yaml.Node {
