@@ -358,7 +358,7 @@ func TestMediaThatAModelCannotTakeIsDescribed(t *testing.T) {
 			model.Part{Type: model.MediaPart, MIME: "application/pdf", Data: []byte("%PDF-1.7")})
 		complete(t, m, req)
 		sent := lastRequest(s).Raw
-		contains(t, sent, "iVBORw0KGg", "logo.svg (image/svg+xml, 6 bytes) is left out", "a,b", "application/pdf",
+		contains(t, sent, "iVBORw0KGg", "[logo.svg (image/svg+xml, 6 bytes)]", "a,b", "application/pdf",
 			"(audio/wav, 12 bytes) is left out", "(image/png, 0 bytes) is left out")
 		equal(t, strings.Contains(sent, "JVBERi0"), format != wiretest.Ollama)
 	})

@@ -71,7 +71,10 @@ func (e *encoding) preparePart(p model.Part, m *model.Message) (model.Part, bool
 // label, which may come from a client, a tool written in Go, or an old journal.
 func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
 	mediaType := media.Type(p.Data, p.MIME)
-	if mediaType == media.Text && len(p.Data) > 0 {
+	if len(p.Data) == 0 {
+		return model.Text("[" + label(p) + " is left out: it is empty.]")
+	}
+	if mediaType == media.Text {
 		return model.Text("[" + label(p) + "]\n" + string(p.Data))
 	}
 	p.MIME = mediaType
@@ -79,7 +82,7 @@ func (e *encoding) prepareMedia(p model.Part, m *model.Message) model.Part {
 	if p.MIME != PDF {
 		limit = cmp.Or(e.rules.MaxImageBytes, limit)
 	}
-	takes := slices.Contains(e.rules.Media, p.MIME) && len(p.Data) > 0
+	takes := slices.Contains(e.rules.Media, p.MIME)
 	if m.Role == model.Assistant {
 		takes = takes && e.rules.ReplyMedia && m.Source != ""
 	}
