@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/stores/sqlstore"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
+	"github.com/troupe/troupe/internal/tools/sandbox"
 	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -55,6 +56,7 @@ type Server struct {
 	Command string
 	Args    []string
 	Env     map[string]string // added to a safe minimum
+	Sandbox *Sandbox          // confines the command; where the kernel cannot, it does not start
 
 	URL     string
 	Headers map[string]string
@@ -75,6 +77,13 @@ type Server struct {
 	QuestionsBy string
 }
 
+// Sandbox is what a server's command may reach, beside its own installation and the system's libraries.
+type Sandbox struct {
+	Read    []string // files and folders
+	Write   []string // those that it may also change
+	Network bool
+}
+
 // Servers is the tools of some MCP servers, as a [tool.Set].
 type Servers struct {
 	tools tool.ServerSet
@@ -91,6 +100,7 @@ func Connect(servers ...Server) *Servers {
 		remember(pack.Pack{Servers: map[string]*pack.Server{"": {URL: s.URL, Headers: s.Headers, Env: s.Env, Args: s.Args}}})
 		all = append(all, mcpclient.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
+			Sandbox:   (*sandbox.Policy)(s.Sandbox),
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
 			QuestionsBy: s.QuestionsBy, Shared: s.Shared, MaxSessions: max(s.MaxSessions, 0), IdleTimeout: max(s.IdleTimeout, 0),
 		})

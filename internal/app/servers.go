@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -15,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/tools/builtin/toolbox"
 	"github.com/troupe/troupe/internal/tools/builtin/webtools"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
+	"github.com/troupe/troupe/internal/tools/sandbox"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -70,7 +72,7 @@ func (a *App) servers(records store.Records) []mcpclient.Server {
 func clientConfig(s *pack.Server) mcpclient.Server {
 	config := mcpclient.Server{
 		Name: s.Name, Transport: s.Transport, Protocol: s.Protocol,
-		Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd,
+		Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Cwd, Sandbox: (*sandbox.Policy)(s.Sandbox),
 		URL: s.URL, Headers: s.Headers,
 		Shared: s.Shared, MaxSessions: s.MaxSessions, IdleTimeout: s.IdleTimeout,
 		Timeout: s.Timeout, StartTimeout: s.StartTimeout,
@@ -112,13 +114,29 @@ func (a *App) builtin(s *pack.Server, records store.Records) (tool.Set, error) {
 				return a.Pack.Resolve(value) // and not from wherever the run is resumed
 			}
 			return value
-		}, own)
+		}, a.shell(s, own))
 	case "team-fs":
 		return teamfs.New(teamfs.Options{Root: Workspaces(a.options.DataDir), Own: own}), nil
 	case "mem-mcp":
 		return memory.New(records, a.memoryScope), nil
 	}
 	return nil, runner.Invalid("there is no built-in server %q", name)
+}
+
+// shell says where the commands of a tools server run. A cache is as much a user's own as their files
+// are, since whoever writes one decides what the next build runs.
+func (a *App) shell(s *pack.Server, own func(tool.User) string) webtools.Shell {
+	shell := webtools.Shell{Own: own}
+	shell.Home = func(user tool.User) string {
+		if s.Shared {
+			user = tool.User{}
+		}
+		return filepath.Join(a.userFolder(a.account(user)), "homes", mcpclient.FolderName(s.Name))
+	}
+	if s.Sandbox != nil {
+		shell.Sandbox = sandbox.Policy(*s.Sandbox)
+	}
+	return shell
 }
 
 // ServersFor returns the servers that may have a tool which one of the patterns names.

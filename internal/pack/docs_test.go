@@ -65,7 +65,7 @@ func TestPublishedPacksLoadAndMeetTheEditorSchema(t *testing.T) {
 
 func TestTheReferenceNamesEveryKey(t *testing.T) {
 	page := mustRead(t, "../../docs/pack.md")
-	for _, v := range []any{Pack{}, Model{}, Price{}, Server{}, OAuth{}, Agent{}, Limits{}, Context{}, Rule{}, Team{}, Human{}, Step{}, Review{}, User{}, Notify{}, Slack{}, Trigger{}} {
+	for _, v := range []any{Pack{}, Model{}, Price{}, Server{}, OAuth{}, Sandbox{}, Agent{}, Limits{}, Context{}, Rule{}, Team{}, Human{}, Step{}, Review{}, User{}, Notify{}, Slack{}, Trigger{}} {
 		keys, _ := strictyaml.Keys(reflect.TypeOf(v))
 		for _, key := range keys {
 			if !strings.Contains(page, "`"+key+"`") {

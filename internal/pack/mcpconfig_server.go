@@ -32,8 +32,12 @@ func (h *hostFile) translate(server *node) {
 	addNamedVariables(server)
 
 	keys, _ := strictyaml.Keys(reflect.TypeFor[Server]())
-	// VS Code has a key sampling, with another meaning.
-	h.ignoreAllBut(server, slices.DeleteFunc(keys, func(key string) bool { return key == "sampling" }))
+	// VS Code has a key sampling with another meaning, and a sandbox of another shape.
+	theirs := []string{"sampling"}
+	if box := server.Get("sandbox"); box.Get("filesystem") != nil || box.Get("network").Get("allowedDomains") != nil {
+		theirs = append(theirs, "sandbox")
+	}
+	h.ignoreAllBut(server, slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(theirs, key) }))
 }
 
 // rename moves the value of the first of some keys that a map has to our key.

@@ -16,6 +16,7 @@ type Server struct {
 	Args    []string          `json:"args"`    // Its arguments.
 	Env     map[string]string `json:"env"`     // Its variables, or a built-in server's settings.
 	Cwd     string            `json:"cwd"`     // Its working folder; by default, the pack's.
+	Sandbox *Sandbox          `json:"sandbox"` // Confines it to these files, and keeps it off the network.
 
 	URL     string            `json:"url"`     // The address of a remote server.
 	Headers map[string]string `json:"headers"` // Sent with every request.
@@ -83,9 +84,11 @@ func (l *loader) checkServer(s *Server) {
 		if len(s.Env) > 0 && !s.has("command") && !s.has("builtin") {
 			l.Warnings.Add(s.At("env"), "env goes only to a command; a url takes its key from headers")
 		}
-		s.Unset = s.unsetExcept("command", "args", "env", "cwd", "builtin")
+		s.Unset = s.unsetExcept("command", "args", "env", "cwd", "builtin", "sandbox")
 		s.Command, s.Args, s.Env, s.Cwd, s.Builtin = "", nil, nil, "", ""
+		s.Sandbox = nil
 	}
+	l.checkSandbox(s)
 	l.checkURL(&s.Entry, "url", s.URL)
 	l.checkHeaders(&s.Entry, s.Headers)
 	for name := range s.Env {

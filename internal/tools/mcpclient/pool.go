@@ -25,6 +25,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
+	"github.com/troupe/troupe/internal/tools/sandbox"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -39,6 +40,7 @@ type Server struct {
 	Args    []string
 	Env     map[string]string // added to a safe minimum of troupe's own
 	Dir     string
+	Sandbox *sandbox.Policy // nil confines nothing
 
 	URL     string
 	Headers map[string]string

@@ -79,7 +79,11 @@ func (in *instance) startProcess() (*child.Process, error) {
 			return nil, fmt.Errorf("making its user's folder: %w", err)
 		}
 	}
-	return child.Start(s.Command, args, env, s.Dir)
+	policy := s.Sandbox
+	if policy != nil && needsFolder {
+		policy = new(policy.Writing(in.folder()))
+	}
+	return child.Start(s.Command, args, env, s.Dir, policy)
 }
 
 // keepFilesApart adds the variables that stop a known server from giving all users the same files.

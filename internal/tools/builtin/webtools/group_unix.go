@@ -9,10 +9,8 @@ import (
 
 // runGroup runs cmd in a process group, which dies when cmd ends or is cancelled.
 func runGroup(cmd *exec.Cmd) error {
-	if cmd.SysProcAttr == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{}
-	}
-	cmd.SysProcAttr.Setpgid = true
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	dieWithTroupe(cmd.SysProcAttr)
 	cmd.Cancel = func() error {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may be empty by now
 		return cmd.Process.Kill()

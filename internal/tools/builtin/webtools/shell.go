@@ -3,16 +3,18 @@ package webtools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
-	"unicode"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
+	"github.com/troupe/troupe/internal/tools/sandbox"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -24,23 +26,30 @@ const (
 
 	defaultAllowlist = "echo ls cat pwd whoami date uname df uptime"
 	defaultSeconds   = 15
-	maxOutput        = 64 << 10 // bytes of each stream
-
-	// A model that writes one of these expects a shell, and would misread what happened.
-	shellSyntax = ";|&$`><*?!{}[]()~\\\r\n\x00"
 )
 
+// Shell says where commands run. All of it may be zero.
+type Shell struct {
+	// Sandbox is what commands may reach beside their own folders.
+	Sandbox sandbox.Policy
+	// Own returns the folder that a user's commands have in place of SHELL_WORKDIR, or "" for that one.
+	Own func(tool.User) string
+	// Home returns the HOME of a user's commands, where caches last as long as SHELL_WORKDIR's files do.
+	Home func(tool.User) string
+}
+
 type shell struct {
+	Shell
 	allowlist []string
+	env       []string
 	dir       string // empty for a new temporary folder in each call
 	landlock  int    // the kernel's version of it; zero for none
 	enabled   bool
-	own       func(tool.User) string // see New
+	needs     func() sandbox.Needs
 }
 
-func newShell(env func(string) string, own func(tool.User) string) (tool.Set, error) {
-	s, err := configureShell(env, landlockVersion())
-	s.own = own
+func newShell(env func(string) string, config Shell) (tool.Set, error) {
+	s, err := configureShell(env, config, sandbox.Version())
 	return tool.Func(tool.Spec{
 		Name: "run_shell_safe",
 		Description: "Run one program in the working folder, with no shell: no pipes, globs or variables. Allowed: " +
@@ -49,21 +58,27 @@ func newShell(env func(string) string, own func(tool.User) string) (tool.Set, er
 	}, s.run), err
 }
 
-func configureShell(env func(string) string, landlock int) (shell, error) {
+func configureShell(env func(string) string, config Shell, landlock int) (shell, error) {
 	names := strings.ReplaceAll(cmp.Or(env("SHELL_ALLOWLIST"), defaultAllowlist), ",", " ")
-	s := shell{allowlist: strings.Fields(names), landlock: landlock}
+	s := shell{Shell: config, allowlist: strings.Fields(names), landlock: landlock}
 	unconfined, err := strconv.ParseBool(cmp.Or(env("SHELL_ALLOW_UNCONFINED"), "false"))
 	if err != nil {
 		return s, fmt.Errorf("SHELL_ALLOW_UNCONFINED must be true or false, not %q", env("SHELL_ALLOW_UNCONFINED"))
 	}
 	s.enabled = landlock > 0 || unconfined
+
+	s.env, err = split(strings.ReplaceAll(env("SHELL_ENV"), "\n", " "))
+	if err != nil || slices.ContainsFunc(s.env, func(word string) bool { return strings.Index(word, "=") < 1 }) {
+		return s, errors.New("SHELL_ENV must be words such as NAME=value or NAME='any text', between spaces")
+	}
 	if dir := env("SHELL_WORKDIR"); dir != "" {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return s, fmt.Errorf("SHELL_WORKDIR is %q, which is not a folder: create it", dir)
 		}
 		s.dir, err = filepath.Abs(dir)
 	}
-	return s, err
+	s.needs = sync.OnceValue(s.findNeeds)
+	return s, errors.Join(err, s.Sandbox.Check())
 }
 
 type command struct {
@@ -71,73 +86,73 @@ type command struct {
 	Seconds float64 `json:"timeout_seconds"`
 }
 
-type execution struct {
-	Binary    string   `json:"binary"`
-	Argv      []string `json:"argv"`
-	ExitCode  int      `json:"exit_code"`
-	Stdout    string   `json:"stdout"`
-	Stderr    string   `json:"stderr"`
-	Truncated struct {
-		Stdout bool `json:"stdout"`
-		Stderr bool `json:"stderr"`
-	} `json:"truncated"`
-	Milliseconds int64 `json:"duration_ms"`
-}
-
-func (s shell) run(ctx context.Context, in command) (*execution, error) {
+// run returns an *execution, or the *tool.Result of one that was killed.
+func (s shell) run(ctx context.Context, in command) (any, error) {
 	argv, err := s.admit(in.Command)
 	if err != nil {
 		return nil, err
 	}
-	if s.dir, err = s.folderOf(ctx); err != nil {
+	scratch, err := os.MkdirTemp("", "troupe-shell-")
+	if err != nil {
 		return nil, fail("internal_error", "no working folder: %v", err)
 	}
-	if s.dir == "" {
-		s.dir, err = os.MkdirTemp("", "troupe-shell-")
-		if err != nil {
-			return nil, fail("internal_error", "no working folder: %v", err)
-		}
-		defer os.RemoveAll(s.dir)
+	defer os.RemoveAll(scratch)
+	folders, err := s.makeFolders(ctx, scratch)
+	if err != nil {
+		return nil, fail("internal_error", "no working folder: %v", err)
 	}
+
 	timeout := time.Duration(cmp.Or(in.Seconds, defaultSeconds) * float64(time.Second))
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	result, err := s.execute(limited, argv)
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case limited.Err() != nil:
-		return nil, fail("timeout", "%s was killed after %s", argv[0], timeout)
+	e, err := s.execute(ctx, argv, folders, timeout)
+	switch cause := context.Cause(ctx); {
+	case err != nil || !e.killed:
+		return e, err
+	case errors.Is(cause, tool.ErrLeaving):
+		return nil, ctx.Err() // this process may not live to store a result
+	case cause != nil:
+		return e.failed(fail("timeout", "%s was killed: %v", argv[0], cause))
 	}
+	return e.failed(fail("timeout", "%s was killed after %s; timeout_seconds can allow more", argv[0], timeout))
+}
+
+// failed returns an error result that still has what the command printed. Unlike an error, a result
+// tells the run that the outcome is known.
+func (e *execution) failed(why error) (*tool.Result, error) {
+	result := tool.Error(why.Error())
+	var err error
+	result.Structured, err = plainjson.Marshal(e)
 	return result, err
 }
 
-// folderOf returns the lasting folder of a call's user, if commands have one.
-func (s shell) folderOf(ctx context.Context) (string, error) {
-	if s.dir == "" || s.own == nil {
-		return s.dir, nil
+// makeFolders returns the folders of a call's user. Those that do not outlast the call are in scratch.
+func (s shell) makeFolders(ctx context.Context, scratch string) (f folders, err error) {
+	lasting := func(folderOf func(tool.User) string) string {
+		if s.dir == "" || folderOf == nil {
+			return ""
+		}
+		return folderOf(tool.CallOf(ctx).User)
 	}
-	own := s.own(tool.CallOf(ctx).User)
-	if own == "" {
-		return s.dir, nil
+	f.work = cmp.Or(lasting(s.Own), s.dir, filepath.Join(scratch, "work"))
+	f.home = cmp.Or(lasting(s.Home), filepath.Join(scratch, "home"))
+	f.temp = filepath.Join(scratch, "tmp")
+	for _, folder := range []*string{&f.work, &f.home, &f.temp} {
+		if err := os.MkdirAll(*folder, 0o700); err != nil {
+			return f, err
+		}
+		if *folder, err = filepath.Abs(*folder); err != nil {
+			return f, err
+		}
 	}
-	if err := os.MkdirAll(own, 0o700); err != nil {
-		return "", err
-	}
-	return filepath.Abs(own)
+	return f, nil
 }
 
 func (s shell) admit(line string) ([]string, error) {
 	if !s.enabled {
 		return nil, fail("disabled", "this system cannot confine a command: set SHELL_ALLOW_UNCONFINED=true to run them anyway")
 	}
-	if i := strings.IndexAny(line, shellSyntax); i >= 0 {
-		return nil, fail("unsupported_syntax", "%q needs a shell, and there is none: give one program and plain arguments",
-			line[i])
-	}
-	switch argv, closed := split(line); {
-	case !closed:
-		return nil, fail("unparseable_command", "a quote is not closed")
+	switch argv, err := split(line); {
+	case err != nil:
+		return nil, err
 	case len(argv) == 0:
 		return nil, fail("empty_command", "name a program")
 	case strings.Contains(argv[0], "/"):
@@ -147,61 +162,4 @@ func (s shell) admit(line string) ([]string, error) {
 	default:
 		return argv, nil
 	}
-}
-
-// split divides a line at white space outside quotes, and reports whether every quote was closed.
-func split(line string) (words []string, closed bool) {
-	var word []rune
-	var quote rune
-	inWord := false
-	for _, r := range line + " " {
-		switch {
-		case r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, inWord = r, true
-		case quote != 0 || !unicode.IsSpace(r):
-			word, inWord = append(word, r), true
-		case inWord:
-			words, word, inWord = append(words, string(word)), nil, false
-		}
-	}
-	return words, quote == 0
-}
-
-func (s shell) execute(ctx context.Context, argv []string) (*execution, error) {
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	if cmd.Err != nil {
-		return nil, fail("not_found", "%s is not installed", argv[0])
-	}
-	var stdout, stderr capped
-	cmd.Dir = s.dir
-	cmd.Stdout = &stdout
-	cmd.Stderr = &stderr
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "LC_ALL=C.UTF-8"}
-	cmd.WaitDelay = time.Second // for a child that it left holding the pipes
-	start := time.Now()
-	if err := runConfined(cmd, s.landlock); cmd.ProcessState == nil {
-		return nil, fail("internal_error", "%s did not start: %v", argv[0], err)
-	}
-	e := &execution{
-		Binary: argv[0], Argv: argv, ExitCode: cmd.ProcessState.ExitCode(),
-		Stdout: string(stdout.data), Stderr: string(stderr.data), Milliseconds: time.Since(start).Milliseconds(),
-	}
-	e.Truncated.Stdout = stdout.truncated
-	e.Truncated.Stderr = stderr.truncated
-	return e, nil
-}
-
-// capped keeps the start of a stream and discards the rest, so that the program can finish.
-type capped struct {
-	data      []byte
-	truncated bool
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	room := min(len(p), maxOutput-len(c.data))
-	c.data = append(c.data, p[:room]...)
-	c.truncated = c.truncated || room < len(p)
-	return len(p), nil
 }

@@ -1,17 +1,23 @@
 package webtools
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tests/testenv"
+	"github.com/troupe/troupe/internal/tools/sandbox"
+	"github.com/troupe/troupe/tool"
 )
 
 func shellIn(t *testing.T, allowlist string, files map[string]string) (builtintest.Client, string) {
@@ -34,7 +40,7 @@ func run(c builtintest.Client, line string) execution {
 
 func needLandlock(t *testing.T, version int) {
 	t.Helper()
-	if landlockVersion() < version {
+	if sandbox.Version() < version {
 		t.Skipf("this kernel lacks Landlock version %d", version)
 	}
 }
@@ -62,6 +68,7 @@ func TestARefusedCommandSaysWhy(t *testing.T) {
 	c, _ := shellIn(t, "echo,not-installed", nil)
 	for line, code := range map[string]string{
 		"echo a | echo": "unsupported_syntax", "echo a\necho": "unsupported_syntax", `echo "a`: "unparseable_command",
+		`echo "$HOME"`: "unsupported_syntax", "echo ~/x": "unsupported_syntax", `echo "a\"`: "unparseable_command",
 		" ": "empty_command", "/bin/echo": "path_not_allowed", "ls": "not_allowlisted", "not-installed": "not_found",
 	} {
 		c.Fails("run_shell_safe", args{"command": line}, `"code":"`+code)
@@ -84,7 +91,7 @@ func TestACommandReachesOnlyItsFolder(t *testing.T) {
 			t.Errorf("%+v", e)
 		}
 	}
-	if env := run(c, "env").Stdout; strings.Count(env, "\n") != 3 {
+	if env := run(c, "env").Stdout; strings.Count(env, "\n") != 4 {
 		t.Errorf("inherited %s", env)
 	}
 	if _, err := os.ReadFile(filepath.Join(outside, "secret")); err != nil {
@@ -93,12 +100,12 @@ func TestACommandReachesOnlyItsFolder(t *testing.T) {
 }
 
 func TestACommandHasNoNetwork(t *testing.T) {
-	needLandlock(t, 4)
+	needLandlock(t, 1)
 	testenv.Program(t, "bash", "install bash")
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	c, _ := shellIn(t, "bash", map[string]string{"dial": ": >/dev/tcp/" + strings.Replace(server.Listener.Addr().String(), ":", "/", 1)})
-	if e := run(c, "bash dial"); e.ExitCode == 0 || !strings.Contains(e.Stderr, "connect: Permission denied") {
+	if e := run(c, "bash dial"); e.ExitCode == 0 || !strings.Contains(e.Stderr, "socket: Permission denied") {
 		t.Errorf("%+v", e)
 	}
 }
@@ -127,12 +134,121 @@ func TestATimeoutKillsTheWholeGroup(t *testing.T) {
 }
 
 func TestWithoutLandlockCommandsAreOffUntilAllowed(t *testing.T) {
-	off, _ := configureShell(variables{}.get, 0)
+	off, _ := configureShell(variables{}.get, Shell{}, 0)
 	if _, err := off.run(t.Context(), command{Command: "echo hi"}); err == nil || faultOf(err.Error()).Code != "disabled" {
 		t.Errorf("got %v", err)
 	}
-	on, _ := configureShell(variables{"SHELL_ALLOW_UNCONFINED": "1"}.get, 0)
-	if e, err := on.run(t.Context(), command{Command: "echo hi"}); err != nil || e.Stdout != "hi\n" {
+	on, _ := configureShell(variables{"SHELL_ALLOW_UNCONFINED": "1"}.get, Shell{}, 0)
+	if e, err := on.run(t.Context(), command{Command: "echo hi"}); err != nil || e.(*execution).Stdout != "hi\n" {
 		t.Errorf("got %+v, %v", e, err)
+	}
+}
+
+func TestWordsAreSplitAsAShellSplitsThem(t *testing.T) {
+	testenv.Program(t, "sh", "install a POSIX shell")
+	for _, line := range []string{
+		`go test -run 'A|B$' ./...`, `git diff HEAD~1`, `git commit -m "Fix (it); it's *done*"`,
+		`node -e "console.log(\"a\nb\", '\$1', '\\')"`, "sed 's/a/b/\ns/c/d/' x''y",
+	} {
+		out, err := exec.Command("sh", "-c", `printf '%s\0' `+line).Output()
+		want := strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
+		if got, splitErr := split(line); err != nil || splitErr != nil || !slices.Equal(got, want) {
+			t.Errorf("%s:\n got %q, %v\nwant %q, %v", line, got, splitErr, want, err)
+		}
+	}
+}
+
+func shellWith(t *testing.T, env variables, config Shell) builtintest.Client {
+	t.Helper()
+	needLandlock(t, 1)
+	set, err := New(env.get, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return builtintest.Client{T: t, Set: set}
+}
+
+func TestTheSandboxAddsPathsToReadAndToWrite(t *testing.T) {
+	_, readable := shellIn(t, "", map[string]string{"notes": "notes"})
+	writable := t.TempDir()
+	policy := sandbox.Policy{Read: []string{readable}, Write: []string{writable}}
+	c := shellWith(t, variables{"SHELL_ALLOWLIST": "cp rm ln"}, Shell{Sandbox: policy})
+	for line, works := range map[string]bool{
+		"cp " + readable + "/notes " + writable: true, "cp " + readable + "/notes " + readable + "/copy": false,
+		"rm " + readable + "/notes": false, "ln -s " + readable + " " + writable + "/link": false,
+	} {
+		if e := run(c, line); (e.ExitCode == 0) != works {
+			t.Errorf("%+v", e)
+		}
+	}
+	_, err := New(variables{}.get, Shell{Sandbox: policy.Reading(readable + "/typo")})
+	if !strings.Contains(fmt.Sprint(err), "/typo, which does not exist") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnAllowedToolchainWorksAndLeavesTheFolderClean(t *testing.T) {
+	testenv.Program(t, "git", "install git")
+	testenv.Program(t, "python3", "install Python")
+	testenv.NodeModules(t)
+	home := t.TempDir()
+	c := shellWith(t, variables{
+		"SHELL_WORKDIR": t.TempDir(), "SHELL_ALLOWLIST": "git go node npm python3", "SHELL_ENV": "WHO='a b' npm_config_update_notifier=false",
+	}, Shell{Home: func(tool.User) string { return home }})
+	for _, step := range [][2]string{
+		{"git init -q -b main", ""},
+		{"git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m 'First (empty)'", ""},
+		{"git log --format=%s", "First (empty)"},
+		{"go list strings", "strings"},
+		{`node -p 'require("child_process").execSync("echo $WHO").toString()'`, "a b"},
+		{"npm config get tag", "latest"},
+		{"python3 -c 'import asyncio, tempfile; tempfile.mkdtemp(); print(asyncio.run(asyncio.sleep(0, 42)))'", "42"},
+		{"git status --short --branch", "## main"},
+	} {
+		var result struct{ Data execution }
+		c.Decode("run_shell_safe", args{"command": step[0], "timeout_seconds": 300}, &result)
+		if e := result.Data; e.ExitCode != 0 || strings.TrimSpace(e.Stdout) != step[1] || e.Stderr != "" {
+			t.Errorf("%+v", e)
+		}
+	}
+	if kept, _ := os.ReadDir(home); len(kept) == 0 {
+		t.Error("no cache was kept in HOME")
+	}
+}
+
+func TestAToolchainThatCommandsCanRewriteIsNeverRunOutsideTheSandbox(t *testing.T) {
+	dir, outside := t.TempDir(), filepath.Join(t.TempDir(), "ran")
+	if err := os.WriteFile(filepath.Join(dir, "python3"), []byte("#!/bin/sh\n: >"+outside+"\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	e := run(shellWith(t, variables{"SHELL_WORKDIR": dir, "SHELL_ALLOWLIST": "python3"}, Shell{}), "python3")
+	if _, err := os.Stat(outside); err == nil || !strings.Contains(e.Stderr, "Permission denied") {
+		t.Errorf("%+v", e)
+	}
+}
+
+func TestAKilledCommandHasAKnownOutcomeUnlessTheProcessIsLeaving(t *testing.T) {
+	for cause, known := range map[error]bool{errors.New("the run reached its time limit"): true, tool.ErrLeaving: false} {
+		c, dir := shellIn(t, "sh", map[string]string{"slow": "echo so far; : >began; sleep 300"})
+		ctx, stop := context.WithCancelCause(t.Context())
+		go func() {
+			for ctx.Err() == nil {
+				if _, err := os.Stat(filepath.Join(dir, "began")); err == nil {
+					stop(cause)
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+		}()
+		result, err := c.Set.Call(ctx, &tool.Call{Name: "run_shell_safe", Arguments: []byte(`{"command":"sh slow","timeout_seconds":300}`)})
+		stop(nil)
+		if (err == nil) != known {
+			t.Fatalf("%v: got %+v, %v", cause, result, err)
+		}
+		for _, want := range []string{`"ok":false`, `"stdout":"so far\n"`, `"code":"timeout"`, cause.Error()} {
+			if known && !strings.Contains(string(result.Structured), want) {
+				t.Errorf("no %s in %s", want, result.Structured)
+			}
+		}
 	}
 }

@@ -16,17 +16,16 @@ import (
 func Settings() []string {
 	return []string{
 		"SEARCH_PROVIDER", "SEARCH_API_KEY", "SEARCH_BASE_URL", "WEATHER_BASE_URL", "GEOCODING_BASE_URL",
-		"SHELL_ALLOWLIST", "SHELL_WORKDIR", "SHELL_ALLOW_UNCONFINED",
+		"SHELL_ALLOWLIST", "SHELL_WORKDIR", "SHELL_ENV", "SHELL_ALLOW_UNCONFINED",
 	}
 }
 
-// New returns the server's tools, set up from its [Settings]. If own is set, it returns
-// the folder that a user's commands have in place of SHELL_WORKDIR, or "" for that one.
-func New(getenv func(string) string, own func(tool.User) string) (tool.Set, error) {
+// New returns the server's tools, set up from its [Settings].
+func New(getenv func(string) string, config Shell) (tool.Set, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	search, searchErr := newSearch(env)
 	weather, weatherErr := newWeather(env)
-	shell, shellErr := newShell(env, own)
+	shell, shellErr := newShell(env, config)
 	if err := errors.Join(searchErr, weatherErr, shellErr); err != nil {
 		return nil, err
 	}
@@ -47,8 +46,10 @@ func (e enveloped) Call(ctx context.Context, call *tool.Call) (*tool.Result, err
 		return nil, err
 	}
 	data, failure := inner.Structured, []byte("null")
-	if inner.IsError {
+	if data == nil {
 		data = []byte("null")
+	}
+	if inner.IsError {
 		if failure, err = json.Marshal(faultOf(model.TextOf(inner.Content))); err != nil {
 			return nil, err
 		}

@@ -28,7 +28,7 @@ func setup(t *testing.T, env variables, fake http.HandlerFunc) builtintest.Clien
 			return server.URL + "/"
 		}
 		return env[name]
-	}, nil)
+	}, Shell{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +149,7 @@ func TestAWrongSettingIsNamed(t *testing.T) {
 		"SHELL_WORKDIR":          {"SHELL_WORKDIR": "absent"},
 		"SHELL_ALLOW_UNCONFINED": {"SHELL_ALLOW_UNCONFINED": "maybe"},
 	} {
-		if _, err := New(env.get, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(env.get, Shell{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v", env, err)
 		}
 	}

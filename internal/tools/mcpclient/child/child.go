@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 	"unicode"
+
+	"github.com/troupe/troupe/internal/tools/sandbox"
 )
 
 const (
@@ -31,6 +33,7 @@ type Process struct {
 	stdin, stdout, stderr pipe
 	exited, drained       chan struct{}
 	stop                  sync.Once
+	temp                  string // its TMPDIR, if it is confined
 
 	mu   sync.Mutex
 	tail []byte
@@ -38,8 +41,8 @@ type Process struct {
 
 type pipe struct{ r, w *os.File }
 
-// Start runs a command with a safe minimum of troupe's environment, plus env.
-func Start(command string, args []string, env map[string]string, dir string) (*Process, error) {
+// Start runs a command with a safe minimum of troupe's environment, plus env. A nil policy confines nothing.
+func Start(command string, args []string, env map[string]string, dir string, policy *sandbox.Policy) (*Process, error) {
 	path, err := find(command, env, dir)
 	if err != nil {
 		return nil, err
@@ -54,11 +57,16 @@ func Start(command string, args []string, env map[string]string, dir string) (*P
 		p.Stdin, p.Stdout = p.stdin.w, p.stdout.r
 		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = p.stdin.r, p.stdout.w, p.stderr.w
 		p.cmd.Dir, p.cmd.Env = dir, environment(env)
-		p.group, err = startGroup(p.cmd)
+		start := p.cmd.Start
+		if policy != nil {
+			start = func() error { return p.startConfined(*policy, searchPath(env)) }
+		}
+		p.group, err = startGroup(p.cmd, start)
 	}
 	closeAll(p.stdout.w, p.stderr.w)
 	if err != nil {
 		closeAll(p.stdin.r, p.stdin.w, p.stdout.r, p.stderr.r)
+		p.removeTemp()
 		return nil, fmt.Errorf("starting %s: %w", command, err)
 	}
 	go p.drain()
@@ -80,12 +88,15 @@ func (p *Process) Stop() {
 		p.group.kill()
 		_ = p.cmd.Process.Kill() // in case it left the group
 		<-p.exited
+		p.removeTemp()
 		// What it wrote last may be unread, and a daemon that it started may hold the pipes for ever.
 		await(p.drained, grace/10)
 		closeAll(p.stdin.r, p.stderr.r)
 		time.AfterFunc(grace/2, func() { closeAll(p.stdout.r) })
 	})
 }
+
+func (p *Process) removeTemp() { _ = os.RemoveAll(p.temp) } // what stays is in the system's temporary folder
 
 // Status says how the process ended. It must have been stopped.
 func (p *Process) Status() string { return p.cmd.ProcessState.String() }
@@ -149,10 +160,7 @@ func find(command string, env map[string]string, dir string) (string, error) {
 		}
 		return path, nil
 	}
-	search, ok := env["PATH"]
-	if !ok {
-		search = os.Getenv("PATH")
-	}
+	search := searchPath(env)
 	for _, folder := range filepath.SplitList(search) {
 		if path, err := exec.LookPath(within(dir, filepath.Join(folder, command))); err == nil && folder != "" {
 			return path, nil
@@ -163,6 +171,13 @@ func find(command string, env map[string]string, dir string) (string, error) {
 		hint = "put its arguments in `args`"
 	}
 	return "", fmt.Errorf("command %q is not on PATH (%s): %s", command, search, hint)
+}
+
+func searchPath(env map[string]string) string {
+	if search, ok := env["PATH"]; ok {
+		return search
+	}
+	return os.Getenv("PATH")
 }
 
 func within(dir, path string) string {

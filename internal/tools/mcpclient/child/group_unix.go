@@ -19,13 +19,14 @@ type group struct {
 	guard *exec.Cmd
 }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
+// startGroup puts cmd in a new group, and calls start to start it.
+func startGroup(cmd *exec.Cmd, start func() error) (*group, error) {
 	g := &group{guard: startGuard()}
 	if g.guard != nil {
 		g.id = g.guard.Process.Pid
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.id}
-	if err := cmd.Start(); err != nil {
+	if err := start(); err != nil {
 		if g.guard != nil {
 			g.kill()
 		}

@@ -11,7 +11,8 @@ import (
 // group is a job object, which ends its processes when troupe's handle to it closes.
 type group struct{ job windows.Handle }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
+// startGroup puts cmd in a new group, and calls start to start it.
+func startGroup(cmd *exec.Cmd, start func() error) (*group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
@@ -23,7 +24,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
-		err = cmd.Start()
+		err = start()
 	}
 	if err != nil {
 		g.kill()

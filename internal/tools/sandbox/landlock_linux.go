@@ -1,65 +1,65 @@
-package webtools
+package sandbox
 
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // The go-landlock library restricts every thread of a process, and troupe may be a guest in
-// someone else's. So this makes the three system calls itself, on one thread that it then discards.
+// someone else's. So this makes the system calls itself, on one thread that it then discards.
 
 const (
-	readAccess = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	runAccess  = readAccess | unix.LANDLOCK_ACCESS_FS_EXECUTE
-	fileAccess = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
-		unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
-	workAccess = readAccess | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE |
+	readAccess  = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_EXECUTE
+	writeAccess = readAccess | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE |
 		unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_REFER |
 		unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
+	// fileAccess is the rights that a file can have. The others are a folder's.
+	fileAccess = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
+		unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 )
 
 // systemPaths is what programs need in order to start. All of /usr would take in applications and their keys.
 var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec",
-	"/usr/local/bin", "/usr/local/lib", "/usr/share/zoneinfo", "/nix/store", "/etc/ld.so.cache", "/etc/localtime",
+	"/usr/include", "/usr/local/bin", "/usr/local/lib", "/usr/share/zoneinfo", "/nix/store",
+	"/etc/ld.so.cache", "/etc/localtime", "/etc/ssl/openssl.cnf", "/dev/zero", "/dev/random", "/dev/urandom",
 }
 
-// alsoReads is what one program needs and cannot be made to print, as cat could.
-func alsoReads(program string) []string {
-	switch program {
-	case "whoami":
-		return []string{"/etc/passwd", "/etc/nsswitch.conf"}
-	case "df", "uptime":
-		return []string{"/proc", "/run/utmp"}
-	}
-	return nil
+// networkPaths is what programs need in order to find a host and to trust it.
+var networkPaths = []string{
+	"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/nsswitch.conf", "/etc/gai.conf", "/etc/services",
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates",
+	"/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
 }
 
-func landlockVersion() int {
+// Version returns the kernel's version of Landlock, or zero if there is no sandbox here.
+func Version() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
+	if errno != 0 || auditArch() == 0 {
 		return 0
 	}
 	return int(version)
 }
 
-// runConfined runs cmd so that it reaches only cmd.Dir, if the kernel has Landlock.
-func runConfined(cmd *exec.Cmd, landlock int) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+// Do calls start on a thread that is held to the policy, as is every process that start starts.
+// A path that does not exist stays denied.
+//
+// No program may make a symbolic link: troupe, or its user, would later follow it from outside the sandbox.
+func (p Policy) Do(start func() error) error {
+	version := Version()
+	if version == 0 {
+		return Enforceable(version)
+	}
 	return onSpareThread(func() error {
-		if landlock > 0 {
-			if err := confineThread(cmd, landlock); err != nil {
-				return fmt.Errorf("cannot confine it: %w", err)
-			}
+		if err := p.confineThread(version); err != nil {
+			return fmt.Errorf("the kernel refused its sandbox: %w", err)
 		}
-		return runGroup(cmd)
+		return start()
 	})
 }
 
@@ -78,38 +78,38 @@ func onSpareThread(fn func() error) error {
 	return <-done
 }
 
-// restrictions returns everything that a version of Landlock can deny.
+// restrictions returns everything that a version of Landlock can deny, but for the network, which seccomp guards.
 func restrictions(version int) unix.LandlockRulesetAttr {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1}
 	for since, added := range map[int]unix.LandlockRulesetAttr{
-		2:  {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER},
-		3:  {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_TRUNCATE},
-		4:  {Handled_access_net: unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP},
-		5:  {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
-		6:  {Scoped: unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL},
-		9:  {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX},
-		10: {Handled_access_net: unix.LANDLOCK_ACCESS_NET_BIND_UDP | unix.LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP},
+		2: {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER},
+		3: {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_TRUNCATE},
+		5: {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
+		6: {Scoped: unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL},
+		9: {Handled_access_fs: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX},
 	} {
 		if version >= since {
 			attr.Handled_access_fs |= added.Handled_access_fs
-			attr.Handled_access_net |= added.Handled_access_net
 			attr.Scoped |= added.Scoped
 		}
 	}
 	return attr
 }
 
-func confineThread(cmd *exec.Cmd, version int) error {
+func (p Policy) confineThread(version int) error {
 	attr := restrictions(version)
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
 	}
 	defer unix.Close(int(ruleset))
+	if p.Network {
+		p = p.Reading(networkPaths...)
+	}
 	for access, paths := range map[uint64][]string{
-		runAccess:  slices.Concat(systemPaths, []string{cmd.Path}),
-		readAccess: alsoReads(cmd.Args[0]),
-		workAccess: {cmd.Dir, os.DevNull},
+		readAccess:  slices.Concat(systemPaths, p.Read),
+		writeAccess: slices.Concat(p.Write, []string{os.DevNull}),
 	} {
 		for _, path := range paths {
 			if err := allow(ruleset, path, access&attr.Handled_access_fs); err != nil {
@@ -128,7 +128,7 @@ func confineThread(cmd *exec.Cmd, version int) error {
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
 		return errno
 	}
-	return nil
+	return filterSockets(p.Network)
 }
 
 func allow(ruleset uintptr, path string, access uint64) error {

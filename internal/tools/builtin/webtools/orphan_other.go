@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package webtools
+
+import "syscall"
+
+func dieWithTroupe(*syscall.SysProcAttr) {}
