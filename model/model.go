@@ -29,6 +29,9 @@ type Info struct {
 	Price         *Price // nil if unknown
 	// Offline says that it asks no provider. Nothing is reserved for it, and its usage is never estimated.
 	Offline bool
+	// Scripted says that its replies are fixed beforehand. It is not told of its last turn, and writes the
+	// summaries of compactions only for an agent that names it for that.
+	Scripted bool
 }
 
 // Request asks for one reply. A Model must not change it, apart from *Scratch.

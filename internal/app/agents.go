@@ -87,7 +87,14 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		if err != nil {
 			return nil, err
 		}
-		models, err := override(a.options.Models, name, p.models)
+		var summariser model.Model // whoever replaces an agent's models replaces this one too
+		models, err := override(a.options.Models, name, func() (models []model.Model, err error) {
+			summariser, err = a.summariser(p.agent)
+			if err != nil {
+				return nil, err
+			}
+			return p.models()
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -100,6 +107,9 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		}
 		p.definition.Unlisted = a.unlisted(p, a.serverStates)
 		agent, err := runner.NewAgent(p.definition, tools, models...)
+		if err == nil && summariser != nil {
+			err = agent.SummariseWith(summariser)
+		}
 		if err != nil && p.entry.Position.File != "" {
 			err = pack.Problems{{Position: p.entry.At("limits", "cost"), Message: err.Error()}}
 		}

@@ -31,6 +31,11 @@ func (a *App) AllModels() []BuiltModel {
 			entries = all
 			endpoints[ref] = a.options.Endpoint
 		}
+		if ref := agent.Context.SummaryModel; ref != "" && !a.overridesModels() {
+			if all, err := a.withFallbacks(entries, ref); err == nil {
+				entries = all
+			}
+		}
 	}
 	built := make([]BuiltModel, len(entries))
 	for i, entry := range entries {
@@ -77,6 +82,23 @@ func (a *App) agentModels(agent *pack.Agent) ([]model.Model, error) {
 		return nil, err
 	}
 	return a.modelChain(ref, a.options.Endpoint)
+}
+
+// summariser returns the model that an agent names for its summaries, or nil. The agent may be nil.
+// Whoever has chosen another model or endpoint does not expect the conversation to go to this one.
+func (a *App) summariser(agent *pack.Agent) (model.Model, error) {
+	if agent == nil || agent.Context.SummaryModel == "" || a.overridesModels() {
+		return nil, nil
+	}
+	chain, err := a.Models(agent.Context.SummaryModel)
+	if err != nil {
+		return nil, err
+	}
+	return chain[0], nil
+}
+
+func (a *App) overridesModels() bool {
+	return a.options.EveryModel != nil || a.options.Model != "" || a.options.Endpoint != ""
 }
 
 // modelRef returns the alias or PROVIDER/MODEL that an agent is to use.

@@ -65,9 +65,10 @@ func ParseLimit(limits *Limits, setting string) error {
 
 // Context says how a run keeps within its model's window.
 type Context struct {
-	ResultBytes     int   `json:"result_bytes" is:"positive"`      // A larger tool result is truncated.
-	SearchToolsOver int   `json:"search_tools_over" is:"positive"` // With more tools, the model gets a search tool in their place.
-	Compact         *bool `json:"compact"`                         // Whether a long conversation is compacted.
+	ResultBytes     int    `json:"result_bytes" is:"positive"`      // A larger tool result is truncated.
+	SearchToolsOver int    `json:"search_tools_over" is:"positive"` // With more tools, the model gets a search tool in their place.
+	Compact         *bool  `json:"compact"`                         // Whether a long conversation is compacted.
+	SummaryModel    string `json:"summary_model"`                   // The alias that writes the summaries. By default, the model in use.
 }
 
 func (l *loader) checkAgent(a *Agent) {
@@ -77,6 +78,7 @@ func (l *loader) checkAgent(a *Agent) {
 		l.require(&a.Entry, "model")
 	}
 	l.checkModelRef(a.Model, a.At("model"))
+	l.checkModelRef(a.Context.SummaryModel, a.At("context", "summary_model"))
 	l.readInstructions(a)
 	a.Input, a.Output = l.schema(a.node.Get("input")), l.schema(a.node.Get("output"))
 	for _, glob := range a.Tools {

@@ -54,6 +54,9 @@ func (*recordedModel) Info() model.Info {
 func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	turn, sampled := ctx.Value(sampledKey{}).(*Turn)
 	if !sampled {
+		if summary := m.dueSummary(runner.RunOf(ctx)); summary != nil {
+			return nil, summary
+		}
 		var err error
 		if turn, err = m.next(ctx, runner.RunOf(ctx)); err != nil {
 			return nil, err
@@ -62,20 +65,26 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 	if f := turn.Failure; f != nil {
 		return nil, &model.Error{Fault: cmp.Or(f.Fault, model.Permanent), Code: f.Code, Message: f.Message, RetryAfter: time.Microsecond}
 	}
-	reply := model.Reply{Parts: slices.Clone(turn.Text), Stop: turn.Stop, Usage: model.Usage(turn.Usage)}
+	reply := model.Reply{Parts: slices.Clone(turn.Text), Stop: turn.Stop, Usage: m.priced(turn.Usage, turn.Model)}
 	for _, c := range turn.Calls {
 		reply.Parts = append(reply.Parts, model.Part{Type: model.CallPart, Name: c.Tool, Arguments: []byte(c.Arguments), Text: c.Malformed})
 	}
 	if req.MaxTokens > 0 && reply.Usage.OutputTokens > req.MaxTokens {
 		reply.Stop = model.StopLength
 	}
-	price := m.playback.suite.price(m.agent, turn.Model)
-	if price != nil && reply.Usage.InputTokens+reply.Usage.OutputTokens > 0 {
-		reply.Usage.CostUSD, reply.Usage.Unpriced = 0, false
-	}
-	// With no price in the pack, the recording says what the reply cost, and whether that is known.
-	reply = loop.Tidy(reply, cmp.Or(price, &model.Price{}))
+	reply = loop.Tidy(reply, &model.Price{})
 	return &reply, nil
+}
+
+// priced returns a recorded usage at the pack's price. With no price in the pack, the recording says
+// what it cost, and whether that is known.
+func (m *recordedModel) priced(recorded Usage, alias string) model.Usage {
+	used := model.Usage(recorded)
+	price := m.playback.suite.price(m.agent, alias)
+	if price != nil && used.InputTokens+used.OutputTokens > 0 {
+		used.CostUSD, used.Unpriced = 0, false
+	}
+	return loop.Priced(used, cmp.Or(price, &model.Price{}))
 }
 
 // next returns a run's next turn. A recorded failure is returned again for each retry.

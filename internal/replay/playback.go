@@ -40,6 +40,7 @@ type playedRun struct {
 	// recording by tool and arguments, and not by position.
 	liveModel bool
 	replies   int  // played so far
+	summaries int  // played so far
 	failing   bool // its recorded failure has been played
 	turns     int  // as the loop counts them
 	calls     map[string]*playedCall
@@ -127,6 +128,7 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 			agent = own.With(agent.Tools, liveSteps{source, pb})
 		} else if !liveModel {
 			agent = own.With(agent.Tools, &recordedModel{pb, name})
+			agent.NoSummaries = true // but those that it has recorded
 		}
 		if !liveTools { // a test lists only some of the servers' tools
 			agent.Unlisted = func(string) bool { return true }

@@ -26,7 +26,7 @@ const (
 )
 
 // Record returns a stored run as a test, which expects what happened. Retries, repeated
-// calls, polls and compactions leave no trace in it but the time that they took.
+// calls, polls and compactions without a summary leave no trace in it but the time that they took.
 func Record(ctx context.Context, r *runner.Reader, id string) (*Test, error) {
 	thread, err := r.Thread(ctx, id)
 	if err != nil {
@@ -108,6 +108,8 @@ type transcript struct {
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
 	next     Turn // what is known of the coming turn
+
+	wasLastTurn bool // the latest notice was of the last turn
 }
 
 // readRun reads a run's journal, after those of the stopped children whose work it continues.
@@ -152,6 +154,11 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 		t.next.Model = b.To
 	case *journal.ModelReplied:
 		t.replied(b, took)
+	case *journal.ModelSummarised:
+		t.summarised(b, took)
+	case *journal.ModelTold:
+		t.told()
+		t.wasLastTurn = b.LastTurn
 	case *journal.RunEnded:
 		t.Shortfall = nil
 		if b.Needed > 0 || b.Limit == budget.LimitBudget {

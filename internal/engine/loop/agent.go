@@ -35,6 +35,10 @@ type Agent struct {
 	ResultBytes     int // the most of one result that the model is shown; zero is the default
 	SearchToolsOver int // with more tools than this the model searches for them; zero is the default
 	NoCompaction    bool
+
+	// Summariser writes the summaries of compactions. If it is nil, the model in use does.
+	Summariser  *model.Info
+	NoSummaries bool
 }
 
 func (a *Agent) rules() policy.Rules {

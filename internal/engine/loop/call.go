@@ -178,7 +178,11 @@ func (s *State) finish(w *World, c *call, result *tool.Result, took journal.Mill
 		return b
 	}
 	text, _ := window.ContentOf(&b.Result)
-	if shown := s.window.ResultBytes(s.frame(w)); len(text) > shown {
+	shown := s.window.ResultBytes(s.frame(w))
+	if b.Keep != "" {
+		shown = s.window.KeptBytes(s.frame(w))
+	}
+	if len(text) > shown {
 		b.Shown = shown
 	}
 	return b

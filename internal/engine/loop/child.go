@@ -127,6 +127,9 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 		report.Content = end.Output
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
+		if end.Limit == "turns" && end.RawOutput != "" {
+			report.Note += ", and last said: " + end.RawOutput
+		}
 		if s.inherits(a, end) {
 			report.Limit, report.Above, report.Needed = end.Limit, end.Above, end.Needed
 		}

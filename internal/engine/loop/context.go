@@ -2,6 +2,7 @@ package loop
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
@@ -21,24 +22,51 @@ func (s *State) frame(w *World) window.Frame {
 	}
 	if w.Tools != nil { // a result can arrive before the tools are listed
 		f.Tools = w.Tools.shown
+		f.NoArchive = s.cannotSearch(w, f.Model)
 	}
 	return f
 }
 
-// compactAhead returns the compaction that the next request needs, or nil.
-func (s *State) compactAhead(w *World) *journal.ContextCompacted {
-	if w.Agent.NoCompaction {
-		return nil
+// compaction returns the plan that the next request needs, or that shortens one which has overflowed.
+// It returns nil if there is none.
+func (s *State) compaction(w *World) *window.Plan {
+	switch last := s.attempts.last; {
+	case w.Agent.NoCompaction:
+	case last == nil:
+		return s.window.Plan(s.frame(w))
+	case last.Fault == model.Overflow && !s.attempts.negotiable:
+		return s.window.PlanAfterOverflow(s.frame(w))
 	}
-	return s.window.Plan(s.frame(w))
+	return nil
 }
 
-// compactAfterOverflow returns a compaction that shortens the request, or nil if there is none.
-func (s *State) compactAfterOverflow(w *World) *journal.ContextCompacted {
-	if w.Agent.NoCompaction {
+// withoutArchive is the concession of a model that takes no tools, in an agent that has none of its own.
+var withoutArchive = model.Concession{
+	What: "archive_search", Loss: "it cannot search what compaction has removed, since it takes no tools",
+}
+
+// onlyReadsArchive reports whether tools are those of an agent that has none, once there is an archive.
+func onlyReadsArchive(tools []model.Tool) bool {
+	return len(tools) == 1 && tools[0].Name == window.ReadResultTool
+}
+
+// shownTools returns the tools of the next request.
+func (s *State) shownTools(w *World) []model.Tool {
+	tools := s.window.Tools(w.Tools.shown)
+	if onlyReadsArchive(tools) && s.frame(w).NoArchive {
 		return nil
 	}
-	return s.window.PlanAfterOverflow(s.frame(w))
+	return tools
+}
+
+// cannotSearch reports whether an agent without tools is better off without the one for the archive too:
+// its model refuses it, or would have no turn left to answer in.
+func (s *State) cannotSearch(w *World, info model.Info) bool {
+	if len(w.Tools.Specs) > 0 {
+		return false
+	}
+	conceded := slices.Concat(s.conceded(info), s.attempts.conceded)
+	return slices.Contains(conceded, withoutArchive) || s.Limits(w.Agent).Turns == 1
 }
 
 // promptCut returns the overflow that a reply amounts to if its server cut the request, and otherwise nil.

@@ -45,7 +45,7 @@ func (r *reader) run() *driver {
 	if r.known {
 		info.ContextWindow = smallWindow
 	}
-	d := newDriver(Agent{Instructions: instructions, Models: []model.Info{info}, Limits: journal.Limits{Turns: r.turns}}, task, readTool)
+	d := newDriver(Agent{Instructions: instructions, Models: []model.Info{info}, Limits: journal.Limits{Turns: r.turns + 1}}, task, readTool)
 	dice := rand.New(rand.NewPCG(1, 2))
 	d.drive(func(req *model.Request) (*model.Reply, error) {
 		if r.check != nil {
@@ -120,7 +120,7 @@ func TestResumedRequestIsTheLiveOneByteForByte(t *testing.T) {
 			t.Fatalf("turn %d:\n   live %s\nresumed %s", d.Turns, wire(live), wire(resumed))
 		}
 	}}
-	if d := r.run(); !d.compacted() {
+	if d := r.run(); d.count("context.compacted") == 0 {
 		t.Error("the run was never compacted")
 	}
 }
@@ -172,7 +172,10 @@ func (d *driver) turn(reply *model.Reply, result string) *model.Request {
 			d.record(action.Started)
 			d.record(d.ToolReturned(&d.world, action.Started.Call, tool.Text(result), nil, 0)...)
 		case AskModel:
-			return action.Request
+			if !action.ForSummary() {
+				return action.Request
+			}
+			d.writeSummary(action)
 		default:
 			return nil
 		}
@@ -180,14 +183,29 @@ func (d *driver) turn(reply *model.Reply, result string) *model.Request {
 }
 
 func (d *driver) ask() AskModel {
-	if first, ok := d.Next(&d.world).(Record); ok {
-		d.record(first.Body)
+	for {
+		action := d.Next(&d.world)
+		if record, ok := action.(Record); ok {
+			d.record(record.Body)
+		} else if ask := action.(AskModel); ask.ForSummary() {
+			d.writeSummary(ask)
+		} else {
+			return ask
+		}
 	}
-	return d.Next(&d.world).(AskModel)
 }
 
 func (d *driver) compacted() bool {
 	return strings.HasPrefix(d.Request(&d.world).Messages[0].Parts[0].Text, "[Earlier steps were removed")
+}
+
+func (d *driver) count(eventType string) (n int) {
+	for _, e := range d.stored {
+		if e.Type == eventType {
+			n++
+		}
+	}
+	return n
 }
 
 func lastText(req *model.Request) string { return req.Messages[len(req.Messages)-1].Parts[0].Text }
@@ -325,11 +343,8 @@ func TestWhatWasSaidBeforeACompactionCanBeFoundAndRead(t *testing.T) {
 		for i := range 30 {
 			req = d.chat(strings.Repeat(fmt.Sprint("chatter ", i), 100), smallWindow)
 		}
-		if specs == nil {
-			if bytes.Contains(wire(req), []byte(window.ReadResultTool)) {
-				t.Errorf("an agent without tools is told of one: %s", wire(req))
-			}
-			continue
+		if !offers(req, window.ReadResultTool) {
+			t.Fatalf("the model has no way to search: %s", wire(req))
 		}
 		d.record(&journal.RunStarted{})
 		found := lastText(d.turn(calls(window.ReadResultTool+` {"search":"the code"}`), ""))

@@ -17,6 +17,8 @@ type driver struct {
 	State
 	world  World
 	stored []store.Event
+	// summarise writes the summaries. By default each is as long as it may be.
+	summarise func(*model.Request) (*model.Reply, error)
 }
 
 func newDriver(agent Agent, task string, specs ...tool.Spec) *driver {
@@ -62,6 +64,10 @@ func (d *driver) drive(ask func(*model.Request) (*model.Reply, error), call func
 		case Record:
 			d.record(action.Body)
 		case AskModel:
+			if action.ForSummary() {
+				d.writeSummary(action)
+				continue
+			}
 			reply, err := ask(action.Request)
 			if d.record(d.ModelReturned(&d.world, action, reply, err, 0)...); err == nil {
 				inARow = 0
@@ -74,6 +80,14 @@ func (d *driver) drive(ask func(*model.Request) (*model.Reply, error), call func
 		}
 	}
 	panic("the loop is going round without a reply")
+}
+
+func (d *driver) writeSummary(ask AskModel) {
+	reply, err := says(strings.Repeat("Much was done.\n", 1000)), error(nil)
+	if d.summarise != nil {
+		reply, err = d.summarise(ask.Request)
+	}
+	d.record(d.ModelReturned(&d.world, ask, reply, err, 0)...)
 }
 
 func says(text string) *model.Reply { return &model.Reply{Parts: []model.Part{model.Text(text)}} }

@@ -68,7 +68,7 @@ func (s *State) Exhausted(w *World) *journal.RunEnded {
 		}
 	}
 	if s.Turns >= limits.Turns {
-		return limitReached("turns")
+		return s.outOfTurns()
 	}
 	return nil
 }

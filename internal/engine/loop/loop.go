@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -32,7 +33,7 @@ type World struct {
 	RetryFor time.Duration
 }
 
-// Action is one of Record, AskModel, CallTool, Idle and Done.
+// Action is one of Record, AskModel, CallTool, NeedArchive, Idle and Done.
 type Action interface{ action() }
 
 // Record asks for an event to be journaled and applied.
@@ -41,12 +42,13 @@ type Record struct{ Body journal.Body }
 // AskModel asks for one attempt at a reply. Its outcome goes to State.ModelReturned,
 // and Next must not be called meanwhile.
 type AskModel struct {
-	Model   int // index into Agent.Models
+	Model   int // as Agent.ModelAt takes it
 	Request *model.Request
 	Timeout time.Duration // zero is none
 	// Grant is what has been reserved for it. It is zero under no limit, and the runner fills it in.
 	Grant budget.Grant
 	bytes int
+	plan  *window.Plan // that the reply is the summary for, if it is no turn
 }
 
 // CallTool asks for Started to be recorded and on disk, and only then for the call to
@@ -57,17 +59,22 @@ type CallTool struct {
 	Timeout time.Duration // zero is none
 }
 
+// NeedArchive asks for State.RestoreArchive. Only a State that comes from a snapshot does, when the
+// model wants to read what compaction has removed.
+type NeedArchive struct{}
+
 // Idle means that nothing can happen until a call returns or a wait closes.
 type Idle struct{}
 
 // Done means that the run has ended.
 type Done struct{}
 
-func (Record) action()   {}
-func (AskModel) action() {}
-func (CallTool) action() {}
-func (Idle) action()     {}
-func (Done) action()     {}
+func (Record) action()      {}
+func (AskModel) action()    {}
+func (CallTool) action()    {}
+func (NeedArchive) action() {}
+func (Idle) action()        {}
+func (Done) action()        {}
 
 // NeedsTools reports whether Next would read w.Tools.
 func (s *State) NeedsTools(w *World) bool {

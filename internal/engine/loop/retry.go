@@ -99,7 +99,7 @@ func (s *State) switched(b *journal.ModelSwitched) {
 	s.window.ForgetModel()
 }
 
-// recover chooses the remedy for a failed attempt: concede, shrink, wait, fall back or give up.
+// recover chooses the remedy for a failed attempt: concede, wait, fall back or give up.
 func (s *State) recover(w *World) journal.Body {
 	last := s.attempts.last
 	fallbacks := s.fallbacks(w.Agent)
@@ -107,10 +107,6 @@ func (s *State) recover(w *World) journal.Body {
 	switch {
 	case s.attempts.negotiable:
 		return s.concede(last.Model)
-	case last.Fault == model.Overflow:
-		if compacted := s.compactAfterOverflow(w); compacted != nil {
-			return compacted
-		}
 	case last.Fault == model.Transient:
 		if delay := s.backoff(); s.worthWaiting(w, delay, len(fallbacks) > 0) {
 			return &journal.WaitOpened{

@@ -138,6 +138,8 @@ func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Acti
 	switch {
 	case len(c.waits) > 0 || !mayStart:
 		return nil
+	case c.Name == window.ReadResultTool && t == nil && s.window.LacksArchive():
+		return NeedArchive{}
 	case window.IsHelper(c.Name) && t == nil:
 		return Record{s.window.RunHelper(s.frame(w), c.id, c.Name, c.arguments)}
 	case t == nil:

@@ -29,9 +29,12 @@ func (s *State) Ceilings(w *World) (limits []budget.Limit) {
 	return limits
 }
 
-// Sizing describes a turn's call to package budget.
+// Sizing describes a call to package budget.
 func (s *State) Sizing(w *World, ask AskModel) budget.Call {
-	info := w.Agent.Models[ask.Model]
+	info := w.Agent.ModelAt(ask.Model)
+	if ask.ForSummary() {
+		return budget.Call{Model: info, InputTokens: budget.RequestTokens(ask.Request), RefusedCap: s.refusedCaps[info.Name]}
+	}
 	return budget.Call{
 		Model:       info,
 		InputTokens: s.window.Tokens(s.frame(w), ask.Request),

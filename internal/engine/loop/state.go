@@ -12,7 +12,7 @@ import (
 )
 
 // State is a run so far. To continue a thread, apply the journals of its runs in order.
-// The zero State has seen nothing. Exported fields are for reading.
+// The zero State has seen nothing. Exported fields are for reading. A snapshot carries all but run.
 type State struct {
 	window window.Window
 	marks  marks
@@ -63,6 +63,7 @@ type run struct {
 	repairs     int
 	lostReplies int // since the last call
 	crashes     crashes
+	lastTurn    lastTurn
 
 	outage       outage
 	hasOutlasted bool // it has parked in an outage
@@ -115,6 +116,11 @@ func (s *State) apply(e journal.Event) error {
 	case *journal.ModelLent:
 		s.Turns++
 		s.Usage = s.Usage.Add(b.Usage) // its time is part of the call's
+	case *journal.ModelSummarised:
+		s.spend(e.Time, b.Duration, b.Usage)
+		s.summarised(b)
+	case *journal.ModelTold:
+		s.told(b)
 	case *journal.AnswerRejected:
 		s.rejected(b)
 	case *journal.ContextCompacted:
@@ -144,16 +150,26 @@ func (s *State) apply(e journal.Event) error {
 	return nil
 }
 
-func (s *State) start(e journal.Event, b *journal.RunStarted) {
-	// The run before may have stopped at a limit with calls still owed a result.
-	for s.round != nil && !b.Continues {
+// closeRun hands all that the thread's next run needs of this one over to the rest of the State.
+// Doing so twice changes nothing.
+func (s *State) closeRun() {
+	// The run may have stopped at a limit with calls still owed a result.
+	for s.round != nil {
 		c := s.round.firstUnfinished()
 		s.callFinished(c, c.abandon())
 	}
-	if s.inputOverflowed() && !b.Continues {
+	if s.inputOverflowed() {
 		s.undoRun()
 	}
 	s.useFirstModel()
+}
+
+func (s *State) start(e journal.Event, b *journal.RunStarted) {
+	if b.Continues {
+		s.useFirstModel()
+	} else {
+		s.closeRun()
+	}
 	before := s.run
 	s.run = run{
 		ID: e.Run, Seq: 1, Created: e.Time, Started: b,

@@ -21,11 +21,14 @@ func (s *State) advanceTurn(w *World) Action {
 	if end := s.Exhausted(w); end != nil {
 		return Record{end}
 	}
+	if notice := s.turnsNotice(w); notice != nil {
+		return Record{notice}
+	}
+	if plan := s.compaction(w); plan != nil {
+		return s.compact(w, plan)
+	}
 	if s.attempts.last != nil {
 		return Record{s.recover(w)}
-	}
-	if compacted := s.compactAhead(w); compacted != nil {
-		return Record{compacted}
 	}
 	return AskModel{
 		Model:   s.CurrentModel(w.Agent),
@@ -46,7 +49,7 @@ func (s *State) Request(w *World) *model.Request {
 	req := &model.Request{
 		Instructions: s.servers.below(s.instructions),
 		Messages:     s.window.Messages(info),
-		Tools:        s.window.Tools(w.Tools.shown),
+		Tools:        s.shownTools(w),
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
 		Conceded:     s.conceded(info),
@@ -64,6 +67,12 @@ const CallerTimeout = time.Hour
 
 // ModelReturned returns the events for the outcome of an AskModel. They must be stored together.
 func (s *State) ModelReturned(w *World, ask AskModel, reply *model.Reply, err error, took journal.Millis) []journal.Body {
+	if ask.ForSummary() {
+		return summaryReturned(w.Agent.ModelAt(ask.Model), ask, reply, err, took)
+	}
+	if recorded, ok := errors.AsType[*RecordedSummary](err); ok {
+		return s.replaySummary(w, recorded.ModelSummarised, took)
+	}
 	name := w.Agent.Models[ask.Model].Name
 	if errors.Is(err, model.ErrAskCaller) && s.Started.HasCaller {
 		stated, _ := errors.AsType[model.AskCallerWithin](err)
@@ -95,6 +104,9 @@ func (s *State) outcome(w *World, ask AskModel, reply *model.Reply, err error, t
 	switch {
 	case err != nil:
 		failed = failureOf(err)
+		if failed.Fault == model.Permanent && onlyReadsArchive(ask.Request.Tools) && failed.Concessions == nil {
+			failed.Concessions = []model.Concession{withoutArchive}
+		}
 	case ask.Request.Probe:
 		failed = &journal.ModelFailed{Fault: journal.Probed, Message: "it accepted the probe", Usage: reply.Usage}
 	default:
@@ -203,12 +215,13 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	if len(b.Citations) > 0 || hasPart(b, model.MediaPart) {
 		s.AttachedAt = s.Seq
 	}
+	unfinished := s.takeAccount(b)
 	switch {
 	case hasPart(b, model.CallPart) && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
 		s.round = newRound(s.Turns, b, s.window.AddReply(b))
 	case b.Stop == journal.StopLimit:
 		// It is no part of the conversation, and a higher limit asks for it again.
-	case b.Stop == model.StopPaused:
+	case b.Stop == model.StopPaused, b.Stop == model.StopEnd && unfinished:
 		s.window.AddReply(b)
 	case b.Stop == model.StopEnd:
 		s.window.AddReply(b)

@@ -113,6 +113,8 @@ func (x *execution) index(e journal.Event) error {
 		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ModelLent:
 		x.batch.charge(e, b.Model, b.Usage)
+	case *journal.ModelSummarised:
+		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ToolFinished:
 		x.stale = x.stale || x.state.BetweenTurns()
 	case *journal.WaitClosed:

@@ -138,14 +138,17 @@ func (x *execution) caller() modelcall.Payer {
 
 func (x *execution) askModel(ask loop.AskModel) {
 	x.busy = true
-	if x.scratch[ask.Model] == nil {
-		x.scratch[ask.Model] = new(any)
-	}
-	ask.Request.Scratch = x.scratch[ask.Model]
 	after := x.state.Seq
 	call := modelcall.Call{
-		Kind: modelcall.Turn, For: x.caller(), Model: x.agent.models[ask.Model],
-		Request: ask.Request, Grant: ask.Grant, OnDelta: x.showReply(after),
+		Kind: modelcall.Turn, For: x.caller(), Model: x.agent.modelAt(ask.Model),
+		Request: ask.Request, Grant: ask.Grant,
+	}
+	if !ask.ForSummary() { // which is not for the user to see, and shares nothing with the turns
+		if x.scratch[ask.Model] == nil {
+			x.scratch[ask.Model] = new(any)
+		}
+		ask.Request.Scratch = x.scratch[ask.Model]
+		call.OnDelta = x.showReply(after)
 	}
 	x.launch(func() {
 		began := time.Now()
@@ -155,7 +158,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 			ctx, stop = context.WithTimeoutCause(ctx, ask.Timeout, errTimeLimit)
 			defer stop()
 		}
-		reply, err := x.r.Calls.Attempt(ctx, call)
+		reply, err := x.r.attempt(ctx, ask, call)
 		took := journal.Since(began)
 		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
 		x.post(func() error {

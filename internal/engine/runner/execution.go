@@ -227,7 +227,7 @@ func (x *execution) advance(ctx context.Context) error {
 			if obstacle == nil {
 				return err
 			}
-			if err := x.record(obstacle); err != nil {
+			if err := x.record(obstacle...); err != nil {
 				return err
 			}
 		case loop.Idle:

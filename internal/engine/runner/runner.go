@@ -139,9 +139,10 @@ func New(c Config) *Runner {
 // Agent is an agent's policy, with the models and tools that it runs on.
 type Agent struct {
 	loop.Agent
-	models []model.Model
-	Tools  tool.Set                   // all that its servers have; see Runner.Toolset
-	listed atomic.Pointer[[]*listing] // the latest first
+	models     []model.Model
+	summariser model.Model
+	Tools      tool.Set                   // all that its servers have; see Runner.Toolset
+	listed     atomic.Pointer[[]*listing] // the latest first
 }
 
 // NewAgent joins a policy to its tools, which may be nil, and to its model and fallbacks.
@@ -168,11 +169,34 @@ func NewAgent(policy loop.Agent, tools tool.Set, models ...model.Model) (*Agent,
 
 // With returns the same policy on other tools and, if one is given, another model.
 func (a *Agent) With(tools tool.Set, m model.Model) *Agent {
-	other := &Agent{Agent: a.Agent, models: a.models, Tools: tools}
+	other := &Agent{Agent: a.Agent, models: a.models, summariser: a.summariser, Tools: tools}
 	if m != nil {
+		other.summariser, other.Summariser = nil, nil
 		other.models, other.Models = []model.Model{m}, []model.Info{m.Info()}
 	}
 	return other
+}
+
+// SummariseWith has m write the summaries of the agent's compactions. It comes before the agent's first run.
+func (a *Agent) SummariseWith(m model.Model) error {
+	a.summariser, a.Summariser = m, new(m.Info())
+	return a.CheckCostLimit(a.Limits.Cost)
+}
+
+// modelAt returns the model that a loop.AskModel names.
+func (a *Agent) modelAt(i int) model.Model {
+	if i == loop.SummaryModel {
+		return a.summariser
+	}
+	return a.models[i]
+}
+
+// AllModels describes every model that the agent may call, its first model first.
+func (a *Agent) AllModels() []model.Info {
+	if a.Summariser == nil {
+		return a.Models
+	}
+	return append(slices.Clip(a.Models), *a.Summariser)
 }
 
 // policy returns the agent's policy, with any context window that a server has named since it was built.
@@ -196,7 +220,7 @@ func (a *Agent) Model() model.Model { return a.models[0] }
 
 // CheckCostLimit refuses a cost limit that could not be enforced.
 func (a *Agent) CheckCostLimit(limit float64) error {
-	for _, m := range a.Models {
+	for _, m := range a.AllModels() {
 		if limit > 0 && m.Price == nil {
 			return explain(ErrInvalid, "agent %s has a cost limit, but the price of model %s is not known: run `troupe models update`, set the model's price, or drop the limit", a.Name, m.Name)
 		}

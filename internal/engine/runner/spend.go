@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/budget"
@@ -48,14 +49,14 @@ func (x *execution) reserve(ctx context.Context, id string, call budget.Call, li
 }
 
 // beginTurn reserves for a turn, and asks the model. If there is no room yet, it sets x.room for
-// await. If the model is not to be asked, it returns the event that says why.
-func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roomWait) (journal.Body, error) {
+// await. If the model is not to be asked, it returns the events that say why.
+func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roomWait) ([]journal.Body, error) {
 	if x.r.Draining() || !waited.since.IsZero() && time.Since(waited.since) > maxRoomWait {
 		return nil, x.handBack(ctx)
 	}
-	info := x.world.Agent.Models[ask.Model]
+	info := x.world.Agent.ModelAt(ask.Model)
 	if down := x.admit(info, ask.Request); down != nil {
-		return x.state.ModelReturned(&x.world, ask, nil, down, 0)[0], nil
+		return x.state.ModelReturned(&x.world, ask, nil, down, 0), nil
 	}
 	if err := x.commit(ctx, store.Running); err != nil {
 		return nil, err
@@ -66,7 +67,8 @@ func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roo
 		return nil, nil
 	}
 	if err := budget.CheckPrice(info, limits); err != nil {
-		return &journal.RunEnded{Status: journal.RetryRequired, Error: &journal.Error{Code: "unpriced", Message: err.Error()}}, nil
+		unpriced := &journal.Error{Code: "unpriced", Message: err.Error()}
+		return []journal.Body{&journal.RunEnded{Status: journal.RetryRequired, Error: unpriced}}, nil
 	}
 
 	settled := x.r.Calls.Ledger.NextSettled()
@@ -74,8 +76,10 @@ func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roo
 	switch {
 	case err != nil:
 		return nil, err
+	case grant.Refused && ask.ForSummary(): // the shorter turn may yet fit
+		return x.state.ModelReturned(&x.world, ask, nil, fmt.Errorf("the limit on %s leaves no room for it", grant.Name), 0), nil
 	case grant.Refused:
-		return loop.OutOfRoom(grant), nil
+		return []journal.Body{loop.OutOfRoom(grant)}, nil
 	case grant.Wait && waited.since.IsZero():
 		x.room = roomWait{time.Now(), settled}
 	case grant.Wait:
@@ -94,7 +98,7 @@ func (x *execution) endTurn(ask loop.AskModel, reply *model.Reply, err error, to
 	if err == nil || !x.world.Cancel {
 		events = x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took))
 	} else if used := modelcall.Used(nil, err); used != (model.Usage{}) {
-		name := x.world.Agent.Models[ask.Model].Name
+		name := x.world.Agent.ModelAt(ask.Model).Name
 		events = append(events, &journal.ModelInterrupted{Model: name, Cause: journal.Abandoned, Usage: used, Duration: took})
 	}
 	if err := x.record(events...); err != nil {
@@ -140,7 +144,7 @@ func (r *Runner) checkBudgets(ctx context.Context, agent *Agent, in Input) error
 			agent = member
 		}
 	}
-	for _, m := range agent.Models {
+	for _, m := range agent.AllModels() {
 		if err := budget.CheckPrice(m, limits); err != nil {
 			return Invalid("agent %s: %v", agent.Name, err)
 		}

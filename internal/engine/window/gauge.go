@@ -24,16 +24,16 @@ const (
 
 // gauge learns how much text fits the current model, since troupe has no tokenizer for it.
 type gauge struct {
-	tokensPerByte float64
-	tooBig        int // bytes of the smallest request that overflowed
-	cutTo         int // tokens that a server cut a request down to
+	TokensPerByte float64
+	TooBig        int // bytes of the smallest request that overflowed
+	CutTo         int // tokens that a server cut a request down to
 
 	// What the server has counted, by which a cut is told from a cache.
-	lastBytes    int
-	lastTokens   int
-	lastOutput   int
-	lastMessages int
-	mostTokens   int // among the counts that fitted their request's size
+	LastBytes    int
+	LastTokens   int
+	LastOutput   int
+	LastMessages int
+	MostTokens   int // among the counts that fitted their request's size
 }
 
 // calibrate learns from the reply to a request of so many messages.
@@ -42,29 +42,29 @@ func (g *gauge) calibrate(b *journal.ModelReplied, messages int) {
 	if b.Usage.Estimated {
 		tokens = 0 // troupe's own guess teaches nothing
 	}
-	g.lastBytes, g.lastMessages = b.RequestBytes, messages
-	g.lastTokens, g.lastOutput = tokens, b.Usage.OutputTokens
+	g.LastBytes, g.LastMessages = b.RequestBytes, messages
+	g.LastTokens, g.LastOutput = tokens, b.Usage.OutputTokens
 	if b.RequestBytes < minGaugedBytes || tokens == 0 {
 		return
 	}
 	// The floor keeps a server that leaves out cached tokens from making requests look small.
-	g.tokensPerByte = min(max(float64(tokens)/float64(b.RequestBytes), 0.2), 2)
+	g.TokensPerByte = min(max(float64(tokens)/float64(b.RequestBytes), 0.2), 2)
 	if tokens*maxBytesPerToken >= b.RequestBytes && tokens <= b.RequestBytes {
-		g.mostTokens = max(g.mostTokens, tokens)
+		g.MostTokens = max(g.MostTokens, tokens)
 	}
 }
 
 // Overflowed learns from a request that did not fit.
 func (w *Window) Overflowed(b *journal.ModelFailed) {
 	g := &w.gauge
-	if b.RequestBytes > 0 && (g.tooBig == 0 || b.RequestBytes < g.tooBig) {
-		g.tooBig = b.RequestBytes
+	if b.RequestBytes > 0 && (g.TooBig == 0 || b.RequestBytes < g.TooBig) {
+		g.TooBig = b.RequestBytes
 	}
-	g.cutTo = cmp.Or(b.CutTo, g.cutTo)
+	g.CutTo = cmp.Or(b.CutTo, g.CutTo)
 }
 
 // ForgetOverflows drops what was learnt of the window's size, which may have grown since.
-func (w *Window) ForgetOverflows() { w.gauge.tooBig, w.gauge.cutTo = 0, 0 }
+func (w *Window) ForgetOverflows() { w.gauge.TooBig, w.gauge.CutTo = 0, 0 }
 
 // ForgetModel drops all that was learnt of the model, because another takes its place.
 func (w *Window) ForgetModel() { w.gauge = gauge{} }
@@ -72,12 +72,12 @@ func (w *Window) ForgetModel() { w.gauge = gauge{} }
 // room is the size of request, in bytes, past which the conversation is compacted.
 func (w *Window) room(f Frame) int {
 	room := math.MaxInt
-	if tokens := cmp.Or(w.gauge.cutTo, f.Model.ContextWindow); tokens > 0 {
+	if tokens := cmp.Or(w.gauge.CutTo, f.Model.ContextWindow); tokens > 0 {
 		reply := min(cmp.Or(f.ReplyTokens, f.Model.MaxTokens, tokens/8), tokens/2)
-		room = int(0.9 * float64(tokens-reply) / cmp.Or(w.gauge.tokensPerByte, 0.3))
+		room = int(0.9 * float64(tokens-reply) / cmp.Or(w.gauge.TokensPerByte, 0.3))
 	}
-	if w.gauge.tooBig > 0 {
-		room = min(room, w.gauge.tooBig*3/4)
+	if w.gauge.TooBig > 0 {
+		room = min(room, w.gauge.TooBig*3/4)
 	}
 	return room
 }
@@ -89,6 +89,9 @@ func (w *Window) ResultBytes(f Frame) int {
 	}
 	return max(min(defaultResultBytes, w.room(f)/3), minResultBytes)
 }
+
+// KeptBytes is ResultBytes for a result that is marked to be kept, which is of little use in part.
+func (w *Window) KeptBytes(f Frame) int { return max(w.ResultBytes(f), w.room(f)/3) }
 
 // WasCut reports whether a server has plainly cut the request that it counted as usage.
 //
@@ -104,17 +107,17 @@ func (w *Window) WasCut(f Frame, usage model.Usage) bool {
 		return true
 	}
 	atWindowSize := nearPowerOfTwo(tokens) || near(tokens, f.Model.ContextWindow)
-	if atWindowSize && tokens == g.lastTokens && bytes > g.lastBytes && bytes > tokens*proseBytesPerToken {
+	if atWindowSize && tokens == g.LastTokens && bytes > g.LastBytes && bytes > tokens*proseBytesPerToken {
 		return true // the request grew, and the count stood still
 	}
 	if plausible := tokens * maxBytesPerToken; plausible >= bytes || plausible >= bytes-w.optionalBytes() {
 		return false
 	}
-	added := bytes - g.lastBytes
-	if g.lastBytes > 0 && tokens <= added && tokens*maxBytesPerToken >= added {
+	added := bytes - g.LastBytes
+	if g.LastBytes > 0 && tokens <= added && tokens*maxBytesPerToken >= added {
 		return false // it is what the newest messages would count for, were the rest cached
 	}
-	levelledOff := tokens >= g.mostTokens*3/4 && tokens <= g.mostTokens*5/4
+	levelledOff := tokens >= g.MostTokens*3/4 && tokens <= g.MostTokens*5/4
 	return atWindowSize || levelledOff
 }
 

@@ -76,9 +76,6 @@ func (t *Tools) Names() []string { return t.names }
 // First returns the tools that a new conversation is shown.
 func (t *Tools) First() []model.Tool { return new(Window).Tools(t) }
 
-// mayRead is false for an agent without tools, since its model may refuse a request that has one.
-func (t *Tools) mayRead() bool { return len(t.names) > 0 }
-
 // toolList is tools as a model is sent them.
 type toolList struct {
 	tools []model.Tool
@@ -102,7 +99,7 @@ type shownTools struct {
 func (w *Window) Tools(t *Tools) []model.Tool { return w.shownTools(t).tools }
 
 func (w *Window) shownTools(t *Tools) toolList {
-	withRead := len(w.archive.ids) > 0 && t.mayRead()
+	withRead := !w.archive.empty()
 	if !w.searches(t) && !withRead {
 		return t.all
 	}

@@ -32,6 +32,11 @@ type Window struct {
 	callIDs  map[string]bool
 	targets  map[string]string // the PROVIDER/MODEL that last replied under each alias
 
+	// What the summary message is made of.
+	summaryText string
+	said        []saying
+	kept        []keptResult // oldest first, those that are still among the messages too
+
 	archive archive
 	found   []string // tools that searches turned up, oldest first
 	hidden  bool     // compaction has put a search in place of the tools
@@ -43,9 +48,10 @@ type Window struct {
 type Frame struct {
 	Model       model.Info
 	Tools       *Tools
-	FixedBytes  int // of the instructions and the contract, which compaction cannot touch
-	ReplyTokens int // the run's cap on a reply; zero is none
-	ResultBytes int // the most of one result that the model is shown; zero is the default
+	FixedBytes  int  // of the instructions and the contract, which compaction cannot touch
+	ReplyTokens int  // the run's cap on a reply; zero is none
+	ResultBytes int  // the most of one result that the model is shown; zero is the default
+	NoArchive   bool // the model is not offered the tool that reads the archive
 }
 
 // Bytes returns the size of the next request.
@@ -60,8 +66,11 @@ func (w *Window) Rewind(earlier Window) {
 	*w = earlier
 }
 
-func userMessage(text string) *model.Message {
-	return &model.Message{Role: model.User, Parts: []model.Part{model.Text(text)}}
+// noteSource is the Source of the user's messages that troupe itself has written.
+const noteSource = "(troupe)"
+
+func note(text string) *model.Message {
+	return &model.Message{Role: model.User, Source: noteSource, Parts: []model.Part{model.Text(text)}}
 }
 
 func (w *Window) add(m *model.Message) {
@@ -84,7 +93,7 @@ func sizeOf(m *model.Message) int {
 func (w *Window) AddTask(input []model.Part) {
 	w.task = &model.Message{Role: model.User, Parts: slices.DeleteFunc(slices.Clone(input), blank)}
 	if len(w.task.Parts) == 0 {
-		w.task = userMessage("Begin.")
+		w.task = note("Begin.")
 	}
 	w.add(w.task)
 }
@@ -97,7 +106,7 @@ func (w *Window) AddUserMessage(input []model.Part) {
 }
 
 // AddNote adds what troupe itself has to tell the model, as a user's message.
-func (w *Window) AddNote(text string) { w.add(userMessage(text)) }
+func (w *Window) AddNote(text string) { w.add(note(text)) }
 
 func blank(p model.Part) bool {
 	return p.Type == model.TextPart && strings.TrimSpace(p.Text) == "" && p.Opaque == nil
@@ -229,6 +238,9 @@ func ContentOf(r *tool.Result) (text string, media []model.Part) {
 func (w *Window) AddResult(callID string, b *journal.ToolFinished, text string, media []model.Part) {
 	if b.Shown > 0 {
 		text = w.archive.truncate(callID, text, b.Shown)
+	}
+	if b.Keep != "" && !b.IsError {
+		w.keep(keptResult{Name: b.Keep, CallID: callID, Text: text})
 	}
 	parts := append([]model.Part{model.Text(text)}, media...)
 	if b.Note != "" {

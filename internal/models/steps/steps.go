@@ -56,7 +56,7 @@ type Source struct {
 
 // Info implements model.Model.
 func (Source) Info() model.Info {
-	return model.Info{Name: Name, Provider: Name, Price: &model.Price{}, Offline: true}
+	return model.Info{Name: Name, Provider: Name, Price: &model.Price{}, Offline: true, Scripted: true}
 }
 
 // Turns returns the most replies that a run can need.

@@ -61,6 +61,8 @@ func (m *Metrics) count(e journal.Event) {
 		m.turn(m.label("model", b.Model), b.Usage, b.Duration)
 	case *journal.ModelLent:
 		m.turn(m.label("model", b.Model), b.Usage, b.Duration)
+	case *journal.ModelSummarised:
+		m.spend(m.label("model", b.Model), b.Usage)
 	case *journal.ModelFailed:
 		m.failure(b.Model, b.Fault)
 		m.spend(m.label("model", b.Model), b.Usage)

@@ -32,7 +32,7 @@ type draft struct {
 func endsSpan(body journal.Body) bool {
 	switch body.(type) {
 	case *journal.RunEnded, *journal.ModelReplied, *journal.ModelLent, *journal.ModelFailed,
-		*journal.ToolFinished, *journal.WaitClosed:
+		*journal.ModelSummarised, *journal.ToolFinished, *journal.WaitClosed:
 		return true
 	}
 	return false
@@ -55,6 +55,13 @@ func (d *draft) fill(ctx context.Context) error {
 		d.Parent = callSpan(d.run.ID, b.Call)
 		d.chat(d.model(b.Model), b.Duration)
 		d.reply(b.Reply)
+	case *journal.ModelSummarised:
+		d.chat(d.model(b.Model), b.Duration)
+		d.set("troupe.purpose", "summary")
+		d.usage(b.Usage)
+		if b.Error != "" {
+			d.fail("no_summary", b.Error)
+		}
 	case *journal.ModelFailed:
 		d.chat(d.model(b.Model), b.Duration)
 		if b.Usage != (model.Usage{}) {
@@ -137,7 +144,7 @@ func (d *draft) caller(ctx context.Context) (trace.SpanID, error) {
 func (d *draft) model(name string) model.Info {
 	if d.runner.Agents != nil {
 		if agent, err := d.runner.Agents(d.run.Agent); err == nil {
-			for _, info := range agent.Models {
+			for _, info := range agent.AllModels() {
 				if name == "" || info.Name == name {
 					return info
 				}

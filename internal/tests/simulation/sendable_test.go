@@ -65,7 +65,7 @@ func TestAnyHistoryMakesARequestThatEachProviderAccepts(t *testing.T) {
 		}
 	})
 	t.Log(met)
-	for _, what := range []string{"context.compacted", "model.switched", "tool.interrupted", "cancelled", "limit_reached", "completed"} {
+	for _, what := range []string{"context.compacted", "model.summarised", "model.switched", "tool.interrupted", "cancelled", "limit_reached", "completed"} {
 		if played >= seeds && met[what] == 0 {
 			t.Errorf("no history had %q", what)
 		}
@@ -149,7 +149,8 @@ func (o *oddThread) resumed(ctx context.Context) *model.Request {
 			o.t.Error(err)
 		}
 	}
-	return state.Request(&loop.World{Agent: &o.agent.Agent, Tools: must(o.runner.Toolset(ctx, o.agent))})
+	world := &loop.World{Agent: &o.agent.Agent, Tools: must(o.runner.Toolset(ctx, o.agent))}
+	return state.Next(world).(loop.AskModel).Request
 }
 
 // describe shows every byte of a request, which JSON would not.

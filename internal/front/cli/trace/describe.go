@@ -58,6 +58,15 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		return []line{warning(fmt.Sprintf("falling back from %s to %s", b.From, b.To))}
 	case *journal.ModelLent:
 		return []line{{style: terminal.Cyan, mark: "↔", title: "sampling", detail: b.Prompt + " ⇒ " + model.TextOf(b.Parts), note: Duration(b.Duration)}}
+	case *journal.ModelSummarised:
+		if b.Error != "" {
+			return []line{warning(b.Model + " wrote no summary, so a list stands in: " + b.Error)}
+		}
+		return []line{aside(b.Model + " wrote a summary (" + CostOf(b.Usage) + ")")}
+	case *journal.ModelTold:
+		if b.LastTurn {
+			return []line{aside("told the model that this is its last turn")}
+		}
 	case *journal.AnswerRejected:
 		if b.Empty {
 			return []line{aside("asking the model again")}

@@ -101,6 +101,8 @@ func (t *Trace) count(e journal.Event) {
 		used, t.meter.Turns = b.Usage, t.meter.Turns+own
 	case *journal.ModelFailed:
 		used = b.Usage
+	case *journal.ModelSummarised:
+		used = b.Usage
 	case *journal.ModelInterrupted:
 		used = b.Usage
 	}

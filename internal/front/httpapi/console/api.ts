@@ -40,6 +40,8 @@ interface Bodies {
   "model.interrupted": { model: string; cause: string; usage: Usage };
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
+  "model.summarised": { model: string; error?: string; usage: Usage };
+  "model.told": { text: string; last_turn?: boolean };
   "answer.rejected": { problem: string; empty?: boolean };
   "context.compacted": { dropped?: number; summary?: string; hide_tools?: boolean };
   "tool.started": { call: string; tool: string; arguments: Source };

@@ -33,6 +33,7 @@ func New(info model.Info, replies []Reply) (model.Model, error) {
 	if len(replies) == 0 {
 		return nil, errors.New("a script needs at least one entry under replies")
 	}
+	info.Scripted = true
 	p := &player{info: info}
 	for i, r := range replies {
 		e, err := compile(r)
@@ -122,17 +123,22 @@ func (p *player) seek(from position, s scope) (position, bool, error) {
 // recall reads from a conversation where the script stands, whether its last
 // reply was a final answer, and what has happened since it began.
 func (p *player) recall(messages []*model.Message) (at position, answered bool, s scope) {
-	began := 0
-	for i, m := range messages {
+	for _, m := range slices.Backward(messages) {
 		if m.Role == model.User {
 			s.Input = model.TextOf(m.Parts)
+			break
 		}
-		if mark, ok := p.positionOf(m); ok {
-			at = mark
+	}
+	began, found := 0, false
+	for i, m := range slices.Backward(messages) {
+		mark, ok := p.positionOf(m)
+		if ok && !found {
+			at, found = mark, true
 			answered = !slices.ContainsFunc(m.Parts, func(p model.Part) bool { return p.Type == model.CallPart })
-			if mark.Turn == 1 {
-				began = i
-			}
+		}
+		if ok && mark.Turn == 1 {
+			began = i
+			break
 		}
 	}
 	for _, m := range messages[began:] {

@@ -39,6 +39,8 @@ function remark(e) {
     case "model.conceded": return note("plain", `Asked ${e.model} again, with less`, e.concessions.map((c) => c.loss ?? c.what).join("\n"));
     case "model.interrupted": return note("warn", `A call of ${e.model} came to nothing`, words(e.cause));
     case "model.switched": return note("warn", `Fell back from ${e.from} to ${e.to}`);
+    case "model.summarised": return e.error ? note("warn", `${e.model} wrote no summary, so a list stands in`, e.error) : undefined;
+    case "model.told": return e.last_turn ? note("plain", "Told the model that this is its last turn") : undefined;
     case "answer.rejected": return note("warn", e.empty ? "The reply arrived empty" : "The answer missed its contract", e.problem);
     case "context.compacted": return note("plain", `Compacted the context, ${e.hide_tools ? "putting a search in place of the tools" : e.dropped ? `summarising ${count(e.dropped, "message")}` : "truncating tool results"}`, e.summary);
     default: return undefined;
