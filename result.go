@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
 )
 
 // Status is where a run stands.
@@ -42,6 +43,8 @@ type Result struct {
 	Citations []model.Citation
 	// Warnings say what the run went without, such as the tools of a server that was down.
 	Warnings []string
+	// Marks says whether the run has read untrusted text, and private data.
+	Marks tool.Labels
 
 	Turns     int
 	ToolCalls int
@@ -86,7 +89,7 @@ func resultOf(r *service.Result, err error) (*Result, error) {
 	result := &Result{
 		ID: r.ID, Agent: r.Agent, Thread: r.Thread, Status: Status(r.Status),
 		Output: r.Text(), Limit: r.Limit, Warnings: r.Warnings,
-		Media: r.Media, Citations: r.Citations,
+		Media: r.Media, Citations: r.Citations, Marks: journal.LabelsOf(r.Marks),
 		Turns: r.Turns, ToolCalls: r.ToolCalls, Usage: r.Usage,
 	}
 	if r.Error != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
 )
 
 // ErrInvalid is wrapped by the errors that a different argument would fix.
@@ -34,6 +35,8 @@ type Input struct {
 	Thread string
 	Limits Limits // override the agent's
 	User   User   // whom the run is for; by default, nobody
+	// Untrusted says that a stranger may have written the input.
+	Untrusted bool
 
 	// OnEvent and OnText, if set, hear of the run and its children while Run works on them.
 	// They may be called concurrently, and hold the run up until they return.
@@ -74,6 +77,7 @@ func (rt *Runtime) request(in Input) (service.Request, error) {
 		Parts:  append([]model.Part{model.Text(in.Text)}, in.Media...),
 		Thread: in.Thread,
 		Limits: limits,
+		Labels: tool.Labels{Untrusted: in.Untrusted},
 	}
 	if in.User.Name == "" && len(in.User.Roles) == 0 {
 		return req, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/models/catalogue"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/pack"
@@ -75,6 +76,10 @@ type Server struct {
 
 	// QuestionsBy is the role that answers its questions. By default the run's owner does.
 	QuestionsBy string
+
+	// Untrusted, Private and Sends are globs of the tools that have each label of a [tool.Spec].
+	// One that is not nil replaces what the server's annotations imply.
+	Untrusted, Private, Sends []string
 }
 
 // Sandbox is what a server's command may reach, beside its own installation and the system's libraries.
@@ -102,6 +107,7 @@ func Connect(servers ...Server) *Servers {
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
 			Sandbox:   (*sandbox.Policy)(s.Sandbox),
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
+			Labels:      policy.Labelling{Untrusted: s.Untrusted, Private: s.Private, Sends: s.Sends},
 			QuestionsBy: s.QuestionsBy, Shared: s.Shared, MaxSessions: max(s.MaxSessions, 0), IdleTimeout: max(s.IdleTimeout, 0),
 		})
 	}

@@ -45,6 +45,11 @@ type Spec struct {
 	// Unmarked says that its server left open whether it is destructive. If the server gave no annotations at
 	// all, Destructive is false, and the tool needs an approval unless the agent names it in full.
 	Unmarked bool `json:"unmarked,omitempty"`
+
+	// A run that has read both untrusted text and private data needs an approval to send.
+	Untrusted bool `json:"untrusted,omitempty"` // its results may hold a stranger's words
+	Private   bool `json:"private,omitempty"`   // its results may hold data that must not get out
+	Sends     bool `json:"sends,omitempty"`     // its arguments may reach a stranger, as a URL's do
 }
 
 // Call is one request to run a tool.
@@ -61,6 +66,9 @@ type Call struct {
 	// User is whom the call is made for: the owner of the calling run, whoever approved or resumed it.
 	// Outside a run it is the sender of the request.
 	User User
+	// Labels are those of all that the calling run has read, and so of the arguments.
+	// A tool that keeps text should keep them too, and put them on the result that gives it back.
+	Labels Labels
 
 	// Resume is set when the call goes on after a Result with Pending.
 	Resume *Resume
@@ -86,6 +94,7 @@ type Result struct {
 	Content    []model.Part    `json:"content,omitempty"` // text and media
 	Structured json.RawMessage `json:"structured,omitempty"`
 	IsError    bool            `json:"is_error,omitempty"`
+	Labels     Labels          `json:"labels,omitzero"` // beside those that its tool's Spec gives
 
 	// Pending, if set, means that the call is not over and the other fields are empty.
 	Pending *Pending `json:"-"`

@@ -76,7 +76,7 @@ func clientConfig(s *pack.Server) mcpclient.Server {
 		URL: s.URL, Headers: s.Headers,
 		Shared: s.Shared, MaxSessions: s.MaxSessions, IdleTimeout: s.IdleTimeout,
 		Timeout: s.Timeout, StartTimeout: s.StartTimeout,
-		ReadOnly: s.ReadOnly, Idempotent: s.Idempotent,
+		ReadOnly: s.ReadOnly, Idempotent: s.Idempotent, Labels: s.Labelling(),
 		EnabledTools: s.EnabledTools, DisabledTools: s.DisabledTools,
 		Resources: s.Resources, Prompts: s.Prompts,
 		Required: s.Required, Sampling: s.Sampling, QuestionsBy: s.QuestionsBy,

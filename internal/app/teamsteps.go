@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/internal/pack"
@@ -21,6 +22,9 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	}
 	for _, m := range team.Members {
 		definition.Members = append(definition.Members, a.Member(team, m))
+		if filter := a.Filter(m.Agent); filter != nil {
+			definition.Filters = append(definition.Filters, filter)
+		}
 	}
 	order, err := a.steps(team.Steps)
 	input, output := a.contracts(team)
@@ -32,6 +36,19 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 		models: func() ([]model.Model, error) { return []model.Model{source}, nil },
 		tools:  func() (tool.Set, error) { return tool.Join(), nil },
 	}, err
+}
+
+// Filter returns an agent's output contract if that holds only enums, booleans and numbers, and otherwise nil.
+func (a *App) Filter(agent string) *contract.Contract {
+	schema := a.Pack.Agents[agent].Output
+	if schema == nil {
+		return nil
+	}
+	output, err := contract.Compile(schema)
+	if err != nil || !output.Closed() { // building the agent reports the error
+		return nil
+	}
+	return output
 }
 
 // noteIdleLimits warns of the limits that bound a team's lead, where steps stand in for one.

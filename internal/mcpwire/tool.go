@@ -41,6 +41,7 @@ type Hints struct {
 	ReadOnly    any `json:"readOnlyHint,omitempty"`
 	Destructive any `json:"destructiveHint,omitempty"`
 	Idempotent  any `json:"idempotentHint,omitempty"`
+	OpenWorld   any `json:"openWorldHint,omitempty"`
 }
 
 // Apply sets a tool's effects. Nil is a tool with no annotations. The pack's word, in readOnly
@@ -95,6 +96,7 @@ func objectSchema(schema json.RawMessage) json.RawMessage {
 // for clients that read nothing else.
 func CallResult(r *tool.Result) *mcp.CallToolResult {
 	result := &mcp.CallToolResult{Content: Content(r.Content), IsError: r.IsError}
+	result.Meta = WithLabels(nil, r.Labels)
 	if len(r.Structured) > 0 {
 		result.StructuredContent = r.Structured
 		if len(result.Content) == 0 {

@@ -42,12 +42,21 @@ type Server struct {
 	Resources     *bool    `json:"resources"`      // Whether agents can read the server's resources.
 	Prompts       *bool    `json:"prompts"`        // Whether agents can get the server's prompts.
 
+	Untrusted []string `json:"untrusted"` // Globs of the tools whose results may hold a stranger's words.
+	Private   []string `json:"private"`   // Globs of the tools whose results may hold private data.
+	Sends     []string `json:"sends"`     // Globs of the tools that can send data out.
+
 	Required    bool   `json:"required"`     // Fails a run when the server is down.
 	Disabled    bool   `json:"disabled"`     // Never starts the server.
 	Sampling    bool   `json:"sampling"`     // Lets the server borrow the calling agent's model.
 	QuestionsBy string `json:"questions_by"` // The role that answers the server's questions; by default, the run's owner.
 
 	secrets []string // of the other host's file that it came from
+}
+
+// Labelling returns what the pack says of the server's tools.
+func (s *Server) Labelling() policy.Labelling {
+	return policy.Labelling{Untrusted: s.Untrusted, Private: s.Private, Sends: s.Sends}
 }
 
 // OAuth is a client of a server's authorization server.
@@ -99,6 +108,7 @@ func (l *loader) checkServer(s *Server) {
 	for key, globs := range map[string][]string{
 		"read_only": s.ReadOnly, "idempotent": s.Idempotent,
 		"enabled_tools": s.EnabledTools, "disabled_tools": s.DisabledTools,
+		policy.Untrusted: s.Untrusted, policy.Private: s.Private, policy.Sends: s.Sends,
 	} {
 		for i, glob := range globs {
 			l.checkGlob(glob, s.node.Get(key).Items[i].Position)

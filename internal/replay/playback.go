@@ -74,7 +74,7 @@ func (pb *playback) play(ctx context.Context) (id string, err error) {
 		}
 		in.ID, in.Parts, in.Limits = runner.NewID(), script.Input, journal.Limits(script.Limits)
 		in.Owner, in.Roles = pb.test.User, script.Roles // a thread has one owner
-		in.Marks = pb.test.marksFor(script)
+		in.Marks = pb.test.marksFor(script, in.ID)
 		pb.follow(in.ID, script)
 		result, err := pb.run(ctx, pb.runner(ctx, live), in)
 		if err != nil || !result.Ended {

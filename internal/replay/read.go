@@ -67,6 +67,7 @@ func Read(path string) (*Test, error) {
 	t := &Test{Version: version}
 	t.Expect.Position = root.Position
 	d.Decode(root, t)
+	checkMarks(d, root)
 	if t.Status != "" {
 		d.Problems.Add(root.Get("status").Position, "the status of the test's own run goes under expect")
 	}
@@ -119,6 +120,7 @@ func (c *Call) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 		d.Problems.Add(n.Position, "a call has a result or an error, not both")
 	}
 	checkArguments(d, n, c.Arguments)
+	checkMarks(d, n)
 }
 
 func checkArguments(d *strictyaml.Decoder, n *strictyaml.Node, arguments JSON) {

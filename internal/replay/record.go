@@ -83,6 +83,7 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 		case err != nil:
 			return nil, fmt.Errorf("a child of run %s: %w", id, err)
 		default:
+			c.Run.Marks = nil // it has its parent's
 			c.Run.Input, c.Outcome, c.Result, c.Error, c.Structured = nil, "", nil, nil, nil
 		}
 	}
@@ -138,6 +139,10 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 		t.test.Instructions[t.Agent] = b.Instructions
 		if len(b.Ancestry.Runs) == 0 { // a child has its parent's
 			t.User, t.Roles = b.Owner, b.Roles
+		}
+	case *journal.RunMarked:
+		if e.Seq == 2 {
+			t.Marks = markNames(journal.LabelsOf(b.Marks))
 		}
 	case *journal.PackChanged:
 		t.test.Instructions[t.Agent] = b.Instructions
@@ -201,7 +206,11 @@ func (t *transcript) offered(ctx context.Context, b *journal.ToolsOffered) error
 	t.tools = map[string]bool{}
 	for _, s := range specs {
 		t.tools[s.Name] = true
-		t.list(Tool{s.Name, s.Description, JSON(s.Input), s.ReadOnly, s.Idempotent, s.Destructive, s.Unmarked})
+		t.list(Tool{
+			Name: s.Name, Description: s.Description, Input: JSON(s.Input),
+			ReadOnly: s.ReadOnly, Idempotent: s.Idempotent, Destructive: s.Destructive, Unmarked: s.Unmarked,
+			Untrusted: s.Untrusted, Private: s.Private, Sends: s.Sends,
+		})
 	}
 	return nil
 }
@@ -293,6 +302,7 @@ func (t *transcript) opened(b *journal.WaitOpened) {
 
 func (c *Call) finish(b *journal.ToolFinished, took Duration) {
 	cause := c.Error
+	c.Marks = markNames(b.Labels)
 	c.Outcome, c.Error, c.Took = returned, nil, c.Took+took
 	switch {
 	case b.Outcome == journal.Denied:

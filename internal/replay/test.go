@@ -43,7 +43,8 @@ type Run struct {
 
 	Agent  string         `json:"agent,omitempty"`
 	Input  Content        `json:"input,omitzero"`
-	User   string         `json:"user,omitempty"` // who the run was for, as rules read it
+	Marks  []string       `json:"marks,omitempty"` // that it started with: untrusted, private
+	User   string         `json:"user,omitempty"`  // who the run was for, as rules read it
 	Roles  []string       `json:"roles,omitempty"`
 	Limits Limits         `json:"limits,omitzero"` // those that override the agent's
 	Turns  []*Turn        `json:"turns,omitempty"`
@@ -115,6 +116,7 @@ type Call struct {
 	Result     Content  `json:"result,omitzero"`
 	Error      Content  `json:"error,omitzero"` // in place of Result
 	Structured JSON     `json:"structured,omitzero"`
+	Marks      []string `json:"marks,omitempty"`  // the result's own labels, beside its tool's
 	Varies     bool     `json:"varies,omitempty"` // a live server may return something else
 	Took       Duration `json:"took,omitempty" is:"nonnegative"`
 
@@ -171,6 +173,9 @@ type Tool struct {
 	Idempotent  bool   `json:"idempotent,omitempty"`
 	Destructive bool   `json:"destructive,omitempty"`
 	Unmarked    bool   `json:"unmarked,omitempty"`
+	Untrusted   bool   `json:"untrusted,omitempty"`
+	Private     bool   `json:"private,omitempty"`
+	Sends       bool   `json:"sends,omitempty"`
 }
 
 // Expect is what must hold once the run has stopped, whoever wrote its replies.

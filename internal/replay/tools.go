@@ -35,10 +35,15 @@ func (s *Suite) listTools(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 		if t.Input == nil {
 			t.Input = JSON(`{"type":"object"}`)
 		}
-		specs = append(specs, tool.Spec{
+		spec := tool.Spec{
 			Name: t.Name, Description: t.Description, Input: []byte(t.Input),
 			ReadOnly: t.ReadOnly, Idempotent: t.Idempotent, Destructive: t.Destructive, Unmarked: t.Unmarked,
-		})
+			Untrusted: t.Untrusted, Private: t.Private, Sends: t.Sends,
+		}
+		if server != nil {
+			spec = server.Labelling().Apply(spec)
+		}
+		specs = append(specs, spec)
 	}
 	for _, listed := range t.Tools {
 		add(listed, true)
@@ -138,7 +143,10 @@ func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result
 	case notStarted:
 		return nil, notStartedError(model.TextOf(c.Error))
 	}
-	return &tool.Result{Content: slices.Concat(c.Result, c.Error), Structured: []byte(c.Structured), IsError: c.Error != nil}, nil
+	return &tool.Result{
+		Content: slices.Concat(c.Result, c.Error), Structured: []byte(c.Structured), IsError: c.Error != nil,
+		Labels: policy.LabelsNamed(c.Marks),
+	}, nil
 }
 
 // returning counts a call's time once, though the loop may repeat the call.

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // MaxInputBytes bounds the input of a run.
@@ -25,6 +26,8 @@ type Request struct {
 	Agent  string // may be empty if there is only one
 	Parts  []model.Part
 	Thread string // continues the user's conversation of this name
+	// Labels say what the input holds. A webhook's is untrusted.
+	Labels tool.Labels
 	// For, if set, is whom the run is for in place of the caller. Only an operator may ask.
 	For *User
 
@@ -127,6 +130,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	if req.IdempotencyKey != "" {
 		in.ID = s.IDOfKey(owner, req.IdempotencyKey)
 	}
+	in.Marks = journal.Mark{Source: journal.FromInput, Run: in.ID}.For(req.Labels)
 	if user.Guest { // who is told what is wrong with their input, and nothing of what is wrong with the pack
 		return in, asWorded(s.runner.CheckInput(in))
 	}

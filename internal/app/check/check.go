@@ -123,6 +123,9 @@ func (c *checker) checkServers() {
 		case !found:
 		case known.Err == nil:
 			state.Status, state.Protocol, state.Tools = StateOK, known.Protocol, known.Tools
+			for _, stray := range known.StrayLabels {
+				c.note(&c.report.Errors, errors.New(stray))
+			}
 		default:
 			state.Status, state.Detail = StateDown, c.clean(known.Err)
 			list := &c.report.Warnings

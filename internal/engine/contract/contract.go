@@ -19,6 +19,7 @@ type Contract struct {
 	source    json.RawMessage
 	root      *jsonschema.Schema
 	recursive bool
+	choices   map[string]bool // nil unless it is Closed
 }
 
 // Compile reads a JSON Schema of any draft from 4 to 2020-12, and refuses one that it cannot
@@ -31,7 +32,12 @@ func Compile(schema json.RawMessage) (*Contract, error) {
 	if len(n.problems) > 0 {
 		return nil, n.problems[0]
 	}
-	return n.compile(schema)
+	c, err := n.compile(schema)
+	if err != nil {
+		return nil, err
+	}
+	c.choices = wordsOf(c.root)
+	return c, nil
 }
 
 func (n *normalizer) compile(source json.RawMessage) (*Contract, error) {

@@ -36,6 +36,8 @@ type RunStarted struct {
 	Fork     Fork     `json:"fork,omitzero"`
 
 	Redaction
+
+	read []Mark // see Opening
 }
 
 // Fork says where a run's first events were copied from. Its children have only Ask.

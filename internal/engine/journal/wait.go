@@ -48,6 +48,8 @@ type WaitOpened struct {
 	// Cause and Reason say why the call needs an approval, to a program and to a person. See Why.
 	Cause  policy.Cause `json:"cause,omitempty"`
 	Reason string       `json:"reason,omitempty"`
+	// Marks says what untrusted text and private data the run had read by then, and from where.
+	Marks []Mark `json:"marks,omitempty"`
 	// Deadline is when the wait closes by itself, as Expired.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Held says that a call stays open meanwhile, so the wait dies with its process.
@@ -112,6 +114,8 @@ type WaitClosed struct {
 	Duration Millis      `json:"duration_ms,omitempty"`
 	// UnknownOutcomes stores marks: see WaitClosed.Marks.
 	UnknownOutcomes []string `json:"doubted,omitempty"`
+	// Read is a child's marks of the kinds Untrusted and Private. Only an inbox holds them here.
+	Read []Mark `json:"read,omitempty"`
 	// Warnings are those of the child's result.
 	Warnings []string `json:"warnings,omitempty"`
 	// Limit names the budget of a run above a child that stopped it. The call then has no result yet.
@@ -130,6 +134,7 @@ type Decision string
 const (
 	Approve   Decision = "approve" // approved, answered or delivered
 	Edit      Decision = "edit"    // approved with other arguments; the first release takes it for a denial
+	Marked    Decision = "marked"  // in an inbox, a child's answer with Read; the first release takes it for a failure
 	Deny      Decision = "deny"
 	Expired   Decision = "timeout"
 	Withdrawn Decision = "withdrawn" // the run no longer needs the answer

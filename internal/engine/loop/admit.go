@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
 )
 
 // notMade begins the result of every call that is refused.
@@ -43,8 +44,9 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 		}
 	}
 
-	if c.checked.against != t {
+	if marks := s.marks.labels(); c.checked.against != t || c.checked.marks != marks {
 		c.checked = s.check(w.Agent, t, c)
+		c.checked.marks = marks
 	}
 	switch {
 	case c.checked.invalid != nil:
@@ -59,6 +61,7 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 // of the journal: it is kept only because a call that waits for its turn is admitted many times.
 type checked struct {
 	against   *toolEntry
+	marks     tool.Labels     // the run's, at the time
 	arguments json.RawMessage // what the rules judged, the approver sees and the server gets
 	invalid   error           // why they do not fit the schema
 	verdict   policy.Verdict
@@ -70,6 +73,7 @@ func (s *State) check(a *Agent, t *toolEntry, c *call) checked {
 		Tool:      t.Name,
 		Arguments: c.arguments,
 		User:      policy.User{ID: s.Started.Owner, Roles: s.Started.Roles},
+		Marks:     s.marks.labels(),
 		Input:     func() json.RawMessage { return s.input(a) },
 	}
 	pinned, refusal := t.guard.Pin(call)

@@ -31,6 +31,8 @@ type Agent struct {
 	// Member is the agent's ID in its team, and Members those it may hand work to.
 	Member  string
 	Members []Member
+	// Filters is set for a lead that is no model, and only passes its members' answers on. It has their contracts.
+	Filters []*contract.Contract
 
 	ResultBytes     int // the most of one result that the model is shown; zero is the default
 	SearchToolsOver int // with more tools than this the model searches for them; zero is the default

@@ -42,10 +42,13 @@ func (s *State) nextApproval(w *World, c *call) journal.Body {
 	if !lacking {
 		return nil
 	}
+	if c.checked.verdict.Exposed {
+		needed = s.tellOfExposure(needed)
+	}
 	opened := &journal.WaitOpened{
 		ID: s.newID("appr-"), Kind: journal.Approval, Question: journal.Question{Role: needed.Role},
 		Call: c.id, Tool: c.Name, Arguments: c.checked.arguments, Pinned: c.checked.against.guard.Pinned(),
-		Cause: needed.Cause, Reason: needed.Reason,
+		Cause: needed.Cause, Reason: needed.Reason, Marks: s.Read(),
 	}
 	if needed.Timeout > 0 {
 		opened.Deadline = w.Now.Add(needed.Timeout)
@@ -58,6 +61,9 @@ func (s *State) lackingApproval(c *call) (needed policy.Approval, lacking bool) 
 	all := c.checked.verdict.Approvals
 	if len(all) == 0 && s.marks.held[earlierWrite(c.Name)] != 0 {
 		all = []policy.Approval{{Cause: policy.Forked, Reason: journal.ForkReason}}
+	}
+	if c.checked.verdict.Exposed {
+		all = append(slices.Clip(all), policy.Approval{Cause: policy.Exposed})
 	}
 	// Roles come first, so that nobody is asked what a role's approval would cover.
 	open := slices.DeleteFunc(slices.Clone(all), c.consent.covers)
@@ -76,6 +82,19 @@ func (s *State) lackingApproval(c *call) (needed policy.Approval, lacking bool) 
 	}
 	needed.Cause, needed.Reason = policy.UnknownOutcome, journal.UnknownOutcomeReason
 	return needed, true
+}
+
+// tellOfExposure has whoever is asked about a call hear of the run's marks, since their approval covers those too.
+func (s *State) tellOfExposure(needed policy.Approval) policy.Approval {
+	switch needed.Cause {
+	case policy.Exposed, policy.Unannotated: // whose advice would not let this call run
+		needed.Cause, needed.Reason = policy.Exposed, s.exposure()
+	case policy.Destructive:
+		needed.Cause, needed.Reason = policy.Exposed, s.exposure()+"; also, the tool may be destructive"
+	default:
+		needed.Reason += "; also, " + s.exposure()
+	}
+	return needed
 }
 
 // autoApproval applies --yes, which speaks for the run's owner in advance. So it cannot

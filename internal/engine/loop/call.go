@@ -118,6 +118,7 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 	c.result = b
 	if b.Outcome == journal.Returned {
 		s.crashes = crashes{}
+		s.marks.noteResult(s.sourceOf(c))
 		s.marks.lift(unknownOutcome(c.Name), c.consent.warnedOf)
 	}
 	if b.Outcome == journal.Unknown && c.writes {
@@ -149,10 +150,12 @@ func (s *State) ToolReturned(w *World, callID string, result *tool.Result, err e
 		refused.Duration = took
 		return append(events, refused)
 	case err != nil:
+		events = append(events, s.markResult(w, c, nil)...)
 		return append(events, &journal.ToolInterrupted{Call: c.id, Tool: c.Name, Message: err.Error(), Duration: took})
 	case result.Pending != nil:
 		return append(events, c.parking(result.Pending, took))
 	}
+	events = append(events, s.markResult(w, c, result)...)
 	return append(events, s.finish(w, c, result, took))
 }
 
@@ -169,6 +172,7 @@ func (c *call) parking(p *tool.Pending, took journal.Millis) *journal.ToolParked
 func (s *State) finish(w *World, c *call, result *tool.Result, took journal.Millis) *journal.ToolFinished {
 	b := &journal.ToolFinished{Call: c.id, Tool: c.Name, Outcome: journal.Returned, Note: c.consent.note(), Duration: took}
 	b.IsError = result.IsError
+	b.Labels = result.Labels
 	b.Structured = compactJSON(result.Structured)
 	for _, p := range result.Content {
 		p.Text = validText(p.Text)

@@ -107,7 +107,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 		HasCaller:   s.Started.HasCaller,
 		Traceparent: s.Started.Traceparent,
 	}
-	started.SetMarks(s.Marks())
+	started.SetMarks(withoutUntrusted(s.Marks(), handedOver(c.arguments), a.Filters...))
 	return started
 }
 
@@ -125,6 +125,12 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 	case journal.Completed:
 		report.Decision = journal.Approve
 		report.Content = end.Output
+		if a != nil {
+			report.SetMarks(withoutUntrusted(s.Marks(), string(end.Output), a.Output))
+		}
+		if report.Read != nil {
+			report.Decision, report.Note = journal.Marked, "its answer has marks that this worker is too old to keep"
+		}
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
 		if end.Limit == "turns" && end.RawOutput != "" {
@@ -160,6 +166,20 @@ func (s *State) continueFrom(stopped run) {
 	s.round = stopped.round
 	s.usedBefore = spending{stopped.usedBefore.usage.Add(stopped.Usage), stopped.usedBefore.time + stopped.Active}
 	s.resume(&journal.RunResumed{Requested: true})
+}
+
+// childReported returns the events for a child's report.
+func (s *State) childReported(w *World, opened *journal.WaitOpened, report journal.WaitClosed) []journal.Body {
+	if report.Decision == journal.Marked {
+		report.Decision, report.Note = journal.Approve, ""
+	}
+	closed := report
+	closed.Content, closed.Read = nil, nil
+	events := append(s.marking(report.Read...), &closed)
+	if report.Limit != "" {
+		return events
+	}
+	return append(events, s.finish(w, s.round.find(opened.Call), childResult(opened.Agent, &report), 0))
 }
 
 func childResult(agent string, report *journal.WaitClosed) *tool.Result {

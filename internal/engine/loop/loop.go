@@ -97,6 +97,9 @@ func (s *State) Next(w *World) Action {
 	case w.Agent.Digest != s.digest:
 		return Record{&journal.PackChanged{Digest: w.Agent.Digest, Instructions: w.Agent.Instructions}}
 	case w.Tools.offered.Digest != s.toolsDigest:
+		if marking := s.markEarlierResults(w.Tools); marking != nil {
+			return Record{marking[0]}
+		}
 		return Record{s.offer(w.Tools)}
 	case s.round != nil:
 		return s.advanceRound(w)

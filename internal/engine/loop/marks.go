@@ -1,10 +1,12 @@
 package loop
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/tool"
 )
 
 // The life of an unknown outcome:
@@ -25,6 +27,8 @@ import (
 type marks struct {
 	held  map[journal.Mark]gain
 	gains gain
+	// read has the source of the first result of each tool, in case the tool gets a label later.
+	read []journal.Mark
 }
 
 // gain numbers the times that a mark has been gained, from 1. Zero stands for no mark.
@@ -32,11 +36,39 @@ type gain int
 
 func (m *marks) add(gained ...journal.Mark) {
 	for _, mark := range gained {
+		if mark.Source != "" && m.hasLike(mark) {
+			continue
+		}
 		if m.held == nil {
 			m.held = map[journal.Mark]gain{}
 		}
 		m.gains++
 		m.held[mark] = m.gains
+	}
+}
+
+// hasLike reports whether a mark is held that differs at most in its run and call.
+func (m *marks) hasLike(mark journal.Mark) bool {
+	for held := range m.held {
+		if held.Kind == mark.Kind && held.Source == mark.Source && held.Tool == mark.Tool {
+			return true
+		}
+	}
+	return false
+}
+
+// labels returns those of all that the run has read.
+func (m *marks) labels() (labels tool.Labels) {
+	for held := range m.held {
+		labels.Untrusted = labels.Untrusted || held.Kind == journal.Untrusted
+		labels.Private = labels.Private || held.Kind == journal.Private
+	}
+	return labels
+}
+
+func (m *marks) noteResult(source journal.Mark) {
+	if !slices.ContainsFunc(m.read, func(first journal.Mark) bool { return first.Tool == source.Tool }) {
+		m.read = append(m.read, source)
 	}
 }
 
@@ -58,8 +90,11 @@ func (m *marks) takeBack(given map[journal.Mark]gain, report *journal.WaitClosed
 	m.add(report.Marks()...)
 }
 
-// Marks returns the run's marks, in no order.
-func (s *State) Marks() []journal.Mark { return slices.Collect(maps.Keys(s.marks.held)) }
+// Marks returns the run's marks, oldest first.
+func (s *State) Marks() []journal.Mark {
+	byGain := func(a, b journal.Mark) int { return cmp.Compare(s.marks.held[a], s.marks.held[b]) }
+	return slices.SortedFunc(maps.Keys(s.marks.held), byGain)
+}
 
 func unknownOutcome(tool string) journal.Mark {
 	return journal.Mark{Kind: journal.UnknownOutcome, Tool: tool}

@@ -198,7 +198,7 @@ func (s *State) startCall(w *World, c *call, t *toolEntry) Action {
 func (s *State) request(c *call, arguments json.RawMessage) *tool.Call {
 	request := &tool.Call{
 		Name: c.Name, Arguments: arguments, Key: s.ID + "-" + c.id, Run: s.ID, Scope: s.Started.Scope,
-		User: s.user(),
+		User: s.user(), Labels: s.marks.labels(),
 	}
 	if c.parked != nil {
 		request.Resume = &tool.Resume{State: c.parked.State, Answers: c.answers}

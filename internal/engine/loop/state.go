@@ -90,6 +90,8 @@ func (s *State) apply(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.RunResumed:
 		s.resume(b)
+	case *journal.RunMarked:
+		s.marks.add(b.Marks...)
 	case *journal.RunEnded:
 		s.Ended = b
 	case *journal.PackChanged:

@@ -82,10 +82,8 @@ func (s *State) Answered(w *World, answer *journal.WaitClosed) []journal.Body {
 	closed := *answer
 	closed.Content = nil
 	switch {
-	case opened.Kind == journal.Child && answer.Limit != "":
-		return []journal.Body{&closed}
 	case opened.Kind == journal.Child:
-		return []journal.Body{&closed, s.finish(w, s.round.find(opened.Call), childResult(opened.Agent, answer), 0)}
+		return s.childReported(w, opened, *answer)
 	case opened.Kind == journal.Completion:
 		return []journal.Body{&closed, callersReply(opened, answer)}
 	case opened.Gates() && answer.Decision == journal.Edit:

@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/text/userid"
+	"github.com/troupe/troupe/tool"
 )
 
 // Call is what a condition may read.
@@ -19,6 +21,7 @@ type Call struct {
 	Tool      string
 	Arguments json.RawMessage
 	User      User
+	Marks     tool.Labels // of what the run has read
 	// Input returns the run's input: JSON that meets the agent's contract, or else a JSON string.
 	// It is called only for a condition that reads it, and may be nil if there is none.
 	Input func() json.RawMessage
@@ -44,7 +47,8 @@ type environment struct {
 		Via   string   `expr:"via"`
 		Roles []string `expr:"roles"`
 	} `expr:"user"`
-	Input any `expr:"input"`
+	Input any      `expr:"input"`
+	Marks []string `expr:"marks"`
 }
 
 // Condition is the `when` of a rule: an expr-lang expression. Nil always holds.
@@ -75,6 +79,11 @@ func compile(source string, result ...expr.Option) (*Condition, error) {
 	c := &Condition{source: source}
 	tree := asWritten.Node()
 	ast.Walk(&tree, &c.reads)
+	for _, mark := range c.reads.marks {
+		if mark != Untrusted && mark != Private {
+			return nil, fmt.Errorf("there is no mark %q: write %q or %q", mark, Untrusted, Private)
+		}
+	}
 
 	c.program, err = expr.Compile(source, append(options, strictOperators()...)...)
 	if err != nil {
@@ -117,6 +126,7 @@ func (c *Condition) Holds(call Call) (bool, error) {
 
 func (c *Condition) environmentOf(call Call) (env environment, err error) {
 	env.Tool = call.Tool
+	env.Marks = LabelNames(call.Marks)
 	env.User.ID = call.User.ID
 	env.User.Via, env.User.Name = userid.Split(call.User.ID)
 	env.User.Roles = call.User.Roles
@@ -141,6 +151,7 @@ type reads struct {
 	variables []string
 	keys      []string // of any object, at any depth
 	tools     []string // the names that the variable tool is compared with
+	marks     []string // the names that are looked for in the variable marks
 }
 
 // variable counts $env as every variable, since it holds them all.
@@ -165,6 +176,10 @@ func (r *reads) Visit(node *ast.Node) {
 	case *ast.BinaryNode:
 		if n.Operator == "in" {
 			key = n.Left
+		}
+		name, isText := n.Left.(*ast.StringNode)
+		if list, ok := n.Right.(*ast.IdentifierNode); ok && isText && list.Value == "marks" {
+			r.marks = append(r.marks, name.Value)
 		}
 	case *ast.BuiltinNode:
 		if n.Name == "get" && len(n.Arguments) == 2 {

@@ -16,6 +16,8 @@ type Guard struct {
 	byDefault *Approval
 	// runs says why there is no byDefault.
 	runs string
+	// sends says that a call asks, unless allow lifts that, once the run has read untrusted text and private data.
+	sends bool
 
 	pinned    []string // arguments
 	values    []*Value // of each of them
@@ -30,6 +32,7 @@ func (b *Bound) Guard(spec tool.Spec) *Guard {
 		g.runs = "the agent has approve: none"
 		return g
 	}
+	g.sends = spec.Sends
 	g.approve = bearingOn(spec, b.approve)
 	g.allow = slices.DeleteFunc(bearingOn(spec, b.allow), func(r boundRule) bool { return r.flaw != sound })
 
@@ -87,8 +90,8 @@ func (g *Guard) Conditions() string {
 	return strings.Join(sources, "\n")
 }
 
-// Judge returns the verdict on a call. Deny comes first, then approve, and then the default,
-// which is all that allow lifts.
+// Judge returns the verdict on a call. Deny comes first, then approve, and then the defaults,
+// which are all that allow lifts.
 //
 // Readings is the ways in which a server may read the call's arguments, if that is not just
 // as they stand. An entry of deny or approve applies if it holds for any, and of allow, for all.
@@ -103,7 +106,8 @@ func (g *Guard) Judge(call Call, readings ...json.RawMessage) Verdict {
 	if approvals == nil && g.byDefault != nil && !g.allows(call, readings) {
 		approvals = []Approval{*g.byDefault}
 	}
-	return Verdict{Approvals: approvals}
+	exposed := g.sends && call.Marks.Untrusted && call.Marks.Private && !g.allows(call, readings)
+	return Verdict{Approvals: approvals, Exposed: exposed}
 }
 
 // refusal also refuses what it cannot judge. If it asked, --yes or the run's owner could get round deny.

@@ -44,7 +44,7 @@ func (r Rule) covers(spec tool.Spec) bool {
 // Cause is why a call needs an approval. Its values are stored in journals.
 type Cause string
 
-// The causes. The last two come from a run's marks, and not from its rules.
+// The causes. The last three come from a run's marks, and not from its rules.
 const (
 	RuleApplies    Cause = "rule"            // an entry of approve applies
 	CannotJudge    Cause = "cannot_judge"    // an entry's condition could not be evaluated
@@ -53,6 +53,7 @@ const (
 	Unannotated    Cause = "unannotated"     // its server does not say whether it is
 	UnknownOutcome Cause = "unknown_outcome" // an earlier call of the tool may have taken effect
 	Forked         Cause = "fork"            // the original of a fork may have made the call
+	Exposed        Cause = "marks"           // it can send, and the run has read untrusted text and private data
 )
 
 // Approval is one that a call needs.
@@ -69,4 +70,6 @@ type Verdict struct {
 	Refusal string
 	// Approvals must all be given. There are several only where it is not certain which rule applies.
 	Approvals []Approval
+	// Exposed says that the call also needs an approval for the run's marks. Any of Approvals may be that one too.
+	Exposed bool
 }

@@ -31,6 +31,8 @@ type batch struct {
 	bytes    int // of the events
 	calls    []loop.CallTool
 	children []*journal.WaitOpened
+	// changesSummary says that an event starts the run, or marks it.
+	changesSummary bool
 	// stoppedBy is the grant whose cap has cut the run's last reply short, if one has.
 	stoppedBy budget.Grant
 }
@@ -105,6 +107,8 @@ func (r *Runner) marshalRedacted(body journal.Body) (data []byte, changed bool, 
 // index keeps what the store knows about the run in step with an event.
 func (x *execution) index(e journal.Event) error {
 	switch b := e.Body.(type) {
+	case *journal.RunStarted, *journal.RunMarked:
+		x.batch.changesSummary = true
 	case *journal.ModelReplied:
 		x.batch.charge(e, b.Model, b.Usage)
 	case *journal.ModelFailed:
@@ -249,7 +253,7 @@ func (x *execution) change(state store.State) store.Change {
 		c.WakeAt = x.nextDeadline()
 	}
 	// The summary changes rarely, and not in an ordinary turn.
-	if state != store.Running || x.state.Seq == 1 || len(x.batch.children) > 0 {
+	if state != store.Running || x.batch.changesSummary || len(x.batch.children) > 0 {
 		c.Summary = x.summary()
 	}
 	if x.r.Notify {

@@ -155,6 +155,8 @@ func split(events []journal.Event, at int64) (kept, left []journal.Body) {
 		switch b := e.Body.(type) {
 		case *journal.RunEnded:
 			keep = false
+		case *journal.RunMarked:
+			keep = keep || e.Seq == 2 // which goes with the input
 		case *journal.RunResumed:
 			b.AutoApprove = false
 		case *journal.ToolEdited:

@@ -28,6 +28,8 @@ type Result struct {
 	Citations []model.Citation `json:"citations,omitempty"`
 	// Warnings say what the run or its children went without, such as the tools of a server that was down.
 	Warnings []string `json:"warnings,omitempty"`
+	// Marks says what untrusted text and private data the run has read, and from where.
+	Marks []journal.Mark `json:"marks,omitempty"`
 
 	Turns     int            `json:"turns"`
 	ToolCalls int            `json:"tool_calls"`
@@ -77,6 +79,7 @@ type summary struct {
 	End      *journal.RunEnded `json:"end,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
 	Warnings []string          `json:"warnings,omitempty"`
+	Marks    []journal.Mark    `json:"marks,omitempty"`
 	// AttachedAt is the Seq of the answer, if that has media or citations.
 	AttachedAt int64 `json:"attached_at,omitempty"`
 
@@ -91,6 +94,7 @@ func (x *execution) summary() []byte {
 		Original:    x.state.Started.Fork.Run,
 		Traceparent: x.state.Started.Traceparent,
 		Warnings:    x.state.ResultWarnings(),
+		Marks:       x.state.Read(),
 		AttachedAt:  x.state.AttachedAt,
 		Outage:      x.outageSummary(),
 	}

@@ -207,7 +207,7 @@ func (r *Runner) begin(
 		}
 		x.folded = thread
 	}
-	if err := x.record(started); err != nil {
+	if err := x.record(started.Opening()...); err != nil {
 		return nil, err
 	}
 	first := x.change(state)

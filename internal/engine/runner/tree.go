@@ -76,6 +76,7 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}
 	result.Warnings = warningsOf(tree)
+	result.Marks = own.Marks
 	result.runsRead = len(tree)
 	lead := row
 	if !result.Ended {

@@ -43,6 +43,7 @@ exit code that run would have.`,
 	limits.addTo(cmd)
 	cmd.Flags().StringVar(&c.input.Thread, "thread", "", "go on with the conversation of this `NAME`")
 	addYesFlag(cmd, &c.input.AutoApprove)
+	addUntrustedFlag(cmd, &c.input.Labels.Untrusted)
 	return cmd
 }
 

@@ -58,9 +58,14 @@ Exit codes: 0 completed, 1 failed, 2 wrong flags or pack, 3 limit reached, 4 wai
 	cmd.Flags().StringVar(&in.Thread, "thread", "", "go on with the conversation of this `NAME`")
 	cmd.Flags().StringArrayVar(&attachments, "attach", nil, "add a text, image or PDF `FILE` to the prompt; may be repeated")
 	addYesFlag(cmd, &in.AutoApprove)
+	addUntrustedFlag(cmd, &in.Labels.Untrusted)
 	return cmd
 }
 
 func addYesFlag(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "approve every call that needs no particular role")
+}
+
+func addUntrustedFlag(cmd *cobra.Command, untrusted *bool) {
+	cmd.Flags().BoolVar(untrusted, "untrusted", false, "treat the input as a stranger's words")
 }

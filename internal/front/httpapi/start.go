@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
 )
 
 const idempotencyKey = "Idempotency-Key"
@@ -20,6 +21,8 @@ type startRequest struct {
 	Input  json.RawMessage `json:"input" jsonschema:"A string, or the JSON that the agent's input contract asks for."`
 	Thread string          `json:"thread,omitempty" jsonschema:"Continues the caller's conversation of this name."`
 	Limits journal.Limits  `json:"limits,omitzero" jsonschema:"Limits no higher than the agent's own."`
+
+	Untrusted bool `json:"untrusted,omitempty" jsonschema:"Says that a stranger may have written the input."`
 }
 
 func (a *API) startRoutes() []web.Route {
@@ -66,6 +69,7 @@ func (a *API) start(x *web.Exchange, req startRequest) (id string, err error) {
 		Parts:          []model.Part{model.Text(text)},
 		Thread:         req.Thread,
 		Limits:         req.Limits,
+		Labels:         tool.Labels{Untrusted: req.Untrusted},
 		Traceparent:    telemetry.Traceparent(x.Header),
 	})
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/suggest"
@@ -113,7 +114,7 @@ func encode(v any) json.RawMessage {
 
 // request reads a call. The service checks its input against the agent's contract.
 func (a *hostedAgent) request(call *mcp.CallToolRequest) (service.Request, error) {
-	req := service.Request{Agent: a.Name}
+	req := service.Request{Agent: a.Name, Labels: mcpwire.LabelsOf(call.Params.Meta)}
 	var args object
 	if raw := call.Params.Arguments; len(raw) > 0 && json.Unmarshal(raw, &args) != nil {
 		return req, errors.New("the arguments must be a JSON object")

@@ -16,14 +16,14 @@ import (
 const statusTool = "run_status"
 
 func (h *host) addStatusTool() error {
-	return h.server.addTool(tool.Spec{
+	return h.server.addTool(mcpwire.Tool(tool.Spec{
 		Name: statusTool,
 		Description: "Follows an agent's run that was not over when its call returned. " +
 			"Gives its answer, or says what it still waits for. A run that needs a retry goes on from where it stopped.",
 		Input: json.RawMessage(`{"type":"object","required":["run"],` +
 			`"properties":{"run":{"type":"string","description":"The run's ID."}}}`),
 		Idempotent: true, // not read-only, since the run that it resumes may write
-	}, asTool(h.status))
+	}), asTool(h.status))
 }
 
 // asTool gives a refusal to the calling model, which can mend its call.

@@ -114,5 +114,5 @@ func (h *host) add(a Agent) error {
 			return err
 		}
 	}
-	return h.server.addTool(spec, asTool(h.call))
+	return h.server.addTool(mcpwire.Tool(spec), asTool(h.call))
 }

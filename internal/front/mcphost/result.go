@@ -30,7 +30,7 @@ func (a *hostedAgent) result(run *service.Result, asTask bool) *mcp.CallToolResu
 		r = a.completed(run)
 	}
 	result := mcpwire.CallResult(r)
-	result.Meta = relatedTo(run.ID)
+	result.Meta = mcpwire.WithLabels(relatedTo(run.ID), journal.LabelsOf(run.Marks))
 	return result
 }
 

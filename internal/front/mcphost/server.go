@@ -8,9 +8,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/troupe/troupe/internal/mcpwire"
-	"github.com/troupe/troupe/tool"
 )
 
 // Server is an MCP server, of agents (New) or of plain tools (NewTools). Serve it once: by Stdio or by Handler.
@@ -26,13 +23,13 @@ type Server struct {
 func (s *Server) Use(middleware mcp.Middleware) { s.sdk.AddReceivingMiddleware(middleware) }
 
 // addTool is the SDK's AddTool, with an error for a schema that it refuses.
-func (s *Server) addTool(spec tool.Spec, handler mcp.ToolHandler) (err error) {
+func (s *Server) addTool(t *mcp.Tool, handler mcp.ToolHandler) (err error) {
 	defer func() {
 		if p := recover(); p != nil { // the SDK's only way to say so
-			err = fmt.Errorf("tool %q cannot be served: %v", spec.Name, p)
+			err = fmt.Errorf("tool %q cannot be served: %v", t.Name, p)
 		}
 	}()
-	s.sdk.AddTool(mcpwire.Tool(spec), handler)
+	s.sdk.AddTool(t, handler)
 	return nil
 }
 

@@ -29,7 +29,7 @@ func NewTools(name, version string, set tool.Set) (*Server, error) {
 		return callTool(ctx, set, req.Params)
 	}
 	for _, spec := range specs {
-		if err := s.addTool(spec, handler); err != nil {
+		if err := s.addTool(mcpwire.LabelledTool(spec), handler); err != nil {
 			return nil, err
 		}
 	}
@@ -37,7 +37,7 @@ func NewTools(name, version string, set tool.Set) (*Server, error) {
 }
 
 func callTool(ctx context.Context, set tool.Set, params *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
-	c := &tool.Call{Name: params.Name, Arguments: params.Arguments}
+	c := &tool.Call{Name: params.Name, Arguments: params.Arguments, Labels: mcpwire.LabelsOf(params.Meta)}
 	c.User.ID = clientOf(ctx).Name // a program that acts for a user has none of their roles
 	c.User.Via, c.User.Name = userid.Split(c.User.ID)
 	c.Key, _ = params.Meta[mcpwire.CallIDKey].(string)
@@ -59,7 +59,7 @@ func callTool(ctx context.Context, set tool.Set, params *mcp.CallToolParamsRaw) 
 		reply.StructuredContent = nil // up to 2025-11-25, clients refuse anything but an object
 	}
 	if task := related.Load(); task != nil {
-		reply.Meta = relatedTo(*task)
+		reply.Meta = mcpwire.WithLabels(relatedTo(*task), result.Labels)
 	}
 	return reply, nil
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/troupe/troupe/internal/text/userid"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Set is a pack's triggers. It is safe for concurrent use.
@@ -113,6 +114,7 @@ func (s *Set) start(ctx context.Context, t *pack.Trigger, key string, o Outcome,
 		ID:      started.Run,
 		Agent:   t.Agent,
 		Parts:   []model.Part{model.Text(input)},
+		Labels:  tool.Labels{Untrusted: t.Webhook != ""},
 		Records: []store.Record{s.record(t, key, started)},
 	})
 	switch {

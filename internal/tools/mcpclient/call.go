@@ -154,7 +154,7 @@ func (in *instance) attempt(ctx context.Context, tc *tool.Call, p *parked) (*too
 
 // stamp makes the _meta of the call's requests.
 func (c *call) stamp() {
-	c.meta = mcp.Meta{}
+	c.meta = mcpwire.WithLabels(mcp.Meta{}, c.Labels)
 	if extra := c.session.server.pool.opts.Meta; extra != nil {
 		maps.Copy(c.meta, extra(c.ctx, c.Call))
 	}

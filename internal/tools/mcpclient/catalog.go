@@ -49,6 +49,7 @@ type listedTool struct {
 	InputSchema  json.RawMessage `json:"inputSchema"`
 	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
 	Annotations  *mcpwire.Hints  `json:"annotations,omitempty"`
+	Meta         json.RawMessage `json:"_meta,omitempty"`
 	Execution    struct {
 		TaskSupport string `json:"taskSupport,omitempty"`
 	} `json:"execution,omitzero"`
@@ -157,6 +158,7 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 		t.OutputSchema = nil
 	}
 	spec := mcpwire.Spec(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, OutputSchema: t.OutputSchema})
+	spec = mcpwire.Label(spec, t.Annotations, t.Meta)
 	support := t.Execution.TaskSupport
 	cat.specs = append(cat.specs, c.session.server.withEffects(spec, t.Annotations))
 	asTask := c.session.takesTasks && (support == "required" || support == "optional")

@@ -18,6 +18,8 @@ type Health struct {
 	Name, Transport, Target, Protocol string
 	Tools                             int
 	Err                               error
+	// StrayLabels describes the pack's globs of labels that match none of its tools.
+	StrayLabels []string
 }
 
 // Health reaches the named servers now, or all of them if none is named.
@@ -62,6 +64,7 @@ func (p *Pool) States() []Health {
 func (s *server) health() Health {
 	st := s.operator.state.Load()
 	h := Health{Name: s.Name, Transport: s.Transport, Target: s.target(), Tools: len(st.catalog.specs), Err: s.fault(st)}
+	_, h.StrayLabels = s.labelling(st.catalog)
 	if st.session != nil {
 		h.Transport, h.Protocol = st.session.transport, st.session.sdk.InitializeResult().ProtocolVersion
 	}

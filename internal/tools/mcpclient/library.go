@@ -42,14 +42,17 @@ func (p *page) library() []json.RawMessage {
 
 // addLibrary offers a server's resources and prompts as tools, under the names that it left free.
 func (cat *catalog) addLibrary(resources, prompts bool) {
+	const noInput = `{"type":"object","properties":{}}`
+	labels := cat.libraryLabels()
 	add := func(name, method, description, input string) {
 		if _, taken := cat.how[name]; !taken {
 			cat.how[name] = calling{method: method}
 			spec := tool.Spec{Name: name, Description: description, Input: json.RawMessage(input), ReadOnly: true}
+			spec.Untrusted, spec.Private = labels.Untrusted, labels.Private
+			spec.Sends = labels.Sends && input != noInput
 			cat.specs = append(cat.specs, spec)
 		}
 	}
-	const noInput = `{"type":"object","properties":{}}`
 	if resources {
 		add("list_resources", methodListResources,
 			"Lists this server's resources, and the URI templates of further ones.", noInput)

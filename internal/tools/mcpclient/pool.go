@@ -23,6 +23,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
 	"github.com/troupe/troupe/internal/tools/sandbox"
@@ -60,6 +61,7 @@ type Server struct {
 
 	// ReadOnly and Idempotent are globs that mark tools which the server left unmarked.
 	ReadOnly, Idempotent []string
+	Labels               policy.Labelling
 
 	// EnabledTools, unless nil, are globs of the only tools to take. DisabledTools are those to leave out.
 	EnabledTools, DisabledTools []string

@@ -22,6 +22,7 @@ type outcome struct {
 	Content           json.RawMessage
 	StructuredContent json.RawMessage
 	IsError           json.RawMessage
+	Meta              json.RawMessage `json:"_meta"`
 
 	Contents json.RawMessage // of a resource
 	Messages json.RawMessage // of a prompt
@@ -63,6 +64,7 @@ func (out *outcome) taskID() string {
 // result returns a finished call's result. Its content is all that the model needs to read.
 func (out *outcome) result() *tool.Result {
 	r := &tool.Result{Content: out.content(), IsError: as[bool](out.IsError)}
+	r.Labels = mcpwire.LabelsOf(as[map[string]any](out.Meta))
 	if string(out.StructuredContent) != "null" {
 		r.Structured = out.StructuredContent
 	}

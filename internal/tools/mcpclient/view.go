@@ -96,6 +96,10 @@ func (v *view) join(from []*catalog) *listing {
 	l := &listing{from: from}
 	for i, cat := range from {
 		s := v.servers[i]
+		labels, problems := s.labelling(cat)
+		for _, problem := range problems {
+			s.pool.opts.Warn(problem)
+		}
 		for _, spec := range cat.specs {
 			if !s.enables(spec.Name) && spec.Name != policy.SignIn {
 				continue
@@ -106,7 +110,7 @@ func (v *view) join(from []*catalog) *listing {
 					spec.Name, s.Name, owner.Name))
 				continue
 			}
-			l.specs = append(l.specs, spec)
+			l.specs = append(l.specs, labels.Apply(spec))
 		}
 	}
 	return l

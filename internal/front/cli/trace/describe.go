@@ -31,12 +31,15 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		if !b.Requested {
 			return []line{aside("taken over from a process that died")}
 		}
+	case *journal.RunMarked:
+		return t.describeMarks(e.Run, b)
 	case *journal.ToolsOffered:
 		return t.describeServers(b)
 	case *journal.PackChanged:
 		return []line{aside("the pack has changed since the run last went on")}
 	case *journal.RunEnded:
 		delete(t.conceded, e.Run)
+		delete(t.marks, e.Run)
 		if at.depth > 0 {
 			l := outcome(b.Status, b.Limit)
 			if b.Error != nil {
@@ -97,6 +100,17 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		}
 	}
 	return nil
+}
+
+// describeMarks tells of the first mark of each kind that a run gains. The others change nothing.
+func (t *Trace) describeMarks(run string, b *journal.RunMarked) (lines []line) {
+	for _, m := range b.Marks {
+		if !slices.Contains(t.marks[run], m.Kind) {
+			t.marks[run] = append(t.marks[run], m.Kind)
+			lines = append(lines, aside(fmt.Sprintf("marked %s by %s", m.Kind, m.Describe(run))))
+		}
+	}
+	return lines
 }
 
 // describeServers warns of the servers that are down, unless Warn has done so.

@@ -33,6 +33,7 @@ type Trace struct {
 	failed map[string]*journal.ModelFailed
 	// conceded holds what each run's next attempt goes without, until a reply shows that it was needed.
 	conceded map[string][]model.Concession
+	marks    map[string][]journal.MarkKind // that have been shown, by run
 	meter    Meter
 	warned   []string // the latest messages of Warn
 
@@ -53,6 +54,7 @@ func New(screen *terminal.Screen) *Trace {
 	return &Trace{
 		screen: screen, runs: map[string]place{}, waits: map[string]*journal.WaitOpened{},
 		failed: map[string]*journal.ModelFailed{}, conceded: map[string][]model.Concession{},
+		marks: map[string][]journal.MarkKind{},
 	}
 }
 

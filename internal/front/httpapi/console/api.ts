@@ -10,15 +10,18 @@ export interface Limits { turns?: number; tokens?: number; cost?: number; time_m
 export interface Part { type: string; text?: string; mime?: string; data?: string; name?: string; arguments?: Source }
 export interface Outcome { status: string; output?: Source; raw_output?: string; limit?: string; error?: { code: string; message: string } }
 
+/** Untrusted text or private data that a run has read, and where it came in. One from a call names the tool and the call. */
+export interface Mark { kind: "untrusted" | "private"; source: "call" | "input" | "message"; run: string; tool?: string; call?: string }
+
 export interface Run extends Outcome {
   id: string; agent: string; thread?: string; owner?: string; parent?: string;
-  turns: number; tool_calls: number; usage: Usage; limits: Limits; waiting: Wait[]; created: string; updated: string;
+  turns: number; tool_calls: number; usage: Usage; limits: Limits; waiting: Wait[]; marks?: Mark[]; created: string; updated: string;
 }
 export interface RunPage { runs: Run[]; next_cursor?: string }
 
 export interface Opened {
   id: string; kind: string; message?: string; role?: string; options?: string[]; schema?: Source; url?: string;
-  call?: string; tool?: string; arguments?: Source; reason?: string; deadline?: string; child?: string; agent?: string;
+  call?: string; tool?: string; arguments?: Source; cause?: string; reason?: string; marks?: Mark[]; deadline?: string; child?: string; agent?: string;
 }
 export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
 export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; arguments?: Source; duration_ms?: number }
@@ -32,6 +35,7 @@ export interface Finished {
 interface Bodies {
   "run.started": Started;
   "run.resumed": { requested?: boolean };
+  "run.marked": { marks: Mark[] };
   "run.ended": Outcome;
   "pack.changed": object;
   "model.replied": Reply;

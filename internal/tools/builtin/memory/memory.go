@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/search"
 	"github.com/troupe/troupe/internal/tools/builtin/kit"
 	"github.com/troupe/troupe/store"
@@ -44,16 +45,16 @@ func New(records store.Records, scopeOf func(tool.User) string) tool.Set {
 		}, b.add),
 		tool.Func(tool.Spec{
 			Name: "mem__get", Description: "Get one memory by its id.",
-			Input: []byte(idInput), ReadOnly: true,
-		}, b.get),
+			Input: []byte(idInput), ReadOnly: true, Private: true,
+		}, labelled(b.get)),
 		tool.Func(tool.Spec{
 			Name: "mem__search", Description: "Find memories by their words, best first.",
-			Input: []byte(searchInput), ReadOnly: true,
-		}, b.search),
+			Input: []byte(searchInput), ReadOnly: true, Private: true,
+		}, labelled(b.search)),
 		tool.Func(tool.Spec{
 			Name: "mem__list_recent", Description: "List memories, newest first.",
-			Input: []byte(recentInput), ReadOnly: true,
-		}, b.recent),
+			Input: []byte(recentInput), ReadOnly: true, Private: true,
+		}, labelled(b.recent)),
 		tool.Func(tool.Spec{
 			Name: "mem__delete", Description: "Forget one memory.",
 			Input: []byte(idInput), Idempotent: true,
@@ -69,16 +70,50 @@ type bank struct {
 // scope is where the memories of the current call's user are.
 func (b bank) scope(ctx context.Context) string { return b.scopeOf(tool.CallOf(ctx).User) }
 
-// note is what is stored of a memory.
+// note is what a memory says.
 type note struct {
 	Text string   `json:"text"`
 	Tags []string `json:"tags,omitempty"`
+}
+
+// stored is a memory's record.
+type stored struct {
+	note
+	// Labels are those of the run that added it. The first release stored none, so a stranger may be behind its memories.
+	Labels *tool.Labels `json:"labels"`
 }
 
 type memory struct {
 	ID string `json:"id"`
 	note
 	Ordinal int64 `json:"createdOrdinal"`
+
+	written tool.Labels
+}
+
+func (m memory) labels() tool.Labels { return m.written }
+
+func (f found) labels() (all tool.Labels) {
+	for _, m := range f.Memories {
+		all = all.Or(m.written)
+	}
+	return all
+}
+
+// labelled gives a result the labels of the memories in it.
+func labelled[In any, Out interface{ labels() tool.Labels }](
+	read func(context.Context, In) (Out, error),
+) func(context.Context, In) (*tool.Result, error) {
+	return func(ctx context.Context, in In) (*tool.Result, error) {
+		out, err := read(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		data, err := plainjson.Marshal(out)
+		result := tool.Text(string(data))
+		result.Structured, result.Labels = data, out.labels()
+		return result, err
+	}
 }
 
 type reference struct {
@@ -86,9 +121,13 @@ type reference struct {
 }
 
 func decode(r store.Record) (memory, error) {
-	m := memory{ID: r.Key, Ordinal: r.Ordinal}
-	if err := json.Unmarshal(r.Value, &m.note); err != nil {
-		return m, fmt.Errorf("memory %s is damaged: %w", r.Key, err)
+	var s stored
+	if err := json.Unmarshal(r.Value, &s); err != nil {
+		return memory{}, fmt.Errorf("memory %s is damaged: %w", r.Key, err)
+	}
+	m := memory{ID: r.Key, note: s.note, Ordinal: r.Ordinal, written: tool.Labels{Untrusted: true}}
+	if s.Labels != nil {
+		m.written = *s.Labels
 	}
 	return m, nil
 }
@@ -122,7 +161,7 @@ func (b bank) add(ctx context.Context, n note) (memory, error) {
 	if count >= maxMemories {
 		return memory{}, fmt.Errorf("limit exceeded: there are %d memories: delete some with mem__delete", maxMemories)
 	}
-	value, err := json.Marshal(n)
+	value, err := json.Marshal(stored{n, &tool.CallOf(ctx).Labels})
 	if err != nil {
 		return memory{}, err
 	}
@@ -131,7 +170,7 @@ func (b bank) add(ctx context.Context, n note) (memory, error) {
 	if errors.Is(err, store.ErrExists) {
 		return b.get(ctx, reference{id})
 	}
-	return memory{id, n, record.Ordinal}, err
+	return memory{ID: id, note: n, Ordinal: record.Ordinal}, err
 }
 
 func (b bank) get(ctx context.Context, in reference) (memory, error) {

@@ -55,12 +55,14 @@ const (
 // New returns the server's tools.
 func New(o Options) tool.Set {
 	reads := func(name, description, input string, op operation) tool.Set {
-		return tool.Func(tool.Spec{Name: name, Description: description, Input: []byte(input), ReadOnly: true}, o.run(op))
+		spec := tool.Spec{Name: name, Description: description, Input: []byte(input), ReadOnly: true}
+		spec.Private = o.Shared // it holds what people and other conversations have left there
+		return tool.Func(spec, o.run(op))
 	}
 	writes := func(name, description, input string, op operation) tool.Set {
 		return tool.Func(tool.Spec{Name: name, Description: description, Input: []byte(input), Idempotent: true}, o.run(op))
 	}
-	return tool.Join(
+	tools := tool.Join(
 		reads("fs__list", "List a folder of the team's workspace; by default, the top one.", optionalPath, list),
 		reads("fs__read", "Read a text file.", pathOnly, read),
 		reads("fs__head", "Read the start of a text file.", pathAndSize, head),
@@ -75,6 +77,7 @@ func New(o Options) tool.Set {
 		writes("fs__sync_to_review", "Copy a file or folder to where people review it.", pathOnly, syncToReview),
 		writes("fs__sync_from_review", "Copy a reviewed file or folder back over the workspace's.", pathOnly, syncFromReview),
 	)
+	return labelled{tools, o}
 }
 
 // Remove deletes the folders of one scope. It is no error if it has none.
@@ -96,7 +99,10 @@ func Copy(root, from, to string) error {
 	if err := os.Mkdir(target, 0o700); err != nil {
 		return err
 	}
-	return os.CopyFS(target, os.DirFS(source))
+	if err := os.CopyFS(target, os.DirFS(source)); err != nil {
+		return err
+	}
+	return label(target, labelsOf(source)) // it may have gained one during the copy
 }
 
 func scopeDir(root, scope string) (string, error) {
@@ -143,17 +149,23 @@ func (o Options) run(op operation) func(context.Context, request) (any, error) {
 	}
 }
 
-func (o Options) open(call *tool.Call, name string) (root *os.Root, err error) {
-	dir := o.Root
-	if dir == "" {
-		return nil, errors.New("team-fs has no folder to keep files in")
+// folder returns the one that holds a call's workspace and review folder.
+func (o Options) folder(call *tool.Call) (string, error) {
+	switch {
+	case o.Root == "":
+		return "", errors.New("team-fs has no folder to keep files in")
+	case !o.Shared && call.Scope != "":
+		return scopeDir(o.Root, call.Scope)
+	case o.Own != nil:
+		return cmp.Or(o.Own(call.User), o.Root), nil
 	}
-	if !o.Shared && call.Scope != "" {
-		if dir, err = scopeDir(dir, call.Scope); err != nil {
-			return nil, err
-		}
-	} else if o.Own != nil {
-		dir = cmp.Or(o.Own(call.User), dir)
+	return o.Root, nil
+}
+
+func (o Options) open(call *tool.Call, name string) (*os.Root, error) {
+	dir, err := o.folder(call)
+	if err != nil {
+		return nil, err
 	}
 	if dir, err = filepath.Abs(filepath.Join(dir, name)); err != nil {
 		return nil, err

@@ -59,6 +59,7 @@ type searcher struct {
 func newSearch(env func(string) string) (tool.Set, error) {
 	s := &searcher{provider: strings.ToLower(cmp.Or(env("SEARCH_PROVIDER"), "none"))}
 	spec := tool.Spec{Name: "search_web", Description: "Search the web.", Input: s.input(), ReadOnly: true}
+	spec.Untrusted, spec.Sends = true, true
 	return tool.Func(spec, s.search), s.configure(env)
 }
 

@@ -64,7 +64,7 @@ func newWeather(env func(string) string) (tool.Set, error) {
 	forecast, forecastErr := newUpstream(env, "WEATHER_BASE_URL", "https://api.open-meteo.com")
 	spec := tool.Spec{
 		Name: "get_weather", Description: "Get a place's weather now, and its forecast.",
-		Input: []byte(weatherInput), ReadOnly: true,
+		Input: []byte(weatherInput), ReadOnly: true, Sends: true,
 	}
 	return tool.Func(spec, openMeteo{geocoding, forecast}.weather), errors.Join(geocodingErr, forecastErr)
 }
