@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/front/agui"
@@ -46,7 +47,7 @@ func Handler(runtime *troupe.Runtime, opts Options) http.Handler {
 		MaxBodyBytes: web.DefaultMaxBodyBytes,
 		Logger:       logger,
 	}
-	return router.Handler(append(api.Routes(), agui.Route(svc), noRoute))
+	return router.Handler(slices.Concat(api.Routes(), api.LoginRoutes(), []web.Route{agui.Route(svc), noRoute}))
 }
 
 func (o Options) identifier(svc *service.Service) auth.Identify {

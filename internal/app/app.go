@@ -37,7 +37,8 @@ func New(l *Loaded, s store.Store) *App {
 	}
 	a := &App{Loaded: l, Store: s, broken: map[string]error{}, models: new(cache[model.Model])}
 	a.Pool = mcpclient.New(a.servers(s), mcpclient.Options{
-		Warn: l.Warn, Records: s, Scope: l.Pack.Name,
+		Warn: l.Warn, Records: s, Scope: l.Pack.Name, Key: l.secretKey(s),
+		PublicURL: l.Pack.Getenv("TROUPE_PUBLIC_URL"), Account: a.account, Folder: a.userFolder,
 		Redactor: l.options.Redactor, Version: version.String(), Meta: l.options.CallMeta,
 	})
 	a.Runner = a.newRunner()

@@ -362,7 +362,7 @@ func happened(run *Run) Expect {
 	for _, c := range run.calls() {
 		if c.made() {
 			e.Calls = append(e.Calls, Pattern{Tool: c.Tool, Arguments: c.Arguments})
-			if c.edited {
+			if c.edited || c.sent != nil && !c.sent.equals(c.arguments()) { // as when a pin set one
 				e.Calls[len(e.Calls)-1].Arguments = c.sent
 			}
 			if c.Run != nil {

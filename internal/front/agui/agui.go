@@ -97,8 +97,8 @@ func (c *chat) prepare(run *service.Result, answers []answer) (*narrator, error)
 		if err != nil {
 			return nil, err
 		}
-		if !started.Repeat {
-			return &narrator{chat: c, run: started.ID, past: c.pastAsSent(), behind: run != nil}, nil
+		if !started.Repeat && run == nil { // after a resume, the client lacks how the earlier run ended
+			return &narrator{chat: c, run: started.ID, past: c.pastAsSent()}, nil
 		}
 	}
 	latest, _, err := c.service.Runs(ctx, c.User, service.RunQuery{Thread: c.req.Thread, Own: true, Page: service.Page{Size: 1}})

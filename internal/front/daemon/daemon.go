@@ -137,6 +137,7 @@ func New(site Site, o Options) (*Server, error) {
 	s.hasConsole = true
 	s.cors = site.CORS
 	s.routes = site.API.Routes(site.Gateway.Routes()...)
+	s.routes = append(s.routes, site.API.LoginRoutes()...)
 	s.routes = append(s.routes, gateway.NoResponses(), agui.Route(s.service), hooks.Route(triggers, o.Logger))
 	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), public(web.Mount("/", site.Console)))
 	if len(site.MCP.Agents) > 0 {

@@ -39,6 +39,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	open, closeAll := context.WithCancel(detached)
 	defer closeAll()
 	front := s.httpServer(open)
+	s.service.ServesAt(s.consoleURL(l.Addr()))
 	defer s.service.ShareReplies()()
 	defer s.service.DeliverWebhook(s.consoleURL(l.Addr()))()
 
@@ -124,7 +125,7 @@ func ServeStdio(ctx context.Context, svc *service.Service, served *mcphost.Serve
 	return served.Stdio(open, in, out)
 }
 
-// consoleURL is where a webhook event links to. It is empty unless the address names one host.
+// consoleURL is where webhook events and logins link to. It is empty unless the address names one host.
 func (s *Server) consoleURL(addr net.Addr) string {
 	if !s.hasConsole || onEveryInterface(addr) {
 		return ""

@@ -124,7 +124,7 @@ func outcome(user service.User, r *service.Result) (string, error) {
 		text := "This needs an answer before it can go on."
 		for _, w := range r.Waiting {
 			if w.Message != "" {
-				text += "\n\n" + w.Message
+				text += "\n\n" + questionOf(w)
 			}
 		}
 		return text, nil
@@ -133,7 +133,7 @@ func outcome(user service.User, r *service.Result) (string, error) {
 		fmt.Fprintf(&text, "Run %s is waiting, and goes on once this is answered in the troupe console "+
 			"or with `troupe approvals`:\n", r.ID)
 		for _, w := range r.Waiting {
-			fmt.Fprintf(&text, "\n- %s %s, from %s: %s", w.Kind, w.ID, cmp.Or(w.Role, "you"), cmp.Or(w.Message, w.Tool))
+			fmt.Fprintf(&text, "\n- %s %s, from %s: %s", w.Kind, w.ID, cmp.Or(w.Role, "you"), cmp.Or(questionOf(w), w.Tool))
 		}
 		return text.String(), nil
 	case !r.Settled():
@@ -154,3 +154,6 @@ func outcome(user service.User, r *service.Result) (string, error) {
 	}
 	return "", web.Errorf(http.StatusBadGateway, "run_"+string(r.Status), "run %s stopped as %s%s", r.ID, r.Status, why)
 }
+
+// questionOf returns a wait's words, with its link, since a chat shows nothing but the text.
+func questionOf(w service.Wait) string { return strings.TrimSpace(w.Message + " " + w.URL) }

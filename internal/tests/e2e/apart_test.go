@@ -125,6 +125,11 @@ var agentRoutes = map[string]func(v patron, agent string) string{
 			fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": "look"}]}`, "agent/"+agent))
 		return body
 	},
+	"AG-UI": func(v patron, agent string) string {
+		_, body := v.send("POST", "/ag-ui/"+agent,
+			fmt.Sprintf(`{"threadId": "t", "runId": "r", "messages": [{"id": %q, "role": "user", "content": "look"}]}`, agent))
+		return body
+	},
 	"MCP": func(v patron, agent string) string {
 		transport := &mcp.StreamableClientTransport{Endpoint: v.url + "/mcp", HTTPClient: &http.Client{Transport: v}}
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(v.t.Context(), transport, nil)
@@ -191,6 +196,9 @@ func TestWhatOneUserLeavesAnywhereNoOtherFindsByAnyRoute(t *testing.T) {
 		}
 		// The same key with another body would be refused, or get the other's run.
 		clean(v, "an idempotency key", v.withKey("memory").run("seek-memory", "t", "look").Text())
+		_, snapshot := v.send("POST", "/ag-ui/seek-memory", `{"threadId": "t", "runId": "r"}`)
+		contains(t, snapshot, "MESSAGES_SNAPSHOT")
+		clean(v, "a snapshot of the thread", snapshot)
 		for _, path := range []string{"/v1/runs", "/v1/runs?thread=t", "/v1/approvals", "/v1/threads", "/v1/threads/t"} {
 			_, told := v.send("GET", path, "")
 			clean(v, path, told)
@@ -239,8 +247,8 @@ func TestWhatOneUserLeavesAnywhereNoOtherFindsByAnyRoute(t *testing.T) {
 	expectClean(u.dir, filepath.Join(u.dir, "files", "users"))
 
 	// Forgetting the two leaves nothing in the users' folders, and signs them out.
-	u.troupe(0, "users", "forget", "via:shop:ann")
-	u.troupe(0, "users", "forget", "carol")
+	u.troupe(0, "users", "forget", "via:shop:ann", "--yes")
+	u.troupe(0, "users", "forget", "carol", "--yes")
 	for _, dir := range []string{filepath.Join(u.dir, "files"), filepath.Join(u.dataDir, "workspaces", "users")} {
 		expectClean(dir, "")
 	}

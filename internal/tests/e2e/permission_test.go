@@ -105,6 +105,9 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 				// The first four take turns at starting the run, since where it came from must not matter.
 				starter := fronts[tried%4]
 				tried++
+				if front.name == "AG-UI" { // which reaches a run only by its thread
+					starter = front
+				}
 				run := d.waitingRun(starter.frontEnd, c.agent)
 				answer := try(user, run)
 				if done := d.tookEffect(c.action, user, run, answer); done != slices.Contains(allowed, user) {

@@ -15,6 +15,7 @@ const signInPack = `version: 1
 name: desk
 servers: {crm: {url: %q, oauth: {per_user: true}, questions_by: staff}}
 users: {shop: {token: shop-token, acts_for: true}}
+cors: [https://shop.example.com]
 models:
   m:
     provider: script
@@ -39,13 +40,19 @@ func TestAGuestSignsInToAServerInABrowser(t *testing.T) {
 	if status, _ := bob.send("POST", strings.TrimPrefix(link, url), ""); status != http.StatusNotFound {
 		t.Errorf("another user got %d", status)
 	}
+	listedPage := ann
+	listedPage.header = http.Header{"Origin": {"https://shop.example.com"}, "Sec-Fetch-Site": {"cross-site"}}
+	if status, _ := listedPage.send("POST", strings.TrimPrefix(link, url), ""); status != http.StatusForbidden {
+		t.Errorf("a page that pressed the button for its visitor got %d", status)
+	}
 	if err := chromedp.Do(chromium(t), chromedp.Navigate(link), chromedp.Click("button")); err != nil {
 		t.Fatal(err)
 	}
 	contains(t, ann.outcome(first.ID), "notes: <b>ann")
 	contains(t, ann.outcome(second.ID), "notes: <b>ann")
 	newLinkBrowser(t).expect("GET", link, http.StatusNotFound, "has been used")
-	linkOf(t, bob.run("a", "", "go"))
+	_, chat := bob.send("POST", "/v1/chat/completions", `{"model": "agent/a", "messages": [{"role": "user", "content": "go"}]}`)
+	contains(t, chat, "to go on. "+linkOf(t, bob.run("a", "", "go")))
 }
 
 func TestAnyNodeOfAFleetCompletesALoginIfItHasTheKey(t *testing.T) {

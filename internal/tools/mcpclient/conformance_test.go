@@ -69,7 +69,7 @@ func conformanceClient(url string) {
 	case strings.HasPrefix(scenario, "auth/client-credentials"):
 		config.OAuth.Grant = "client_credentials"
 	}
-	ctx, sh := context.Background(), New([]Server{config}, Options{Records: memstore.New()})
+	ctx, sh := context.Background(), New([]Server{config}, Options{Records: memstore.New(), Key: Key{Secret: testKey}})
 	sh.pace.probe = time.Minute // the suite starts every scenario at once
 	err := useEverything(ctx, sh.Only("s"), given.ToolCalls)
 	for logins := 0; errors.Is(err, ErrLogin) && logins < 3; logins++ {
