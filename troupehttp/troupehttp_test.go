@@ -82,10 +82,12 @@ func TestTheProgramSaysWhoEachUserIs(t *testing.T) {
 		{"ann", "same-origin", "POST", "/ag-ui/private", 404, "agent_not_found"},
 		{"ann", "cross-site", "POST", "/ag-ui/support", 403, "other origins"},
 		{"ann", "same-origin", "POST", "/ag-ui/support", 200, "Hello."},
+		{"", "none", "GET", "/oauth/login?link=spent", 404, "Not signed in"},
 		{"", "", "GET", "/health", 200, "ok"},
 	} {
 		request := httptest.NewRequest(c.method, c.path, strings.NewReader(hello))
 		request.Header.Set("Sec-Fetch-Site", c.site)
+		request.Header.Set("Content-Type", "application/json")
 		if c.user != "" {
 			request.AddCookie(&http.Cookie{Name: "session", Value: c.user})
 		}

@@ -71,9 +71,22 @@ func (e *Expect) checkCalls(run *Run) *Difference {
 		if slices.ContainsFunc(made, p.matches) {
 			message += " in this order, or as often"
 		}
-		return differ(p.Position, message, p.String(), cmp.Or((&Turn{Calls: made}).String(), "no calls"))
+		return differ(p.Position, message, p.String(), cmp.Or(asSent(made...), "no calls"))
 	}
 	return nil
+}
+
+// asSent describes calls with the arguments that their tools got.
+func asSent(calls ...*Call) string {
+	var sent Turn
+	for _, c := range calls {
+		shown := &Call{Tool: c.Tool, Arguments: c.Arguments}
+		if c.sent != nil && !c.sent.equals(c.arguments()) {
+			shown.Arguments = c.sent
+		}
+		sent.Calls = append(sent.Calls, shown)
+	}
+	return sent.String()
 }
 
 // claim finds a call for p, moving other patterns to other calls if that makes room.

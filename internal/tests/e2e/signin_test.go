@@ -45,9 +45,8 @@ func TestAGuestSignsInToAServerInABrowser(t *testing.T) {
 	if status, _ := listedPage.send("POST", strings.TrimPrefix(link, url), ""); status != http.StatusForbidden {
 		t.Errorf("a page that pressed the button for its visitor got %d", status)
 	}
-	if err := chromedp.Do(chromium(t), chromedp.Navigate(link), chromedp.Click("button")); err != nil {
-		t.Fatal(err)
-	}
+	browser := &tab{t: t, ctx: chromium(t)}
+	browser.do(chromedp.Navigate(link)).click("button", "Continue").shows("h1", "Signed in to crm")
 	contains(t, ann.outcome(first.ID), "notes: <b>ann")
 	contains(t, ann.outcome(second.ID), "notes: <b>ann")
 	newLinkBrowser(t).expect("GET", link, http.StatusNotFound, "has been used")
