@@ -53,6 +53,9 @@ type Store interface {
 	// Events returns up to limit events with Seq above after, in order. Zero is no limit.
 	// Under a limit, it also stops at the event that brings their Data to EventPageBytes.
 	Events(ctx context.Context, id string, after int64, limit int) ([]Event, error)
+	// Snapshot returns what Change.Snapshot last stored with a run, or fails with ErrNotFound. It is only
+	// a cache, so a store may drop it at any time, and must when it deletes the run.
+	Snapshot(ctx context.Context, id string) ([]byte, error)
 	// Watch calls changed, which must not block, soon after any process creates or changes
 	// a run in the tree under root. Calls may be merged or spurious.
 	Watch(root string, changed func()) (stop func())

@@ -17,6 +17,7 @@ import (
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	promises := slices.Concat(
 		journalPromises(), ownerPromises(), queuePromises(), waitPromises(), treePromises(),
+		snapshotPromises(),
 		deletePromises(), listPromises(), recordPromises(), ledgerPromises(),
 	)
 	for _, p := range promises {

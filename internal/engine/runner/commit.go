@@ -61,7 +61,7 @@ func (x *execution) record(bodies ...journal.Body) error {
 		if awaitedCaller && !x.state.AwaitsCaller() {
 			x.batch.Release = append(x.batch.Release, x.row.ID)
 		}
-		x.bytes += weightOf(stored)
+		x.grow(weightOf(stored))
 		x.batch.Events, x.batch.events = append(x.batch.Events, stored), append(x.batch.events, event)
 		x.batch.bytes += len(stored.Data)
 		x.trying = x.trying && fruitless(body)
@@ -249,6 +249,7 @@ func (x *execution) change(state store.State) store.Change {
 	c := x.batch.Change
 	c.State, c.Status = state, string(x.status(state))
 	c.Turns, c.ToolCalls = x.state.Turns, x.state.ToolCalls
+	c.Snapshot, x.snapshot = x.snapshot, nil // it is only a cache, so one try will do
 	if state == store.Parked {
 		c.WakeAt = x.nextDeadline()
 	}

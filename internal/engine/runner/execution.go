@@ -230,6 +230,10 @@ func (x *execution) advance(ctx context.Context) error {
 			if err := x.record(obstacle...); err != nil {
 				return err
 			}
+		case loop.NeedArchive:
+			if err := x.restoreArchive(ctx); err != nil {
+				return err
+			}
 		case loop.Idle:
 			return x.rest(ctx)
 		case loop.Done:

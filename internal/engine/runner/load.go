@@ -26,7 +26,7 @@ func (r *Runner) load(ctx context.Context, row store.Run) (folded, error) {
 	if f.isOf(row) {
 		err = r.fold(ctx, &f, row.ID, f.state.Seq)
 	} else {
-		f, err = r.foldThread(ctx, row.ID)
+		f, err = r.foldOwnThread(ctx, row)
 	}
 	if err == nil && f.state.Seq < row.Seq {
 		err = &damageError{row.ID, fmt.Errorf("it has %d of %d events", f.state.Seq, row.Seq)}
@@ -38,28 +38,58 @@ func (r *Runner) load(ctx context.Context, row store.Run) (folded, error) {
 func (f folded) isOf(row store.Run) bool { return f.state != nil && f.state.Created.Equal(row.Created) }
 
 // foldThread folds a conversation up to and including a run, which may be none.
-// It reads only what has been written since the latest state that the cache has of it.
 func (r *Runner) foldThread(ctx context.Context, latest string) (folded, error) {
-	f := folded{state: new(loop.State)}
-	runs, err := r.Runs.threadSince(ctx, latest, func(id string) bool {
-		cached := r.states.take(ctx, id)
-		if cached.state == nil {
-			return false
-		}
-		row, err := r.store.Get(ctx, id)
-		if err != nil || !cached.isOf(row) {
-			return false
-		}
-		f = cached
-		return true
-	})
-	if err == nil && f.state.ID != "" {
-		err = r.fold(ctx, &f, f.state.ID, f.state.Seq) // another process may have gone on with it
-	}
+	f, runs, err := r.latestKnown(ctx, latest)
 	for i := 0; i < len(runs) && err == nil; i++ {
 		err = r.fold(ctx, &f, runs[i], 0)
 	}
 	return f, err
+}
+
+// foldOwnThread is foldThread for a run that this process is to write to, and so may store a snapshot with.
+func (r *Runner) foldOwnThread(ctx context.Context, row store.Run) (folded, error) {
+	f, runs, err := r.latestKnown(ctx, row.ID)
+	for i := 0; i < len(runs) && err == nil; i++ {
+		if runs[i] == row.ID && row.Thread != "" {
+			f.takeSnapshot()
+		}
+		err = r.fold(ctx, &f, runs[i], 0)
+	}
+	return f, err
+}
+
+// latestKnown goes back from a run to the latest state of its conversation that the cache or a snapshot has.
+// It returns that state, and the runs that have yet to be folded into it, oldest first.
+func (r *Runner) latestKnown(ctx context.Context, latest string) (f folded, runs []string, err error) {
+	f = r.cached(ctx, latest)
+	if f.state == nil {
+		runs, err = r.Runs.threadSince(ctx, latest, func(id string, started *journal.RunStarted) bool {
+			f = r.cached(ctx, started.Previous)
+			if f.state == nil && started.Thread != "" && started.Previous != "" {
+				f = r.fromSnapshot(ctx, id)
+			}
+			return f.state != nil
+		})
+	}
+	switch {
+	case f.state == nil:
+		f.state = new(loop.State)
+	case f.state.ID != "":
+		err = r.fold(ctx, &f, f.state.ID, f.state.Seq) // another process may have gone on with it
+	}
+	return f, runs, err
+}
+
+// cached takes the state whose latest run has an ID from the cache. Its state is nil if there is none.
+func (r *Runner) cached(ctx context.Context, id string) folded {
+	f := r.states.take(ctx, id)
+	if f.state == nil {
+		return f
+	}
+	if row, err := r.store.Get(ctx, id); err != nil || !f.isOf(row) {
+		return folded{}
+	}
+	return f
 }
 
 func (r *Runner) fold(ctx context.Context, f *folded, id string, after int64) error {
@@ -67,7 +97,7 @@ func (r *Runner) fold(ctx context.Context, f *folded, id string, after int64) er
 		if err := f.state.Apply(e); err != nil {
 			return &damageError{id, err}
 		}
-		f.bytes += weight
+		f.grow(weight)
 		return nil
 	})
 }

@@ -67,12 +67,14 @@ func (r *Reader) listed(ctx context.Context, row store.Run) (*Result, error) {
 
 // Thread returns the runs whose conversation a run continues, oldest first, and then the run itself.
 func (r *Reader) Thread(ctx context.Context, latest string) ([]string, error) {
-	return r.threadSince(ctx, latest, func(string) bool { return false })
+	return r.threadSince(ctx, latest, func(string, *journal.RunStarted) bool { return false })
 }
 
-// threadSince is Thread without the latest run that is known, and without those before it.
-func (r *Reader) threadSince(ctx context.Context, latest string, known func(id string) bool) (runs []string, err error) {
-	for id, seen := latest, map[string]bool{}; id != "" && !known(id); {
+// threadSince is Thread, but goes back only as far as the latest run of which farEnough holds.
+func (r *Reader) threadSince(
+	ctx context.Context, latest string, farEnough func(id string, started *journal.RunStarted) bool,
+) (runs []string, err error) {
+	for id, seen := latest, map[string]bool{}; id != ""; {
 		started, err := r.Started(ctx, id)
 		if err != nil {
 			return nil, err
@@ -80,7 +82,11 @@ func (r *Reader) threadSince(ctx context.Context, latest string, known func(id s
 		if seen[id] {
 			return nil, &damageError{id, errors.New("it continues itself")}
 		}
-		runs, seen[id], id = append(runs, id), true, started.Previous
+		runs, seen[id] = append(runs, id), true
+		if farEnough(id, started) {
+			break
+		}
+		id = started.Previous
 	}
 	slices.Reverse(runs)
 	return runs, nil

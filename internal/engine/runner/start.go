@@ -206,6 +206,9 @@ func (r *Runner) begin(
 			return nil, err
 		}
 		x.folded = thread
+		if started.Thread != "" {
+			x.takeSnapshot()
+		}
 	}
 	if err := x.record(started.Opening()...); err != nil {
 		return nil, err

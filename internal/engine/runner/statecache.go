@@ -22,6 +22,15 @@ const (
 type folded struct {
 	state *loop.State
 	bytes int
+
+	unsaved       int    // the size of those since the thread's latest snapshot
+	snapshotBytes int    // of that snapshot
+	snapshot      []byte // one that has yet to be stored
+}
+
+func (f *folded) grow(weight int) {
+	f.bytes += weight
+	f.unsaved += weight
 }
 
 func weightOf(events ...store.Event) (bytes int) {

@@ -36,6 +36,7 @@ type run struct {
 	n         int // its place in the order of creation
 	tree      *tree
 	events    []store.Event
+	snapshot  []byte
 	open      []*store.Wait
 	children  []*run
 	writer    *writer

@@ -73,6 +73,7 @@ func (s *Store) apply(r *run, c store.Change) error {
 		r.Updated = storekit.Stamp(e.Time)
 		r.events = append(r.events, store.Event{Seq: r.Seq, Time: r.Updated, Type: e.Type, Data: bytes.Clone(e.Data)})
 	}
+	s.putSnapshot(r, c.Snapshot)
 	for up := r; up != nil; up = s.runs[up.Parent] {
 		up.Usage = up.Usage.Add(storekit.Spent(c))
 	}

@@ -32,6 +32,7 @@ func (s *Store) Delete(ctx context.Context, runs ...store.Run) error {
 		}
 		for _, listed := range runs {
 			t.send(`DELETE FROM waits WHERE root = $1`, listed.ID)
+			t.send(`DELETE FROM snapshots WHERE run = $1`, listed.ID)
 			t.send(`DELETE FROM runs WHERE root = $1`, listed.ID)
 			t.roots = append(t.roots, listed.ID)
 		}

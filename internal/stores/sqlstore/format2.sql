@@ -57,3 +57,13 @@ CREATE INDEX runs_owner_agent ON runs (owner, agent, n);
 CREATE INDEX runs_owner_status ON runs (owner, status, n);
 CREATE INDEX runs_root_status ON runs (root, status, n);
 CREATE INDEX waits_root_pending ON waits (root, n) WHERE state = 'pending';
+
+-- What one recent run of each long thread inherited. It is a cache: any row may be deleted at any time.
+CREATE TABLE snapshots (
+  run NAME PRIMARY KEY,
+  thread NAME NOT NULL,
+  owner NAME NOT NULL,
+  pack NAME NOT NULL,
+  data BYTES
+);
+CREATE INDEX snapshots_thread ON snapshots (thread, owner, pack);

@@ -112,6 +112,7 @@ func (w *writer) apply(t *tx, c store.Change) error {
 				n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced)
 		}
 	}
+	putSnapshot(t, w.row, c.Snapshot)
 	if err := w.applyWaits(t, c); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func Check(c store.Change, seq int64) error {
 	default:
 		return fmt.Errorf("a change needs a state, and %q is not one", c.State)
 	}
-	size := len(c.Summary)
+	size := len(c.Summary) + len(c.Snapshot)
 	for _, w := range c.Open {
 		size += len(w.Data)
 	}
