@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 90
     container: # .ci/install needs Debian and root
       image: golang:1.26-bookworm
       options: --init

@@ -22,6 +22,9 @@ var errNotInstalled = errors.New("the trained model is not installed: run .ci/in
 // Ollama starts Ollama with the model, and stops it with the test. The URL suits OLLAMA_HOST.
 func Ollama(t testing.TB) (url string) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("the trained model is slow")
+	}
 	testenv.Program(t, "ollama", "install Ollama")
 	url, stop, err := Start(t.TempDir())
 	if errors.Is(err, errNotInstalled) {
