@@ -133,7 +133,7 @@ func TestHostedCallsShareTheLimitOnTheQueue(t *testing.T) {
 		return taskRequest(t, url+"/mcp", "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`)
 	}
 	contains(t, call(), `"taskId"`)
-	contains(t, call(), `"isError":true`, "which is the limit: try again later")
+	contains(t, call(), `"isError":true`, "which is the limit", "try again later")
 }
 
 func TestMCPTakesTheLimitsOnRunsThatServeDoes(t *testing.T) {

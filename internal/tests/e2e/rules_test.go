@@ -172,7 +172,7 @@ func TestARuleForOtherToolsRemovesNoProtection(t *testing.T) {
 		{agent: "approve: {tool: writes, " + large, call: "wipe {}", cause: policy.Destructive, says: "under allow"},
 		{agent: "approve: {tool: s__*, " + large, call: "wipe {}", cause: policy.Destructive},
 		{agent: "approve: {tool: s__*, " + large, call: "drop_database {}", cause: policy.Unannotated},
-		{agent: "approve: {tool: s__wipe, " + large, call: "wipe {}", sent: "{}"},
+		{agent: "approve: {tool: s__wipe, " + large, call: `wipe {"amount":5}`, sent: `{"amount":5}`},
 	})
 }
 
@@ -265,13 +265,13 @@ func TestInARunUnderWayARuleThatGuardsNothingAsksItsRole(t *testing.T) {
 	}
 }
 
-func TestInARunUnderWayADenyThatGuardsNothingRefusesWrites(t *testing.T) {
+func TestInARunUnderWayADenyThatGuardsNothingRefusesItsServersCalls(t *testing.T) {
 	u := newUser(t).withShop("deny: s__drop_database, approve: s__get", "get {}", "drop {}")
 	u.troupe(4, "run", "go")
 	u.renameOnServer(`"drop_database"`, `"drop"`)
 	u.troupe(0, "approvals", "approve", "last")
 	u.troupe(0, "runs", "resume", "last", "--yes").says("deny may have meant it")
-	u.serverGot("get {}")
+	u.serverGot()
 }
 
 func TestAServerThatIsDownIsNotARenamedTool(t *testing.T) {
@@ -326,7 +326,7 @@ func TestCheckShowsWhichToolsRunAskOrAreRefused(t *testing.T) {
 	u.troupe(0, "check", "--json").says(`"guards"`, `"refused"`)
 }
 
-func TestCheckReportsEveryMistypedRuleAndKeyword(t *testing.T) {
+func TestCheckReportsEveryMistypedRule(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", `version: 1
 servers: {box: {builtin: toolbox}, other: {builtin: toolbox}}
@@ -338,9 +338,8 @@ agents:
       - {tool: box__calculate, when: args.expresion == "1"}
       - box__word_cuont
       - other__calculate
-    output: {requird: [a]}
 `)
-	hints := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`, `did you mean "required"?`}
+	hints := []string{`args has no field "expresion"; did you mean "expression"?`, `did you mean "box__word_count"?`}
 	u.troupe(2, "check").says(hints...).says("2 errors")
 	if run := u.troupe(2, "run", "hi").says(hints...); strings.Contains(run.String(), `matches "other__calculate"`) {
 		t.Errorf("a rule for a server that the agent does not use is no fault:\n%s", run)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -132,7 +133,8 @@ for lead in 45, 46, 47:
       - "{{ last }}"`)
 	u.write("in.txt", u.startCommand(u.command(testenv.Python(t), "-c", encode)).exits(0).stdout.String())
 	answer := u.troupe(0, "run", "go").stdout.String()
-	if strings.Count(answer, "([redacted])") != 6 || strings.Count(answer, "XXXXX\nXXXXX") != 3 {
+	acrossLines := regexp.MustCompile(`XredactedX+\nX{5}`)
+	if strings.Count(answer, "([redacted])") != 6 || len(acrossLines.FindAllString(answer, -1)) != 3 {
 		t.Errorf("got:\n%s", answer)
 	}
 }

@@ -56,7 +56,7 @@ agents:
   middle: {model: middle}
   leaf: {model: leaf}
 teams:
-  desk: {entry: top, members: [middle, leaf], humans: [boss], builtins: [team-fs], workspace: files}
+  desk: {entry: top, members: [middle, leaf], humans: [boss], builtins: [team-fs], workspace: files, shared: true}
 users:
   ann: {token: token-of-ann, roles: [boss]}
   bob: {token: token-of-bob}
