@@ -19,6 +19,7 @@ type checker struct {
 	report  Report
 	found   findings
 	reached []mcpclient.Health
+	reaches map[string]*reach // by AGENT or TEAM/MEMBER
 }
 
 // Pack finds every problem that a run could meet. Unless offline, it starts the MCP servers,
@@ -29,7 +30,7 @@ func Pack(ctx context.Context, a *app.App, offline bool) *Report {
 
 // checkParts begins a report with the models and servers. It reaches none of them.
 func checkParts(a *app.App, found findings) *checker {
-	c := &checker{app: a, found: found, report: *NewReport()}
+	c := &checker{app: a, found: found, report: *NewReport(), reaches: map[string]*reach{}}
 	c.report.Pack, c.report.Station = a.Pack.Name, a.Pack.Station
 	c.note(&c.report.Warnings, a.Pack.Warnings.Err())
 	c.note(&c.report.Errors, c.unsetForServing())
@@ -51,6 +52,7 @@ func (c *checker) checkAgents(ctx context.Context) *Report {
 	for _, entry := range c.app.Entries() {
 		c.checkAgent(ctx, entry)
 	}
+	c.findExposures()
 	c.report.OK = len(c.report.Errors) == 0
 	return &c.report
 }

@@ -29,6 +29,9 @@ type Report struct {
 	Servers  []ServerState `json:"servers"`
 	Errors   []string      `json:"errors"`
 	Warnings []string      `json:"warnings"`
+
+	// Exposures leaves out the tools of servers that were not reached.
+	Exposures []Exposure `json:"exposures,omitempty"`
 }
 
 // NewReport returns a Report of only these errors. None of its lists is null in JSON.

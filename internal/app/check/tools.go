@@ -75,6 +75,7 @@ func (c *checker) checkRules(name string, available []tool.Spec, fail func(error
 		fail(err)
 		return nil
 	}
+	c.reaches[name] = reachOf(tools)
 	for _, fault := range tools.Rules.Faults {
 		fail(errors.New(fault))
 	}

@@ -24,6 +24,7 @@ type snapshot struct {
 
 	Marks map[journal.Mark]gain
 	Gains gain
+	Read  []journal.Mark
 
 	ConcededFor string
 	Concessions map[string][]model.Concession
@@ -41,7 +42,7 @@ func (s *State) Snapshot() ([]byte, error) {
 func (s *State) snapshot() snapshot {
 	return snapshot{
 		Window: s.window.Snapshot(),
-		Marks:  s.marks.held, Gains: s.marks.gains,
+		Marks:  s.marks.held, Gains: s.marks.gains, Read: s.marks.read,
 		ConcededFor: s.concessions.digest, Concessions: s.concessions.byModel,
 		ToolsDigest: s.listed.digest, ToolsRun: s.listed.run,
 		RefusedCaps: s.refusedCaps,
@@ -59,7 +60,7 @@ func Restore(data []byte) (*State, error) {
 	}
 	return &State{
 		window:      s.Window.Window(),
-		marks:       marks{held: s.Marks, gains: s.Gains},
+		marks:       marks{held: s.Marks, gains: s.Gains, read: s.Read},
 		concessions: concessions{digest: s.ConcededFor, byModel: s.Concessions},
 		listed:      toolList{digest: s.ToolsDigest, run: s.ToolsRun},
 		refusedCaps: s.RefusedCaps,

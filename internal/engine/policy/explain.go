@@ -1,5 +1,7 @@
 package policy
 
+import "slices"
+
 // Effect is what becomes of a call.
 type Effect string
 
@@ -50,4 +52,11 @@ func (g *Guard) Explain() (cases []Case) {
 		cases = append(cases, Case{Effect: Asks, Why: g.byDefault.Reason})
 	}
 	return cases
+}
+
+// MaySendUnasked reports whether the rules let some call run with no approval, though the run
+// has read untrusted text and private data. It trusts an entry of deny or approve that reads marks.
+func (g *Guard) MaySendUnasked() bool {
+	guards := func(r boundRule) bool { return r.When == nil || r.When.Reads("marks") }
+	return (!g.sends || len(g.allow) > 0) && !slices.ContainsFunc(slices.Concat(g.deny, g.approve), guards)
 }

@@ -106,7 +106,27 @@ func (p *printer) printWiring(r *check.Report) {
 	table(attached, "TEAM", "ATTACHED", "BECAUSE")
 	table(models, "ALIAS", "PROVIDER", "MODEL", "STATUS")
 	table(servers, "SERVER", "TRANSPORT", "PROTOCOL", "TOOLS", "STATUS", "TARGET")
+	for _, e := range r.Exposures {
+		p.printExposure(e)
+	}
 	fmt.Fprintln(p.stdout)
+}
+
+func (p *printer) printExposure(e check.Exposure) {
+	outcome := "It then needs an approval to send."
+	if len(e.Unasked) > 0 {
+		outcome = "Its rules then let it send unasked with " + listTools(e.Unasked) + "."
+	}
+	fmt.Fprintln(p.stdout)
+	for _, line := range []string{
+		e.Agent + " can read both untrusted text and private data. " + outcome,
+		"  untrusted: " + listTools(e.Untrusted),
+		"  private:   " + listTools(e.Private),
+		"  sends:     " + listTools(e.Sends),
+		"  To part the three, " + e.Change + ".",
+	} {
+		fmt.Fprintln(p.stdout, p.clean(line))
+	}
 }
 
 // guardRows gives a row for each case of each tool, as in "asks manager if args.amount > 100".

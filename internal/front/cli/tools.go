@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/model"
@@ -94,13 +95,14 @@ func (p *printer) printTools(specs []tool.Spec) error {
 	room := 80
 	if p.stdout.Live {
 		longest := slices.MaxFunc(specs, func(a, b tool.Spec) int { return len(a.Name) - len(b.Name) })
-		room = max(p.stdout.Width()-len(longest.Name+"  destructive  "), 20)
+		room = max(p.stdout.Width()-len(longest.Name+"  destructive  untrusted, sends  "), 20)
 	}
 	var rows [][]string
 	for _, spec := range specs {
-		rows = append(rows, []string{spec.Name, effect(spec), terminal.Line(p.redactor.String(spec.Description), room)})
+		description := terminal.Line(p.redactor.String(spec.Description), room)
+		rows = append(rows, []string{spec.Name, effect(spec), strings.Join(mcpwire.LabelNames(spec), ", "), description})
 	}
-	p.stdout.Table([]string{"TOOL", "EFFECT", "DESCRIPTION"}, rows)
+	p.stdout.Table([]string{"TOOL", "EFFECT", "LABELS", "DESCRIPTION"}, rows)
 	return nil
 }
 

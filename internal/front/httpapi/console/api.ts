@@ -60,6 +60,7 @@ export interface Delta { text: string; thinking?: boolean; call?: string; after:
 export interface Wiring {
   station?: string; errors: string[]; warnings: string[];
   agents: (Agent & { model: string; fallback?: string[]; contract: string; tools: string[]; limits: Limits; status: string })[];
+  exposures?: { agent: string; untrusted: string[]; private: string[]; sends: string[]; unasked?: string[]; change: string }[];
   models: { name: string; provider: string; model?: string; status: string; detail?: string }[];
   servers: { name: string; transport: string; target?: string; protocol?: string; tools: number; required?: boolean; status: string; detail?: string }[];
 }

@@ -54,8 +54,22 @@ func newShell(env func(string) string, config Shell) (tool.Set, error) {
 		Name: "run_shell_safe",
 		Description: "Run one program in the working folder, with no shell: no pipes, globs or variables. Allowed: " +
 			strings.Join(s.allowlist, ", ") + ".",
-		Input: []byte(shellInput),
+		Input:   []byte(shellInput),
+		Private: s.reachesFiles(), Untrusted: s.reachesNetwork(), Sends: s.reachesNetwork(),
 	}, s.run), err
+}
+
+func (s shell) unconfined() bool { return s.enabled && s.landlock == 0 }
+
+// reachesFiles reports whether a command can read more than a folder that is new for its call.
+func (s shell) reachesFiles() bool {
+	return s.dir != "" || len(s.Sandbox.Read)+len(s.Sandbox.Write) > 0 || s.unconfined()
+}
+
+// reachesNetwork knows that none of the programs which are allowed by default uses it.
+func (s shell) reachesNetwork() bool {
+	isAdded := func(program string) bool { return !slices.Contains(strings.Fields(defaultAllowlist), program) }
+	return (s.Sandbox.Network || s.unconfined()) && slices.ContainsFunc(s.allowlist, isAdded)
 }
 
 func configureShell(env func(string) string, config Shell, landlock int) (shell, error) {
