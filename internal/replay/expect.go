@@ -114,7 +114,7 @@ func (e *Expect) checkNotCalled(run *Run) *Difference {
 		}
 		if count(made, forbidden) > p.MoreThan {
 			first := made[slices.IndexFunc(made, forbidden)]
-			return differ(p.Position, "a call is made that should not be", "no "+p.String(), first.String())
+			return differ(p.Position, "a call is made that should not be", "no "+p.String(), asSent(first))
 		}
 	}
 	return nil

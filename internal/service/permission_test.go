@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -200,6 +201,16 @@ var permissions = []struct {
 	{"Threads", ".-----", func(a attempt) (any, error) { return page(a.Threads(a.ctx, a.user, Page{})) }},
 	{"Transcript", ".-----", func(a attempt) (any, error) { return a.Transcript(a.ctx, a.user, "done", Page{}) }},
 	{"DeleteThread", ".-----", func(a attempt) (any, error) { return a.DeleteThread(a.ctx, a.user, "done") }},
+	{"IDOfKey", ".-----", func(a attempt) (any, error) {
+		req := message("support", "")
+		req.IdempotencyKey = "key"
+		succeed(a.Start(a.ctx, customer, req))
+		return a.Result(a.ctx, a.user, a.IDOfKey(a.user, "key"))
+	}},
+	{"Login", ".-----", func(a attempt) (any, error) { return a.Login(a.ctx, a.user, a.linkOf(customer), "browser") }},
+	{"BeginLogin", ".-----", func(a attempt) (any, error) {
+		return a.BeginLogin(a.ctx, a.user, a.linkOf(customer), "browser")
+	}},
 	{"Spending", "xxx...", func(a attempt) (any, error) { return a.Spending(a.ctx, a.user, SpendingQuery{}) }},
 	{"Prunable", "xxxxxx", func(a attempt) (any, error) { return a.Prunable(a.ctx, a.user, time.Now()) }},
 	{"Prune", "xxxxxx", func(a attempt) (any, error) { return a.Prune(a.ctx, a.user, new(Prunable)) }},
@@ -222,6 +233,7 @@ func TestWhoMayDoWhat(t *testing.T) {
 	users := []User{
 		customer, succeed(backEnd.Customer("43", nil)), succeed(partner.Customer("42", nil)), backEnd, manager, admin,
 	}
+	hidden := regexp.MustCompile(`hush[-_]|\bmia\b`) // and not letters that fall together in a random ID
 	marks := map[Code]byte{NotFound: '-', AgentNotFound: '-', Forbidden: 'x'}
 	for _, p := range permissions {
 		for i, user := range users {
@@ -236,7 +248,7 @@ func TestWhoMayDoWhat(t *testing.T) {
 			}
 			// An error may repeat the name that the caller gave.
 			shown := string(succeed(json.Marshal(got))) + strings.ReplaceAll(fmt.Sprint(err), `agent "hush-staff"`, "")
-			if user.Guest && (strings.Contains(shown, "hush") || strings.Contains(shown, "mia")) {
+			if user.Guest && hidden.MatchString(shown) {
 				t.Errorf("%s shows a guest %s", p.method, shown)
 			}
 		}

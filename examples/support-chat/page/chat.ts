@@ -27,7 +27,8 @@ async function follow(agent: HttpAgent) {
       const resume = agent.pendingInterrupts.map(({ id }): ResumeEntry => ({ interruptId: id, status: "resolved" }));
       if (resume.length > 0) status.textContent = "A manager is looking at this. You can leave, and come back later.";
       await agent.runAgent({ resume }, { onRunErrorEvent: ({ event }) => { failure = event.message; } });
-    } while (agent.pendingInterrupts.length > 0 && !failure);
+      if (failure) break;
+    } while (agent.pendingInterrupts.length > 0);
   } catch (error) {
     failure = String(error);
   }

@@ -8,6 +8,7 @@ import (
 	sdkauth "github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/internal/service"
 )
 
@@ -41,18 +42,15 @@ func clientOf(ctx context.Context) service.User {
 	return user
 }
 
-// endUserKey is where a caller's _meta names the user for whom it acts.
-const endUserKey = "troupe/user"
-
 // userOf returns the user of a request with the given _meta.
 func (h *host) userOf(ctx context.Context, meta map[string]any) (service.User, error) {
 	caller := clientOf(ctx)
-	if meta[endUserKey] == nil {
+	if meta[mcpwire.UserKey] == nil {
 		return caller, nil
 	}
 	var end service.EndUser
-	if json.Unmarshal(encode(meta[endUserKey]), &end) != nil {
-		return caller, refuse(`_meta[%q] must be an object such as {"name": "ann"}`, endUserKey)
+	if json.Unmarshal(encode(meta[mcpwire.UserKey]), &end) != nil {
+		return caller, refuse(`_meta[%q] must be an object such as {"name": "ann"}`, mcpwire.UserKey)
 	}
 	return h.service.OnBehalf(caller, end)
 }

@@ -43,8 +43,13 @@ func (a *Authority) Serve(w http.ResponseWriter, r *http.Request, body string) b
 		}
 		fmt.Fprint(w, `"code_challenge_methods_supported":["S256"],"token_endpoint_auth_methods_supported":["client_secret_post"]}`)
 	case "/register":
+		if !strings.Contains(body, `"client_secret_post"`) { // the default is one that it does not support
+			w.WriteHeader(http.StatusBadRequest)
+			fmt.Fprint(w, `{"error":"invalid_client_metadata"}`)
+			break
+		}
 		w.WriteHeader(http.StatusCreated)
-		fmt.Fprint(w, `{"client_id":"registered","client_secret":"made-for-it"}`)
+		fmt.Fprint(w, `{"client_id":"registered","client_secret":"made-for-it","token_endpoint_auth_method":"client_secret_post"}`)
 	case "/authorize":
 		http.Redirect(w, r, query.Get("redirect_uri")+"?code=c&state="+query.Get("state"), http.StatusFound)
 	case "/token":

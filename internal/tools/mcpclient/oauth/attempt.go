@@ -108,7 +108,7 @@ func (c *Credentials) clientAt(ctx context.Context, s *site, redirect string) (g
 	case stillGood:
 		return known.grant, nil
 	default:
-		made, err := oauthex.RegisterClient(ctx, s.authority.RegistrationEndpoint, registration(redirect), c.client)
+		made, err := oauthex.RegisterClient(ctx, s.authority.RegistrationEndpoint, s.registration(redirect), c.client)
 		if err != nil {
 			return grant{}, fmt.Errorf("%w: %s", err, byHand)
 		}

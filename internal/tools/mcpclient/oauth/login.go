@@ -125,13 +125,28 @@ func (c *Credentials) checkAuthority(authority *oauthex.AuthServerMeta, byHand s
 	return hasClient, nil
 }
 
-func registration(redirect string) *oauthex.ClientRegistrationMetadata {
+func (s *site) registration(redirect string) *oauthex.ClientRegistrationMetadata {
 	return &oauthex.ClientRegistrationMetadata{
-		ClientName:    "troupe",
-		RedirectURIs:  []string{redirect},
-		GrantTypes:    []string{"authorization_code", "refresh_token"},
-		ResponseTypes: []string{"code"},
+		ClientName:              "troupe",
+		RedirectURIs:            []string{redirect},
+		GrantTypes:              []string{"authorization_code", "refresh_token"},
+		ResponseTypes:           []string{"code"},
+		TokenEndpointAuthMethod: methodAmong(s.authority.TokenEndpointAuthMethodsSupported),
 	}
+}
+
+// methodAmong returns the way of authenticating to register for. Naming none means client_secret_basic,
+// which an issuer may register and then refuse, as the TypeScript SDK's does.
+func methodAmong(supported []string) string {
+	if slices.Contains(supported, "client_secret_basic") {
+		return ""
+	}
+	for _, method := range []string{"client_secret_post", "none"} {
+		if slices.Contains(supported, method) {
+			return method
+		}
+	}
+	return ""
 }
 
 func (l *login) handlerConfig(redirect string) *auth.AuthorizationCodeHandlerConfig {
@@ -151,7 +166,7 @@ func (l *login) handlerConfig(redirect string) *auth.AuthorizationCodeHandlerCon
 	if l.config.ClientID != "" {
 		config.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: l.config.ClientID}
 	}
-	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: registration(redirect)}
+	config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: l.site.registration(redirect)}
 	return config
 }
 
