@@ -66,6 +66,9 @@ type Change struct {
 	Close   []string // its own waits that are over, applied after Open
 	Answers []Answer // given as by Store.Answer, to other runs; one that comes too late is dropped
 	Records []Record // new records
+
+	Taken    []string // the messages of its inbox that Events has journaled, each once
+	CaughtUp bool     // the change is made only if no other message is in the inbox
 }
 
 // Filter selects runs. Zero fields select all.

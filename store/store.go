@@ -23,6 +23,8 @@ var (
 	ErrNoRoom   = errors.New("a limit leaves no room")
 	ErrInUse    = errors.New("still in use")
 	ErrTooLarge = errors.New("too large")
+	ErrEnded    = errors.New("the run has ended")
+	ErrUnread   = errors.New("the run has an unread message")
 )
 
 // Store keeps runs. It must be safe for concurrent use, and a write that returned is durable.
@@ -65,11 +67,16 @@ type Store interface {
 	// Answer leaves an answer in the inbox of the wait's run, and makes the run Ready if it
 	// is Parked. The first answer stands: a later one, or one to a closed wait, gets ErrAnswered.
 	Answer(ctx context.Context, waitID string, answer []byte) error
+	// Send leaves a message in a run's inbox, and makes the run Ready if it is Parked. If the store has
+	// had the same ID and Data before, for any run, it does nothing and reports a repeat. It fails with
+	// ErrExists if only the ID is the same, with ErrNoRoom once the run has had MaxMessages, and with ErrEnded
+	// if the run has been asked to stop, or its latest change was to Ended (though it has been claimed since).
+	Send(ctx context.Context, id string, m Message) (repeat bool, err error)
 	// Cancel asks every run in the subtree under id that has not Ended to stop, and makes
 	// the Parked ones Ready. The request stands until the run has Ended.
 	Cancel(ctx context.Context, id string) error
 
-	// Delete removes top-level runs, their descendants and their waits, all or nothing. It takes
+	// Delete removes top-level runs, their descendants, waits and messages, all or nothing. It takes
 	// the rows that Get or List returned, and checks them in the transaction that removes them.
 	// It fails with ErrInUse if a run in those trees has not Ended, if a row's Seq or Created is
 	// no longer the stored one, if part of a thread would stay, or if a fork would lose its Original.
@@ -85,8 +92,9 @@ type Writer interface {
 	Run() Run
 	// Append applies a change atomically, or fails with ErrLost. A change to any state
 	// but Running gives the run up. One to Parked leaves the run Ready instead if its
-	// inbox is not empty. It fails with ErrExists if a new wait or record is not new, and
-	// with ErrTooLarge past 128 MiB; the Writer then still holds the run.
+	// inbox is not empty. It fails with ErrExists if a new wait or record is not new, with
+	// ErrTooLarge past 128 MiB, and with ErrUnread if it is CaughtUp or to Ended, and would
+	// leave a message in the inbox. After those three the Writer still holds the run.
 	Append(ctx context.Context, c Change) error
 	// Inbox returns what others have left for the run, or fails with ErrLost.
 	Inbox(ctx context.Context) (Inbox, error)
@@ -101,9 +109,19 @@ type Writer interface {
 
 // Inbox is what a run has been told and has not yet journaled.
 type Inbox struct {
-	Cancel  bool
-	Answers []Answer // to its waits that are not closed
+	Cancel   bool
+	Answers  []Answer  // to its waits that are not closed
+	Messages []Message // the oldest first
 }
+
+// Message is something that a run has been sent since it started.
+type Message struct {
+	ID   string
+	Data []byte
+}
+
+// MaxMessages is how many messages one run may be sent.
+const MaxMessages = 100
 
 // Answer is the reply to one wait.
 type Answer struct {

@@ -19,6 +19,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		journalPromises(), ownerPromises(), queuePromises(), waitPromises(), treePromises(),
 		snapshotPromises(),
 		deletePromises(), listPromises(), recordPromises(), ledgerPromises(),
+		messagePromises(),
 	)
 	for _, p := range promises {
 		t.Run(p.claim, func(t *testing.T) {

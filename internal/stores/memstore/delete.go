@@ -24,6 +24,9 @@ func (s *Store) Delete(_ context.Context, runs ...store.Run) error {
 		s.changed(s.runs[listed.ID])
 	}
 	for id := range going {
+		for _, message := range s.runs[id].mailbox.sent {
+			delete(s.messages, message)
+		}
 		delete(s.threads, threadOf(&s.runs[id].Run))
 		delete(s.runs, id)
 	}

@@ -21,7 +21,8 @@ type Store struct {
 	runList  []*run // oldest first
 	threads  map[thread][]*run
 	waits    map[string]*store.Wait
-	waitList []*store.Wait // oldest first
+	waitList []*store.Wait         // oldest first
+	messages map[string]messageSum // by ID, of all that have been sent
 	scopes   map[string]*scope
 	ledger   ledger
 	queued   map[*run]bool     // the runs that are due, or have a WakeAt
@@ -38,6 +39,7 @@ type run struct {
 	events    []store.Event
 	snapshot  []byte
 	open      []*store.Wait
+	mailbox   mailbox
 	children  []*run
 	writer    *writer
 	handedOut time.Time // when Next last returned it
@@ -52,13 +54,14 @@ var _ store.Store = (*Store)(nil)
 // New returns an empty store.
 func New() *Store {
 	return &Store{
-		runs:    map[string]*run{},
-		threads: map[thread][]*run{},
-		waits:   map[string]*store.Wait{},
-		scopes:  map[string]*scope{},
-		queued:  map[*run]bool{},
-		served:  map[string]string{},
-		ledger:  ledger{byKey: map[lineKey]*line{}},
+		runs:     map[string]*run{},
+		threads:  map[thread][]*run{},
+		waits:    map[string]*store.Wait{},
+		messages: map[string]messageSum{},
+		scopes:   map[string]*scope{},
+		queued:   map[*run]bool{},
+		served:   map[string]string{},
+		ledger:   ledger{byKey: map[lineKey]*line{}},
 	}
 }
 

@@ -54,7 +54,7 @@ func (s *Store) abandon(r *run) {
 }
 
 func (r *run) inbox() store.Inbox {
-	in := store.Inbox{Cancel: r.Cancel}
+	in := store.Inbox{Cancel: r.Cancel, Messages: r.mailbox.read()}
 	for _, w := range r.open {
 		if w.Answer != nil {
 			in.Answers = append(in.Answers, store.Answer{Wait: w.ID, Data: bytes.Clone(w.Answer)})
@@ -87,6 +87,7 @@ func (s *Store) apply(r *run, c store.Change) error {
 		s.openWait(r, w)
 	}
 	r.closeWaits(c.Close)
+	r.mailbox.apply(c)
 	for _, a := range c.Answers {
 		_ = s.answer(a.Wait, a.Data) // a late answer is dropped
 	}
@@ -109,6 +110,9 @@ func (s *Store) check(r *run, c store.Change) error {
 		if s.record(rec.Scope, rec.Key) != nil || slices.ContainsFunc(c.Records[:i], same) {
 			return fmt.Errorf("record %q: %w", rec.Key, store.ErrExists)
 		}
+	}
+	if storekit.MustCatchUp(c) && len(r.mailbox.unread) > len(c.Taken) {
+		return store.ErrUnread
 	}
 	return storekit.Check(c, r.Seq)
 }
@@ -158,7 +162,7 @@ func (r *run) settle(c store.Change) {
 		r.Cancel = false
 	}
 	if c.State == store.Parked {
-		if in := r.inbox(); in.Cancel || len(in.Answers) > 0 {
+		if in := r.inbox(); in.Cancel || len(in.Answers)+len(in.Messages) > 0 {
 			r.State = store.Ready
 		} else {
 			r.WakeAt = storekit.Stamp(c.WakeAt)

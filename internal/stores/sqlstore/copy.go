@@ -12,8 +12,8 @@ import (
 
 const copyPage = 500
 
-// Copy copies every run, event, wait, record and charge of a SQLite store into another store, all or
-// nothing. It leaves alone what is there already, so it is safe to repeat. It fails with
+// Copy copies every run, event, wait, message, record and charge of a SQLite store into another store,
+// all or nothing. It leaves alone what is there already, so it is safe to repeat. It fails with
 // store.ErrOwned while a live process holds a run in from.
 func Copy(ctx context.Context, from, to *Store) error {
 	source, ok := from.db.(*sqlite)
@@ -47,6 +47,7 @@ func copyAll(ctx context.Context, src conn, dst *tx) error {
 	if err := c.waits(); err != nil {
 		return err
 	}
+	c.messages()
 	c.records()
 	c.ledger()
 	return nil
@@ -104,6 +105,18 @@ func (c *copier) waits() error {
 		}
 	}
 	return nil
+}
+
+func (c *copier) messages() {
+	for scan := range c.src.query(`SELECT id, run, place, digest, data FROM messages`) {
+		var id, run string
+		var place int64
+		var digest, data []byte
+		scan(&id, &run, &place, &digest, &data)
+		if c.copied[run] {
+			insertMessage(c.dst, run, place, digest, store.Message{ID: id, Data: data})
+		}
+	}
 }
 
 // records keeps each ordinal, unless the scope has given it out already.

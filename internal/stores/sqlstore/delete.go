@@ -29,6 +29,7 @@ func (s *Store) Delete(ctx context.Context, runs ...store.Run) error {
 		}
 		for _, r := range rows {
 			t.send(`DELETE FROM events WHERE key > $1 AND key < $2`, eventKey(r.n, 0), eventKey(r.n+1, 0))
+			t.send(`DELETE FROM messages WHERE run = $1`, r.ID)
 		}
 		for _, listed := range runs {
 			t.send(`DELETE FROM waits WHERE root = $1`, listed.ID)

@@ -44,6 +44,19 @@ CREATE INDEX holds_root ON holds (root);
 ALTER TABLE runs ADD COLUMN estimated BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE runs ADD COLUMN unpriced BOOLEAN NOT NULL DEFAULT FALSE;
 
+-- What runs have been sent since they started. A row outlives its data, so that a repeat can be told.
+CREATE TABLE messages (
+  id NAME PRIMARY KEY,
+  run NAME NOT NULL,
+  place BIGINT NOT NULL, -- among those of its run, from 1
+  digest BYTES, -- the SHA-256 of its data
+  data BYTES -- NULL once it is in the journal
+);
+CREATE INDEX messages_run ON messages (run, place);
+-- With these on its row, a run that is sent nothing never reads that table.
+ALTER TABLE runs ADD COLUMN unread BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN sealed BOOLEAN NOT NULL DEFAULT FALSE; -- its latest change was to 'ended'
+
 -- The queue, lane by lane, and the timers. These columns keep the meaning that a worker of format 1 gives
 -- them, and runs_due stays for such a worker, so that it can go on during an upgrade.
 CREATE INDEX runs_queue ON runs (pack, owner, agent, due, n) WHERE due > 0 AND state <> 'parked';

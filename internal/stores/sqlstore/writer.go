@@ -97,13 +97,16 @@ func (w *writer) apply(t *tx, c store.Change) error {
 	u := storekit.Spent(c)
 	// The epoch and the length of the journal fence off a writer that has lost the run.
 	updated := t.exec(`UPDATE runs SET `+addUsage+`,
-		seq = $9, turns = $10, tool_calls = $11, updated = $12, summary = coalesce($13, summary)
-		WHERE n = $1 AND epoch = $14 AND seq = $15 AND holder <> ''`,
+		seq = $9, turns = $10, tool_calls = $11, updated = $12, summary = coalesce($13, summary),
+		unread = unread - $16, sealed = $17
+		WHERE n = $1 AND epoch = $14 AND seq = $15 AND holder <> '' AND (unread <= $16 OR NOT $18)`,
 		w.n, u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced,
-		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq)
+		w.seq+int64(len(c.Events)), c.Turns, c.ToolCalls, w.updatedBy(c).UnixMicro(), c.Summary, w.epoch, w.seq,
+		int64(len(c.Taken)), c.State == store.Ended, storekit.MustCatchUp(c))
 	if updated == 0 {
-		return store.ErrLost
+		return w.whyRefused(t)
 	}
+	takeMessages(t, c.Taken)
 	t.roots = append(t.roots, w.row.Root)
 	insertEvents(t, w.n, w.seq, c.Events)
 	if u != (model.Usage{}) {
@@ -129,6 +132,15 @@ func (w *writer) apply(t *tx, c store.Change) error {
 		w.store.charge(t, w.payer, w.n, charge)
 	}
 	return nil
+}
+
+// whyRefused tells the two reasons apart for which apply can match no row.
+func (w *writer) whyRefused(c conn) error {
+	const held = `SELECT n FROM runs WHERE n = $1 AND epoch = $2 AND seq = $3 AND holder <> ''`
+	if c.query(held, w.n, w.epoch, w.seq).first(new(int64)) {
+		return store.ErrUnread
+	}
+	return store.ErrLost
 }
 
 func (w *writer) applyWaits(t *tx, c store.Change) error {
@@ -174,7 +186,7 @@ func (w *writer) settle(t *tx, c store.Change) {
 }
 
 func (w *writer) hasInbox(c conn) (has bool) {
-	c.query(`SELECT cancel OR EXISTS (SELECT 1 FROM waits WHERE run = runs.id AND state = 'answered')
+	c.query(`SELECT cancel OR unread > 0 OR EXISTS (SELECT 1 FROM waits WHERE run = runs.id AND state = 'answered')
 		FROM runs WHERE n = $1`, w.n).first(&has)
 	return has
 }
@@ -185,8 +197,13 @@ func (w *writer) Inbox(ctx context.Context) (in store.Inbox, err error) {
 	}
 	err = w.store.db.read(ctx, appendTimeout, func(c conn) error {
 		in = store.Inbox{}
-		if !c.query(`SELECT cancel FROM runs WHERE n = $1 AND epoch = $2 AND holder <> ''`, w.n, w.epoch).first(&in.Cancel) {
+		var unread int64
+		const held = `SELECT cancel, unread FROM runs WHERE n = $1 AND epoch = $2 AND holder <> ''`
+		if !c.query(held, w.n, w.epoch).first(&in.Cancel, &unread) {
 			return store.ErrLost
+		}
+		if unread > 0 {
+			in.Messages = unreadMessages(c, w.row.ID)
 		}
 		for scan := range c.query(`SELECT id, answer FROM waits WHERE run = $1 AND state = 'answered' ORDER BY n`, w.row.ID) {
 			var a store.Answer

@@ -59,6 +59,9 @@ func CheckDeletable(stored, listed store.Run) error {
 	return nil
 }
 
+// MustCatchUp reports whether a change fails if it would leave a message unread.
+func MustCatchUp(c store.Change) bool { return c.CaughtUp || c.State == store.Ended }
+
 // NeededBy is the error for a run that cannot be deleted, because one that stays needs it.
 func NeededBy(id, reader string) error {
 	return fmt.Errorf("run %q cannot go without run %q: %w", id, reader, store.ErrInUse)
