@@ -38,6 +38,10 @@ type Result struct {
 	Output string
 	Limit  string
 	Error  *Failure
+	// Reply is the answer to the latest message that a waiting run was sent.
+	Reply string
+	// Unanswered counts the messages that the run stopped short of replying to.
+	Unanswered int
 	// Media and Citations are the answer's, such as an image that the model drew.
 	Media     []model.Part
 	Citations []model.Citation
@@ -89,6 +93,7 @@ func resultOf(r *service.Result, err error) (*Result, error) {
 	result := &Result{
 		ID: r.ID, Agent: r.Agent, Thread: r.Thread, Status: Status(r.Status),
 		Output: r.Text(), Limit: r.Limit, Warnings: r.Warnings,
+		Reply: r.Reply, Unanswered: r.Unanswered,
 		Media: r.Media, Citations: r.Citations, Marks: journal.LabelsOf(r.Marks),
 		Turns: r.Turns, ToolCalls: r.ToolCalls, Usage: r.Usage,
 	}

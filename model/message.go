@@ -29,6 +29,9 @@ type Message struct {
 	CallID  string
 	Tool    string
 	IsError bool
+	// Pending says that the call is still waiting, and Parts only tell of that.
+	// A later message repeats the call, and has its result.
+	Pending bool
 }
 
 // PartType says which fields of a Part are set.

@@ -14,6 +14,7 @@ models:
         call: {tool: orders__search_help, arguments: {query: "{{ input }}"}}
       - when: len(results) == 1 && !failed && last.status != nil && lower(input) contains "refund"
         call: {tool: orders__refund_order, arguments: {order_id: "{{ last.id }}", amount: "{{ last.total }}"}}
+      - {when: waiting, repeat: 100, text: Your refund is still waiting for an approval.}
       - when: len(results) == 1 && !failed && last.status != nil && lower(input) not contains "refund"
         text: Order {{ last.id }} ({{ last.item }}) is {{ last.status }}.
       - when: len(results) == 1 && !failed && last.article != nil

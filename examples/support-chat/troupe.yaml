@@ -26,6 +26,7 @@ models:
       - when: len(results) == 1 && !failed && lower(input) contains "refund"
         text: I will arrange a refund for {{ last.item }}.
         call: {tool: orders__refund_order, arguments: {order_id: "{{ last.id }}", amount: "{{ last.total }}"}}
+      - {when: waiting, repeat: 100, text: Your refund is still waiting for a manager.}
       - when: len(results) == 1 && !failed && lower(input) not contains "refund"
         text: Order {{ last.id }} ({{ last.item }}) is {{ last.status }}.
       - when: len(results) == 2 && !failed

@@ -18,7 +18,7 @@ import (
 func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	definition := loop.Agent{
 		Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits),
-		ResultBytes: math.MaxInt, SearchToolsOver: math.MaxInt, NoCompaction: true,
+		ResultBytes: math.MaxInt, SearchToolsOver: math.MaxInt, NoCompaction: true, Program: true,
 	}
 	for _, m := range team.Members {
 		definition.Members = append(definition.Members, a.Member(team, m))

@@ -30,6 +30,7 @@ type playback struct {
 	faults  []string // what is wrong, though no comparison of the runs shows it
 	members []string // the tools that hand work over
 	stuck   []string // runs that wait where the recorded ones were cancelled
+	putOffs []func() // decisions that wait for a message
 	gap     bool     // the run needed a reply or a result that the test does not have
 }
 
@@ -45,6 +46,7 @@ type playedRun struct {
 	turns     int  // as the loop counts them
 	calls     map[string]*playedCall
 	used      map[*Call]bool
+	sent      map[*Turn]bool      // the turns whose messages have been sent
 	took      map[string]Duration // the recorded time of each effect that is returning, by call
 }
 
@@ -84,15 +86,22 @@ func (pb *playback) play(ctx context.Context) (id string, err error) {
 	return in.ID, ctx.Err()
 }
 
-// run plays one run. It cancels the runs that a person cancelled in the recording, but only
-// once the whole tree is waiting, since that is when the person did.
+// run plays one run. It sends messages to and cancels the runs that a person did in the recording,
+// but only once the whole tree is waiting, since that is when the person did.
 func (pb *playback) run(ctx context.Context, r *runner.Runner, in runner.Input) (*runner.Result, error) {
 	result, err := r.Run(ctx, in)
-	for err == nil && !result.Ended && len(pb.stuck) > 0 {
-		for _, run := range pb.stuck {
-			err = errors.Join(err, pb.store.Cancel(ctx, run))
+	for err == nil && !result.Ended {
+		var moved bool
+		moved, err = pb.interject(ctx)
+		if !moved && len(pb.stuck) == 0 {
+			break
 		}
-		pb.stuck = nil
+		if !moved {
+			for _, run := range pb.stuck {
+				err = errors.Join(err, pb.store.Cancel(ctx, run))
+			}
+			pb.stuck = nil
+		}
 		if err == nil {
 			result, err = r.Drive(ctx, in.ID)
 		}
@@ -105,7 +114,7 @@ func (pb *playback) run(ctx context.Context, r *runner.Runner, in runner.Input) 
 func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 	liveModel, liveTools := live && pb.suite.LiveModel, live && pb.suite.LiveTools
 	var agents sync.Map
-	config := runner.Config{Store: pb.store, Redactor: pb.suite.App.Redactor, Agents: func(name string) (*runner.Agent, error) {
+	config := runner.Config{Store: messenger{pb.store, pb}, Redactor: pb.suite.App.Redactor, Agents: func(name string) (*runner.Agent, error) {
 		if agent, ok := agents.Load(name); ok {
 			return agent.(*runner.Agent), nil
 		}
@@ -150,6 +159,7 @@ func (pb *playback) follow(run string, script *Run) {
 	pb.runs[run] = &playedRun{
 		script: cmp.Or(script, &Run{}),
 		calls:  map[string]*playedCall{}, used: map[*Call]bool{}, took: map[string]Duration{},
+		sent: map[*Turn]bool{},
 	}
 }
 
@@ -209,8 +219,13 @@ func (pb *playback) observe(ctx context.Context, r *runner.Runner, e journal.Eve
 		case journal.Child:
 			pb.follow(b.Child, cmp.Or(pb.playedCall(e.Run, b.Call).Call, &Call{}).Run)
 		case journal.Approval, journal.Input:
-			if err := pb.decide(ctx, r, e.Run, b); err != nil {
-				pb.report(&pb.faults, "%s: %v", b.Tool, err)
+			decide := func() {
+				if err := pb.decide(ctx, r, e.Run, b); err != nil {
+					pb.report(&pb.faults, "%s: %v", b.Tool, err)
+				}
+			}
+			if !pb.putOff(b, decide) {
+				decide()
 			}
 		}
 	}

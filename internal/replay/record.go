@@ -87,6 +87,7 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 			c.Run.Input, c.Outcome, c.Result, c.Error, c.Structured = nil, "", nil, nil, nil
 		}
 	}
+	t.dropPassingAsides()
 	return t.Run, nil
 }
 
@@ -152,6 +153,12 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 		return t.offered(ctx, b)
 	case *journal.ModelFailed:
 		t.next.Failure, t.next.Took = &Failure{b.Fault, b.Code, b.Message}, t.next.Took+took
+	case *journal.MessageReceived:
+		t.next.Messages = append(t.next.Messages, &Message{contentOf(b.Input), b.Withdraw, b.Untrusted})
+	case *journal.AsideOpened:
+		t.next.Aside = true
+	case *journal.AsideClosed:
+		t.next.Aside, t.next.Failure = false, nil
 	case *journal.ModelConceded:
 		t.next.Failure = nil
 	case *journal.ModelSwitched:
@@ -220,9 +227,10 @@ func (t *transcript) resumed(b *journal.RunResumed) {
 	if !b.Requested {
 		return
 	}
-	t.Limits, t.next = Limits(b.Limits.Or(journal.Limits(t.Limits))), Turn{Took: t.next.Took}
+	t.Limits = Limits(b.Limits.Or(journal.Limits(t.Limits)))
+	t.next = Turn{Took: t.next.Took, Messages: t.next.Messages, Aside: t.next.Aside}
 	if n := len(t.Turns) - 1; n >= 0 && t.Turns[n].Stop == model.StopLength && t.Turns[n].Calls == nil {
-		t.Turns = t.Turns[:n] // it is asked for again
+		t.takeBackTurn() // it is asked for again
 	}
 }
 
@@ -230,7 +238,7 @@ func (t *transcript) resumed(b *journal.RunResumed) {
 func (t *transcript) dropRefusal() {
 	if n := len(t.Turns); n > 0 && t.Turns[n-1].Stop == model.StopRefusal {
 		t.next.Took += t.Turns[n-1].Took
-		t.Turns = t.Turns[:n-1]
+		t.takeBackTurn()
 	}
 }
 
@@ -239,7 +247,8 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	turn.Down = t.down
 	turn.Model = t.next.Model
 	turn.Took = t.next.Took + took
-	t.next = Turn{Model: t.next.Model}
+	turn.Messages, turn.Aside = t.next.Messages, t.next.Aside
+	t.next = Turn{Model: t.next.Model, Aside: t.next.Aside}
 	for i, c := range turn.Calls {
 		c.id = callID(t.state.Turns, i)
 		c.Outcome = pending
@@ -251,7 +260,7 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	}
 	if b.Stop == model.StopWindow && turn.Calls == nil { // the loop treats this as an overflow
 		t.next.Failure = &Failure{Fault: model.Overflow, Message: "the reply filled the context window"}
-		t.next.Took = turn.Took
+		t.next.Took, t.next.Messages = turn.Took, turn.Messages
 		return
 	}
 	t.Turns = append(t.Turns, turn)

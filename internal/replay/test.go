@@ -69,6 +69,11 @@ type Shortfall struct {
 type Turn struct {
 	Position strictyaml.Position `json:"-"`
 
+	// Messages are those that the run was sent, and that this turn was the first to read.
+	Messages []*Message `json:"messages,omitempty"`
+	// Aside says that the calls of an earlier turn were still waiting for a person.
+	Aside bool `json:"aside,omitempty"`
+
 	Text    Content    `json:"text,omitzero"`
 	Calls   []*Call    `json:"calls,omitempty"`
 	Stop    model.Stop `json:"stop,omitempty"`

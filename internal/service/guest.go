@@ -24,6 +24,7 @@ func (u User) viewResult(run *Result) *Result {
 	shown := &Result{
 		ID: run.ID, Agent: run.Agent, Thread: run.Thread, Owner: run.Owner, Status: run.Status,
 		Output: run.Output, Media: messageParts(run.Media), Citations: run.Citations,
+		Reply: run.Reply, Unanswered: run.Unanswered,
 		Limit: run.Limit, Error: guestError(run.Error), RetryAt: run.RetryAt,
 		Created: run.Created, Updated: run.Updated,
 		Root: run.Root, Ended: run.Ended, Overdue: run.Overdue,
@@ -94,6 +95,10 @@ func guestEvent(body journal.Body) journal.Body {
 	switch b := body.(type) {
 	case *journal.RunStarted:
 		return &journal.RunStarted{Agent: b.Agent, Input: b.Input, Thread: b.Thread}
+	case *journal.MessageReceived:
+		if b.By == "" { // or else staff have sent it
+			return &journal.MessageReceived{ID: b.ID, Input: b.Input, Withdraw: b.Withdraw}
+		}
 	case *journal.ModelReplied:
 		return &journal.ModelReplied{Reply: model.Reply{Parts: messageParts(b.Parts), Stop: b.Stop, Citations: b.Citations}}
 	case *journal.ModelFailed: // it voids the deltas before it
@@ -179,9 +184,10 @@ func (u User) conceal(err *error) {
 var guestRefusals = map[Code]string{
 	NotFound:       "it no longer exists",
 	AlreadyDecided: "it has already been answered, or is no longer asked",
-	ThreadBusy:     "the thread has an unfinished run: wait for it, answer it or cancel it",
+	ThreadBusy:     "the thread has an unfinished run: wait for it, send it a message or cancel it",
 	BudgetExceeded: "no more requests are taken for now: try again later",
 	RunBusy:        "the run is already going on",
+	NoModel:        "this agent takes no message while it works: wait for it, or cancel it",
 }
 
 // concealed is a fault whose words are for the log alone. To RefusalOf it is never a refusal.

@@ -15,7 +15,7 @@ import (
 //	the owner     the run                       yes       what names no role
 //	a role        runs that have asked for it   no        what names that role
 //	an admin      all                           all       all
-//	a guest       their own, as in guest.go     cancels   their questions, and what names the role guest
+//	a guest       their own, as in guest.go     yes       their questions, and what names the role guest
 //
 // Guests are refused by default: visible and owned let none through. A method that admits them calls
 // reachable, passes all that it returns through a view of guest.go, and defers conceal.
@@ -86,7 +86,7 @@ func (s *Service) owned(ctx context.Context, user User, id string) (store.Run, e
 	return s.controlled(ctx, user, id)
 }
 
-// controlled returns a run that the user may cancel and resume, as a guest may their own.
+// controlled returns a run that the user may cancel, resume and send messages to, as a guest may their own.
 func (s *Service) controlled(ctx context.Context, user User, id string) (store.Run, error) {
 	run, err := s.reachable(ctx, user, id)
 	if err == nil && !user.owns(run.Owner) {

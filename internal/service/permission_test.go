@@ -182,6 +182,19 @@ var permissions = []struct {
 	{"Export", "xxx-x.", func(a attempt) (any, error) { return a.Export(a.ctx, a.user, a.done.ID) }},
 	{"Fork", "xxx-x.", func(a attempt) (any, error) { return a.Fork(a.ctx, a.user, a.done.ID, Forking{At: 1}) }},
 	{"Cancel", ".---x.", func(a attempt) (any, error) { return a.Cancel(a.ctx, a.user, a.waiting.ID) }},
+	{"Send", ".---x.", func(a attempt) (any, error) {
+		return a.Send(a.ctx, a.user, a.waiting.ID, Steering{Parts: []model.Part{model.Text("Any news?")}})
+	}},
+	{"Send", ".---x.", func(a attempt) (any, error) { return a.Send(a.ctx, a.user, a.waiting.ID, Steering{Withdraw: true}) }},
+	{"Say", ".-----", func(a attempt) (any, error) {
+		req := message("support", "waiting")
+		req.IdempotencyKey = "k"
+		started, err := a.Say(a.ctx, a.user, req)
+		if err == nil && started.ID != a.waiting.ID { // it is their own thread of that name
+			err = noRun(a.waiting.ID)
+		}
+		return started, err
+	}},
 	{"Abandon", ".---x.", func(a attempt) (any, error) { return nil, a.Abandon(a.ctx, a.user, a.waiting.ID) }},
 	{"Resume", ".---x.", func(a attempt) (any, error) {
 		_, err := a.Resume(a.ctx, a.user, a.done.ID, Resumption{})

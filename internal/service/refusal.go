@@ -16,23 +16,26 @@ type Code string
 
 // The codes.
 const (
-	Invalid        Code = "invalid_request"
-	Unauthorized   Code = "unauthorized"
-	Forbidden      Code = "forbidden"
-	LimitTooHigh   Code = "limit_too_high"
-	ForeignHost    Code = "foreign_host"
-	ForeignOrigin  Code = "foreign_origin"
-	NotFound       Code = "not_found"
-	AgentNotFound  Code = "agent_not_found"
-	AlreadyDecided Code = "already_decided"
-	ThreadBusy     Code = "thread_busy"
-	RunBusy        Code = "run_busy"
-	NotResumable   Code = "not_resumable"
-	KeyReused      Code = "idempotency_key_reused"
-	TooManyRuns    Code = "too_many_runs"
-	QueueFull      Code = "queue_full"
-	BudgetExceeded Code = "budget_exceeded"
-	Draining       Code = "draining"
+	Invalid         Code = "invalid_request"
+	Unauthorized    Code = "unauthorized"
+	Forbidden       Code = "forbidden"
+	LimitTooHigh    Code = "limit_too_high"
+	ForeignHost     Code = "foreign_host"
+	ForeignOrigin   Code = "foreign_origin"
+	NotFound        Code = "not_found"
+	AgentNotFound   Code = "agent_not_found"
+	AlreadyDecided  Code = "already_decided"
+	ThreadBusy      Code = "thread_busy"
+	RunBusy         Code = "run_busy"
+	RunEnded        Code = "run_ended"
+	NoModel         Code = "run_has_no_model"
+	TooManyMessages Code = "too_many_messages"
+	NotResumable    Code = "not_resumable"
+	KeyReused       Code = "idempotency_key_reused"
+	TooManyRuns     Code = "too_many_runs"
+	QueueFull       Code = "queue_full"
+	BudgetExceeded  Code = "budget_exceeded"
+	Draining        Code = "draining"
 
 	ProviderUnavailable Code = "identity_provider_unavailable"
 )
@@ -47,6 +50,8 @@ var sentinels = []struct {
 	{AlreadyDecided, store.ErrAnswered},
 	{ThreadBusy, store.ErrThread},
 	{RunBusy, store.ErrOwned},
+	{RunEnded, store.ErrEnded},
+	{NoModel, runner.ErrNoModel},
 }
 
 // Refusal is an error that lies with the request or the moment. Any other error is a fault of the server.

@@ -55,6 +55,8 @@ type Started struct {
 	ID string
 	// Repeat says that an earlier request with the same idempotency key started it.
 	Repeat bool
+	// Joined says that the run was under way, and has been sent the input as a message.
+	Joined bool
 }
 
 // Start queues a run, and returns once it is stored. While its thread has an unfinished run, it is refused.

@@ -158,7 +158,7 @@ func (s *Service) Transcript(ctx context.Context, user User, name string, page P
 	return t, nil
 }
 
-// messages returns a run's input and replies, as a guest may see them. An answer that was rejected is left out.
+// messages returns a run's input, messages and replies, as a guest may see them. An answer that was rejected is left out.
 func (s *Service) messages(ctx context.Context, run string) (messages []Message, err error) {
 	settled := 0 // the messages before the latest reply
 	err = s.runs.Events(ctx, run, 0, func(e journal.Event) error {
@@ -166,6 +166,8 @@ func (s *Service) messages(ctx context.Context, run string) (messages []Message,
 		var parts []model.Part
 		switch b := guestEvent(e.Body).(type) {
 		case *journal.RunStarted:
+			m.Role, parts = model.User, b.Input
+		case *journal.MessageReceived:
 			m.Role, parts = model.User, b.Input
 		case *journal.ModelReplied:
 			m.Role, parts = model.Assistant, b.Parts

@@ -87,3 +87,8 @@ func MarkedTools(marks []Mark, kind MarkKind) (tools []string) {
 	slices.Sort(tools)
 	return slices.Compact(tools)
 }
+
+// AddUnknownOutcomes adds those among the marks to what a child hands back.
+func (b *WaitClosed) AddUnknownOutcomes(marks []Mark) {
+	b.UnknownOutcomes = MarkedTools(slices.Concat(b.Marks(), marks), UnknownOutcome)
+}

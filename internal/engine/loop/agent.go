@@ -28,6 +28,9 @@ type Agent struct {
 
 	Input, Output *contract.Contract // nil is any text
 
+	// Program says that code writes the replies, as for a team's steps, so nobody would read a message.
+	Program bool
+
 	// Member is the agent's ID in its team, and Members those it may hand work to.
 	Member  string
 	Members []Member

@@ -51,6 +51,9 @@ type call struct {
 	waits     []*journal.WaitOpened // that are open
 	result    *journal.ToolFinished
 
+	withdrawn bool // by its user
+	shown     bool // its result is in the conversation
+
 	// Before it starts.
 	checked checked
 	consent consent
@@ -75,11 +78,15 @@ type call struct {
 
 // updateCall applies an event to the call that it is about.
 func (s *State) updateCall(id string, update func(*call)) error {
-	c := s.round.find(id)
+	c := s.call(id)
 	if c == nil || c.phase == finished {
 		return fmt.Errorf("call %s is not open", id)
 	}
-	s.round.begun = true
+	if s.round.find(id) != nil {
+		s.round.begun = true
+	} else {
+		s.steering.stirred = true
+	}
 	update(c)
 	return nil
 }
@@ -124,16 +131,22 @@ func (s *State) callFinished(c *call, b *journal.ToolFinished) {
 	if b.Outcome == journal.Unknown && c.writes {
 		s.marks.add(unknownOutcome(c.Name))
 	}
-	if s.round.firstUnfinished() != nil {
+	if b.Outcome == journal.Returned && c.Name == withdrawTool.Name && s.steering.held != nil {
+		s.withdraw()
+	}
+	s.closeRoundIfDone()
+}
+
+// closeRoundIfDone ends a round whose calls all have a result. One that an aside has put by waits for that to close.
+func (s *State) closeRoundIfDone() {
+	if s.round == nil || s.round.firstUnfinished() != nil {
 		return
 	}
-	for _, c := range s.round.calls {
-		text, media := window.ContentOf(&c.result.Result)
-		s.repeats.observe(c, text, media)
-		s.window.AddResult(c.wireID, c.result, text, media)
-	}
+	s.showResults(s.round)
 	s.round = nil
 	s.lostReplies = 0
+	s.steering.reply, s.steering.gaveUp = "", false
+	s.deliver()
 }
 
 // ToolReturned returns the events for the outcome of a CallTool.

@@ -55,7 +55,7 @@ func (s *State) childAncestry(a *Agent) journal.Ancestry {
 		Members:  append(slices.Clone(own.Members), cmp.Or(a.Member, a.Name)),
 		Depth:    own.Depth + 1,
 		MaxDepth: s.Limits(a).Depth,
-		Abreast:  min(max(own.Abreast, 1)*min(len(s.round.calls), maxSideBySide), maxAbreast),
+		Abreast:  min(max(own.Abreast, 1)*min(len(s.calls().calls), maxSideBySide), maxAbreast),
 		TimeLeft: journal.Millis(s.timeLeft(a)),
 	}
 }
@@ -91,7 +91,7 @@ func (s *State) childClosed(c *call, at time.Time, opened *journal.WaitOpened, r
 
 // ChildStart returns the first event of the run that an open Child wait is for, less its instructions.
 func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStarted {
-	c := s.round.find(wait.Call)
+	c := s.call(wait.Call)
 	started := &journal.RunStarted{
 		Agent:       wait.Agent,
 		Input:       []model.Part{model.Text(handedOver(c.arguments))},
@@ -164,6 +164,7 @@ func (s *State) continueFrom(stopped run) {
 	s.Turns = stopped.Turns
 	s.ToolCalls = stopped.ToolCalls
 	s.round = stopped.round
+	s.steering = stopped.steering
 	s.usedBefore = spending{stopped.usedBefore.usage.Add(stopped.Usage), stopped.usedBefore.time + stopped.Active}
 	s.resume(&journal.RunResumed{Requested: true})
 }
@@ -179,7 +180,7 @@ func (s *State) childReported(w *World, opened *journal.WaitOpened, report journ
 	if report.Limit != "" {
 		return events
 	}
-	return append(events, s.finish(w, s.round.find(opened.Call), childResult(opened.Agent, &report), 0))
+	return append(events, s.finish(w, s.call(opened.Call), childResult(opened.Agent, &report), 0))
 }
 
 func childResult(agent string, report *journal.WaitClosed) *tool.Result {

@@ -5,7 +5,8 @@
 // same journal and the same [World] give the same action in any process. Limits,
 // approvals, contracts, retries and stop reasons are decided here and nowhere else.
 //
-// call.go tells the life of a call, marks.go that of an unknown outcome, and outage.go that of an outage.
+// call.go tells the life of a call, marks.go that of an unknown outcome, outage.go that of an outage,
+// and message.go that of a message to a run.
 package loop
 
 import (
@@ -103,6 +104,8 @@ func (s *State) Next(w *World) Action {
 		return Record{s.offer(w.Tools)}
 	case s.round != nil:
 		return s.advanceRound(w)
+	case s.steering.held != nil:
+		return s.advanceAside(w)
 	case len(s.waits) > 0:
 		return Idle{}
 	case s.answer != nil:
@@ -118,6 +121,9 @@ func (s *State) Next(w *World) Action {
 func (s *State) WindDown(end *journal.RunEnded) Action {
 	if len(s.waits) > 0 {
 		return Record{&journal.WaitClosed{ID: s.waits[0].ID, Decision: journal.Withdrawn}}
+	}
+	if s.round == nil && s.steering.held != nil {
+		return Record{&journal.AsideClosed{}}
 	}
 	if s.round == nil {
 		return Record{end}

@@ -84,6 +84,8 @@ func (s *State) switched(b *journal.ModelSwitched) {
 	if s.inputOverflowed() {
 		s.undoRun()
 		s.window.AddTask(s.Started.Input)
+		s.steering.delivered = 0
+		s.deliver()
 	}
 	a := s.attempts
 	if s.answer != nil { // a refusal to answer

@@ -24,6 +24,7 @@ type round struct {
 	calls []*call
 	done  int // all calls before this index are finished
 	begun bool
+	shown bool // each call has a result in the conversation, if only one that says it waits
 }
 
 func newRound(turn int, reply *journal.ModelReplied, wireIDs []string) *round {
@@ -67,7 +68,7 @@ func (r *round) firstUnfinished() *call {
 // hand work to a member, run side by side. Any other call runs alone and in its turn.
 func (s *State) advanceRound(w *World) Action {
 	limits := s.Limits(w.Agent)
-	if !s.round.begun && s.repeats.stuck(s.round.calls, limits.Repeats) {
+	if !s.round.begun && s.steering.held == nil && s.repeats.stuck(s.round.calls, limits.Repeats) {
 		return Record{limitReached("repeats")}
 	}
 	inTime := !s.outOfTime(limits)
@@ -103,12 +104,18 @@ func (s *State) advanceRound(w *World) Action {
 	if !inFlight && len(s.waits) == 0 { // only a limit keeps every call from starting
 		return Record{cmp.Or(limit, limitReached("time"))}
 	}
+	if !inFlight && s.owesAside() {
+		return Record{&journal.AsideOpened{}}
+	}
 	return Idle{}
 }
 
 // advanceCall returns the next step of one call, or nil if it has none just now.
 // Its tool is nil if the agent has none of that name.
 func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Action {
+	if event := s.steerCall(w, c, t); event != nil {
+		return Record{event}
+	}
 	switch c.phase {
 	case pending:
 		if event := s.admit(w, c, t); event != nil {
@@ -208,10 +215,10 @@ func (s *State) request(c *call, arguments json.RawMessage) *tool.Call {
 
 // Cancellations returns the calls that tell parked work, such as a remote task, to stop.
 func (s *State) Cancellations() (calls []*tool.Call) {
-	if s.round == nil {
+	if s.calls() == nil {
 		return nil
 	}
-	for _, c := range s.round.calls {
+	for _, c := range s.calls().calls {
 		if c.phase != running && c.phase != finished && c.parked != nil && c.parked.Repeatable {
 			request := s.request(c, c.arguments)
 			request.Resume.Cancel = true

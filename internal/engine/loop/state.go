@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -57,6 +58,8 @@ type run struct {
 	round  *round                // the calls of the last reply, until all have a result
 	answer *journal.ModelReplied // a last reply without calls, until it is judged
 
+	steering steering
+
 	attempts    attempts
 	repeats     repeats
 	longReplies bool // a reply has outgrown its share of a limit
@@ -103,10 +106,14 @@ func (s *State) apply(e journal.Event) error {
 	case *journal.ModelReplied:
 		s.spend(e.Time, b.Duration, b.Usage)
 		s.servers.replied()
-		return s.replied(b)
+		if err := s.replied(b); err != nil {
+			return err
+		}
+		s.heard(b)
 	case *journal.ModelFailed:
 		s.spend(e.Time, b.Duration, b.Usage)
 		s.failed(b)
+		s.deliverIfDue()
 	case *journal.ModelConceded:
 		s.attempts.last = nil
 		s.attempts.conceded = b.Concessions
@@ -128,6 +135,15 @@ func (s *State) apply(e journal.Event) error {
 	case *journal.ContextCompacted:
 		s.attempts.last = nil
 		return s.window.Compact(b)
+	case *journal.MessageReceived:
+		s.received(b)
+	case *journal.AsideOpened:
+		return s.asideOpened()
+	case *journal.AsideClosed:
+		if s.round != nil || s.steering.held == nil {
+			return errors.New("no aside is between its turns")
+		}
+		s.asideClosed(b)
 	case *journal.WaitOpened:
 		return s.waitOpened(e.Time, b)
 	case *journal.WaitClosed:
@@ -156,10 +172,7 @@ func (s *State) apply(e journal.Event) error {
 // Doing so twice changes nothing.
 func (s *State) closeRun() {
 	// The run may have stopped at a limit with calls still owed a result.
-	for s.round != nil {
-		c := s.round.firstUnfinished()
-		s.callFinished(c, c.abandon())
-	}
+	s.closeCalls()
 	if s.inputOverflowed() {
 		s.undoRun()
 	}
@@ -234,7 +247,9 @@ func (s *State) Limits(a *Agent) journal.Limits {
 	if left := s.Started.Ancestry.TimeLeft; left > 0 && (l.Time == 0 || left < l.Time) {
 		l.Time = left
 	}
-	return l.Or(DefaultLimits)
+	l = l.Or(DefaultLimits)
+	l.Turns += min(s.steering.extraTurns, math.MaxInt-l.Turns)
+	return l
 }
 
 // BetweenTurns reports whether no call is owed a result. The tools may change only then.

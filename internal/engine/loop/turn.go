@@ -21,7 +21,7 @@ func (s *State) advanceTurn(w *World) Action {
 	if end := s.Exhausted(w); end != nil {
 		return Record{end}
 	}
-	if notice := s.turnsNotice(w); notice != nil {
+	if notice := s.turnsNotice(w); notice != nil && s.steering.held == nil {
 		return Record{notice}
 	}
 	if plan := s.compaction(w); plan != nil {
@@ -54,6 +54,9 @@ func (s *State) Request(w *World) *model.Request {
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
 		Conceded:     s.conceded(info),
 		Insist:       s.attempts.insist,
+	}
+	if s.steering.held != nil {
+		return s.asideRequest(req)
 	}
 	if w.Agent.Output != nil {
 		req.Output = w.Agent.Output.Schema()

@@ -119,3 +119,6 @@ func AwaitsSignIn(pattern string, available []tool.Spec) bool {
 		return ok && MayName(pattern, server) && !slices.ContainsFunc(available, isAnother)
 	})
 }
+
+// WithdrawTool is offered to a model while it answers a message and its earlier calls still wait.
+const WithdrawTool = "troupe__withdraw"

@@ -228,7 +228,8 @@ func (r *Runner) WriteFault() error {
 
 // mayPass reports whether a store's error may be gone at another try.
 func mayPass(err error) bool {
-	return !errors.Is(err, store.ErrLost) && !errors.Is(err, store.ErrTooLarge) && !errors.Is(err, store.ErrExists)
+	return !errors.Is(err, store.ErrLost) && !errors.Is(err, store.ErrTooLarge) &&
+		!errors.Is(err, store.ErrExists) && !errors.Is(err, store.ErrUnread)
 }
 
 // append stores a change. If that gives up a run which is likely to be folded again, the state passes

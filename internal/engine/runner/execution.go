@@ -22,9 +22,10 @@ type execution struct {
 	row    store.Run
 	writer store.Writer
 	folded
-	agent *Agent
-	world loop.World
-	batch batch
+	agent  *Agent
+	world  loop.World
+	batch  batch
+	unread []store.Message // found in the inbox, and not yet journaled
 
 	wake     chan struct{}
 	outcomes chan func() error
@@ -95,7 +96,7 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 
 	switch end := x.state.Ended; {
 	case end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel):
-		return x.commit(ctx, store.Ended)
+		return x.end(ctx)
 	case request != nil:
 		err = x.record(request)
 	case x.row.Orphaned || end != nil:
@@ -145,7 +146,7 @@ func (x *execution) stopWithoutAgent(ctx context.Context, cause error) error {
 	if err := x.record(end); err != nil {
 		return err
 	}
-	return x.commit(ctx, store.Ended)
+	return x.end(ctx)
 }
 
 // run works on the run until it parks, ends or is handed back. After an error the run
@@ -167,6 +168,10 @@ func (x *execution) run(ctx context.Context) (err error) {
 	for err == nil && !x.released {
 		if !x.busy {
 			err = x.advance(ctx)
+		}
+		if errors.Is(err, store.ErrUnread) {
+			err = x.catchUp(ctx)
+			continue
 		}
 		if err == nil && !x.released {
 			err = x.await(ctx)
@@ -194,11 +199,17 @@ func (x *execution) failTooLarge(ctx context.Context, cause error) (err error) {
 		}
 		next = x.state.WindDown(end)
 	}
-	return x.commit(ctx, store.Ended)
+	return x.end(ctx)
 }
 
 // advance does what the loop says, until it must wait for something.
+// It fails with store.ErrUnread if a message has come before a turn or the end.
 func (x *execution) advance(ctx context.Context) error {
+	if x.state.Ended == nil {
+		if err := x.receive(ctx); err != nil {
+			return err
+		}
+	}
 	waited := x.room
 	x.room = roomWait{}
 	for {
@@ -227,7 +238,7 @@ func (x *execution) advance(ctx context.Context) error {
 			if obstacle == nil {
 				return err
 			}
-			if err := x.record(obstacle...); err != nil {
+			if err := x.record(x.state.UnlessAside(&x.world, obstacle...)...); err != nil {
 				return err
 			}
 		case loop.NeedArchive:
@@ -263,6 +274,9 @@ func (x *execution) handBack(ctx context.Context) error {
 
 // rest parks the run, unless a call is open or a retry is moments away.
 func (x *execution) rest(ctx context.Context) error {
+	if err := x.cancelWithdrawn(ctx); err != nil {
+		return err
+	}
 	holding := len(x.calls) > 0 || len(x.batch.calls) > 0 ||
 		!x.r.Draining() && slices.ContainsFunc(x.state.Waits(), shortRetry)
 	if holding || len(x.batch.children) > 0 {
@@ -322,6 +336,7 @@ func (x *execution) nextDeadline() (next time.Time) {
 }
 
 // collect journals what has come for the run: deadlines, answers and a request to stop.
+// It only notes messages, since a turn may be in flight.
 func (x *execution) collect(ctx context.Context) error {
 	for _, w := range x.state.Waits() {
 		if w.Deadline.IsZero() || time.Now().Before(w.Deadline) {
@@ -342,8 +357,7 @@ func (x *execution) collect(ctx context.Context) error {
 		}
 	}
 
-	var inbox store.Inbox
-	err := x.r.retrying(ctx, func() (err error) { inbox, err = x.writer.Inbox(ctx); return err })
+	inbox, err := x.readInbox(ctx)
 	if err != nil {
 		return err
 	}
@@ -356,6 +370,9 @@ func (x *execution) collect(ctx context.Context) error {
 			answer = &journal.WaitClosed{Decision: journal.Deny, Note: "the stored answer is damaged"}
 		}
 		answer.ID = a.Wait
+		if err := x.completeReport(ctx, answer); err != nil {
+			return err
+		}
 		if err := x.record(x.state.Answered(&x.world, answer)...); err != nil {
 			return err
 		}

@@ -122,5 +122,5 @@ func (x *execution) failDamaged(ctx context.Context, damage error) error {
 	if err := x.record(&journal.RunEnded{Status: journal.Failed, Error: &journal.Error{Code: "damaged", Message: damage.Error()}}); err != nil {
 		return err
 	}
-	return x.commit(ctx, store.Ended)
+	return x.end(ctx)
 }

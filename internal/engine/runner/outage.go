@@ -47,6 +47,7 @@ func (x *execution) beginTry(expired *journal.WaitClosed) error {
 // commitTry is commit for a try that has got nowhere so far. It stores none of its events.
 func (x *execution) commitTry(ctx context.Context, state store.State) error {
 	x.released = state != store.Running
+	x.batch.CaughtUp = false // a message can wait for the turn after a try
 	if !x.released && len(x.batch.Release) == 0 {
 		return nil
 	}
@@ -102,6 +103,9 @@ func (x *execution) parkAgain(ctx context.Context) (bool, error) {
 		if !x.r.Calls.Health.HoldsBack(name, modelcall.Waiter) {
 			return false, nil
 		}
+	}
+	if inbox, err := x.readInbox(ctx); err != nil || len(inbox.Messages) > 0 { // the store would not let it park
+		return err != nil, err
 	}
 	pause := loop.OutagePause(time.Since(outage.Since))
 	x.released = true

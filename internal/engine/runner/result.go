@@ -23,6 +23,10 @@ type Result struct {
 	RawOutput string          `json:"raw_output,omitempty"`
 	Limit     string          `json:"limit,omitempty"`
 	Error     *journal.Error  `json:"error,omitempty"`
+	// Reply is the model's answer to the latest message, while the run's calls still wait.
+	Reply string `json:"reply,omitempty"`
+	// Unanswered counts the messages that a settled run's model has not replied to.
+	Unanswered int `json:"unanswered,omitempty"`
 	// Media and Citations are the answer's. A list of runs leaves them out.
 	Media     []model.Part     `json:"media,omitempty"`
 	Citations []model.Citation `json:"citations,omitempty"`
@@ -81,7 +85,9 @@ type summary struct {
 	Warnings []string          `json:"warnings,omitempty"`
 	Marks    []journal.Mark    `json:"marks,omitempty"`
 	// AttachedAt is the Seq of the answer, if that has media or citations.
-	AttachedAt int64 `json:"attached_at,omitempty"`
+	AttachedAt int64  `json:"attached_at,omitempty"`
+	Reply      string `json:"reply,omitempty"`
+	Unanswered int    `json:"unanswered,omitempty"`
 
 	Traceparent string         `json:"traceparent,omitempty"`
 	Outage      *outageSummary `json:"outage,omitempty"`
@@ -96,6 +102,8 @@ func (x *execution) summary() []byte {
 		Warnings:    x.state.ResultWarnings(),
 		Marks:       x.state.Read(),
 		AttachedAt:  x.state.AttachedAt,
+		Reply:       x.state.AsideReply(),
+		Unanswered:  x.state.Unanswered(),
 		Outage:      x.outageSummary(),
 	}
 	if x.agent != nil {

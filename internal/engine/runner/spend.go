@@ -58,6 +58,7 @@ func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roo
 	if down := x.admit(info, ask.Request); down != nil {
 		return x.state.ModelReturned(&x.world, ask, nil, down, 0), nil
 	}
+	x.batch.CaughtUp = true // so the turn has every message that has been acknowledged by now
 	if err := x.commit(ctx, store.Running); err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func (x *execution) endTurn(ask loop.AskModel, reply *model.Reply, err error, to
 		name := x.world.Agent.ModelAt(ask.Model).Name
 		events = append(events, &journal.ModelInterrupted{Model: name, Cause: journal.Abandoned, Usage: used, Duration: took})
 	}
-	if err := x.record(events...); err != nil {
+	if err := x.record(x.state.UnlessAside(&x.world, events...)...); err != nil {
 		return err
 	}
 	if ask.Grant.Worst != (model.Usage{}) && !x.state.AwaitsCaller() {

@@ -28,8 +28,8 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 		case latest.Status == journal.RetryRequired, driving && latest.Status == journal.Interrupted:
 			_, err = r.Cancel(ctx, id)
 		case !driving || latest.AtRest() || r.Draining():
-			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it",
-				in.Thread, id, latest.Status)
+			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it. "+
+				"To give it a message, use `troupe runs send` or POST /v1/runs/ID/messages", in.Thread, id, latest.Status)
 		default:
 			_, err = r.help(ctx, id, nil)
 		}
@@ -64,7 +64,7 @@ func (r *Runner) unreportedMarks(ctx context.Context, run store.Run) (marks []jo
 	if _, err := r.help(ctx, run.ID, nil); err != nil { // they may still be stopping
 		return nil, err
 	}
-	children, err := r.store.List(ctx, store.Filter{Root: run.ID, Statuses: []string{string(journal.Cancelled)}})
+	children, err := r.store.List(ctx, store.Filter{Root: run.Root, Statuses: []string{string(journal.Cancelled)}})
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +76,25 @@ func (r *Runner) unreportedMarks(ctx context.Context, run store.Run) (marks []jo
 		if err != nil {
 			return nil, err
 		}
-		if end := loaded.state.Ended; end != nil && end.Status == journal.Cancelled {
+		under := slices.Contains(loaded.state.Started.Ancestry.Runs, run.ID)
+		if end := loaded.state.Ended; under && end != nil && end.Status == journal.Cancelled {
 			marks = append(marks, loaded.state.Marks()...)
 		}
 	}
 	return marks, nil
+}
+
+// completeReport adds to a cancelled child's report the unknown outcomes of the runs under it.
+func (x *execution) completeReport(ctx context.Context, report *journal.WaitClosed) error {
+	wait := x.state.Wait(report.ID)
+	if wait == nil || wait.Kind != journal.Child || report.Decision != journal.Deny {
+		return nil
+	}
+	child, err := x.r.store.Get(ctx, wait.Child)
+	if err != nil {
+		return ignore(err, store.ErrNotFound) // it could not be started
+	}
+	marks, err := x.r.unreportedMarks(ctx, child)
+	report.AddUnknownOutcomes(marks)
+	return err
 }

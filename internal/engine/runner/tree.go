@@ -91,6 +91,12 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 		result.Output, result.RawOutput, result.Error = end.Output, end.RawOutput, end.Error
 		result.Limit, result.Needed = end.Limit, end.Needed
 	}
+	if row.State == store.Parked { // so it has read every message
+		result.Reply = own.Reply
+	}
+	if result.Settled() {
+		result.Unanswered = own.Unanswered
+	}
 	if result.Status == journal.RetryRequired {
 		result.RetryAt = lead.WakeAt
 	}

@@ -249,3 +249,8 @@ func (w *Window) AddResult(callID string, b *journal.ToolFinished, text string, 
 	w.add(&model.Message{Role: model.ToolResult, CallID: callID, Tool: b.Tool, IsError: b.IsError, Parts: parts})
 	w.addFound(b.Found)
 }
+
+// AddPending answers a call that has no result yet, with a text that says what it waits for.
+func (w *Window) AddPending(callID, tool, text string) {
+	w.add(&model.Message{Role: model.ToolResult, CallID: callID, Tool: tool, Pending: true, Parts: []model.Part{model.Text(text)}})
+}

@@ -1,8 +1,8 @@
 // Package agui speaks AG-UI 1.0, the protocol between a chat page and an agent.
 //
-// A message starts a run of troupe's. A run of AG-UI's is one request: it follows troupe's run until that
-// ends or waits, and a wait is an interrupt. The client's messages only say what is new and what
-// it shows. The model's history comes from the journal.
+// A message starts a run of troupe's, or joins the one that is under way. A run of AG-UI's is one request:
+// it follows troupe's run until that ends or waits, and a wait is an interrupt. The client's messages only
+// say what is new and what it shows. The model's history comes from the journal.
 //
 //	request.go     what a client sends
 //	interrupt.go   waits as interrupts, and a resume as decisions
@@ -65,6 +65,9 @@ func (c *chat) serve() error {
 	stream := web.NewStream(c.Writer)
 	defer stream.Close()
 	n.open(stream)
+	if n.joining != nil { // the user wants an answer now, and not only the outcome of the waits
+		answers = nil
+	}
 	err = c.narrate(n, answers)
 	if err != nil && c.Context().Err() == nil {
 		failure := web.Explain(c.Context(), c.service, err)
@@ -87,7 +90,7 @@ func (c *chat) prepare(run *service.Result, answers []answer) (*narrator, error)
 		if err != nil || message == nil || c.runOf(message.ID) == run.ID {
 			return n, err
 		}
-		// The user has answered, and written again. The new message must wait for its turn.
+		// The user has answered, and written again. The answers take effect first.
 		if _, err := c.service.Await(ctx, c.User, run.ID); err != nil {
 			return nil, err
 		}
@@ -96,6 +99,9 @@ func (c *chat) prepare(run *service.Result, answers []answer) (*narrator, error)
 		started, err := c.start(message)
 		if err != nil {
 			return nil, err
+		}
+		if started.Joined {
+			return c.join(started, message)
 		}
 		if !started.Repeat && run == nil { // after a resume, the client lacks how the earlier run ended
 			return &narrator{chat: c, run: started.ID, past: c.pastAsSent()}, nil
@@ -108,13 +114,13 @@ func (c *chat) prepare(run *service.Result, answers []answer) (*narrator, error)
 	return c.rejoin(latest[0].ID)
 }
 
-// start starts one run for a message, however often the message is sent.
+// start starts or joins one run for a message, however often the message is sent.
 func (c *chat) start(m *clientMessage) (service.Started, error) {
 	parts, err := m.parts()
 	if err != nil {
 		return service.Started{}, err
 	}
-	started, err := c.service.Start(c.Context(), c.User, service.Request{
+	started, err := c.service.Say(c.Context(), c.User, service.Request{
 		IdempotencyKey: c.keyOf(m.ID),
 		Agent:          c.agent,
 		Parts:          parts,
@@ -126,6 +132,15 @@ func (c *chat) start(m *clientMessage) (service.Started, error) {
 			"the message %.100q has been sent before, with other content or to another agent: give a new message a new id", m.ID)
 	}
 	return started, err
+}
+
+// join returns the narrator of a run that has been sent a message.
+func (c *chat) join(started service.Started, m *clientMessage) (*narrator, error) {
+	n, err := c.rejoin(started.ID)
+	if !started.Repeat || !slices.ContainsFunc(n.messages, func(had *message) bool { return had.ID == m.ID }) {
+		n.joining = m
+	}
+	return n, err
 }
 
 // rejoin returns the narrator of a run that has begun, which has read its journal so far.

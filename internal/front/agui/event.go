@@ -57,6 +57,8 @@ type toolCall struct {
 	ID       string   `json:"id"`
 	Type     string   `json:"type"`
 	Function function `json:"function"`
+
+	reply string // the ID of the message that it is in
 }
 
 type function struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +23,8 @@ type narrator struct {
 	*chat
 	run    string // empty if the thread has none
 	behind bool   // the client may lack messages from before the stream opened
+	// joining is the message that this request has sent to a run under way, whose journal may not have it yet.
+	joining *clientMessage
 
 	stream *web.Stream
 	err    error    // of the first write that failed
@@ -33,8 +34,10 @@ type narrator struct {
 	seq      int64 // of the latest event
 	messages []*message
 	replies  int
-	reply    *message // the latest, even if it is empty
-	children []child  // those at work
+	turns    int                  // as the journal counts them
+	calls    map[string]*toolCall // by the journal's name, TURN.N
+	reply    *message             // the latest, even if it is empty
+	children []child              // those at work
 	inStep   bool
 
 	partial      strings.Builder // what has been sent of the reply in progress
@@ -131,6 +134,12 @@ func (n *narrator) event(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.RunStarted:
 		n.messages = append(n.messages, &message{ID: n.inputID(n.run), Role: roleUser, Content: contentOf(b.Input)})
+	case *journal.MessageReceived:
+		n.retractPartial()
+		n.messages = append(n.messages, &message{ID: n.inputID(b.ID), Role: roleUser, Content: contentOf(b.Input)})
+		n.snapshot()
+	case *journal.ModelLent:
+		n.turns++
 	case *journal.ModelReplied:
 		n.replied(b.Parts)
 	case *journal.ModelFailed:
@@ -166,7 +175,7 @@ func (n *narrator) replied(parts []model.Part) {
 			text.WriteString(p.Text)
 		case model.CallPart:
 			reply.Calls = append(reply.Calls, &toolCall{
-				ID: fmt.Sprintf("%s.%d", reply.ID, len(reply.Calls)+1), Type: "function",
+				ID: fmt.Sprintf("%s.%d", reply.ID, len(reply.Calls)+1), Type: "function", reply: reply.ID,
 				Function: function{Name: p.Name, Arguments: cmp.Or(string(p.Arguments), p.Text, "{}")},
 			})
 		}
@@ -178,7 +187,14 @@ func (n *narrator) replied(parts []model.Part) {
 	n.endPartial()
 
 	n.replies++
+	n.turns++
 	n.reply = reply
+	if n.calls == nil {
+		n.calls = map[string]*toolCall{}
+	}
+	for i, call := range reply.Calls {
+		n.calls[fmt.Sprintf("%d.%d", n.turns, i+1)] = call
+	}
 	if text.Len() > 0 {
 		reply.Content = text.String()
 	}
@@ -199,22 +215,15 @@ func (n *narrator) retractReply() {
 	}
 }
 
-// sendCall sends a call of the latest reply. To a client that has the call, it replaces the arguments.
+// sendCall sends a call. To a client that has the call, it replaces the arguments.
 func (n *narrator) sendCall(call *toolCall) {
-	n.send(event{Type: "TOOL_CALL_START", ToolCall: call.ID, ToolName: call.Function.Name, ParentMessage: n.reply.ID})
+	n.send(event{Type: "TOOL_CALL_START", ToolCall: call.ID, ToolName: call.Function.Name, ParentMessage: call.reply})
 	n.send(event{Type: "TOOL_CALL_ARGS", ToolCall: call.ID, Delta: call.Function.Arguments})
 	n.send(event{Type: "TOOL_CALL_END", ToolCall: call.ID})
 }
 
-// callOf returns the latest reply's call that the journal names TURN.N, or nil if the user may not see it.
-func (n *narrator) callOf(name string) *toolCall {
-	_, place, _ := strings.Cut(name, ".")
-	i, err := strconv.Atoi(place)
-	if err != nil || n.reply == nil || i < 1 || i > len(n.reply.Calls) {
-		return nil
-	}
-	return n.reply.Calls[i-1]
-}
+// callOf returns the call that the journal names TURN.N, or nil if the user may not see it.
+func (n *narrator) callOf(name string) *toolCall { return n.calls[name] }
 
 func (n *narrator) announce(c child) {
 	started := event{Type: "SUBAGENT_STARTED", Subagent: c.run, Name: c.agent}

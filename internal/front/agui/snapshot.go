@@ -47,7 +47,8 @@ func (n *narrator) pastAsStored() (p past, err error) {
 	return p, nil
 }
 
-// inputID returns the ID of the message that started a run. It is the one that this client gave it, if it did.
+// inputID returns the client's ID for the message that started a run, or that a run was sent, given troupe's.
+// It is the one that this client gave it, if it did.
 func (c *chat) inputID(run string) string {
 	if c.inputs == nil {
 		c.inputs = map[string]string{}
@@ -71,6 +72,9 @@ func (n *narrator) snapshot() {
 	all := past{slices.Clone(n.past.ids), append([]any{}, n.past.messages...)}
 	for _, m := range n.messages {
 		all.add(m.ID, m)
+	}
+	if m := n.joining; m != nil && !slices.Contains(all.ids, m.ID) {
+		all.add(m.ID, m.asSent)
 	}
 	// A client keeps the messages that it has in their places, and adds the others at the end.
 	if !keepsOrder(n.shown, all.ids) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/terminal"
@@ -27,6 +28,9 @@ func (v advisor) sayWhy(r *service.Result) {
 	}
 	if r.RawOutput != "" && !v.json {
 		v.say("The model's last reply was:\n%s", r.RawOutput)
+	}
+	if r.Unanswered > 0 {
+		v.say("The model has not answered %s. Nothing that was sent is lost.", trace.Count(r.Unanswered, "message"))
 	}
 	if !r.RetryAt.IsZero() {
 		v.say("troupe serve tries the run again at %s.", r.RetryAt.Local().Format(time.DateTime))

@@ -54,6 +54,10 @@ type chat struct {
 	app   *app.App
 	input service.Request // what all its runs share
 	read  func(ctx context.Context, prompt string) (string, error)
+
+	// overhear reads a line while a reply is under way. It is nil where lines take turns, as in a pipe.
+	overhear   func(ctx context.Context) (string, error)
+	typedAhead []string // overheard, and left for the prompt
 }
 
 func (c *chat) attended() bool { return c.asker != nil }
@@ -96,7 +100,7 @@ func (c *chat) useEditor() {
 	path := filepath.Join(c.global.dataDir(), "chat_history")
 	history := lineedit.LoadHistory(path, c.redactor.String, func(err error) { c.warn("what you type is not being saved: " + err.Error()) })
 	editor := lineedit.New(os.Stdin, c.stderr, history)
-	c.read = editor.Read
+	c.read, c.overhear = editor.Read, editor.Overhear
 	c.asker = &asker{c.advisor, func(ctx context.Context, prompt string) (string, error) {
 		answer, err := editor.Ask(ctx, prompt)
 		if errors.Is(err, lineedit.ErrInterrupted) { // a raw terminal sends no signal
@@ -128,6 +132,11 @@ func (c *chat) converse(ctx context.Context) error {
 
 // nextLine returns what the person enters. The end of their input is /quit.
 func (c *chat) nextLine(ctx context.Context) (string, error) {
+	if len(c.typedAhead) > 0 {
+		line := c.typedAhead[0]
+		c.typedAhead = c.typedAhead[1:]
+		return line, nil
+	}
 	ctx, cancel := c.untilDrained(ctx)
 	defer cancel()
 	for ctx.Err() == nil {
@@ -147,7 +156,7 @@ func (c *chat) nextLine(ctx context.Context) (string, error) {
 	return "", context.Cause(ctx)
 }
 
-// handle acts on one line. A run that was left waiting comes first, since a thread has one run at a time.
+// handle acts on one line. A run that was left waiting gets it, since a thread has one run at a time.
 func (c *chat) handle(ctx context.Context, line string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -155,8 +164,8 @@ func (c *chat) handle(ctx context.Context, line string) error {
 	if name, argument, ok := slashCommand(line); ok {
 		return c.runSlashCommand(ctx, name, argument)
 	}
-	if err := c.resumeWaiting(ctx); err != nil || line == "" {
-		if err != nil && line != "" {
+	if taken, err := c.resumeWaiting(ctx, line); taken || err != nil || line == "" {
+		if !taken && line != "" {
 			c.hint("Your message was not sent.")
 		}
 		return err
@@ -171,15 +180,6 @@ func (c *chat) runs(ctx context.Context, limit int) ([]*service.Result, error) {
 	query := service.RunQuery{Page: service.Page{Size: limit}, Own: true, Thread: c.input.Thread}
 	runs, _, err := c.service.Runs(ctx, operator(), query)
 	return runs, err
-}
-
-// resumeWaiting resumes the thread's last run, if that waits or has been answered from elsewhere.
-func (c *chat) resumeWaiting(ctx context.Context) error {
-	runs, err := c.runs(ctx, 1)
-	if err != nil || len(runs) == 0 || runs[0].Status != journal.Waiting && runs[0].Status != journal.Queued {
-		return err
-	}
-	return c.driveRun(ctx, runs[0])
 }
 
 // retry resumes the thread's last run, which a new message would leave behind.
@@ -212,6 +212,9 @@ func (c *chat) turn(ctx context.Context, id string, begin beginFunc) error {
 	if c.stdout.Live && !c.json && agent.Output == nil {
 		defer observe(c.service, reply.observer())()
 	}
+	if c.overhear != nil {
+		c.listen = func() (stop func()) { return c.listenFor(ctx, id) }
+	}
 	result, err := c.drive(ctx, begin)
 	if err != nil {
 		return err
@@ -223,7 +226,7 @@ func (c *chat) turn(ctx context.Context, id string, begin beginFunc) error {
 	c.trace.Close(result)
 	switch {
 	case result.Status == journal.Waiting && c.attended():
-		c.hint("Press Enter to be asked again, or type /new for another conversation.")
+		c.hint("Press Enter to be asked again. You can also write to the agent meanwhile, /withdraw the request, or start a /new conversation.")
 	case result.Status == journal.RetryRequired && c.attended():
 		c.sayWhy(result)
 		c.hint("Nothing is lost. Type /retry to go on from there, after /model if you like. A new message leaves it behind.")

@@ -15,9 +15,11 @@ const chatHelp = `  /tools         list the tools that the agent may call
   /model [NAME]  show the model, or go on with another: an alias, or PROVIDER/MODEL
   /cost          show what this conversation has used
   /retry         go on with a reply that an outage or a crash stopped
+  /withdraw      take back a call that waits for an approval
   /new           start another conversation
   /help          show this
   /quit, Ctrl-D  leave
+  Enter          during a reply, give what you have typed to the agent's next turn
   Ctrl-C         stop the reply, and keep the conversation
   Alt-Enter      break the line; pasted text keeps its line breaks too
   Up, Down       bring back earlier messages`
@@ -39,6 +41,8 @@ func (c *chat) runSlashCommand(ctx context.Context, name, argument string) error
 		return c.showCost(ctx)
 	case "/retry":
 		return c.retry(ctx)
+	case "/withdraw":
+		return c.withdraw(ctx)
 	case "/new":
 		c.sayGoodbye(ctx)
 		c.input.Thread = newThread()
@@ -48,7 +52,7 @@ func (c *chat) runSlashCommand(ctx context.Context, name, argument string) error
 	case "/quit", "/exit":
 		return io.EOF
 	default:
-		known := []string{"/tools", "/model", "/cost", "/retry", "/new", "/help", "/quit"}
+		known := []string{"/tools", "/model", "/cost", "/retry", "/withdraw", "/new", "/help", "/quit"}
 		return usage("there is no command %s%s", name, suggest.Hint(name, known))
 	}
 	return nil

@@ -88,6 +88,8 @@ func (v *replyView) finish(r *service.Result) error {
 	switch answer := r.Text(); {
 	case v.json:
 		return v.printLine(r)
+	case r.Reply != "" && !strings.Contains(v.said, r.Reply):
+		return v.print(r.Reply)
 	case r.Status != journal.Completed || strings.Contains(v.said, strings.TrimSpace(answer)):
 	case v.stdout.Live && r.Output[0] == '"':
 		v.write(answer)

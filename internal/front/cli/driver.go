@@ -14,6 +14,8 @@ type driver struct {
 	traced  bool
 	asker   *asker // nil if nobody is there
 	drained <-chan struct{}
+	// listen, if set, has the keyboard while the run works and nothing is being asked.
+	listen func() (stop func())
 }
 
 func (d *driver) drive(ctx context.Context, begin beginFunc) (*service.Result, error) {
@@ -60,10 +62,16 @@ func (d *driver) untilSettled(ctx context.Context, begin beginFunc) (result *ser
 		if d.traced {
 			d.trace.Start()
 		}
+		stopListening := func() {}
+		if d.listen != nil {
+			stopListening = d.listen()
+		}
 		select {
 		case <-running.Done():
+			stopListening()
 			return result, err
 		case id := <-held:
+			stopListening()
 			d.trace.Stop()
 			d.hold(running, id)
 		}

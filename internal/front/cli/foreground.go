@@ -62,6 +62,8 @@ func (f *foreground) execute(ctx context.Context, svc *service.Service, show dis
 		err = f.printJSON(result)
 	case result.Status == journal.Completed && !show.events:
 		err = f.print(result.Text())
+	case result.Reply != "" && !show.events:
+		err = f.print(result.Reply)
 	}
 	if err != nil {
 		return err

@@ -18,10 +18,11 @@ import (
 )
 
 func runsCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
-	cmd := parent("runs", "List, show, resume, cancel, fork and save runs",
+	cmd := parent("runs", "List, show, resume, write to, cancel, fork and save runs",
 		runsList(out, open),
 		runsShow(out, global, open),
 		runsResume(out, global, open, fg),
+		runsSend(out, global, open, fg),
 		runsCancel(out, global, open),
 		runsFork(out, global, open, fg),
 		runsSave(out, global, open),
@@ -148,6 +149,9 @@ func runsShow(out *printer, global *globalFlags, open *opener) *cobra.Command {
 		defer advisor{out, global}.advise(run)
 		if run.Status == journal.Completed {
 			return out.print(run.Text())
+		}
+		if run.Reply != "" {
+			return out.print(run.Reply)
 		}
 		return nil
 	})

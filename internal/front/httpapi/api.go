@@ -36,6 +36,7 @@ func (a *API) Routes(others ...web.Route) []web.Route {
 		a.aboutRoutes(),
 		a.startRoutes(),
 		a.runRoutes(),
+		a.messageRoutes(),
 		a.threadRoutes(),
 		a.eventRoutes(),
 		a.approvalRoutes(),

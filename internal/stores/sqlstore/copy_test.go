@@ -51,6 +51,9 @@ func TestCopyMovesAWholeStoreAndIsSafeToRepeat(t *testing.T) {
 	held, err := from.Create(ctx, store.Run{ID: "child", Pack: pack, Parent: "parked"}, spend, nil)
 	check(t, err)
 	check(t, from.Answer(ctx, "answered", nil))
+	unread := store.Message{ID: "m", Data: []byte("\x00")}
+	_, err = from.Send(ctx, "child", unread)
+	check(t, err)
 
 	failsWith(t, Copy(ctx, from, to), store.ErrOwned)
 	held.Abandon()
@@ -65,8 +68,14 @@ func TestCopyMovesAWholeStoreAndIsSafeToRepeat(t *testing.T) {
 		t.Fatalf("the next ordinal is %d: %v", r.Ordinal, err)
 	}
 
+	copied, err := to.Claim(ctx, "child", nil)
+	check(t, err)
+	if inbox, err := copied.Inbox(ctx); !reflect.DeepEqual(inbox.Messages, []store.Message{unread}) {
+		t.Fatalf("the copy's inbox is %+v: %v", inbox, err)
+	}
+
 	again, err := from.Claim(ctx, "child", nil)
 	check(t, err)
-	check(t, again.Append(ctx, step(store.Ended)))
+	check(t, again.Append(ctx, step(store.Ready)))
 	says(t, Copy(ctx, from, to), `run "child" has gone on since it was copied`)
 }

@@ -21,6 +21,7 @@ type evidence struct {
 	yes       bool // the owner passed --yes
 	sightings []sighting
 	heard     map[string]time.Time // when a model first read a call's result
+	letters   map[string]*letter   // by text
 	grants    map[string][]grant
 	cancelled map[string]time.Time // when Cancel said that a tree had stopped
 
@@ -32,7 +33,7 @@ type evidence struct {
 func newEvidence() evidence {
 	return evidence{
 		heard: map[string]time.Time{}, grants: map[string][]grant{}, cancelled: map[string]time.Time{},
-		runs: map[string]store.Run{}, delivered: map[string]bool{},
+		letters: map[string]*letter{}, runs: map[string]store.Run{}, delivered: map[string]bool{},
 	}
 }
 
@@ -77,7 +78,8 @@ func (w *world) grant(wait runner.Wait, user service.User) {
 
 // hear checks a request as a provider would, and notes the results in it.
 func (w *world) hear(req *model.Request, turn int) {
-	if req.Tools != nil && turn >= w.limits(req.Instructions).Turns {
+	w.readLetters(req)
+	if !w.chatty && req.Tools != nil && turn >= w.limits(req.Instructions).Turns {
 		w.violate("%s went past its limit on turns", req.Instructions)
 	}
 	var owed []model.Part
@@ -91,7 +93,7 @@ func (w *world) hear(req *model.Request, turn int) {
 			continue
 		}
 		w.mu.Lock()
-		if n := argumentsOf(owed[0].Arguments).N; w.heard[n].IsZero() {
+		if n := argumentsOf(owed[0].Arguments).N; w.heard[n].IsZero() && !m.Pending {
 			w.heard[n] = time.Now()
 		}
 		w.mu.Unlock()
@@ -120,6 +122,7 @@ func (w *world) judge() {
 	for _, wait := range must(w.store.Waits(context.Background(), store.WaitFilter{Pending: true})) {
 		w.violate("%s is still offered, though run %s is over", wait.ID, wait.Run)
 	}
+	w.judgeLetters()
 	for i, s := range w.sightings {
 		w.judgeRepeat(s, w.sightings[:i])
 		w.judgeLeave(s, w.sightings[:i])
@@ -134,15 +137,22 @@ func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 			_ = w.desk.Runs.Events(context.Background(), id, 0, state.Apply) // it is judged in its turn
 		}
 	}
-	turns := 0
+	turns, inAside := 0, false // turns leaves out those that messages allow
 	err := w.desk.Runs.Events(context.Background(), row.ID, 0, func(e journal.Event) error {
 		w.met[e.Body.Type()]++
 		switch b := e.Body.(type) {
 		case *journal.RunStarted:
 			w.met["thread"] += min(len(b.Previous), len(b.Thread), 1)
 			w.met["grandchild"] += b.Ancestry.Depth / 2
+		case *journal.MessageReceived:
+			turns--
+		case *journal.AsideOpened, *journal.AsideClosed:
+			inAside = !inAside
 		case *journal.ModelReplied:
-			turns, used = turns+1, used.Add(b.Usage)
+			used = used.Add(b.Usage)
+			if !inAside {
+				turns++
+			}
 		case *journal.ModelLent:
 			turns, used = turns+1, used.Add(b.Usage)
 		case *journal.ToolFinished:

@@ -31,6 +31,9 @@ func (w *world) live() {
 			ID: id, Agent: team[0], Parts: []model.Part{model.Text(id)}, Owner: owner.Name, Thread: "thread",
 			AutoApprove: w.yes, HasCaller: !d.oneIn(4),
 		})
+		if w.chatty {
+			w.others.Go(func() { w.write(id) })
+		}
 		if d.oneIn(5) {
 			delay := d.upTo(6 * time.Second)
 			w.others.Go(func() { w.cancel(id, delay) })

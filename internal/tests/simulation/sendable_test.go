@@ -26,7 +26,7 @@ var (
 	oddTexts     = []string{"", " \n", "hello", "<&>\u2028", "broken \xff\xfe", "\x00", strings.Repeat("日本語 ", 400)}
 	oddIDs       = []string{"", "same", "same", "call_1", "call_2", "a b.c:d", "\xff", strings.Repeat(wiretest.Signature, 12)}
 	oddArguments = []string{"", "{}", "null", `{"a": 1e999}`, `{"a":`, "[1]", `"text"`, "{\"a\":\"\xff\"}", `{"a":"\ud800"}`}
-	oddSpecs     = []tool.Spec{{Name: "plain"}, {Name: "files/read.v2", ReadOnly: true}, {Name: strings.Repeat("long_", 20)}}
+	oddSpecs     = []tool.Spec{{Name: "plain", Destructive: true}, {Name: "files/read.v2", ReadOnly: true}, {Name: strings.Repeat("long_", 20)}}
 	oddNames     = []string{oddSpecs[0].Name, oddSpecs[1].Name, oddSpecs[2].Name, "", "no such tool", "\xff", "troupe__read_result"}
 	oddMedia     = []model.Part{
 		{Type: model.MediaPart, MIME: "image/png", Data: []byte("\x89PNG\r\n\x1a\n")},
@@ -65,7 +65,7 @@ func TestAnyHistoryMakesARequestThatEachProviderAccepts(t *testing.T) {
 		}
 	})
 	t.Log(met)
-	for _, what := range []string{"context.compacted", "model.summarised", "model.switched", "tool.interrupted", "cancelled", "limit_reached", "completed"} {
+	for _, what := range []string{"context.compacted", "model.summarised", "model.switched", "tool.interrupted", "aside.opened", "cancelled", "limit_reached", "completed"} {
 		if played >= seeds && met[what] == 0 {
 			t.Errorf("no history had %q", what)
 		}
@@ -87,6 +87,14 @@ func (o *oddThread) talk(clients []model.Model) {
 		o.runs = append(o.runs, id)
 		o.cancel = func() { _ = o.store.Cancel(o.t.Context(), id) }
 		result := must(o.runner.Run(o.t.Context(), runner.Input{ID: id, Thread: "thread", Parts: oddParts(o.dice)}))
+		if !result.Ended {
+			o.send(journal.MessageReceived{Input: []model.Part{model.Text("any news?")}})
+			result = must(o.runner.Drive(o.t.Context(), id))
+		}
+		if len(result.Waiting) > 0 && !o.dice.oneIn(3) {
+			_ = o.runner.Decide(o.t.Context(), result.Waiting[0], "ops", runner.Decision{Approve: true}) // the run may be stopping
+			result = must(o.runner.Drive(o.t.Context(), id))
+		}
 		if !result.Ended {
 			result = must(o.runner.Cancel(o.t.Context(), id))
 		}
@@ -123,6 +131,9 @@ func (m oddModel) Complete(ctx context.Context, req *model.Request) (*model.Repl
 		m.t.Errorf("a restart changes the request:\n   live %s\nresumed %s", live, resumed)
 	}
 	d := m.dice
+	if d.oneIn(4) {
+		m.send(journal.MessageReceived{Input: oddParts(d), Withdraw: d.oneIn(5)})
+	}
 	answer := wiretest.Answer{Thinking: pick(d, "", "hmm"), Text: pick(d, oddTexts...), Stop: pick(d, "", "", "", model.StopLength)}
 	for range d.IntN(4) {
 		answer.Calls = append(answer.Calls, wiretest.Call{ID: pick(d, oddIDs...), Name: pick(d, oddNames...), Arguments: pick(d, "{}", pick(d, oddArguments...))})
@@ -139,6 +150,12 @@ func (m oddModel) Complete(ctx context.Context, req *model.Request) (*model.Repl
 		reply.Parts = slices.Concat(reply.Parts, []model.Part{call}, oddParts(d))
 	}
 	return reply, nil
+}
+
+// send gives the latest run a message, which it may refuse.
+func (o *oddThread) send(m journal.MessageReceived) {
+	m.ID = runner.NewID()
+	_, _ = o.runner.Send(o.t.Context(), must(o.store.Get(o.t.Context(), o.runs[len(o.runs)-1])), m)
 }
 
 // resumed derives the request from the store alone.

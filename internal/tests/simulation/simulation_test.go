@@ -23,6 +23,7 @@ type trial struct {
 	seed   int
 	killAt int  // the step at which a process dies; zero is none
 	storm  bool // faults of every kind, at random steps
+	chatty bool // the owner sends messages to runs under way
 	bug    bug
 }
 

@@ -43,6 +43,28 @@ func (e *Editor) Ask(ctx context.Context, prompt string) (string, error) {
 	return e.read(ctx, prompt, true)
 }
 
+// Overhear returns the next line that is entered while the caller is printing. The terminal stays as it is,
+// and does the echoing and the editing. Whatever is not a whole line, or is behind keys that
+// were typed earlier, is left for the next Read: Overhear then only waits for ctx.
+func (e *Editor) Overhear(ctx context.Context) (string, error) {
+	source := e.keys.source
+	source.ctx = ctx
+	if e.keys.in.Buffered()+len(source.unread) == 0 {
+		typed, err := source.await()
+		if line, whole := strings.CutSuffix(string(typed), "\n"); whole {
+			line = strings.TrimSpace(strings.ToValidUTF8(line, ""))
+			e.history.Add(line)
+			return line, nil
+		}
+		source.unread = typed
+		if errors.Is(err, io.EOF) {
+			source.unread = append(typed, ctrlD)
+		}
+	}
+	<-ctx.Done()
+	return "", ctx.Err()
+}
+
 func (e *Editor) read(ctx context.Context, prompt string, question bool) (string, error) {
 	cooked, err := term.MakeRaw(int(e.tty.Fd()))
 	if err != nil {

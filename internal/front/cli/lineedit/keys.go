@@ -19,6 +19,7 @@ const (
 const (
 	escape     = '\x1b'
 	ctrlC      = '\x03'
+	ctrlD      = '\x04'
 	ctrlE      = "\x05"
 	pasteStart = "\x1b[200~"
 	pasteEnd   = "\x1b[201~"

@@ -83,6 +83,12 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 			return []line{aside("compacted the context, truncating tool results")}
 		}
 		return []line{aside("compacted the context, summarising " + Count(b.Dropped, "message"))}
+	case *journal.MessageReceived:
+		return []line{describeMessage(b)}
+	case *journal.AsideClosed:
+		if b.Problem != "" {
+			return []line{warning("the message has no answer yet: " + b.Problem)}
+		}
 	case *journal.ToolStarted:
 		return []line{{style: terminal.Cyan, mark: "→", title: b.Tool, detail: string(b.Arguments)}}
 	case *journal.ToolInterrupted:
@@ -111,6 +117,17 @@ func (t *Trace) describeMarks(run string, b *journal.RunMarked) (lines []line) {
 		}
 	}
 	return lines
+}
+
+func describeMessage(b *journal.MessageReceived) line {
+	l := line{style: terminal.Cyan, mark: "»", title: "message", detail: model.TextOf(b.Input)}
+	if b.Withdraw {
+		l.title = "withdrawal"
+	}
+	if b.By != "" {
+		l.note = "from " + b.By
+	}
+	return l
 }
 
 // describeServers warns of the servers that are down, unless Warn has done so.

@@ -14,7 +14,7 @@ export interface Outcome { status: string; output?: Source; raw_output?: string;
 export interface Mark { kind: "untrusted" | "private"; source: "call" | "input" | "message"; run: string; tool?: string; call?: string }
 
 export interface Run extends Outcome {
-  id: string; agent: string; thread?: string; owner?: string; parent?: string;
+  id: string; agent: string; thread?: string; owner?: string; parent?: string; reply?: string; unanswered?: number;
   turns: number; tool_calls: number; usage: Usage; limits: Limits; waiting: Wait[]; marks?: Mark[]; created: string; updated: string;
 }
 export interface RunPage { runs: Run[]; next_cursor?: string }
@@ -48,6 +48,9 @@ interface Bodies {
   "model.told": { text: string; last_turn?: boolean };
   "answer.rejected": { problem: string; empty?: boolean };
   "context.compacted": { dropped?: number; summary?: string; hide_tools?: boolean };
+  "message.received": { id: string; input: Part[]; by?: string; withdraw?: boolean; untrusted?: boolean };
+  "aside.opened": object;
+  "aside.closed": { problem?: string };
   "tool.started": { call: string; tool: string; arguments: Source };
   "tool.interrupted": { call: string; tool: string; message: string; duration_ms: number };
   "tool.finished": Finished;

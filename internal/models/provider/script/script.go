@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 )
 
@@ -48,7 +49,7 @@ func New(info model.Info, replies []Reply) (model.Model, error) {
 func (p *player) Info() model.Info { return p.info }
 
 func (p *player) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
-	at, s, err := p.choose(req.Messages)
+	at, s, err := p.choose(req)
 	if err != nil {
 		return nil, p.fail(err)
 	}
@@ -85,12 +86,13 @@ func (p *player) fail(err error) error {
 }
 
 // choose finds the entry to play: the next that applies, or else the first that does.
-func (p *player) choose(messages []*model.Message) (position, scope, error) {
-	at, answered, s := p.recall(messages)
+func (p *player) choose(req *model.Request) (position, scope, error) {
+	at, answered, s := p.recall(req.Messages)
+	s.Waiting = slices.ContainsFunc(req.Tools, func(t model.Tool) bool { return t.Name == policy.WithdrawTool })
 	next, found, err := p.seek(at, s)
 	if !found && err == nil {
 		if answered {
-			s = scope{Input: s.Input, Turn: 1}
+			s = scope{Input: s.Input, Turn: 1, Waiting: s.Waiting}
 		}
 		next, found, err = p.seek(position{}, s)
 	}
@@ -142,7 +144,7 @@ func (p *player) recall(messages []*model.Message) (at position, answered bool, 
 		}
 	}
 	for _, m := range messages[began:] {
-		if m.Role == model.ToolResult {
+		if m.Role == model.ToolResult && !m.Pending {
 			s.Last, s.Failed = resultOf(m), m.IsError
 			s.Results = append(s.Results, s.Last)
 		}

@@ -21,6 +21,7 @@ type scope struct {
 	Last    any    `expr:"last"`
 	Failed  bool   `expr:"failed"`
 	Turn    int    `expr:"turn"`
+	Waiting bool   `expr:"waiting"`
 }
 
 func compileExpression(source string, options ...expr.Option) (*vm.Program, error) {
