@@ -83,6 +83,16 @@ func (s *playedRun) unsent(stopping bool) *Turn {
 	return nil
 }
 
+// sendDue gives a run the messages of its next turn, if that has any.
+func (pb *playback) sendDue(ctx context.Context, run string, stopping bool) error {
+	var due *Turn
+	pb.in(run, func(s *playedRun) { due = s.unsent(stopping) })
+	if due == nil {
+		return nil
+	}
+	return pb.send(ctx, run, due)
+}
+
 // send gives a run the messages of a turn.
 func (pb *playback) send(ctx context.Context, run string, turn *Turn) error {
 	pb.in(run, func(s *playedRun) { s.sent[turn] = true })
@@ -156,10 +166,13 @@ type messenger struct {
 
 func (m messenger) Create(ctx context.Context, run store.Run, first store.Change, wake func()) (store.Writer, error) {
 	w, err := m.Store.Create(ctx, run, first, wake)
+	if err == nil {
+		err = m.playback.sendDue(ctx, run.ID, false)
+	}
 	if w == nil {
 		return nil, err
 	}
-	return messengerWriter{w, m.playback}, nil
+	return messengerWriter{w, m.playback}, err
 }
 
 func (m messenger) Claim(ctx context.Context, id string, wake func()) (store.Writer, error) {
@@ -176,13 +189,8 @@ type messengerWriter struct {
 }
 
 func (w messengerWriter) Append(ctx context.Context, c store.Change) error {
-	run, ending := w.Run().ID, c.State == store.Ended
-	var due *Turn
-	if c.CaughtUp || ending {
-		w.playback.in(run, func(s *playedRun) { due = s.unsent(ending) })
-	}
-	if due != nil {
-		if err := w.playback.send(ctx, run, due); err != nil {
+	if ending := c.State == store.Ended; c.CaughtUp || ending {
+		if err := w.playback.sendDue(ctx, w.Run().ID, ending); err != nil {
 			return err
 		}
 	}

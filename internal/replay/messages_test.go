@@ -26,7 +26,7 @@ func (r *rig) drive(id string) *runner.Result {
 }
 
 func TestAMessageIsReplayedBeforeTheTurnThatReadIt(t *testing.T) {
-	r := newRig(t, scripted(`[{call: orders__get}, "Noted: {{ input }}"]`))
+	r := newRig(t, scripted(`[{call: {tool: orders__get}}, "Noted: {{ input }}"]`))
 	r.orders.on("orders__get", func(_ context.Context, call *tool.Call) (*tool.Result, error) {
 		r.send(call.Run, "Be quick.", false)
 		return tool.Text("found"), nil
@@ -42,12 +42,12 @@ func TestAMessageIsReplayedBeforeTheTurnThatReadIt(t *testing.T) {
 }
 
 func TestAsidesAndWithdrawalsAreReplayed(t *testing.T) {
-	const replies = `[{call: orders__refund}, {when: 'waiting && input == "news?"', repeat: 9, text: Not yet.},
-    {when: waiting, call: troupe__withdraw}, Done.]`
+	const replies = `[{call: {tool: orders__refund}}, {when: 'waiting && input == "news?"', repeat: 9, text: Not yet.},
+    {when: waiting, call: {tool: troupe__withdraw}}, Done.]`
 	const rule = "    approve: [{tool: orders__refund, by: manager}]\n"
 	alone := scripted(replies) + rule
 	team := strings.Replace(alone, "models: {", "models: {\n  l: {provider: script, replies: "+
-		strings.Replace(replies, "call: orders__refund", "call: {tool: team_mcp__support, arguments: {message: go}}", 1)+"},\n  ", 1) +
+		strings.Replace(replies, "call: {tool: orders__refund}", "call: {tool: team_mcp__support, arguments: {message: go}}", 1)+"},\n  ", 1) +
 		"  lead: {model: l}\nteams: {crew: {entry: lead, members: [lead, support]}}\n"
 	for agent, pack := range map[string]string{"support": alone, "crew": team} {
 		for _, story := range []string{

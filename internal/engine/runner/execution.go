@@ -205,15 +205,14 @@ func (x *execution) failTooLarge(ctx context.Context, cause error) (err error) {
 // advance does what the loop says, until it must wait for something.
 // It fails with store.ErrUnread if a message has come before a turn or the end.
 func (x *execution) advance(ctx context.Context) error {
-	if x.state.Ended == nil {
-		if err := x.receive(ctx); err != nil {
-			return err
-		}
+	if err := x.takeNews(ctx); err != nil {
+		return err
 	}
 	waited := x.room
 	x.room = roomWait{}
 	for {
 		if x.stale && x.state.NeedsTools(&x.world) {
+			x.batch.CaughtUp = x.state.BetweenTurns() // this may be the last write before a turn
 			return x.unlessDraining(ctx, x.look)
 		}
 		x.world.Now = now()

@@ -58,6 +58,21 @@ func (x *execution) readInbox(ctx context.Context) (inbox store.Inbox, err error
 	return inbox, err
 }
 
+// takeNews journals the messages that the execution has been told of, unless its run is about to end.
+func (x *execution) takeNews(ctx context.Context) error {
+	if x.state.Ended != nil {
+		return nil
+	}
+	select {
+	case <-x.wake:
+		if err := x.collect(ctx); err != nil {
+			return err
+		}
+	default:
+	}
+	return x.receive(ctx)
+}
+
 // receive journals the messages that readInbox found. No turn may be in flight.
 func (x *execution) receive(ctx context.Context) error {
 	unread := x.unread
