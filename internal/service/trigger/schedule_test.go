@@ -302,6 +302,7 @@ func TestADueTimeThatMeetsAFullQueueIsShownAndTriedAgain(t *testing.T) {
 		n := f.start(everyTen)
 		other := service.Request{Agent: "quick", Parts: []model.Part{model.Text("hello")}}
 		queued := must(n.service.Start(t.Context(), operator, other))
+		must(n.service.Start(t.Context(), service.User{Name: "ann"}, other)) // a second user may pass the limit by one
 		time.Sleep(12 * time.Minute)
 		if last := n.last(); len(last) != 1 || last[0].Kind != Refused || !strings.Contains(last[0].Reason, "queued") {
 			t.Errorf("the outcomes are %+v", last)

@@ -61,7 +61,8 @@ func TestSoak(t *testing.T) {
 	_, url := s.serve()
 	s.awaitAll(url)
 	cutOff := s.judge()
-	t.Logf("%d kills of %s each, %d runs, %d writes cut off", kills, perKill.Round(time.Millisecond), len(s.finished), cutOff)
+	t.Logf("%d kills of %s each, %d runs from callers and %d from the trigger, %d writes cut off",
+		kills, perKill.Round(time.Millisecond), len(s.accepted), len(s.finished)-len(s.accepted), cutOff)
 }
 
 // soak judges runs by what the model and the ledger saw, since pruning takes their journals.
@@ -84,6 +85,7 @@ models: {m: {provider: openai-compat, model: test, base_url: %q}}
 servers: {l: {command: %q, args: [ledger.txt], required: true}}
 agents: {a: {tools: [l__*], limits: {turns: 20}}}
 triggers: {tick: {agent: a, every: 1s, input: tick}}
+retention: 2s
 `, endpoint.URL, program(t, "./internal/tests/e2e/ledger")))
 	return s
 }
@@ -135,14 +137,14 @@ func (s *soak) submit(url string) string {
 	return id
 }
 
-// awaitAll returns once every accepted run has completed or been pruned, and one of the trigger's has ended too.
+// awaitAll returns once every accepted run has ended and been pruned, and one of the trigger's has ended too.
 func (s *soak) awaitAll(url string) {
 	for _, id := range s.accepted {
 		var body string
 		eventually(s.t, &body, func() bool {
 			var status int
 			status, body = request(s.t, "GET", url+"/v1/runs/"+id, soakToken, "")
-			if status == http.StatusNotFound || decode[runner.Result](s.t, body).Status == journal.Completed {
+			if status == http.StatusNotFound {
 				return true
 			}
 			decideAll(s.t, url)
