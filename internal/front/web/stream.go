@@ -31,7 +31,7 @@ func NewStream(w http.ResponseWriter) *Stream {
 	s.mu.Lock()
 	s.beat = time.AfterFunc(heartbeat, func() { _ = s.write([]byte(": alive\n\n")) })
 	s.mu.Unlock()
-	_ = s.write(nil) // the next write reports it
+	_ = s.write() // the next write reports it
 	return s
 }
 
@@ -41,20 +41,20 @@ func (s *Stream) Send(id int64, name string, v any) error {
 	if err != nil {
 		return err
 	}
-	var frame []byte
+	var head []byte
 	if id != 0 {
-		frame = fmt.Appendf(frame, "id: %d\n", id)
+		head = fmt.Appendf(head, "id: %d\n", id)
 	}
 	if name != "" {
-		frame = fmt.Appendf(frame, "event: %s\n", name)
+		head = fmt.Appendf(head, "event: %s\n", name)
 	}
-	return s.write(fmt.Appendf(frame, "data: %s\n\n", data))
+	return s.write(append(head, "data: "...), data, []byte("\n\n")) // data may be large, so it is not copied
 }
 
 // Done writes the mark with which OpenAI ends a stream.
 func (s *Stream) Done() error { return s.write([]byte("data: [DONE]\n\n")) }
 
-func (s *Stream) write(frame []byte) error {
+func (s *Stream) write(parts ...[]byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {
@@ -62,7 +62,11 @@ func (s *Stream) write(frame []byte) error {
 	}
 	control := http.NewResponseController(s.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, s.err = s.w.Write(frame)
+	for _, part := range parts {
+		if s.err == nil {
+			_, s.err = s.w.Write(part)
+		}
+	}
 	if s.err == nil {
 		s.err = control.Flush()
 	}

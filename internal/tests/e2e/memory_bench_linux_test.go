@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -16,8 +18,9 @@ import (
 // BenchmarkOneUsersMemory has one user do their worst to a fresh server. Run it with -benchtime 1x.
 func BenchmarkOneUsersMemory(b *testing.B) {
 	const token = "benchmark-token"
+	word := strings.Repeat("x", 1023) + " " // a script streams word by word
 	post := func(b *testing.B, url, agent string, inputBytes int) *runner.Result {
-		body := fmt.Sprintf(`{"agent": %q, "input": %q}`, agent, strings.Repeat("x ", inputBytes/2))
+		body := fmt.Sprintf(`{"agent": %q, "input": %q}`, agent, strings.Repeat(word, inputBytes/len(word)))
 		_, answer := request(b, "POST", url+"/run", token, body)
 		return decode[*runner.Result](b, answer)
 	}
@@ -46,6 +49,22 @@ func BenchmarkOneUsersMemory(b *testing.B) {
 			}
 			_, page := request(b, "GET", url+"/v1/runs?limit=200", token, "")
 			contains(b, page, "next_cursor")
+		},
+		"20,000 MCP sessions": func(b *testing.B, url string) {
+			const greeting = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params":
+				{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "flood", "version": "1"}}}`
+			for range 20_000 {
+				req, _ := http.NewRequest("POST", url+"/mcp", strings.NewReader(greeting))
+				req.Header.Set("Authorization", "Bearer "+token)
+				req.Header.Set("Content-Type", "application/json")
+				req.Header.Set("Accept", "application/json, text/event-stream")
+				resp, err := http.DefaultClient.Do(req)
+				if err != nil || resp.Header.Get("Mcp-Session-Id") == "" {
+					b.Fatal(resp, err)
+				}
+				_, _ = io.Copy(io.Discard, resp.Body) // so that the connection is used again
+				resp.Body.Close()
+			}
 		},
 	} {
 		b.Run(name, func(b *testing.B) {

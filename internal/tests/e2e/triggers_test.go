@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -125,8 +126,7 @@ triggers:
 	}
 }
 
-// signInNode prints the headers of a delivery, as its maker's library signs them. Slack's
-// library only verifies, so it is asked whether it would accept what is signed here.
+// signInNode prints the headers of a delivery, as its maker's library signs them.
 const signInNode = `
 const [modules, sender, secret, body, id, age] = process.argv.slice(1);
 const load = require("module").createRequire(modules + "/");
@@ -139,18 +139,21 @@ const signers = {
   async stripe() {
     return {"Stripe-Signature": load("stripe").webhooks.generateTestHeaderString({payload: body, secret, timestamp})};
   },
-  async slack() {
-    const signature = "v0=" + require("crypto").createHmac("sha256", secret).update("v0:" + timestamp + ":" + body).digest("hex");
-    const headers = {"x-slack-signature": signature, "x-slack-request-timestamp": timestamp};
-    load("@slack/bolt").verifySlackRequest({signingSecret: secret, body, headers, nowMilliseconds: timestamp * 1000});
-    return {...headers, "x-slack-request-timestamp": String(timestamp)};
-  },
   async standard() {
     const signature = new (load("standardwebhooks").Webhook)(secret).sign(id, new Date(timestamp * 1000), body);
     return {"webhook-id": id, "webhook-timestamp": String(timestamp), "webhook-signature": signature};
   },
 };
 signers[sender]().then(headers => console.log(JSON.stringify(headers)));`
+
+// signInPython does the same for Slack, whose library for Node only verifies.
+const signInPython = `
+import json, sys, time
+from slack_sdk.signature import SignatureVerifier
+secret, body, age = sys.argv[1:]
+timestamp = str(int(time.time()) - int(age))
+signature = SignatureVerifier(secret).generate_signature(timestamp=timestamp, body=body)
+print(json.dumps({"X-Slack-Signature": signature, "X-Slack-Request-Timestamp": timestamp}))`
 
 const hookSecret = "whsec_q83vEjRWeJCrze8SNFZ4kKvN7xI0VniQq83vEjRWeJA="
 
@@ -161,9 +164,15 @@ type sender struct {
 }
 
 func (s sender) sign(secret, body, id string, age time.Duration) map[string]string {
-	args := []string{testenv.NodeModules(s.t), s.name, secret, body, id, fmt.Sprint(age.Seconds())}
-	node := s.command("node", append([]string{"--input-type=commonjs", "-e", signInNode}, args...)...)
-	return decode[map[string]string](s.t, s.startCommand(node).exits(0).stdout.String())
+	seconds := fmt.Sprint(age.Seconds())
+	var signer *exec.Cmd
+	if s.name == "slack" {
+		signer = s.command(testenv.Python(s.t), "-c", signInPython, secret, body, seconds)
+	} else {
+		modules := testenv.NodeModules(s.t)
+		signer = s.command("node", "--input-type=commonjs", "-e", signInNode, modules, s.name, secret, body, id, seconds)
+	}
+	return decode[map[string]string](s.t, s.startCommand(signer).exits(0).stdout.String())
 }
 
 func (s sender) deliver(want int, headers map[string]string, body io.Reader) string {
