@@ -107,7 +107,7 @@ func (s *Service) Spending(ctx context.Context, user User, q SpendingQuery) (*Sp
 // Dimensions returns what the query sums by, in the order of a report's columns.
 func (q SpendingQuery) Dimensions() ([]string, error) {
 	known := []string{ByDay, ByUser, ByAgent, ByModel}
-	asked := strings.FieldsFunc(strings.ToLower(cmp.Or(q.By, "day,agent")), func(r rune) bool { return r == ',' || r == ' ' })
+	asked := strings.Fields(strings.ReplaceAll(strings.ToLower(cmp.Or(q.By, "day,agent")), ",", " "))
 	for _, name := range asked {
 		if !slices.Contains(known, name) {
 			return nil, Refuse(Invalid, "spending cannot be summed by %.40q%s", name, suggest.Hint(name, known))
@@ -151,6 +151,9 @@ func (q SpendingQuery) span(now time.Time) (span timeSpan, err error) {
 		if err != nil {
 			return span, err
 		}
+	}
+	if q.Since != "" && q.Until != "" && !span.since.Before(span.until) {
+		return span, Refuse(Invalid, "since (%s) must come before until (%s)", q.Since, q.Until)
 	}
 	// Nothing has been spent before the ledger could exist, or in the future.
 	span.since = slices.MaxFunc([]time.Time{span.since, span.startOfDay(now, -maxSpendingDays)}, time.Time.Compare)
@@ -202,7 +205,8 @@ func (s *spendingSums) add(day string, e store.Entry) {
 
 func (s *spendingSums) sorted() []SpendingLine {
 	lines := []SpendingLine{}
-	for _, key := range slices.SortedFunc(maps.Keys(s.lines), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
+	byNames := func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }
+	for _, key := range slices.SortedFunc(maps.Keys(s.lines), byNames) {
 		lines = append(lines, s.lines[key])
 	}
 	return lines

@@ -53,7 +53,9 @@ func TestSpendingFollowsTheDaysOfTheZoneAskedFor(t *testing.T) {
 			t.Errorf("%+v gives %q, want %q", q, got, want)
 		}
 	}
-	for _, q := range []SpendingQuery{{By: "colour"}, {Timezone: "Mars/Olympus"}, {Until: "tomorrow"}} {
+	for _, q := range []SpendingQuery{
+		{By: "colour"}, {Timezone: "Mars/Olympus"}, {Until: "tomorrow"}, {Since: "2026-02-01", Until: "2026-01-01"},
+	} {
 		if _, err := serviceOn(s).Spending(t.Context(), admin, q); CodeOf(err) != Invalid {
 			t.Errorf("%+v gives %v", q, err)
 		}

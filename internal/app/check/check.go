@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tools/mcpclient"
+	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 )
 
 // checker gathers a Report.
@@ -172,6 +176,7 @@ func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 		return
 	}
 	state.Model, state.Limits = agent.Models[0].Name, agent.Limits
+	fail(c.checkPrices(entry, agent.AllModels()))
 	usable := false
 	for i, m := range agent.Models {
 		if i > 0 {
@@ -185,7 +190,18 @@ func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 	}
 }
 
-// checkMembers finds a member that cannot be built, or whose spending the team's budget could not count.
+// checkPrices finds a model whose spending the pack's budgets could not count.
+func (c *checker) checkPrices(entry app.Entry, models []model.Info) error {
+	limits := budget.Limits(c.app.Budgets(), store.Payer{Agent: entry.Name}, time.Now())
+	for _, m := range models {
+		if err := budget.CheckPrice(m, limits); err != nil {
+			return fmt.Errorf("%s %s: %w", entry.Kind, entry.Name, err)
+		}
+	}
+	return nil
+}
+
+// checkMembers finds a member that cannot be built, or whose spending the team's limit could not count.
 func (c *checker) checkMembers(team *pack.Team) error {
 	for _, member := range team.Members {
 		agent, err := c.app.Agent(team.Name + "/" + member.Agent)

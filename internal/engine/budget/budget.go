@@ -34,6 +34,9 @@ const (
 	boundlessReply = 1_000_000
 )
 
+// lonePart is how much of a budget's room a call may hold while no other is in flight.
+const lonePart = 0.25
+
 // The names of the limits, as a run's result gives them.
 const (
 	LimitCost   = "cost"
@@ -44,7 +47,7 @@ const (
 // Limit is one bound on a call.
 type Limit struct {
 	store.Limit
-	// Shares is how many calls may want to draw on it at once. Zero is one.
+	// Shares is how many calls may want to draw on a run's limit at once. Zero is one.
 	Shares int
 	// Above is how many levels above the calling run the limit's own run is.
 	Above int
@@ -63,7 +66,7 @@ type Call struct {
 	MaxTokens   int // the cap that the request already has; zero is none
 	// RefusedCap is the lowest cap that the model has refused as too high. Its replies are shorter than that.
 	RefusedCap int
-	// Whole says that a share was too small for the reply, so the call needs all that it can get.
+	// Whole says that a share was too small for the reply, so the call needs room for the longest.
 	Whole bool
 }
 
@@ -85,55 +88,85 @@ type Grant struct {
 	// if the Cap is less than the limits could pay for.
 	Bound *Limit
 	Name  string
-	// Spent is what the Bound's account has spent, and Needed the least that its limit would have to be for the run to go on.
+	// Spent is what the Bound's account has spent, and Needed the least that its limit must be for the run to go on.
 	Spent, Needed store.Amount
 }
 
 // Size decides what a call may use, given the balance of each limit's account.
 func Size(call Call, limits []Limit, balances []store.Balance) Grant {
-	var grant Grant
-	affordable := math.MaxInt // beside what has been spent
-	share := math.MaxInt      // of that, leaving enough for others
-	free := math.MaxInt       // beside what is held too
-	for i, l := range limits {
-		spent := l.spent(balances[i])
-		tokens, name := call.fit(l, spent, 1)
-		if tokens < affordable {
-			affordable = tokens
-			grant.Bound, grant.Name, grant.Spent = &limits[i], name, spent
-		}
-		tokens, _ = call.fit(l, spent, max(l.Shares, 1))
-		share = min(share, tokens)
-		tokens, _ = call.fit(l, spent.Add(balances[i].Held), 1)
-		free = min(free, tokens)
+	r := roomFor(call, limits, balances)
+	longest := call.longestReply()
+	shortest := min(minReply, longest)
+	needed := r.spent.Add(store.AmountOf(call.worst(shortest)))
+	if r.affordable < shortest {
+		return Grant{Refused: true, Bound: r.bound, Name: r.name, Spent: r.spent, Needed: needed}
 	}
 
-	longest := call.longestReply()
-	grant.Needed = grant.Spent.Add(store.AmountOf(call.worst(min(minReply, longest))))
-	if affordable < min(minReply, longest) {
-		grant.Refused = true
-		return grant
+	most := min(longest, r.affordable)
+	full := min(most, call.highestCap()) // no cap could allow a longer reply
+	least := min(most, ampleReply)
+	if call.Whole {
+		least = full
 	}
-	most := min(longest, affordable)
-	least, reply := most, most
-	if !call.Whole {
-		least = min(most, ampleReply)
-		reply = min(most, max(share, least), free)
-	}
-	if free < least {
+	if r.free < least {
 		return Grant{Wait: true}
 	}
-	if reply < longest {
-		reply = min(reply, call.highestCap())
-		grant.Cap = reply
-		grant.Shared = reply < min(most, call.highestCap())
+	reply := min(most, r.free)
+	// With less, a share would leave room neither for another call nor for a longer second attempt.
+	if r.affordable >= 2*ampleReply {
+		reply = min(reply, max(r.share, least))
 	}
-	grant.Worst = call.worst(reply)
-	if grant.Cap == 0 || reply < affordable {
-		return Grant{Worst: grant.Worst, Cap: grant.Cap, Shared: grant.Shared}
+	if reply == longest {
+		return Grant{Worst: call.worst(reply)}
 	}
-	grant.Needed = grant.Needed.Add(store.AmountOf(grant.Worst))
+
+	reply = min(reply, full)
+	grant := Grant{Worst: call.worst(reply), Cap: reply, Shared: reply < full}
+	if reply == r.affordable {
+		grant.Bound, grant.Name, grant.Spent = r.bound, r.name, r.spent
+		grant.Needed = needed.Add(store.AmountOf(grant.Worst))
+	}
 	return grant
+}
+
+// room is how long a reply the limits can pay for, in tokens.
+type room struct {
+	affordable int // beside what has been spent
+	free       int // beside what other calls hold too
+	share      int // leaving enough for calls that are yet to come
+
+	// The limit that sets affordable, its name, and what its account has spent.
+	bound *Limit
+	name  string
+	spent store.Amount
+}
+
+func roomFor(call Call, limits []Limit, balances []store.Balance) room {
+	r := room{affordable: math.MaxInt, free: math.MaxInt, share: math.MaxInt}
+	for i, l := range limits {
+		spent := l.spent(balances[i])
+		affordable, name := call.fit(l, spent, 1)
+		if affordable < r.affordable {
+			r.affordable = affordable
+			r.bound, r.name, r.spent = &limits[i], name, spent
+		}
+		free, _ := call.fit(l, spent.Add(balances[i].Held), 1)
+		r.free = min(r.free, free)
+		share, _ := call.fit(l, spent, l.part(free, affordable))
+		r.share = min(r.share, share)
+	}
+	return r
+}
+
+// part returns how much of what is unspent a call may take, from 0 to 1.
+func (l Limit) part(free, affordable int) float64 {
+	if l.Budget == nil {
+		return 1 / float64(max(l.Shares, 1))
+	}
+	// Nobody knows how many calls will draw on a budget. With the square, the nth at once gets about
+	// 4/(n+3)² of it: a lone call has plenty, and the parts of a crowd never add up to all.
+	unheld := float64(max(free, 0)) / float64(max(affordable, 1))
+	return lonePart * unheld * unheld
 }
 
 // Percent returns how much of the limit an amount takes.
@@ -151,15 +184,20 @@ func (l Limit) spent(b store.Balance) store.Amount {
 	return store.Amount{Tokens: max(l.Spent.Tokens, b.Spent.Tokens), CostUSD: max(l.Spent.CostUSD, b.Spent.CostUSD)}
 }
 
-// fit returns the longest reply that one of so many equal shares of what is left can pay for,
+// fit returns the longest reply that a part of what is left can pay for,
 // and the name of the limit that makes it so. It is negative if the input alone costs more.
-func (c Call) fit(l Limit, used store.Amount, shares int) (tokens int, name string) {
+func (c Call) fit(l Limit, used store.Amount, part float64) (tokens int, name string) {
 	tokens = math.MaxInt
 	if l.Max.Tokens > 0 {
-		tokens, name = (l.Max.Tokens-used.Tokens)/shares-c.InputTokens, LimitTokens
+		left := l.Max.Tokens - used.Tokens
+		if part < 1 { // all of a very high limit would not survive being a float
+			left = int(float64(left) * part)
+		}
+		tokens, name = left-c.InputTokens, LimitTokens
 	}
 	if l.Max.CostUSD > 0 {
-		if paid := c.buys((l.Max.CostUSD - used.CostUSD) / float64(shares)); paid < tokens {
+		paid := c.buys((l.Max.CostUSD - used.CostUSD) * part)
+		if paid < tokens {
 			tokens, name = paid, LimitCost
 		}
 	}

@@ -27,21 +27,22 @@ func TestSize(t *testing.T) {
 		cap     int
 		name    string
 	}{
-		"with room, nothing changes":         {call: Call{Model: smart}, max: dollars(1)},
-		"the cap is what is left":            {call: Call{Model: smart}, max: dollars(0.5), balance: store.Balance{Spent: dollars(0.25)}, cap: 24_000, name: "cost"},
-		"a cap of its own that fits stays":   {call: Call{Model: smart, MaxTokens: 500}, max: dollars(0.02)},
-		"the input alone is too dear":        {call: Call{Model: smart}, max: dollars(0.009), cap: refused, name: "cost"},
-		"tokens count the input":             {call: Call{Model: smart}, max: store.Amount{Tokens: 10_500}, cap: 500, name: "tokens"},
-		"a long prompt is priced by tier":    {call: Call{Model: tiered}, max: dollars(0.04), cap: 1000, name: "cost"},
-		"the input may be written to cache":  {call: Call{Model: caching}, max: dollars(0.04), cap: 1000, name: "cost"},
-		"it waits for what others hold":      {call: Call{Model: smart}, max: dollars(0.5), balance: store.Balance{Held: dollars(0.49)}, cap: wait},
-		"siblings take shares":               {call: Call{Model: smart}, max: dollars(4.8), shares: 16, cap: 29_000},
-		"a share is never tiny":              {call: Call{Model: smart}, max: dollars(0.5), shares: 512, cap: ampleReply},
-		"after a cut it takes all":           {call: Call{Model: smart, Whole: true}, max: dollars(0.5), shares: 512, cap: 49_000, name: "cost"},
-		"an unknown model gets a likely cap": {call: Call{Model: unknown}, max: dollars(5), cap: assumedReply},
-		"a refused cap bounds the reply":     {call: Call{Model: unknown, RefusedCap: assumedReply}, max: dollars(5)},
-		"a free model has room":              {call: Call{Model: model.Info{Price: &model.Price{}}}, max: dollars(0.01)},
-		"an unknown price has none":          {call: Call{}, max: dollars(100), cap: refused, name: "cost"},
+		"with room, nothing changes":                  {call: Call{Model: smart}, max: dollars(1)},
+		"the cap is what is left":                     {call: Call{Model: smart}, max: dollars(0.5), balance: store.Balance{Spent: dollars(0.25)}, cap: 24_000, name: "cost"},
+		"a cap of its own that fits stays":            {call: Call{Model: smart, MaxTokens: 500}, max: dollars(0.02)},
+		"the input alone is too dear":                 {call: Call{Model: smart}, max: dollars(0.009), cap: refused, name: "cost"},
+		"tokens count the input":                      {call: Call{Model: smart}, max: store.Amount{Tokens: 10_500}, cap: 500, name: "tokens"},
+		"a long prompt is priced by tier":             {call: Call{Model: tiered}, max: dollars(0.04), cap: 1000, name: "cost"},
+		"the input may be written to cache":           {call: Call{Model: caching}, max: dollars(0.04), cap: 1000, name: "cost"},
+		"it waits for what others hold":               {call: Call{Model: smart}, max: dollars(0.5), balance: store.Balance{Held: dollars(0.49)}, cap: wait},
+		"siblings take shares":                        {call: Call{Model: smart}, max: dollars(4.8), shares: 16, cap: 29_000},
+		"a share is never tiny":                       {call: Call{Model: smart}, max: dollars(0.5), shares: 512, cap: ampleReply},
+		"a share that leaves too little is not taken": {call: Call{Model: smart}, max: dollars(0.3), shares: 2, cap: 29_000, name: "cost"},
+		"after a cut it takes all":                    {call: Call{Model: smart, Whole: true}, max: dollars(0.5), shares: 512, cap: 49_000, name: "cost"},
+		"an unknown model gets a likely cap":          {call: Call{Model: unknown}, max: dollars(5), cap: assumedReply},
+		"a refused cap bounds the reply":              {call: Call{Model: unknown, RefusedCap: assumedReply}, max: dollars(5)},
+		"a free model has room":                       {call: Call{Model: model.Info{Price: &model.Price{}}}, max: dollars(0.01)},
+		"an unknown price has none":                   {call: Call{}, max: dollars(100), cap: refused, name: "cost"},
 	} {
 		c.call.InputTokens = 10_000
 		grant := Size(c.call, []Limit{{Limit: store.Limit{Max: c.max}, Shares: c.shares}}, []store.Balance{c.balance})
@@ -58,6 +59,31 @@ func TestSize(t *testing.T) {
 	}
 }
 
+func TestABudgetWithRoomLeavesALoneCallAsItIsAndLetsACrowdGoAtOnce(t *testing.T) {
+	boundless := model.Info{Price: &model.Price{Input: 3, Output: 15}}
+	for name, c := range map[string]struct {
+		call   Call
+		max    store.Amount
+		atOnce int
+	}{
+		"turns":                {Call{Model: boundless}, dollars(200), 100},
+		"calls of the gateway": {Call{Model: boundless, Whole: true}, dollars(200), 50},
+		"a user's turns":       {Call{Model: smart}, dollars(3), 10},
+		"tokens":               {Call{Model: smart}, store.Amount{Tokens: 5_000_000}, 100},
+	} {
+		c.call.InputTokens = 1000
+		limits := []Limit{Budget{Per: Day, Max: c.max}.Limit(store.Payer{}, time.Now())}
+		var held store.Amount
+		for n := range c.atOnce {
+			grant := Size(c.call, limits, []store.Balance{{Held: held}})
+			if grant.Wait || grant.Refused || n == 0 && grant.Cap != 0 {
+				t.Fatalf("%s: beside %d others, a call gets %+v", name, n, grant)
+			}
+			held = held.Add(store.AmountOf(grant.Worst))
+		}
+	}
+}
+
 func TestAGrantAlwaysFitsAndNobodyWaitsAlone(t *testing.T) {
 	dice := rand.New(rand.NewPCG(1, 2))
 	some := func(most int) int { return dice.IntN(2) * dice.IntN(most) }
@@ -70,6 +96,9 @@ func TestAGrantAlwaysFitsAndNobodyWaitsAlone(t *testing.T) {
 		var held store.Amount
 		for range 1 + dice.IntN(3) {
 			limits = append(limits, Limit{Limit: store.Limit{Max: amount()}, Shares: dice.IntN(20)})
+			if dice.IntN(2) == 0 {
+				limits[len(limits)-1].Budget = &Budget{}
+			}
 			balances = append(balances, store.Balance{Spent: amount(), Held: amount()})
 			held = held.Add(balances[len(balances)-1].Held)
 		}

@@ -33,7 +33,8 @@ func (*ShortfallError) Error() string { return "the test has no more replies" }
 func CheckPrice(m model.Info, limits []Limit) error {
 	for _, l := range limits {
 		if l.Max.CostUSD > 0 && m.Price == nil {
-			return fmt.Errorf("a cost limit or budget applies, but the price of model %s is not known: set the model's price", m.Name)
+			return fmt.Errorf("a cost limit or budget applies, but the price of model %s is not known: "+
+				"run `troupe models update`, or set the model's price", m.Name)
 		}
 	}
 	return nil

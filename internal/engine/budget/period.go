@@ -35,9 +35,6 @@ type Budget struct {
 	Zone *time.Location // nil is UTC
 }
 
-// budgetShares is how many calls are assumed to draw on a budget at once.
-const budgetShares = 8
-
 // Bounds returns the start of the period that holds now, and the start of the next.
 func (b Budget) Bounds(now time.Time) (start, end time.Time) {
 	now = now.In(cmp.Or(b.Zone, time.UTC))
@@ -75,7 +72,7 @@ func (b Budget) Limit(payer store.Payer, now time.Time) Limit {
 	case EachAgent:
 		account.Agent = &payer.Agent
 	}
-	return Limit{Limit: store.Limit{Account: account, Max: b.Max}, Shares: budgetShares, Budget: &b, Renews: end}
+	return Limit{Limit: store.Limit{Account: account, Max: b.Max}, Budget: &b, Renews: end}
 }
 
 // Limits returns the budgets as they bound a payer now. A call that is for no agent is under no agent's budget.

@@ -91,7 +91,9 @@ func (s *State) waitOrStop(w *World, cause *journal.Error, asked time.Duration, 
 	if !s.outlasts(w) || lasted >= w.RetryFor {
 		return &journal.RunEnded{Status: journal.RetryRequired, Error: cause}
 	}
-	pause := max(OutagePause(lasted), min(time.Second<<min(s.outage.paid, 12), longestPaidPause))
+	// Tries that cost money grow rare, but slowly, since a model that hangs or breaks off is often just down.
+	paidPause := min(time.Second<<min(s.outage.paid, 12), lasted/10, longestPaidPause)
+	pause := max(OutagePause(lasted), paidPause)
 	// A try that is not stored leaves the journal as it was, so the jitter must come from the clock too.
 	jitter := pause / 4 * time.Duration(s.entropy()[0]+byte(w.Now.Unix())) / 256
 	pause = max(pause-jitter, asked).Round(time.Microsecond) // as a store keeps a time

@@ -69,7 +69,9 @@ type Reserver func(ctx context.Context, hold store.Hold, limits []store.Limit) e
 
 // Reserve tries once to hold a call's worst case under an ID. Unless the grant says Wait or
 // Refused, the hold is stored, and whoever makes the call must release it.
-func (l *Ledger) Reserve(ctx context.Context, reserve Reserver, id string, call budget.Call, limits []budget.Limit) (budget.Grant, error) {
+func (l *Ledger) Reserve(
+	ctx context.Context, reserve Reserver, id string, call budget.Call, limits []budget.Limit,
+) (budget.Grant, error) {
 	grant, err := l.Size(ctx, call, limits)
 	if err != nil || grant.Wait || grant.Refused {
 		return grant, err
@@ -122,7 +124,8 @@ func (l *Ledger) Stopped(ctx context.Context, grant budget.Grant) {
 		return
 	}
 	// A call that would not fit in the whole budget says nothing of how much is left.
-	if own := grant.Bound.Percent(grant.Needed) - grant.Bound.Percent(grant.Spent); grant.Refused && own > AllSpent {
+	own := grant.Bound.Percent(grant.Needed) - grant.Bound.Percent(grant.Spent)
+	if grant.Refused && own > AllSpent {
 		return
 	}
 	l.Alert(ctx, Alert{*grant.Bound, NearlySpent, grant.Spent})

@@ -18,7 +18,9 @@ const CodeBudgetExceeded = "budget_exceeded"
 // pay reserves, attempts and settles. It is for callers that can block while other calls hold the room.
 // They cannot be asked again after a reply that was cut short, so a call takes no mere share.
 func (p *Path) pay(ctx context.Context, c Call, purse Purse) (*model.Reply, error) {
-	sizing := budget.Call{Model: c.Model.Info(), InputTokens: budget.RequestTokens(c.Request), MaxTokens: c.Request.MaxTokens, Whole: true}
+	sizing := budget.Call{
+		Model: c.Model.Info(), InputTokens: budget.RequestTokens(c.Request), MaxTokens: c.Request.MaxTokens, Whole: true,
+	}
 	for {
 		id := rand.Text()
 		grant, err := p.awaitRoom(ctx, purse, id, sizing)

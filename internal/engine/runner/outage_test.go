@@ -173,10 +173,22 @@ func TestTriesThatArePaidForAreCountedAndGrowRare(t *testing.T) {
 		id := r.queue(1)[0]
 		r.expectAfter(day-time.Minute, journal.RetryRequired, id)
 		used := must(r.Runs.Result(t.Context(), id)).Usage
-		if len(m.requests) > 50 || used.InputTokens != len(m.requests)*tenTokens.InputTokens {
+		if len(m.requests) > 100 || used.InputTokens != len(m.requests)*tenTokens.InputTokens {
 			t.Errorf("%d requests used %+v", len(m.requests), used)
 		}
 	})
+}
+
+func TestARunIsBackWithinAMinuteOfStreamsThatBrokeOffForTen(t *testing.T) {
+	brokeOff := &model.Error{Fault: model.Transient, Message: "the stream broke off", Usage: tenTokens}
+	for outage := time.Minute; outage <= 10*time.Minute; outage += time.Minute {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			r.define(loop.Agent{}, downFor(outage, brokeOff))
+			defer r.serve()()
+			r.expectAfter(outage+time.Minute, journal.Completed, r.queue(1)...)
+		})
+	}
 }
 
 func TestATryThatIsNotStoredReleasesItsHold(t *testing.T) {

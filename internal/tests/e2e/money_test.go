@@ -427,4 +427,6 @@ func TestAWrongBudgetIsAPackError(t *testing.T) {
 		u.buyFrom(p, "budgets: "+budgets).troupe(2, "run", "go").says(want)
 	}
 	u.buyFrom(p, "budgets: [{per: day, cost: 1}]").troupe(2, "run", "--model", "openai-compat/m", "--endpoint", p.url, "go").says("price")
+	u.write("troupe.yaml", strings.Replace(u.read("troupe.yaml"), ", price: {input: 3, output: 15}", "", 1))
+	u.troupe(2, "check", "--offline").says("agent solo", "price of model paid")
 }

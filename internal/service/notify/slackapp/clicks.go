@@ -84,7 +84,8 @@ func (a *App) click(ctx context.Context, click *slack.InteractionCallback) {
 			failures = append(failures, err)
 			why = "The server has failed. Click again in a moment."
 		}
-		_, err = a.api.PostEphemeralContext(ctx, at.Channel, click.User.ID, compose("Your click did not count", section(why)))
+		refusal := compose("Your click did not count", section(why))
+		_, err = a.api.PostEphemeralContext(ctx, at.Channel, click.User.ID, refusal)
 		failures = append(failures, err)
 	}
 	if err := errors.Join(failures...); err != nil {
@@ -96,7 +97,8 @@ func (a *App) click(ctx context.Context, click *slack.InteractionCallback) {
 func (a *App) decide(ctx context.Context, slackID, id, action string) error {
 	user, known := a.users[slackID]
 	if !known {
-		return service.Refuse(service.Forbidden, "no user in the pack has your Slack ID: ask for slack: %s to be added", slackID)
+		return service.Refuse(service.Forbidden,
+			"no user in the pack has your Slack ID: ask for slack: %s to be added", slackID)
 	}
 	w, err := a.service.Wait(ctx, reader, id)
 	if err != nil {
