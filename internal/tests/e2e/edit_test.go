@@ -123,7 +123,7 @@ func TestAnEditOverHTTPNeedsTheRoleAndItsArguments(t *testing.T) {
 const firstRelease = "d9c27f9"
 
 // buildFirstRelease builds that release's binary from the repository's history.
-func buildFirstRelease(t *testing.T) string {
+func buildFirstRelease(t testing.TB) string {
 	needsClone(t)
 	u := newUser(t)
 	const build = `git -C "$0" archive "$1" | tar -x && go build -trimpath -ldflags="-s -w" -o first ./cmd/troupe`

@@ -105,7 +105,7 @@ func (u *user) read(name string) string {
 	return string(data)
 }
 
-func needsClone(t *testing.T) {
+func needsClone(t testing.TB) {
 	t.Helper()
 	testenv.Program(t, "git", "install git")
 	if _, err := os.Stat(filepath.Join(checkout, ".git")); err != nil {
