@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -72,6 +73,9 @@ func (s *Service) Forget(ctx context.Context, user User, id string) (Forgotten, 
 	if len(pruned.Kept) > 0 {
 		return gone, Refuse(RunBusy, "run %s is in use again: stop the user's requests, and try once more", pruned.Kept[0])
 	}
+	if others, ok := s.config.Store.(store.Broadcaster); ok {
+		_ = others.Broadcast(ctx, []string{s.forgetPrefix() + id}) // one that misses it closes the sessions once idle
+	}
 	if s.config.ForgetRecords != nil {
 		gone.Memories, gone.Logins, err = s.config.ForgetRecords(ctx, id)
 		if err != nil {
@@ -86,6 +90,17 @@ func (s *Service) Forget(ctx context.Context, user User, id string) (Forgotten, 
 		return gone, Refuse(NotFound, "nothing is stored of a user %q: troupe spending --by user lists them", id)
 	}
 	return gone, s.config.Store.RenameUser(ctx, s.Pack(), id, gone.Alias)
+}
+
+// forgetPrefix begins the message that tells other processes of a forgotten user. The user's ID follows.
+func (s *Service) forgetPrefix() string { return fmt.Sprintf("forget %q ", s.Pack()) }
+
+// hearForget ends the sessions of a user whom another process has forgotten, since a server may hold their data in memory.
+func (s *Service) hearForget(message string) {
+	id, isForget := strings.CutPrefix(message, s.forgetPrefix())
+	if isForget && s.config.Logins != nil {
+		go s.config.Logins.EndSessions(id)
+	}
 }
 
 // endedRunsOf returns the runs that go with a user, once it has cancelled those that were unfinished.

@@ -11,12 +11,16 @@ import (
 
 // ShareReplies lets Feeds hear replies as they are written, here and in the other processes on
 // the store, until stop is called. The process that works on a run must share too. Call it once at a time.
+// Meanwhile the process also hears of the users whom others forget.
 func (s *Service) ShareReplies() (stop func()) {
 	stopObserving := s.runner.Observe("", Observer{Delta: s.replies.hear, ReplyOver: s.replies.forget})
 	ctx, cancel := context.WithCancel(context.Background())
 	var exchanging sync.WaitGroup
 	if others, ok := s.config.Store.(store.Broadcaster); ok {
-		exchanging.Go(func() { s.replies.exchange(ctx, others) })
+		exchanging.Go(func() {
+			defer others.Listen(s.hearForget)()
+			s.replies.exchange(ctx, others)
+		})
 	}
 	return func() {
 		stopObserving()

@@ -246,11 +246,16 @@ func TestWhatOneUserLeavesAnywhereNoOtherFindsByAnyRoute(t *testing.T) {
 	expectClean(home, "")
 	expectClean(u.dir, filepath.Join(u.dir, "files", "users"))
 
-	// Forgetting the two leaves nothing in the users' folders, and signs them out.
+	// Forgetting the two leaves nothing in the users' folders or the server's sessions, and signs them out.
 	u.troupe(0, "users", "forget", "via:shop:ann", "--yes")
 	u.troupe(0, "users", "forget", "carol", "--yes")
 	for _, dir := range []string{filepath.Join(u.dir, "files"), filepath.Join(u.dataDir, "workspaces", "users")} {
 		expectClean(dir, "")
 	}
-	linkOf(t, planters[0].run("seek-account", "", "look"))
+	for _, agent := range []string{"seek-session", "seek-process", "seek-browser"} {
+		eventually(t, "the end of the session of "+agent, func() bool {
+			return !strings.Contains(planters[0].run(agent, "", "look").Text(), marker)
+		})
+	}
+	linkOf(t, planters[0].run("sign-in", "", "go"))
 }

@@ -201,15 +201,20 @@ func (u *users) noteTask(in *instance, key string, parked *tool.Pending) {
 }
 
 // Forget ends a user's sessions in this process, and deletes their logins. Another process drops
-// a deleted login at the user's next turn, and closes their sessions when those are idle.
+// a deleted login at the user's next turn.
 func (p *Pool) Forget(ctx context.Context, account string) (logins int, err error) {
 	if account == "" {
 		return 0, errors.New("the operator is no user, and cannot be forgotten")
 	}
+	p.EndSessions(account)
+	return p.vault.Forget(ctx, account)
+}
+
+// EndSessions closes a user's sessions in this process, and returns when they are gone.
+func (p *Pool) EndSessions(account string) {
 	for _, s := range p.servers {
 		s.users.end(account)
 	}
-	return p.vault.Forget(ctx, account)
 }
 
 // end closes an account's instance, whatever it is doing, and returns when it is gone.
