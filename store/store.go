@@ -41,12 +41,15 @@ type Store interface {
 	// its Root and Cancel from it. So must a fork's Original. For wake, see Claim.
 	Create(ctx context.Context, run Run, first Change, wake func()) (Writer, error)
 
-	// Claim makes the caller the run's one writer, and its state Running. It takes a run
-	// in any state, but fails with ErrOwned while a live process holds it, and with
-	// ErrThread once its thread has a later run. The store keeps the lease alive until
+	// Claim makes the caller the run's one writer, and its state Running. It fails with
+	// ErrOwned while a live process holds the run, and with ErrEnded once that has Ended:
+	// a worker that comes late must not make it look busy. The store keeps the lease alive until
 	// the Writer gives the run up. Until then it calls wake, which must not block,
 	// whenever Writer.Inbox may have news; what was there before the claim is not news.
 	Claim(ctx context.Context, id string, wake func()) (Writer, error)
+	// Reopen is Claim that also takes a run which has Ended, unless its thread has a later
+	// run. It then fails with ErrThread.
+	Reopen(ctx context.Context, id string, wake func()) (Writer, error)
 
 	// Get returns a run's index row.
 	Get(ctx context.Context, id string) (Run, error)

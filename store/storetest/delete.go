@@ -14,7 +14,7 @@ func deletePromises() []promise {
 		{"Delete keeps the original of a fork that stays", deleteOriginal},
 		{"of a Delete and the thread's next run, one wins", deleteThreadRace},
 		{"of a Delete and a fork, one wins", deleteForkRace},
-		{"of a Delete and a Claim, one wins", deleteClaimRace},
+		{"of a Delete and a Reopen, one wins", deleteClaimRace},
 	}
 }
 
@@ -72,7 +72,7 @@ func deleteThread(f *fixture) {
 func deleteChanged(f *fixture) {
 	f.create(top("a"), to(store.Ended))
 	listed := f.get("a")
-	f.append(f.claim("a"), to(store.Ended))
+	f.append(f.reopen("a"), to(store.Ended))
 	f.fails(f.s.Delete(f.Context(), listed), store.ErrInUse)
 
 	// Its ID is used again, by a run of the same length.
@@ -153,6 +153,6 @@ func deleteClaimRace(f *fixture) {
 	for round := range raceRounds {
 		id := fmt.Sprint("run", round)
 		f.create(top(id), to(store.Ended))
-		f.racesDelete([]store.Run{f.get(id)}, store.ErrNotFound, func() error { return f.tryClaim(id) })
+		f.racesDelete([]store.Run{f.get(id)}, store.ErrNotFound, func() error { return f.tryReopen(id) })
 	}
 }

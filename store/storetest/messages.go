@@ -85,7 +85,7 @@ func noEndWithUnread(f *fixture) {
 func endedTakesNoMessage(f *fixture) {
 	f.create(top("a"), to(store.Ended))
 	f.fails(f.trySend("a", message("1")), store.ErrEnded)
-	w := f.claim("a")
+	w := f.reopen("a")
 	f.fails(f.trySend("a", message("1")), store.ErrEnded)
 	f.append(w, to(store.Running))
 	f.send("a", message("1"))

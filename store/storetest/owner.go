@@ -10,6 +10,7 @@ import (
 func ownerPromises() []promise {
 	return []promise{
 		{"of many claims one wins", oneClaimWins},
+		{"a late claim leaves a run that has ended as it is", lateClaim},
 		{"a writer that gave the run up is fenced out", fencing},
 		{"each claim of an orphan says that it was one", orphans},
 		{"a thread takes one run at a time", threads},
@@ -26,7 +27,7 @@ func oneClaimWins(f *fixture) {
 		if w := f.create(top(id), to(state)); w != nil {
 			f.Fatalf("Create returned a Writer for a run that is %s", state)
 		}
-		f.race(6, store.ErrOwned, func(int) error { return f.tryClaim(id) })
+		f.race(6, store.ErrOwned, func(int) error { return f.tryReopen(id) })
 		f.inState(id, store.Running)
 	}
 }
@@ -43,7 +44,7 @@ func fencing(f *fixture) {
 		giveUp(old)
 		f.fails(old.Append(f.Context(), to(store.Running)), store.ErrLost)
 
-		successor := f.claim("a")
+		successor := f.reopen("a")
 		f.fails(old.Append(f.Context(), to(store.Running)), store.ErrLost)
 		_, err := old.Inbox(f.Context())
 		f.fails(err, store.ErrLost)
@@ -72,6 +73,14 @@ func inThread(id, previous string) store.Run {
 	return store.Run{ID: id, Pack: pack, Root: id, Thread: "t", Previous: previous}
 }
 
+func lateClaim(f *fixture) {
+	f.create(inThread("a", ""), to(store.Ended))
+	f.fails(f.tryClaim("a"), store.ErrEnded)
+	f.inState("a", store.Ended)
+	f.reopen("a")
+	f.inState("a", store.Running)
+}
+
 func threads(f *fixture) {
 	f.fails(f.tryCreate(inThread("a", "ghost"), to(store.Ended)), store.ErrThread)
 	w := f.create(inThread("a", ""), to(store.Running))
@@ -80,7 +89,7 @@ func threads(f *fixture) {
 	f.fails(f.tryCreate(inThread("b", ""), to(store.Ended)), store.ErrThread)
 	f.create(inThread("b", "a"), to(store.Ended))
 	f.fails(f.tryCreate(inThread("c", "a"), to(store.Ended)), store.ErrThread)
-	f.fails(f.tryClaim("a"), store.ErrThread)
+	f.fails(f.tryReopen("a"), store.ErrThread)
 
 	f.create(inThread("c", "b"), to(store.Ready))
 
@@ -99,7 +108,7 @@ func threadRace(f *fixture) {
 			if i == 0 {
 				return f.tryCreate(inThread(last+"+", last), to(store.Ended))
 			}
-			resumed, err = f.s.Claim(f.Context(), last, func() {})
+			resumed, err = f.s.Reopen(f.Context(), last, func() {})
 			return err
 		})
 		if winner == 0 {

@@ -33,7 +33,7 @@ func snapshots(f *fixture) {
 
 	change := to(store.Ended)
 	change.Snapshot = []byte("second\x00\xff")
-	f.append(f.claim("b"), change)
+	f.append(f.reopen("b"), change)
 	has("a", "")
 	has("b", "second\x00\xff")
 

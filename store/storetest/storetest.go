@@ -113,6 +113,18 @@ func (f *fixture) claim(id string) store.Writer {
 	return w
 }
 
+func (f *fixture) reopen(id string) store.Writer {
+	f.Helper()
+	w, err := f.s.Reopen(f.Context(), id, func() {})
+	f.ok(err)
+	return w
+}
+
+func (f *fixture) tryReopen(id string) error {
+	_, err := f.s.Reopen(f.Context(), id, func() {})
+	return err
+}
+
 func (f *fixture) tryClaim(id string) error {
 	_, err := f.s.Claim(f.Context(), id, func() {})
 	return err

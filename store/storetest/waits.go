@@ -101,7 +101,7 @@ func cancelSubtree(f *fixture) {
 	w = f.claim("held")
 	f.equal("inbox", f.inbox(w), store.Inbox{Cancel: true})
 	f.append(w, to(store.Ended))
-	f.equal("inbox once resumed", f.inbox(f.claim("held")), store.Inbox{})
+	f.equal("inbox once resumed", f.inbox(f.reopen("held")), store.Inbox{})
 }
 
 func cancelBirthRace(f *fixture) {

@@ -109,7 +109,7 @@ func (r *Runner) askToStop(ctx context.Context, id string) error {
 		if !awaitsRetry(run) {
 			continue
 		}
-		if writer, err := r.store.Claim(ctx, run.ID, func() {}); err == nil {
+		if writer, err := r.store.Reopen(ctx, run.ID, func() {}); err == nil {
 			defer writer.Abandon()
 		} else if !beatenToIt(err) {
 			return err

@@ -151,10 +151,9 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 	return nil, next, nil
 }
 
-// beatenToIt reports whether a claim failed because another process holds the run, or has
-// finished it and moved its thread on.
+// beatenToIt reports whether a claim failed because another process holds the run, or has finished it.
 func beatenToIt(err error) bool {
-	return errors.Is(err, store.ErrOwned) || errors.Is(err, store.ErrThread)
+	return errors.Is(err, store.ErrOwned) || errors.Is(err, store.ErrEnded) || errors.Is(err, store.ErrThread)
 }
 
 func isDue(run store.Run) bool {

@@ -66,7 +66,11 @@ func (x *execution) use(agent *Agent) {
 // returns has already released the run if that could go no further.
 func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResumed) (x *execution, err error) {
 	x = r.newExecution()
-	if x.writer, err = r.store.Claim(ctx, id, x.notify); err != nil {
+	take := r.store.Claim
+	if request != nil {
+		take = r.store.Reopen
+	}
+	if x.writer, err = take(ctx, id, x.notify); err != nil {
 		return nil, err
 	}
 	x.row = x.writer.Run()

@@ -169,6 +169,15 @@ func (s *Store) admit(r *run) error {
 
 // Claim implements store.Store.
 func (s *Store) Claim(_ context.Context, id string, wake func()) (store.Writer, error) {
+	return s.claim(id, wake, false)
+}
+
+// Reopen implements store.Store.
+func (s *Store) Reopen(_ context.Context, id string, wake func()) (store.Writer, error) {
+	return s.claim(id, wake, true)
+}
+
+func (s *Store) claim(id string, wake func(), reopen bool) (store.Writer, error) {
 	s.mu.Lock()
 	defer s.unlock()
 	r, err := s.find(id)
@@ -177,6 +186,8 @@ func (s *Store) Claim(_ context.Context, id string, wake func()) (store.Writer, 
 		return nil, err
 	case r.State == store.Running && !r.Orphaned:
 		return nil, store.ErrOwned
+	case r.State == store.Ended && !reopen:
+		return nil, store.ErrEnded
 	case r.Thread != "" && s.latest(&r.Run) != r:
 		return nil, store.ErrThread
 	}

@@ -98,6 +98,15 @@ func latestInThread(c conn, r store.Run) (id string) {
 
 // Claim implements store.Store.
 func (s *Store) Claim(ctx context.Context, id string, wake func()) (store.Writer, error) {
+	return s.claim(ctx, id, wake, false)
+}
+
+// Reopen implements store.Store.
+func (s *Store) Reopen(ctx context.Context, id string, wake func()) (store.Writer, error) {
+	return s.claim(ctx, id, wake, true)
+}
+
+func (s *Store) claim(ctx context.Context, id string, wake func(), reopen bool) (store.Writer, error) {
 	w, err := s.hold(ctx, id, wake, func(t *tx, w *writer) error {
 		r, err := lockRun(t, id)
 		if err != nil {
@@ -108,6 +117,8 @@ func (s *Store) Claim(ctx context.Context, id string, wake func()) (store.Writer
 			return err
 		case held:
 			return store.ErrOwned
+		case r.State == store.Ended && !reopen:
+			return store.ErrEnded
 		case r.Thread != "" && latestInThread(t, r.Run) != id:
 			return store.ErrThread
 		}
@@ -117,7 +128,8 @@ func (s *Store) Claim(ctx context.Context, id string, wake func()) (store.Writer
 		w.begin(t, r)
 		return nil
 	})
-	if beaten := errors.Is(err, store.ErrOwned); err == nil || beaten {
+	beaten := errors.Is(err, store.ErrOwned) || errors.Is(err, store.ErrEnded)
+	if err == nil || beaten {
 		s.due.claimed(id, beaten)
 	}
 	if err != nil {

@@ -134,6 +134,10 @@ func (s mortalStore) Claim(ctx context.Context, id string, wake func()) (store.W
 	return s.hold(id, func() (store.Writer, error) { return s.Store.Claim(ctx, id, wake) })
 }
 
+func (s mortalStore) Reopen(ctx context.Context, id string, wake func()) (store.Writer, error) {
+	return s.hold(id, func() (store.Writer, error) { return s.Store.Reopen(ctx, id, wake) })
+}
+
 func (s mortalStore) Cancel(ctx context.Context, id string) error {
 	if s.p.dead.Load() {
 		return errDead
