@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack"
+	"github.com/troupe/troupe/internal/tools/skills"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -30,6 +32,9 @@ type Agent struct {
 
 	// Tools is what the agent may call. See [tool.Func], [tool.Join] and [Connect].
 	Tools tool.Set
+	// Skills are folders of Agent Skills: each is a skill, or holds some. The agent also has those that its
+	// MCP servers offer. A broken skill is left out, and Options.Warn hears of it.
+	Skills []string
 	// Approve says which calls wait for a person. The first rule that applies decides.
 	// A tool that is destructive, or has no annotations, waits too, unless a rule names it in full.
 	// A rule of Approve or Deny that guards nothing makes Run fail with ErrInvalid.
@@ -76,7 +81,7 @@ func (l Limits) internal() (journal.Limits, error) {
 	return app.Limits(pack.Limits(l)), nil
 }
 
-func (a Agent) build() (*runner.Agent, error) {
+func (a Agent) build(warn func(string)) (*runner.Agent, error) {
 	models := append([]model.Model{a.Model}, a.Fallback...)
 	if slices.Contains(models, nil) {
 		return nil, runner.Invalid("agent %s has a nil model", a.Name)
@@ -102,7 +107,26 @@ func (a Agent) build() (*runner.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return runner.NewAgent(definition, a.Tools, models...)
+	tools, err := a.withSkills(definition.ToolGlobs, warn)
+	if err != nil {
+		return nil, err
+	}
+	return runner.NewAgent(definition, tools, models...)
+}
+
+func (a Agent) withSkills(globs []string, warn func(string)) (tool.Set, error) {
+	for _, folder := range a.Skills {
+		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+			return nil, runner.Invalid("agent %s: there is no folder of skills %q", a.Name, folder)
+		}
+	}
+	folders, problems := skills.Find(a.Skills...)
+	for _, problem := range problems {
+		if warn != nil {
+			warn(fmt.Sprintf("agent %s: %v", a.Name, problem))
+		}
+	}
+	return skills.With(a.Tools, globs, folders), nil
 }
 
 func packRules(rules []Rule, asks bool) (converted pack.Rules, err error) {

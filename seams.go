@@ -67,6 +67,7 @@ type Server struct {
 	Timeout  time.Duration // of a call that reports no progress
 	Optional bool          // while it is down, runs go on without its tools
 	Sampling bool          // it may borrow the calling agent's model
+	NoSkills bool          // leave out the skills that it offers
 
 	// Shared gives all users one session, or process. Otherwise each has their own, up to MaxSessions
 	// at a time, until it has been unused for IdleTimeout. Zero leaves the default.
@@ -105,7 +106,7 @@ func Connect(servers ...Server) *Servers {
 		remember(pack.Pack{Servers: map[string]*pack.Server{"": {URL: s.URL, Headers: s.Headers, Env: s.Env, Args: s.Args}}})
 		all = append(all, mcpclient.Server{
 			Name: s.Name, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers,
-			Sandbox:   (*sandbox.Policy)(s.Sandbox),
+			Sandbox: (*sandbox.Policy)(s.Sandbox), NoSkills: s.NoSkills,
 			InProcess: s.InProcess, Timeout: s.Timeout, Required: !s.Optional, Sampling: s.Sampling,
 			Labels:      policy.Labelling{Untrusted: s.Untrusted, Private: s.Private, Sends: s.Sends},
 			QuestionsBy: s.QuestionsBy, Shared: s.Shared, MaxSessions: max(s.MaxSessions, 0), IdleTimeout: max(s.IdleTimeout, 0),

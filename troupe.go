@@ -84,7 +84,7 @@ func New(opts Options, agents ...Agent) (*Runtime, error) {
 			agent.Model, agent.Fallback = opts.Model, nil
 		}
 		var err error
-		built[agent.Name], err = agent.build()
+		built[agent.Name], err = agent.build(opts.Warn)
 		if err != nil {
 			return nil, err
 		}

@@ -45,6 +45,7 @@ func TestWrongAgentIsRefusedBeforeAnyRun(t *testing.T) {
 		"unexpected": {{Model: calling{}, Approve: []troupe.Rule{{Tool: "*", When: "args.n >"}}}},
 		"below zero": {{Model: calling{}, Limits: troupe.Limits{Cost: -1}}},
 		"is a glob":  {{Model: calling{}, Approve: []troupe.Rule{{By: "manager"}}}},
+		"no folder":  {{Model: calling{}, Skills: []string{"gone"}}},
 		"price":      {{Model: calling{}, Limits: troupe.Limits{Cost: 1}}},
 	} {
 		if _, err := troupe.New(troupe.Options{}, agents...); !errors.Is(err, troupe.ErrInvalid) || !strings.Contains(err.Error(), want) {

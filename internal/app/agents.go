@@ -191,7 +191,7 @@ func (a *App) agentTools(agent *pack.Agent, team *pack.Team) (tool.Set, error) {
 		set = tool.Join(set, a.options.GoTools)
 	}
 	warn := func(available []tool.Spec) { a.warnOfMissingTools(agent, available) }
-	return &watchedTools{Set: set, listed: warn}, err
+	return a.withSkills(agent, &watchedTools{Set: set, listed: warn}), err
 }
 
 // ToolGlobs returns an agent's tools, and all those of --mcp-config.

@@ -28,6 +28,7 @@ type App struct {
 	models  *cache[model.Model]
 	agents  cache[*runner.Agent]
 	rosters cache[[]loop.Member]
+	skills  cache[foundSkills]
 }
 
 // New returns the App of a pack. It starts nothing. The caller closes the App, and then the store.

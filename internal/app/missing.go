@@ -45,6 +45,7 @@ func (a *App) MissingTools(agent *pack.Agent, available []tool.Spec, states []mc
 		pattern := entry.Value
 		matches := func(name string) bool { return policy.Match(pattern, name) }
 		if len(policy.Select([]string{pattern}, available)) > 0 ||
+			pattern == policy.LoadSkill && len(agent.Skills) > 0 ||
 			a.OutOfReach(agent, pattern, states) ||
 			policy.AwaitsSignIn(pattern, available) ||
 			slices.ContainsFunc(a.toolsFromTeams(agent), matches) {

@@ -78,7 +78,7 @@ func clientConfig(s *pack.Server) mcpclient.Server {
 		Timeout: s.Timeout, StartTimeout: s.StartTimeout,
 		ReadOnly: s.ReadOnly, Idempotent: s.Idempotent, Labels: s.Labelling(),
 		EnabledTools: s.EnabledTools, DisabledTools: s.DisabledTools,
-		Resources: s.Resources, Prompts: s.Prompts,
+		Resources: s.Resources, Prompts: s.Prompts, NoSkills: s.Skills != nil && !*s.Skills,
 		Required: s.Required, Sampling: s.Sampling, QuestionsBy: s.QuestionsBy,
 	}
 	if o := s.OAuth; o != nil {

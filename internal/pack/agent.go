@@ -3,7 +3,6 @@ package pack
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +18,8 @@ type Agent struct {
 	Public       bool            `json:"public"`                       // Lets guests start it.
 	Model        string          `json:"model"`                        // An alias, or PROVIDER/MODEL. By default, the pack's only alias.
 	Instructions string          `json:"instructions"`                 // The system prompt.
-	Prompt       string          `json:"prompt"`                       // The path of a file that holds the instructions.
+	Prompt       Paths           `json:"prompt"`                       // Files of instructions, which come before those of the key instructions.
+	Skills       Paths           `json:"skills"`                       // Folders of Agent Skills: each is a skill, or holds some.
 	Tools        []Text          `json:"tools"`                        // Globs of SERVER__TOOL, or bare names. None by default.
 	ReadOnly     bool            `json:"read_only"`                    // Offers only the tools that are marked read-only.
 	Approve      Approve         `json:"approve"`                      // Which calls need a person's approval.
@@ -80,34 +80,13 @@ func (l *loader) checkAgent(a *Agent) {
 	l.checkModelRef(a.Model, a.At("model"))
 	l.checkModelRef(a.Context.SummaryModel, a.At("context", "summary_model"))
 	l.readInstructions(a)
+	l.checkSkills(a)
 	a.Input, a.Output = l.schema(a.node.Get("input")), l.schema(a.node.Get("output"))
 	for _, glob := range a.Tools {
 		l.checkTool(glob.Value, glob.Position)
 	}
 	l.checkRules(a)
 	l.checkPins(a)
-}
-
-// readInstructions reads the prompt file, and finds either key used for the other.
-func (l *loader) readInstructions(a *Agent) {
-	isFile := func(path string) bool {
-		info, err := os.Stat(l.shown(path))
-		return err == nil && !info.IsDir()
-	}
-	switch at := a.At("prompt"); {
-	case a.has("prompt") && a.has("instructions"):
-		l.problems.Add(at, "an agent has instructions or a prompt file, not both")
-	case strings.ContainsAny(a.Prompt, " \n") && !strings.HasSuffix(a.Prompt, ".md") && !isFile(a.Prompt):
-		l.problems.Add(at, "prompt is the path of a file, and there is no such file; text goes under instructions")
-	case a.Prompt != "":
-		var ok bool
-		a.Instructions, ok = l.readReferenced(a.Prompt, at)
-		if ok && isBlank(a.Instructions) {
-			l.Warnings.Add(at, "the file %q is empty, so the agent has no instructions", a.Prompt)
-		}
-	case a.Instructions != "" && isFile(a.Instructions):
-		l.problems.Add(a.At("instructions"), "the model would get this path, and not what the file holds; a path goes under prompt")
-	}
 }
 
 // schema returns a contract that is given inline or by its path.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/frontmatter"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -120,7 +121,7 @@ func (l *loader) readAgent(path string) *node {
 		return l.parse(path)
 	}
 	text, problems := l.text(path)
-	front, body, ok := splitFrontMatter(text)
+	front, body, ok := frontmatter.Split(text)
 	if !ok {
 		problems.Add(Position{File: path, Line: 1, Column: 1}, "the front matter has no closing --- line")
 	}
@@ -137,22 +138,4 @@ func (l *loader) readAgent(path string) *node {
 	}
 	at := Position{File: path, Line: strings.Count(front, "\n") + 2, Column: 1}
 	return agent.Set("instructions", &node{Kind: strictyaml.Scalar, Position: at, Text: body, Verbatim: true})
-}
-
-// splitFrontMatter keeps the opening line with the front matter, so that its lines keep their numbers.
-func splitFrontMatter(text string) (front, body string, ok bool) {
-	opened, offset := false, 0
-	for line := range strings.Lines(text) {
-		trimmed := strings.TrimRight(line, " \t\n")
-		switch {
-		case opened && (trimmed == "---" || trimmed == "..."):
-			return text[:offset], text[offset+len(line):], true
-		case trimmed == "---":
-			opened = true
-		case !opened && trimmed != "":
-			return "", text, true
-		}
-		offset += len(line)
-	}
-	return "", "", !opened
 }

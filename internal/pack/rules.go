@@ -101,7 +101,7 @@ func (l *loader) checkTool(glob string, at Position) {
 		return
 	}
 	server, _, hasServer := policy.Split(glob)
-	if !hasServer {
+	if !hasServer || glob == policy.LoadSkill {
 		if l.Servers[glob] != nil {
 			l.Warnings.Add(at, "%q is a server; all its tools are %q", glob, policy.Join(glob, "*"))
 		}

@@ -99,6 +99,8 @@ func (g schemaWriter) of(t reflect.Type, tag reflect.StructTag) object {
 	case reflect.TypeFor[Approve]():
 		rule := g.of(reflect.TypeFor[Rule](), "")
 		return anyOf(object{"enum": []string{"none", policy.Writes}}, rule, listOf(rule))
+	case reflect.TypeFor[Paths]():
+		return anyOf(ref("text"), listOf(ref("text")))
 	case reflect.TypeFor[Rules]():
 		rule := g.of(reflect.TypeFor[Rule](), "")
 		return anyOf(rule, listOf(rule))

@@ -41,6 +41,7 @@ type Server struct {
 	DisabledTools []string `json:"disabled_tools"` // Globs of tools to leave out.
 	Resources     *bool    `json:"resources"`      // Whether agents can read the server's resources.
 	Prompts       *bool    `json:"prompts"`        // Whether agents can get the server's prompts.
+	Skills        *bool    `json:"skills"`         // Whether agents that have one of its tools get the server's skills.
 
 	Untrusted []string `json:"untrusted"` // Globs of the tools whose results may hold a stranger's words.
 	Private   []string `json:"private"`   // Globs of the tools whose results may hold private data.

@@ -2,12 +2,11 @@ package pack
 
 import (
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/frontmatter"
 )
 
 // An agent in Markdown may be a subagent of Claude Code. This file rewrites what that spells another way.
@@ -17,37 +16,9 @@ import (
 func parseFrontMatter(file, front string) (*node, Problems) {
 	agent, problems := strictyaml.Parse(file, front)
 	if agent == nil {
-		return strictyaml.Parse(file, quoteDescription(front))
+		return strictyaml.Parse(file, frontmatter.QuoteDescription(front))
 	}
 	return agent, problems
-}
-
-// quoteDescription quotes the description, which runs to the next key that is not inside an
-// <example>. The other lines keep their numbers.
-func quoteDescription(front string) string {
-	const key = "description:"
-	lines := strings.Split(front, "\n")
-	first := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, key) })
-	if first < 0 {
-		return front
-	}
-	startsKey := regexp.MustCompile(`^["']?[\w<-]+["']? *:`)
-	var description []string
-	openExamples := 0
-	for i := first; i < len(lines); i++ {
-		if i > first && openExamples <= 0 && startsKey.MatchString(lines[i]) {
-			break
-		}
-		openExamples += strings.Count(lines[i], "<example>") - strings.Count(lines[i], "</example>")
-		description = append(description, lines[i])
-		lines[i] = ""
-	}
-	if openExamples > 0 && len(description) > 1 {
-		return front // it would swallow the keys after it
-	}
-	text := strings.TrimSpace(strings.TrimPrefix(strings.Join(description, "\n"), key))
-	lines[first] = key + " " + strconv.Quote(text)
-	return strings.Join(lines, "\n")
 }
 
 // fromSubagent turns Claude Code's keys into ours. root is the pack's main file.
@@ -73,9 +44,12 @@ func (l *loader) fromSubagent(agent, root *node) {
 		agent.Set("approve", strictyaml.NewText(hook.Position, "writes"))
 		l.Warnings.Add(hook.Position, "this hook is not run, so every write asks; set approve or deny in its place")
 	}
+	if skills := agent.Get("skills"); !skills.Absent() {
+		agent.Set("skills", l.subagentSkills(skills))
+	}
 	agent.Take("color")
 	for _, key := range []string{
-		"permissionMode", "skills", "mcpServers", "hooks", "memory", "background", "effort", "isolation", "initialPrompt",
+		"permissionMode", "mcpServers", "hooks", "memory", "background", "effort", "isolation", "initialPrompt",
 	} {
 		if value := agent.Take(key); value != nil {
 			l.Warnings.Add(value.Position, "%q is Claude Code's setting, and is ignored", key)
@@ -86,7 +60,7 @@ func (l *loader) fromSubagent(agent, root *node) {
 // subagentTools reads names parted by commas as a list, and mcp__SERVER__TOOL as SERVER__TOOL.
 func subagentTools(tools, root *node) *node {
 	if tools.Kind == strictyaml.Scalar {
-		tools = listOfWords(tools, strings.FieldsFunc(tools.Text, func(r rune) bool { return r == ',' || r == ' ' }))
+		tools = splitAtCommas(tools)
 	}
 	for _, item := range tools.Items {
 		name, prefixed := strings.CutPrefix(item.Text, "mcp__")
@@ -99,6 +73,33 @@ func subagentTools(tools, root *node) *node {
 		item.Text = name
 	}
 	return tools
+}
+
+func splitAtCommas(n *node) *node {
+	return listOfWords(n, strings.FieldsFunc(n.Text, func(r rune) bool { return r == ',' || r == ' ' }))
+}
+
+// subagentSkills turns the names of skills into their folders. Claude Code also looks outside
+// the project, so a name that is not found is no error.
+func (l *loader) subagentSkills(skills *node) *node {
+	if skills.Kind == strictyaml.Scalar {
+		skills = splitAtCommas(skills)
+	}
+	skills.Items = slices.DeleteFunc(skills.Items, func(item *node) bool {
+		if item.Kind != strictyaml.Scalar || strings.ContainsAny(item.Text, `/\$`) {
+			return false
+		}
+		for _, above := range []string{".", "skills", ".agents/skills", ".claude/skills"} {
+			if folder := path.Join(above, item.Text); isFolder(l.Resolve(folder)) {
+				item.Text = folder
+				return false
+			}
+		}
+		l.Warnings.Add(item.Position,
+			"the skill %q is not in skills/, .agents/skills/ or .claude/skills/, and is left out", item.Text)
+		return true
+	})
+	return skills
 }
 
 // disallow takes tools off the agent's list, and denies those that one of its globs would still allow.

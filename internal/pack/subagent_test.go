@@ -33,7 +33,7 @@ color: blue`).load(t, with())
 	p = subagent("name: other\ndescription: "+examples+"\nmodel: inherit\npermissionMode: plan\nskills: [s]").load(t, with())
 	a = p.Agents["helper"]
 	same(t, []any{a.Description, a.Model, a.ReadOnly, len(a.Tools)}, []any{examples, "sonnet", true, 0})
-	says(t, p.Warnings, `helper.md:11:9: "skills" is Claude Code's setting`)
+	says(t, p.Warnings, `helper.md:11:10: the skill "s" is not in skills/`)
 	says(t, p.Warnings, "takes its name from its file")
 }
 

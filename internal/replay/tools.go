@@ -22,7 +22,7 @@ func (s *Suite) listTools(t *Test, agent *runner.Agent) (specs []tool.Spec) {
 		server := s.serverOf(t.Name)
 		// A team's own tools belong to no server, and its members are given them by name.
 		ofTeam := server == nil && slices.Contains(agent.ToolGlobs, t.Name) && !strings.HasPrefix(t.Name, memberPrefix)
-		if seen[t.Name] || !ofTeam && (server == nil || server.Disabled) {
+		if seen[t.Name] || !ofTeam && t.Name != policy.LoadSkill && (server == nil || server.Disabled) {
 			return
 		}
 		seen[t.Name] = true

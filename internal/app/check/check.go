@@ -132,6 +132,9 @@ func (c *checker) checkServers() {
 			for _, stray := range known.StrayLabels {
 				c.note(&c.report.Errors, errors.New(stray))
 			}
+			for _, note := range known.LeftOut {
+				c.note(&c.report.Warnings, fmt.Errorf("server %s: %s", s.Name, note))
+			}
 		default:
 			state.Status, state.Detail = StateDown, c.clean(known.Err)
 			list := &c.report.Warnings

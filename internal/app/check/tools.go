@@ -15,9 +15,11 @@ import (
 func (c *checker) checkTools(ctx context.Context, agent *pack.Agent, state *AgentState, fail func(error)) {
 	available := c.listed(ctx, agent)
 	fail(c.app.MissingTools(agent, available, c.reached).Err())
+	available, leftOut := c.app.ListSkills(agent, available)
+	c.note(&c.report.Warnings, leftOut.Err())
 
 	if tools := c.checkRules(agent.Name, available, fail); tools != nil {
-		for _, spec := range policy.Select(c.app.ToolGlobs(agent), available) {
+		for _, spec := range policy.Select(append(c.app.ToolGlobs(agent), policy.LoadSkill), available) {
 			guard := tools.Rules.Guard(spec)
 			cases := []policy.Case{{Effect: policy.Refused, Why: "the agent is read_only"}}
 			if spec.ReadOnly || !agent.ReadOnly {
@@ -44,7 +46,8 @@ func (c *checker) checkTeamTools(ctx context.Context, team *pack.Team, state *Ag
 	fromTeam, _ := shared.List(ctx) // built-in, so it cannot fail
 	for _, member := range team.Members {
 		name := team.Name + "/" + member.Agent
-		own := c.listed(ctx, c.app.Pack.Agents[member.Agent])
+		agent := c.app.Pack.Agents[member.Agent]
+		own, _ := c.app.ListSkills(agent, c.listed(ctx, agent)) // the agent's own check names what is left out
 		tools := c.checkRules(name, slices.Concat(own, fromTeam), fail)
 		if tools == nil {
 			continue

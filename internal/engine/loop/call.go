@@ -186,6 +186,9 @@ func (s *State) finish(w *World, c *call, result *tool.Result, took journal.Mill
 	b := &journal.ToolFinished{Call: c.id, Tool: c.Name, Outcome: journal.Returned, Note: c.consent.note(), Duration: took}
 	b.IsError = result.IsError
 	b.Labels = result.Labels
+	if !result.IsError {
+		b.Keep = c.keptAs()
+	}
 	b.Structured = compactJSON(result.Structured)
 	for _, p := range result.Content {
 		p.Text = validText(p.Text)

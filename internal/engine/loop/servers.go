@@ -93,7 +93,11 @@ func (ts *Toolset) downServerOf(name string) (tool.Server, bool) {
 }
 
 // allDown reports whether the agent should have tools, and can have none.
-func (ts *Toolset) allDown() bool { return len(ts.Specs) == 0 && len(ts.offered.Servers) > 0 }
+func (ts *Toolset) allDown() bool {
+	acts := func(t tool.Spec) bool { return t.Name != policy.LoadSkill }
+	isDown := func(s tool.Server) bool { return s.Down != "" }
+	return !slices.ContainsFunc(ts.Specs, acts) && slices.ContainsFunc(ts.offered.Servers, isDown)
+}
 
 // waitForServers has a run wait until its servers are up, or ends it so that it can be resumed then.
 func (s *State) waitForServers(w *World, what string, down ...tool.Server) journal.Body {

@@ -38,13 +38,17 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 			ts.add(spec, nil)
 		}
 	}
+	var inSight []string // never left to a search, since a model would not think to look for them
 	for _, spec := range available {
+		if spec.Name == policy.LoadSkill {
+			ts.add(spec, nil)
+			inSight = append(inSight, spec.Name)
+		}
 		if server, ok := policy.SignsIn(spec.Name); ok && a.mayUse(server) {
 			ts.add(spec, nil)
 		}
 	}
 	available = slices.Clip(available) // it is shared, so appending must copy it
-	var members []string               // always shown, since a lead would not think to search for them
 	for i := range a.Members {
 		m := &a.Members[i]
 		available = append(available, m.Tool)
@@ -54,7 +58,7 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 			continue
 		}
 		ts.add(m.Tool, m)
-		members = append(members, m.Tool.Name)
+		inSight = append(inSight, m.Tool.Name)
 	}
 
 	listing := policy.Listing{Available: available, Offered: ts.Specs, Unlisted: unlisted(a, available, servers)}
@@ -62,7 +66,7 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 	for _, t := range ts.byName {
 		t.guard = ts.Rules.Guard(t.Spec)
 	}
-	ts.shown = window.NewTools(ts.withoutPinned(), members, a.SearchToolsOver)
+	ts.shown = window.NewTools(ts.withoutPinned(), inSight, a.SearchToolsOver)
 
 	encoded, err := journal.Marshal(ts.Specs)
 	if err != nil {

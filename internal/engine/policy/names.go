@@ -122,3 +122,6 @@ func AwaitsSignIn(pattern string, available []tool.Spec) bool {
 
 // WithdrawTool is offered to a model while it answers a message and its earlier calls still wait.
 const WithdrawTool = "troupe__withdraw"
+
+// LoadSkill is the tool that reads a skill. An agent that has skills has it, whatever its globs say.
+const LoadSkill = "troupe__load_skill"

@@ -168,6 +168,9 @@ func (c *call) stamp() {
 }
 
 func (c *call) start(how calling, p *parked) (*tool.Result, error) {
+	if how.skills != nil {
+		return c.loadSkill(how.skills)
+	}
 	if how.method != methodCallTool {
 		return c.browse(how.method, p)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/mcpwire"
+	"github.com/troupe/troupe/internal/tools/skills"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -40,6 +41,7 @@ var noTools = new(catalog)
 type calling struct {
 	method string
 	asTask bool
+	skills map[string]servedSkill // by name, for the tool that loads them
 }
 
 // listedTool is a tool as a server lists it, with its schemas untouched.
@@ -57,7 +59,7 @@ type listedTool struct {
 
 // page is one page of any list.
 type page struct {
-	Tools, Resources, ResourceTemplates, Prompts []json.RawMessage
+	Tools, Resources, ResourceTemplates, Prompts, Skills []json.RawMessage
 
 	NextCursor json.RawMessage // a string, though some servers count
 	TTLMs      any
@@ -75,7 +77,7 @@ func (c *call) pages(method string, visit func(*page)) (note string, err error) 
 		if err := json.Unmarshal(raw, &p); err != nil {
 			return "", fmt.Errorf("its answer to %s is not a list: %s", method, excerpt(raw))
 		}
-		count := len(p.Tools) + len(p.Resources) + len(p.ResourceTemplates) + len(p.Prompts)
+		count := len(p.Tools) + len(p.Resources) + len(p.ResourceTemplates) + len(p.Prompts) + len(p.Skills)
 		size += len(raw)
 		items += count
 		if size > maxMessage || items > maxItems {
@@ -121,6 +123,9 @@ func (s *session) listTools(ctx context.Context, timeout time.Duration) (*catalo
 	cat.addLibrary(
 		offers.Resources != nil && s.offers(ctx, s.server.Resources, methodListResources, methodListTemplates),
 		offers.Prompts != nil && s.offers(ctx, s.server.Prompts, methodListPrompts))
+	if _, declared := offers.Extensions[skillsExtension]; declared && !s.server.NoSkills {
+		s.addSkills(ctx, cat)
+	}
 	slices.SortFunc(cat.specs, func(a, b tool.Spec) int { return strings.Compare(a.Name, b.Name) })
 
 	s.listLife = max(ttl, s.server.pool.pace.relist)
@@ -147,7 +152,7 @@ func (c *call) admit(cat *catalog, raw json.RawMessage) (name string, err error)
 	switch {
 	case t.Name == "":
 		return excerpt(raw), errors.New("it has no name")
-	case strings.HasSuffix(t.Name, policy.SignIn):
+	case strings.HasSuffix(t.Name, policy.SignIn), strings.HasSuffix(t.Name, skills.ServerTool):
 		return t.Name, errors.New("its name is troupe's own")
 	case len(t.InputSchema) > 0 && json.Unmarshal(t.InputSchema, &schema) != nil, !allowsObject(schema.Type):
 		return t.Name, errors.New("its input schema does not describe an object")

@@ -22,6 +22,7 @@ const (
 	methodReadResource  = "resources/read"
 	methodListPrompts   = "prompts/list"
 	methodGetPrompt     = "prompts/get"
+	methodListSkills    = "skills/list"
 	methodTaskGet       = "tasks/get"
 	methodTaskResult    = "tasks/result"
 	methodTaskUpdate    = "tasks/update"

@@ -17,6 +17,7 @@ import (
 type Health struct {
 	Name, Transport, Target, Protocol string
 	Tools                             int
+	LeftOut                           []string // the tools and skills that it lists and troupe cannot use, and why
 	Err                               error
 	// StrayLabels describes the pack's globs of labels that match none of its tools.
 	StrayLabels []string
@@ -65,6 +66,7 @@ func (s *server) health() Health {
 	st := s.operator.state.Load()
 	h := Health{Name: s.Name, Transport: s.Transport, Target: s.target(), Tools: len(st.catalog.specs), Err: s.fault(st)}
 	_, h.StrayLabels = s.labelling(st.catalog)
+	h.LeftOut = st.catalog.notes
 	if st.session != nil {
 		h.Transport, h.Protocol = st.session.transport, st.session.sdk.InitializeResult().ProtocolVersion
 	}

@@ -70,6 +70,7 @@ type Server struct {
 	Required           bool   // List fails while the server is down
 	Sampling           bool   // the server may borrow the calling agent's model
 	Resources, Prompts *bool  // offer them as tools; by default, if the server lists any
+	NoSkills           bool   // leave out the skills that it offers
 	Protocol           string // the newest protocol version to try
 }
 

@@ -86,7 +86,8 @@ func (s *session) client() *mcp.Client {
 		// Having a handler makes the SDK subscribe. By the time it runs, intercept has acted.
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 	})
-	for _, method := range [...]string{methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel} {
+	custom := [...]string{methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel, methodListSkills}
+	for _, method := range custom {
 		// This fails only for a method of the SDK's own.
 		_ = mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, method)
 	}

@@ -252,3 +252,23 @@ func TestAKilledCommandHasAKnownOutcomeUnlessTheProcessIsLeaving(t *testing.T) {
 		}
 	}
 }
+
+func TestTheShellsLabelsFollowWhatItReaches(t *testing.T) {
+	for _, c := range []struct {
+		env            variables
+		policy         sandbox.Policy
+		landlock       int
+		files, network bool
+	}{
+		{landlock: 1, env: variables{"SHELL_ALLOWLIST": "curl"}},
+		{landlock: 1, env: variables{"SHELL_WORKDIR": t.TempDir()}, files: true},
+		{landlock: 1, policy: sandbox.Policy{Read: []string{t.TempDir()}}, files: true},
+		{landlock: 1, env: variables{"SHELL_ALLOWLIST": "curl"}, policy: sandbox.Policy{Network: true}, network: true},
+		{env: variables{"SHELL_ALLOWLIST": "curl", "SHELL_ALLOW_UNCONFINED": "true"}, files: true, network: true},
+	} {
+		s, err := configureShell(c.env.get, Shell{Sandbox: c.policy}, c.landlock)
+		if err != nil || s.reachesFiles() != c.files || s.reachesNetwork() != c.network {
+			t.Errorf("%+v: got %t, %t, %v", c, s.reachesFiles(), s.reachesNetwork(), err)
+		}
+	}
+}
