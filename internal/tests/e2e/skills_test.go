@@ -94,7 +94,7 @@ agents:
 `)
 	u.troupe(0, "check").says("troupe.yaml:11:15", "draft/SKILL.md is left out: it has no description", "troupe__load_skill")
 	u.troupe(0, "run", "-a", "b", "read").says("The call was not made")
-	u.troupe(3, "run", "-a", "a", "sum").says("s__calculate", "draft/SKILL.md is left out")
+	u.troupe(4, "run", "-a", "a", "sum").says("s__calculate", "draft/SKILL.md is left out")
 
 	result := u.troupe(0, "run", "-a", "a", "--json", "read").result()
 	contains(t, string(result.Output), "Always ask for the receipt.")
