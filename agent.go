@@ -32,6 +32,9 @@ type Agent struct {
 
 	// Tools is what the agent may call. See [tool.Func], [tool.Join] and [Connect].
 	Tools tool.Set
+	// Code lets the model call those tools from JavaScript too. A script runs in a process of this program's
+	// own binary, where main does not run and there is no environment. See docs/code.md.
+	Code bool
 	// Skills are folders of Agent Skills: each is a skill, or holds some. The agent also has those that its
 	// MCP servers offer. A broken skill is left out, and Options.Warn hears of it.
 	Skills []string
@@ -98,7 +101,7 @@ func (a Agent) build(warn func(string)) (*runner.Agent, error) {
 	}
 	definition := loop.Agent{
 		Name: a.Name, Instructions: a.Instructions, Temperature: a.Temperature, Limits: limits,
-		ToolGlobs: []string{"*"},
+		ToolGlobs: []string{"*"}, Code: a.Code,
 	}
 	err = errors.Join(
 		app.CompileRules(&definition, approve, allow, deny),
@@ -111,7 +114,7 @@ func (a Agent) build(warn func(string)) (*runner.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return runner.NewAgent(definition, tools, models...)
+	return app.NewAgent(definition, tools, models...)
 }
 
 func (a Agent) withSkills(globs []string, warn func(string)) (tool.Set, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/models/code"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/text/suggest"
 	"github.com/troupe/troupe/model"
@@ -106,7 +107,7 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 			tools = withoutWrites{tools}
 		}
 		p.definition.Unlisted = a.unlisted(p, a.serverStates)
-		agent, err := runner.NewAgent(p.definition, tools, models...)
+		agent, err := NewAgent(p.definition, tools, models...)
 		if err == nil && summariser != nil {
 			err = agent.SummariseWith(summariser)
 		}
@@ -115,6 +116,15 @@ func (a *App) Agent(name string) (*runner.Agent, error) {
 		}
 		return agent, err
 	})
+}
+
+// NewAgent is runner.NewAgent, with the interpreter that an agent's scripts need.
+func NewAgent(definition loop.Agent, tools tool.Set, models ...model.Model) (*runner.Agent, error) {
+	agent, err := runner.NewAgent(definition, tools, models...)
+	if agent != nil {
+		agent.Interpreter = code.Interpreter{}
+	}
+	return agent, err
 }
 
 func override[T any](with func(string, func() (T, error)) (T, error), name string, own func() (T, error)) (T, error) {
@@ -161,6 +171,7 @@ func (a *App) planAgent(agent *pack.Agent) (*plan, error) {
 
 		ToolGlobs: a.ToolGlobs(agent),
 		ReadOnly:  agent.ReadOnly,
+		Code:      agent.Code,
 		NeverAsk:  agent.Approve.None,
 
 		ResultBytes:     agent.Context.ResultBytes,

@@ -2,7 +2,6 @@ package app
 
 import (
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/contract"
@@ -13,13 +12,9 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-// planSteps plans the lead of a team whose order is fixed. That lead is a program, so it goes
-// without truncation, tool search, compaction and the limit on repeats, which are there for models.
+// planSteps plans the lead of a team whose order is fixed. That lead is a program.
 func (a *App) planSteps(team *pack.Team) (*plan, error) {
-	definition := loop.Agent{
-		Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits),
-		ResultBytes: math.MaxInt, SearchToolsOver: math.MaxInt, NoCompaction: true, Program: true,
-	}
+	definition := loop.Agent{Name: team.Name, Digest: a.Pack.Digest, Limits: Limits(team.Limits)}.AsProgram()
 	for _, m := range team.Members {
 		definition.Members = append(definition.Members, a.Member(team, m))
 		if filter := a.Filter(m.Agent); filter != nil {
@@ -30,7 +25,7 @@ func (a *App) planSteps(team *pack.Team) (*plan, error) {
 	input, output := a.contracts(team)
 	err = errors.Join(err, CompileContracts(&definition, input, output))
 	source := steps.Source{Steps: order, Output: definition.Output}
-	definition.Limits.Turns, definition.Limits.Repeats = source.Turns(), math.MaxInt32
+	definition.Limits.Turns = source.Turns()
 	return &plan{
 		entry: &team.Entry, definition: definition,
 		models: func() ([]model.Model, error) { return []model.Model{source}, nil },

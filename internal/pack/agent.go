@@ -22,6 +22,7 @@ type Agent struct {
 	Skills       Paths           `json:"skills"`                       // Folders of Agent Skills: each is a skill, or holds some.
 	Tools        []Text          `json:"tools"`                        // Globs of SERVER__TOOL, or bare names. None by default.
 	ReadOnly     bool            `json:"read_only"`                    // Offers only the tools that are marked read-only.
+	Code         bool            `json:"code"`                         // Lets the model call its tools from a script.
 	Approve      Approve         `json:"approve"`                      // Which calls need a person's approval.
 	Allow        Rules           `json:"allow"`                        // Which calls run that would ask by default.
 	Deny         Rules           `json:"deny"`                         // Which calls are refused, whoever approves.

@@ -127,7 +127,10 @@ func compareTurn(was, now *Turn, run *Run) *Difference {
 		want := fmt.Sprintf("a reply of %d tokens", was.Usage.OutputTokens)
 		return differ(was.Position, "the limit on output_tokens is no longer met", want, "it is cut short")
 	}
-	// Only a team's steps can reply otherwise than was recorded.
+	// Only a program can reply otherwise than was recorded.
+	if run.Pinned != nil && !slices.EqualFunc(was.Calls, now.Calls, sameCall) {
+		return differ(was.Position, "the script now makes other calls", was.String(), now.String())
+	}
 	if !slices.EqualFunc(was.Calls, now.Calls, func(a, b *Call) bool { return a.Tool == b.Tool }) {
 		return differ(was.Position, "the steps now go otherwise", was.String(), now.String())
 	}
@@ -137,6 +140,11 @@ func compareTurn(was, now *Turn, run *Run) *Difference {
 		}
 	}
 	return nil
+}
+
+// sameCall ignores arguments that the test or the recording leaves out.
+func sameCall(was, now *Call) bool {
+	return was.Tool == now.Tool && (was.Arguments == nil || now.Arguments == nil || was.Arguments.equals(now.Arguments))
 }
 
 // compareCancelled looks only at what let the calls of a cancelled turn through, since how far

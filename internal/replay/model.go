@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/model"
 )
 
@@ -19,22 +18,36 @@ const recordedName = "(recorded)"
 
 var errNoReply = errors.New("the test has no more replies")
 
-// liveSteps plays a team's steps, which cost nothing and are part of the pack under test,
-// up to where the recorded run was cancelled.
-type liveSteps struct {
-	steps.Source
+// liveProgram runs a team's steps or a script for real, since they cost nothing, up to where the
+// recorded run was cancelled. A script has the clock and seed that it was recorded with.
+type liveProgram struct {
+	model.Model
 	playback *playback
 }
 
-func (m liveSteps) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+func (m liveProgram) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	var cancelled bool
+	var pinned *Pinned
 	m.playback.in(runner.RunOf(ctx), func(s *playedRun) {
+		pinned = s.script.Pinned
 		cancelled = s.script.Status == journal.Cancelled && s.turns == len(s.script.Turns)
 	})
 	if cancelled {
 		return nil, m.playback.cancel(ctx)
 	}
-	return m.Source.Complete(ctx, req)
+	if pinned != nil {
+		req = pinned.into(*req)
+	}
+	return m.Model.Complete(ctx, req)
+}
+
+// into returns a script's request with this clock and seed in place of its own.
+func (p *Pinned) into(req model.Request) *model.Request {
+	code := req.Messages[0].Parts[0]
+	code.Opaque, _ = journal.Marshal(p) // texts always encode
+	req.Messages = slices.Clone(req.Messages)
+	req.Messages[0] = &model.Message{Role: model.User, Parts: []model.Part{code}}
+	return &req
 }
 
 // recordedModel gives each run of an agent its next recorded reply.

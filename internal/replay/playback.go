@@ -13,7 +13,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/models/steps"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/text/plainjson"
 )
@@ -133,8 +132,8 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 		if liveModel && !pb.test.hasTools() {
 			agent.Tools = &ownTools{tools, own.Tools}
 		}
-		if source, ok := own.Model().(steps.Source); ok {
-			agent = own.With(agent.Tools, liveSteps{source, pb})
+		if own.Program {
+			agent = own.With(agent.Tools, liveProgram{own.Model(), pb})
 		} else if !liveModel {
 			agent = own.With(agent.Tools, &recordedModel{pb, name})
 			agent.NoSummaries = true // but those that it has recorded
@@ -142,6 +141,7 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 		if !liveTools { // a test lists only some of the servers' tools
 			agent.Unlisted = func(string) bool { return true }
 		}
+		agent.Interpreter = liveProgram{own.Interpreter, pb}
 		agents.Store(name, agent)
 		return agent, nil
 	}}

@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
-	"github.com/troupe/troupe/internal/models/steps"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
 )
@@ -94,7 +95,7 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 func (rec *recorder) list(t Tool) {
 	if i, ok := rec.listed[t.Name]; ok {
 		rec.test.Tools[i] = t
-	} else if !strings.HasPrefix(t.Name, memberPrefix) {
+	} else if !strings.HasPrefix(t.Name, memberPrefix) && t.Name != window.RunCodeTool {
 		rec.listed[t.Name], rec.test.Tools = len(rec.test.Tools), append(rec.test.Tools, t)
 	}
 }
@@ -137,7 +138,10 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.RunStarted:
 		t.Agent, t.Input, t.Limits = b.Agent, append(Content{}, contentOf(b.Input)...), Limits(b.Limits)
-		t.test.Instructions[t.Agent] = b.Instructions
+		if b.Script != nil && !b.Continues {
+			return json.Unmarshal(b.Input[0].Opaque, &t.Pinned)
+		}
+		t.instructed(b.Instructions)
 		if len(b.Ancestry.Runs) == 0 { // a child has its parent's
 			t.User, t.Roles = b.Owner, b.Roles
 		}
@@ -146,7 +150,7 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 			t.Marks = markNames(journal.LabelsOf(b.Marks))
 		}
 	case *journal.PackChanged:
-		t.test.Instructions[t.Agent] = b.Instructions
+		t.instructed(b.Instructions)
 	case *journal.RunResumed:
 		t.resumed(b)
 	case *journal.ToolsOffered:
@@ -204,6 +208,12 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 	return nil
 }
 
+func (t *transcript) instructed(instructions string) {
+	if t.Pinned == nil { // a script has none
+		t.test.Instructions[t.Agent] = instructions
+	}
+}
+
 func (t *transcript) offered(ctx context.Context, b *journal.ToolsOffered) error {
 	specs, err := t.runs.Tools(ctx, b)
 	if err != nil {
@@ -254,8 +264,8 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 		c.Outcome = pending
 		c.offered = t.tools[c.Tool]
 		t.calls[c.id] = c
-		if b.Model == steps.Name {
-			c.Arguments = nil // they are worded by troupe, and follow from the pack
+		if b.Program && strings.HasPrefix(c.Tool, memberPrefix) {
+			c.Arguments = nil // they follow from the pack, or from the script
 		}
 	}
 	if b.Stop == model.StopWindow && turn.Calls == nil { // the loop treats this as an overflow

@@ -140,7 +140,7 @@ func (t *Test) markMadeUp(a *app.App) {
 		if c.Outcome != refused || c.offered {
 			continue
 		}
-		agent, err := a.Agent(run.Agent)
+		agent, err := a.Runner.Agents(run.Agent)
 		if err == nil && !agent.ReadOnly && len(policy.Select(agent.ToolGlobs, []tool.Spec{{Name: c.Tool}})) > 0 {
 			c.Outcome = noSuchTool
 		}

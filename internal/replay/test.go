@@ -47,6 +47,7 @@ type Run struct {
 	User   string         `json:"user,omitempty"`  // who the run was for, as rules read it
 	Roles  []string       `json:"roles,omitempty"`
 	Limits Limits         `json:"limits,omitzero"` // those that override the agent's
+	Pinned *Pinned        `json:"pinned,omitempty"`
 	Turns  []*Turn        `json:"turns,omitempty"`
 	Status journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
 	// Summaries are those that a model wrote when the conversation was compacted, in order.
@@ -57,6 +58,12 @@ type Run struct {
 	Shortfall *Shortfall `json:"shortfall,omitempty"`
 
 	result *runner.Result // of a run that was just recorded
+}
+
+// Pinned is a script's clock and seed, as in journal.Pinned.
+type Pinned struct {
+	Time string `json:"time" is:"required"`
+	Seed string `json:"seed"`
 }
 
 // Shortfall names a limit, and the least that it would have had to be.

@@ -7,12 +7,25 @@ type ModelReplied struct {
 	Model string `json:"model"`
 	// Target is the PROVIDER/MODEL that Model stands for, if the thread has not said so yet.
 	Target string `json:"target,omitempty"`
+	// Program says that no model replied, but a team's steps or a script.
+	Program bool `json:"program,omitempty"`
 	model.Reply
 	Duration Millis `json:"duration_ms"`
 	// RequestBytes, beside the usage, tells how many bytes make a token for this model.
 	RequestBytes int `json:"request_bytes,omitempty"`
 
 	Redaction
+}
+
+// ByProgram reports whether an event is a program's reply or failure, and so tells of no model call.
+func ByProgram(body Body) bool {
+	switch b := body.(type) {
+	case *ModelReplied:
+		return b.Program
+	case *ModelFailed:
+		return b.Program
+	}
+	return false
 }
 
 // ThinkingRefused is the code with which journals of format 1 concede model.EarlierThinking.
@@ -27,6 +40,7 @@ const Probed model.Fault = "probed"
 // ModelFailed is an attempt that gave no reply.
 type ModelFailed struct {
 	Model        string      `json:"model"`
+	Program      bool        `json:"program,omitempty"` // as in ModelReplied
 	Fault        model.Fault `json:"fault"`
 	Code         string      `json:"code,omitempty"`
 	Message      string      `json:"message"`

@@ -34,6 +34,7 @@ type RunStarted struct {
 
 	Ancestry Ancestry `json:"ancestry,omitzero"`
 	Fork     Fork     `json:"fork,omitzero"`
+	Script   *Script  `json:"script,omitempty"`
 
 	Redaction
 

@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/suggest"
-	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -38,6 +37,10 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 		return c.noSuchTool(w.Tools)
 	case s.carriesMarker(c, t):
 		return c.refuse(journal.NotStarted, markerRefusal)
+	case t.runsScript():
+		if err := checkCode(c.arguments); err != nil {
+			return c.refuse(journal.NotStarted, notMade+err.Error())
+		}
 	case t.member != nil:
 		if err := s.mayHandOver(w.Agent, c, t.member); err != nil {
 			return c.refuse(journal.NotStarted, err.Error())
@@ -109,7 +112,7 @@ func changedMember(names []string, before, after json.RawMessage) string {
 // input returns the run's input as a rule reads it. It is nil if the agent's contract has
 // changed so that the input no longer meets it, and a rule then cannot judge.
 func (s *State) input(a *Agent) json.RawMessage {
-	value, err := a.Input.Conform(model.TextOf(s.Started.Input))
+	value, err := a.Input.Conform(s.inputText())
 	if err != nil {
 		return nil
 	}

@@ -19,6 +19,7 @@ type Agent struct {
 
 	ToolGlobs []string // of the tools that it may call
 	ReadOnly  bool     // only those of them that are read-only
+	Code      bool     // it may call them from a script too
 
 	Approve, Allow, Deny []policy.Rule
 	NeverAsk             bool // approve: none
@@ -28,7 +29,7 @@ type Agent struct {
 
 	Input, Output *contract.Contract // nil is any text
 
-	// Program says that code writes the replies, as for a team's steps, so nobody would read a message.
+	// Program says that a team's steps or a script write the replies. See AsProgram.
 	Program bool
 
 	// Member is the agent's ID in its team, and Members those it may hand work to.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
-	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -202,7 +201,7 @@ func (s *State) showResults(r *round) {
 		switch {
 		case c.shown:
 		case c.phase == finished:
-			text, media := window.ContentOf(&c.result.Result)
+			text, media := r.contentOf(c.result)
 			s.repeats.observe(c, text, media)
 			s.window.AddResult(c.wireID, c.result, text, media)
 			c.shown = true

@@ -19,7 +19,7 @@ import (
 //     judged by the agent's rules and the run's marks. It may be refused here, or wait for approvals
 //     (approval.go). After each approval or edit it is admitted again, under the pack as it is then.
 //  3. In its turn (round.go) it is running. tool.started is on disk before the call is made.
-//     A call of a team member is delegated instead, and waits for a child run (child.go).
+//     A call of a team member is delegated instead, and waits for a child run (child.go). So is a script.
 //  4. It may be parked, on a server's questions or a remote task. When those waits have closed,
 //     it is started again.
 //  5. It may be interrupted. It is then started again if that is safe, and otherwise has an
@@ -70,6 +70,7 @@ type call struct {
 	answers map[string]tool.Answer
 
 	// Once it has been delegated.
+	delegated    time.Time
 	activeAtWait time.Duration
 	childMarks   map[journal.Mark]gain // those that its child began with
 	stoppedChild string                // the last of its children that a budget stopped

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -61,15 +62,19 @@ func (s *State) childAncestry(a *Agent) journal.Ancestry {
 }
 
 func (s *State) childWait(c *call, to *Member) *journal.WaitOpened {
-	child := s.newID("")
+	child, agent := s.newID(""), to.Agent
+	if to == scriptRunner {
+		agent = journal.ScriptsOf(s.Started.Agent)
+	}
 	return &journal.WaitOpened{
 		ID: journal.ChildWait(child), Kind: journal.Child,
-		Call: c.id, Tool: c.Name, Child: child, Agent: to.Agent,
+		Call: c.id, Tool: c.Name, Child: child, Agent: agent,
 	}
 }
 
-func (s *State) childOpened(c *call) {
+func (s *State) childOpened(c *call, at time.Time) {
 	c.phase = delegated
+	c.delegated = at
 	c.activeAtWait = s.Active
 	c.childMarks = maps.Clone(s.marks.held)
 }
@@ -108,6 +113,9 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 		Traceparent: s.Started.Traceparent,
 	}
 	started.SetMarks(withoutUntrusted(s.Marks(), handedOver(c.arguments), a.Filters...))
+	if wait.Tool == window.RunCodeTool {
+		s.startScript(a, c, wait.Child, started)
+	}
 	return started
 }
 
@@ -144,6 +152,10 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 	default:
 		report.Note = "it was " + string(end.Status)
 	}
+	// A script that fails gives its own account, but one that is stopped cannot.
+	if s.Started.Script != nil && s.ToolCalls > 0 && report.Decision == journal.Deny && s.Ended.Status != journal.Failed {
+		report.Note += fmt.Sprintf(". The calls that it had made, %d in all, are not undone.", s.ToolCalls)
+	}
 	return report
 }
 
@@ -161,7 +173,7 @@ func (s *State) inherits(a *Agent, end *journal.RunEnded) bool {
 // continueFrom goes on with the work of a child that a budget stopped. That child has
 // reported what it used, so this counts against the limits but is not reported again.
 func (s *State) continueFrom(stopped run) {
-	s.Turns = stopped.Turns
+	s.Turns, s.scriptTurns = stopped.Turns, stopped.scriptTurns
 	s.ToolCalls = stopped.ToolCalls
 	s.round = stopped.round
 	s.steering = stopped.steering
@@ -184,6 +196,9 @@ func (s *State) childReported(w *World, opened *journal.WaitOpened, report journ
 }
 
 func childResult(agent string, report *journal.WaitClosed) *tool.Result {
+	if _, isScript := journal.AgentOf(agent); isScript {
+		agent = "The script"
+	}
 	if report.Decision != journal.Approve {
 		return tool.Error(fmt.Sprintf("%s did not finish: %s", agent, report.Note))
 	}

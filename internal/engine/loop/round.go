@@ -25,10 +25,12 @@ type round struct {
 	done  int // all calls before this index are finished
 	begun bool
 	shown bool // each call has a result in the conversation, if only one that says it waits
+
+	ofProgram bool
 }
 
 func newRound(turn int, reply *journal.ModelReplied, wireIDs []string) *round {
-	r := &round{}
+	r := &round{ofProgram: reply.Program}
 	for i, p := range reply.Parts {
 		if p.Type != model.CallPart {
 			continue
@@ -86,7 +88,7 @@ func (s *State) advanceRound(w *World) Action {
 			continue
 		}
 		t := w.Tools.toolOf(c)
-		shares := t != nil && (t.ReadOnly || t.member != nil)
+		shares := t != nil && (t.ReadOnly || t.member != nil) && !t.runsScript()
 		itsTurn := ahead == 0 || shares && !exclusive && ahead < maxSideBySide
 		// Once a person is needed, later calls are admitted early, so that they get all the approvals at once.
 		if !itsTurn && !asking && c.phase == pending {

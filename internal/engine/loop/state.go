@@ -64,6 +64,7 @@ type run struct {
 	repeats     repeats
 	longReplies bool // a reply has outgrown its share of a limit
 	repairs     int
+	scriptTurns int // those of Turns that are a script's own replies
 	lostReplies int // since the last call
 	crashes     crashes
 	lastTurn    lastTurn
@@ -248,7 +249,8 @@ func (s *State) Limits(a *Agent) journal.Limits {
 		l.Time = left
 	}
 	l = l.Or(DefaultLimits)
-	l.Turns += min(s.steering.extraTurns, math.MaxInt-l.Turns)
+	// A script is bounded by its calls, so only what its servers sample counts.
+	l.Turns += min(s.steering.extraTurns+s.scriptTurns, math.MaxInt-l.Turns)
 	return l
 }
 

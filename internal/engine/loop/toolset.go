@@ -49,6 +49,13 @@ func NewToolset(a *Agent, available []tool.Spec, servers ...tool.Server) (*Tools
 		}
 	}
 	available = slices.Clip(available) // it is shared, so appending must copy it
+	if a.Code {
+		available = append(available, scriptRunner.Tool) // a rule that names it is no fault inside a script
+	}
+	if a.Code && !a.Program {
+		ts.add(scriptRunner.Tool, scriptRunner)
+		inSight = append(inSight, scriptRunner.Tool.Name)
+	}
 	for i := range a.Members {
 		m := &a.Members[i]
 		available = append(available, m.Tool)

@@ -117,11 +117,12 @@ func (s *State) outcome(w *World, ask AskModel, reply *model.Reply, err error, t
 	}
 	if failed == nil {
 		return &journal.ModelReplied{
-			Model: info.Name, Target: s.window.NewTarget(info),
+			Model: info.Name, Target: s.window.NewTarget(info), Program: w.Agent.Program,
 			Reply: Tidy(*reply, info.Price), Duration: took, RequestBytes: ask.bytes,
 		}
 	}
 	failed.Model, failed.Duration, failed.RequestBytes = info.Name, took, ask.bytes
+	failed.Program = w.Agent.Program
 	failed.Usage = Priced(failed.Usage, info.Price)
 	return failed
 }
@@ -209,6 +210,9 @@ func (s *State) replied(b *journal.ModelReplied) error {
 		return errors.New("the calls before it have no results")
 	}
 	s.Turns++
+	if s.Started.Script != nil {
+		s.scriptTurns++
+	}
 	s.crashes, s.outage = crashes{}, outage{}
 	s.keepConcessions(b)
 	s.attempts = attempts{model: s.attempts.model}

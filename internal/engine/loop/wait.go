@@ -40,7 +40,7 @@ func (s *State) waitOpened(at time.Time, b *journal.WaitOpened) error {
 		c.waits = append(c.waits, b)
 		switch {
 		case b.Kind == journal.Child:
-			s.childOpened(c)
+			s.childOpened(c, at)
 		case b.Gates():
 			s.approvalOpened(c, b)
 		case c.phase == parked && !b.Held:

@@ -154,9 +154,10 @@ func (x *execution) askModel(ask loop.AskModel) {
 		began := time.Now()
 		ctx := x.effects
 		if ask.Timeout > 0 {
-			var stop context.CancelFunc
-			ctx, stop = context.WithTimeoutCause(ctx, ask.Timeout, errTimeLimit)
-			defer stop()
+			// An attempt that is in time leaves its context open, since a script's process lives by it.
+			var stop context.CancelCauseFunc
+			ctx, stop = context.WithCancelCause(ctx)
+			defer time.AfterFunc(ask.Timeout, func() { stop(errTimeLimit) }).Stop()
 		}
 		reply, err := x.r.attempt(ctx, ask, call)
 		took := journal.Since(began)

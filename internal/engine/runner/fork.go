@@ -46,6 +46,9 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	if err != nil {
 		return nil, err
 	}
+	if err := refuseScript(started.Agent); err != nil {
+		return nil, err
+	}
 	if started.Continues {
 		return nil, explain(ErrInvalid,
 			"run %s only finishes the work of run %s: fork that one, or the run above them", id, started.Previous)

@@ -27,7 +27,7 @@ func (r *Runner) Send(ctx context.Context, run store.Run, m journal.MessageRecei
 		return false, err
 	}
 	if agent, err := r.agent(run.Agent); err == nil && agent.Program {
-		return false, explain(ErrNoModel, "run %s follows fixed steps, so no model would read a message: "+
+		return false, explain(ErrNoModel, "run %s follows fixed steps or a script, so no model would read a message: "+
 			"send it to the run of the member who is at work, or cancel this one", run.ID)
 	}
 	data, _, err := r.marshalRedacted(&m)

@@ -114,7 +114,7 @@ type Runner struct {
 // New returns a Runner. It starts no goroutine.
 func New(c Config) *Runner {
 	r := &Runner{
-		Agents:   c.Agents,
+		Agents:   withScripts(c.Agents),
 		Origin:   c.Origin,
 		Redactor: c.Redactor,
 		Notify:   c.Notify,
@@ -143,6 +143,11 @@ type Agent struct {
 	summariser model.Model
 	Tools      tool.Set                   // all that its servers have; see Runner.Toolset
 	listed     atomic.Pointer[[]*listing] // the latest first
+
+	// Interpreter takes the model's seat in the agent's scripts. An agent with Code needs one.
+	Interpreter model.Model
+	scripts     atomic.Pointer[Agent] // as they run under it
+	author      model.Model           // in such an agent, the model that writes the scripts
 }
 
 // NewAgent joins a policy to its tools, which may be nil, and to its model and fallbacks.
@@ -169,7 +174,7 @@ func NewAgent(policy loop.Agent, tools tool.Set, models ...model.Model) (*Agent,
 
 // With returns the same policy on other tools and, if one is given, another model.
 func (a *Agent) With(tools tool.Set, m model.Model) *Agent {
-	other := &Agent{Agent: a.Agent, models: a.models, summariser: a.summariser, Tools: tools}
+	other := &Agent{Agent: a.Agent, models: a.models, summariser: a.summariser, Tools: tools, Interpreter: a.Interpreter}
 	if m != nil {
 		other.summariser, other.Summariser = nil, nil
 		other.models, other.Models = []model.Model{m}, []model.Info{m.Info()}

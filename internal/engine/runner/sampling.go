@@ -26,7 +26,7 @@ func (c *openCall) Complete(ctx context.Context, req *model.Request) (*model.Rep
 	var limit string
 	err := c.inRun(func() error {
 		call.For = x.caller()
-		call.Model = x.agent.models[x.state.CurrentModel(x.world.Agent)]
+		call.Model = x.samplingModel()
 		call.Traceparent = x.state.Started.Traceparent
 		if end := x.state.Exhausted(&x.world); end != nil {
 			limit = end.Limit

@@ -67,6 +67,9 @@ func (r *Runner) Run(ctx context.Context, in Input) (*Result, error) {
 }
 
 func (r *Runner) create(ctx context.Context, in Input, state store.State) (*execution, error) {
+	if err := refuseScript(in.Agent); err != nil {
+		return nil, err
+	}
 	agent, err := r.agent(in.Agent)
 	if err != nil {
 		return nil, err
@@ -229,7 +232,7 @@ func (r *Runner) begin(
 func (x *execution) startChild(ctx context.Context, wait *journal.WaitOpened) error {
 	started := x.state.ChildStart(x.world.Agent, wait)
 	agent, err := x.r.agent(started.Agent)
-	if err == nil {
+	if err == nil && started.Script == nil {
 		budget := journal.Limits{Cost: x.state.Limits(x.world.Agent).Cost}
 		err = checkInput(agent, Input{Parts: started.Input, Limits: budget})
 	}

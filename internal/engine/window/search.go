@@ -18,7 +18,7 @@ func describeFound(ts *Tools, found []string) *tool.Result {
 	}
 	text := "You can now call:"
 	for _, name := range found {
-		text += "\n- " + name + ": " + clip.Line(ts.byName[name].Description, 200)
+		text += "\n- " + name + ": " + clip.Line(ts.byName[name].Description, 200) + ts.signatureOf(name)
 	}
 	return tool.Text(text)
 }

@@ -59,7 +59,7 @@ func NewTools(specs []tool.Spec, pinned []string, searchOver int) *Tools {
 	for _, spec := range specs {
 		t.names = append(t.names, spec.Name)
 		t.byName[spec.Name] = spec
-		t.all.add(spec.Name, spec.Description, spec.Input)
+		t.all.add(spec.Name, describe(spec, specs), spec.Input)
 	}
 	// An agent that sets its own threshold, and stays under it, keeps all its tools.
 	t.mayHide = searchOver == 0

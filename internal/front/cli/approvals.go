@@ -111,7 +111,7 @@ func decideCommand(
 			return reportDecision(ctx, out, global, svc, w, approve)
 		}
 		if packErr == nil {
-			_, packErr = a.Agent(run.Agent)
+			_, packErr = a.Runner.Agents(run.Agent)
 		}
 		if packErr != nil {
 			out.say("The decision is recorded, but the run cannot go on here.")

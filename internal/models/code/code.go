@@ -50,7 +50,7 @@ type Interpreter struct {
 
 // Info implements model.Model.
 func (Interpreter) Info() model.Info {
-	return model.Info{Name: Name, Provider: Name, Price: &model.Price{}, Offline: true}
+	return model.Info{Name: Name, Provider: Name, Price: &model.Price{}, Offline: true, Scripted: true}
 }
 
 // Complete asks for the calls that the script waits for or, once it has ended, gives its output.
@@ -60,6 +60,7 @@ func (in Interpreter) Complete(ctx context.Context, req *model.Request) (*model.
 	s, warm := (*scratch).(*session)
 	var err error
 	if warm {
+		defer context.AfterFunc(ctx, s.process.stop)() // it was started under an earlier context
 		err = s.follow(req.Messages)
 	}
 	if !warm || errors.Is(err, errDied) { // perhaps while it was idle, and through no fault of the script's

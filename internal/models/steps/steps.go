@@ -1,4 +1,5 @@
-// Package steps is the model source of a team whose order is fixed: its replies ask for dispatches.
+// Package steps is the program that takes the model's seat in a team whose order is fixed: its replies
+// ask for dispatches.
 //
 // It keeps no state. Each reply walks the steps from the first, taking the results that
 // the conversation already has and asking for those that it lacks, so any process can

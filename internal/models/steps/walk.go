@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -136,7 +137,7 @@ func (w *walk) dispatch(to Member, place string, message func() string) (work, e
 	case result.IsError:
 		return work{}, failure(stepFailed, "step %s: %s", place, model.TextOf(result.Parts))
 	}
-	return work{to.Name, model.TextOf(result.Parts)}, nil
+	return work{to.Name, cmp.Or(model.TextOf(result.Parts), "(no output)")}, nil
 }
 
 // ask returns the dispatches that are due. A result that the walk has not come to is that of

@@ -48,6 +48,9 @@ func NewMetrics(r *runner.Runner) *Metrics {
 }
 
 func (m *Metrics) count(e journal.Event) {
+	if journal.ByProgram(e.Body) {
+		return
+	}
 	switch b := e.Body.(type) {
 	case *journal.RunStarted:
 		m.add(1, "troupe_runs_started_total", m.label("agent", b.Agent))

@@ -15,9 +15,6 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// stepsProvider answers for a team that has steps. It is a program, so its turns are no model calls.
-const stepsProvider = "steps"
-
 // draft is the span that an event ends, by the GenAI and MCP semantic conventions.
 type draft struct {
 	Span
@@ -33,7 +30,7 @@ func endsSpan(body journal.Body) bool {
 	switch body.(type) {
 	case *journal.RunEnded, *journal.ModelReplied, *journal.ModelLent, *journal.ModelFailed,
 		*journal.ModelSummarised, *journal.ToolFinished, *journal.WaitClosed:
-		return true
+		return !journal.ByProgram(body)
 	}
 	return false
 }
@@ -47,10 +44,8 @@ func (d *draft) fill(ctx context.Context) error {
 	case *journal.RunEnded:
 		return d.invocation(ctx, b)
 	case *journal.ModelReplied:
-		if info := d.model(b.Model); info.Provider != stepsProvider {
-			d.chat(info, b.Duration)
-			d.reply(b.Reply)
-		}
+		d.chat(d.model(b.Model), b.Duration)
+		d.reply(b.Reply)
 	case *journal.ModelLent:
 		d.Parent = callSpan(d.run.ID, b.Call)
 		d.chat(d.model(b.Model), b.Duration)

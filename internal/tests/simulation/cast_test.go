@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -63,7 +64,7 @@ func (p *process) agents() func(string) (*runner.Agent, error) {
 	agents := map[string]*runner.Agent{}
 	for i, name := range team {
 		policy := loop.Agent{
-			Name: name, Instructions: name, ToolGlobs: []string{"*"}, Limits: p.limits(name),
+			Name: name, Instructions: name, ToolGlobs: []string{"*"}, Limits: p.limits(name), Code: p.scripts,
 			Approve: []policy.Rule{{Tool: "pay", When: isLarge, By: "manager", Timeout: approvalTimeout}},
 		}
 		for _, next := range team[i+1:] {
@@ -74,6 +75,7 @@ func (p *process) agents() func(string) (*runner.Agent, error) {
 			models = append(models, flakyModel{p, m})
 		}
 		agents[name] = must(runner.NewAgent(policy, tools{p}, models...))
+		agents[name].Interpreter = interpreter{p: p}
 	}
 	return func(name string) (*runner.Agent, error) { return agents[name], nil }
 }
@@ -144,6 +146,10 @@ func (w *world) reply(req *model.Request) *model.Reply {
 			}
 		}
 		place := fmt.Sprintf("%s/%d.%d", task, turn, i)
+		if w.scripts && (i == 0 && turn == 0 && req.Instructions == team[0] || name == window.RunCodeTool) {
+			reply.Parts = append(reply.Parts, w.scriptCall(d, place, req.Tools))
+			continue
+		}
 		args := arguments{N: fmt.Sprint(place, "#", w.count(place)), Amount: pick(d, largeAmount, largeAmount+1), Message: place}
 		reply.Parts = append(reply.Parts, model.Part{Type: model.CallPart, ID: pick(d, "", "same"), Name: name, Arguments: must(json.Marshal(args))})
 	}

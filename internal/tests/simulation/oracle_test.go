@@ -171,7 +171,7 @@ func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 	switch {
 	case err != nil || state.Seq != row.Seq:
 		w.violate("the journal of %s does not fold: %v", row.ID, err)
-	case turns > w.limits(row.Agent).Turns:
+	case state.Started.Script == nil && turns > w.limits(row.Agent).Turns:
 		w.violate("%s went past its limit on turns: it took %d", row.ID, turns)
 	}
 	return used
@@ -180,7 +180,7 @@ func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 // judgeBudget allows each run of the tree the one reply that it may have had on the way.
 func (w *world) judgeBudget(row store.Run, all []store.Run) {
 	limit := w.limits(row.Agent).Tokens
-	if limit == 0 {
+	if _, isScript := journal.AgentOf(row.Agent); limit == 0 || isScript {
 		return
 	}
 	for _, other := range all {
@@ -251,7 +251,11 @@ func (w *world) under(run, other string) bool {
 	return parent != "" && (w.conversation(parent) == w.conversation(other) || w.under(parent, other))
 }
 
+// conversation counts a script as part of the run that wrote it.
 func (w *world) conversation(run string) string {
+	if _, isScript := journal.AgentOf(w.runs[run].Agent); isScript {
+		return w.conversation(w.runs[run].Parent)
+	}
 	if thread := w.runs[run].Thread; thread != "" {
 		return thread
 	}

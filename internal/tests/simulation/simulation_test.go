@@ -20,11 +20,12 @@ import (
 
 // trial is one story, and what goes wrong during it.
 type trial struct {
-	seed   int
-	killAt int  // the step at which a process dies; zero is none
-	storm  bool // faults of every kind, at random steps
-	chatty bool // the owner sends messages to runs under way
-	bug    bug
+	seed    int
+	killAt  int  // the step at which a process dies; zero is none
+	storm   bool // faults of every kind, at random steps
+	chatty  bool // the owner sends messages to runs under way
+	scripts bool // the agents have code: true
+	bug     bug
 }
 
 // play returns the world as the trial left it. The bubble panics if a goroutine outlives it.

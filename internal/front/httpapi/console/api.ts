@@ -26,8 +26,8 @@ export interface Opened {
 export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
 export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; arguments?: Source; duration_ms?: number }
 
-export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number } }
-export interface Reply { model: string; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }
+export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number }; script?: { input: string } }
+export interface Reply { model: string; program?: boolean; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }
 export interface Finished {
   call: string; tool: string; outcome: string; content?: Part[]; structured?: Source; is_error?: boolean; shown_bytes?: number; duration_ms: number;
 }
@@ -39,7 +39,7 @@ interface Bodies {
   "run.ended": Outcome;
   "pack.changed": object;
   "model.replied": Reply;
-  "model.failed": { model: string; message: string; duration_ms: number };
+  "model.failed": { model: string; program?: boolean; message: string; duration_ms: number };
   "model.conceded": { model: string; concessions: { what: string; item?: string; loss?: string }[] };
   "model.interrupted": { model: string; cause: string; usage: Usage };
   "model.switched": { from: string; to: string };
