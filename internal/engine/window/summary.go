@@ -129,7 +129,7 @@ func (w *Window) SummaryRequest(f Frame, p *Plan, writer model.Info) *model.Requ
 		room = new(Window).room(Frame{Model: writer})
 	}
 	room -= len(summaryInstructions) + len(earlier) + len(order) + p.summaryBytes
-	transcript := w.transcript(p.Event.Dropped).within(room)
+	transcript := w.transcript(p.Event.Dropped).within(max(room, 0))
 	if transcript == "" {
 		return nil
 	}

@@ -25,7 +25,9 @@ users:
 servers: {toolbox: {builtin: toolbox}}
 models:
   twice: {provider: script, replies: ["First {{ input }}", "Second {{ input }}"]}
-  sums: {provider: script, replies: [{text: Let me see., call: {tool: toolbox__calculate, arguments: {expression: 6*7}}}, Done.]}
+  sums:
+    provider: script
+    replies: [{text: Let me see., call: {tool: toolbox__calculate, arguments: {expression: 6*7}}}, {when: waiting, text: Not yet.}, Done.]
   typed: {provider: script, replies: [Not JSON at all., '{"n": 1}']}
   leads: {provider: script, replies: [{call: {tool: team_mcp__helper, arguments: {message: go}}}, "{{ last }}"]}
   asks:

@@ -171,11 +171,13 @@ func TestChatCommands(t *testing.T) {
 func TestChatAsksInPlaceAndOffersAWaitingRunAgain(t *testing.T) {
 	u := newUser(t).set("TROUPE_PACK=" + example("shop"))
 	y := u.onTerminal("chat", "--thread", "t").enters("Refund order 1002").shows("Approve?").types("l\r").shows("asked again")
-	y.enters("Hello?").shows("Approve?").types("l\r").shows("was not sent").leaves()
+	y.enters("Hello?").shows("still waiting for an approval", "Approve?").types("l\r").leaves()
 
 	y = u.onTerminal("chat", "--thread", "t").shows(`"amount": 250`, "Approve?").types("y\r").shows("I have refunded 250")
 	// The second line is typed before the question appears, so it is a message and not the answer.
 	y.enters("Refund order 1002\ry").shows("Approve?").types("n\r").shows("A note").types("\r").shows("denied", chatPrompt+"y")
+	y.enters("Refund order 1002").shows("Approve?").types("l\r").enters("/withdraw").shows("withdrew")
+	y.enters("/withdraw").shows("nothing to withdraw")
 	y.enters("Refund order 1002").shows("Approve?").types(ctrlC).shows("cancelled").leaves()
 }
 

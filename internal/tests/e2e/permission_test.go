@@ -44,6 +44,7 @@ const (
 	toSee    action = "see"
 	toList   action = "list"
 	toCancel action = "cancel"
+	toSend   action = "send a message to"
 	toDecide action = "decide"
 	toRaise  action = "resume above the agent's limits"
 	// These two start a run of their own.
@@ -70,6 +71,7 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 		{"asks-owner", toList, []string{"owner", "root", asOperator}, []string{"owner"}},
 		{"asks-manager", toList, []string{"owner", "boss", "root", asOperator}, []string{"owner"}},
 		{"asks-manager", toCancel, []string{"owner", "root", asOperator}, []string{"owner"}},
+		{"asks-manager", toSend, []string{"owner", "root", asOperator}, nil},
 		{"asks-owner", toDecide, []string{"owner", "root", asOperator}, []string{"owner"}},
 		{"asks-manager", toDecide, []string{"boss", "root", asOperator}, nil},
 		{"asks-manager", toRaise, []string{"root", asOperator}, nil},
@@ -169,6 +171,8 @@ func (d desk) tookEffect(tried action, user string, run *runner.Result, answer s
 		return strings.Contains(answer, run.ID)
 	case toCancel:
 		return d.settled(run.ID).Status == journal.Cancelled
+	case toSend:
+		return d.settled(run.ID).Reply != ""
 	case toDecide:
 		return d.settled(run.ID).Status == journal.Completed
 	case toRaise:
@@ -192,6 +196,9 @@ func (d desk) overHTTP() frontEnd {
 		toList: func(user string, _ *runner.Result) string { return d.ask(user, "GET", "/v1/runs", "") },
 		toCancel: func(user string, run *runner.Result) string {
 			return d.ask(user, "POST", "/v1/runs/"+run.ID+"/cancel", "")
+		},
+		toSend: func(user string, run *runner.Result) string {
+			return d.ask(user, "POST", "/v1/runs/"+run.ID+"/messages", `{"input": "any news?"}`)
 		},
 		toDecide: func(user string, run *runner.Result) string {
 			return d.ask(user, "POST", "/v1/approvals/"+run.Waiting[0].ID, `{"decision": "approve"}`)
@@ -292,6 +299,7 @@ func (d desk) atCommandLine() frontEnd {
 		toSee:    func(_ string, run *runner.Result) string { return typed("runs", "show", run.ID) },
 		toList:   func(string, *runner.Result) string { return typed("runs", "list") },
 		toCancel: func(_ string, run *runner.Result) string { return typed("runs", "cancel", run.ID) },
+		toSend:   func(_ string, run *runner.Result) string { return typed("runs", "send", run.ID, "any news?") },
 		toDecide: func(_ string, run *runner.Result) string { return typed("approvals", "approve", run.Waiting[0].ID) },
 		toRaise: func(_ string, run *runner.Result) string {
 			return typed("runs", "resume", run.ID, "--limit", "turns=50")
@@ -317,6 +325,9 @@ func (d desk) inLibrary() frontEnd {
 	return frontEnd{
 		toSee:    func(_ string, run *runner.Result) string { return told(rt.Result(ctx, run.ID)) },
 		toCancel: func(_ string, run *runner.Result) string { return told(rt.Cancel(ctx, run.ID)) },
+		toSend: func(_ string, run *runner.Result) string {
+			return told(nil, rt.Send(ctx, run.ID, troupe.Message{Text: "any news?"}))
+		},
 		toDecide: func(_ string, run *runner.Result) string {
 			return told(nil, rt.Decide(ctx, run.Waiting[0].ID, troupe.Decision{Approve: true}))
 		},

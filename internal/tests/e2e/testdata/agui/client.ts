@@ -83,7 +83,7 @@ await test("a guest cannot decide for a manager, and gets the outcome", async ()
   await assert.rejects(chat.answer({ approved: true }), /403/);
   const other = new Chat("asks-manager", guest("bob"), chat.threadId);
   await assert.rejects(other.runAgent({ resume: chat.entries("cancelled") }), /404/);
-  await assert.rejects(new Chat("asks-manager", guest("ann"), chat.threadId).say("hello?"), /409/);
+  await assert.rejects(new Chat("twice", guest("ann"), chat.threadId).say("hello?"), /409/);
 
   const id = chat.pendingInterrupts[0]?.id;
   const edit = { decision: "edit", arguments: { expression: "20+3" }, note: "PRIVATE" };
@@ -99,6 +99,27 @@ await test("a guest who asks after the decision gets the outcome too", async () 
   await decide(chat.pendingInterrupts[0]?.id, { decision: "deny" });
   await chat.answer();
   assert.equal(chat.said.at(-1), "assistant: Done.");
+});
+
+await test("a message to a waiting run is answered once, and the approval stays open", async () => {
+  for (const who of [guest("ann"), staff("owner")]) {
+    const chat = new Chat("asks-manager", who);
+    await chat.say("go");
+    const id = chat.pendingInterrupts[0]?.id;
+    await chat.say("any news?", chat.entries("resolved"));
+    const asked = ["user: go", "assistant: Let me see.", "user: any news?", "assistant: Not yet."];
+    assert.deepEqual([chat.said, chat.pendingInterrupts.map((i) => i.id)], [asked, [id]]);
+    const upToQuestion = chat.messages.slice(0, 3);
+
+    await decide(id, { decision: "approve" });
+    await chat.answer();
+    assert.equal(chat.said.at(-1), "assistant: Done.");
+    assert.equal(chat.said.some((line) => /^tool: .*42/s.test(line)), !("Troupe-User" in who));
+    const whole = chat.said;
+    chat.setMessages(upToQuestion);
+    await chat.runAgent();
+    assert.deepEqual(chat.said, whole);
+  }
 });
 
 await test("a guest withdraws a request, and writes again at once", async () => {
