@@ -119,6 +119,16 @@ func TestAWaitingRunAnswersWithItsApprovalOpenAndAtNoCostInTurns(t *testing.T) {
 	}
 }
 
+func TestARunThatIsTakenToAnswerAMessageIsNotAtRest(t *testing.T) {
+	r := newRig(t)
+	r.define(loop.Agent{Approve: needsManager}, plays(calls("write")))
+	run := r.run(task("refund"))
+	check(r.send(run.ID, journal.MessageReceived{}, "any news?"))
+	r.expect(must(r.Runs.Result(t.Context(), run.ID)), journal.Queued)
+	defer must(r.store.Claim(t.Context(), run.ID, func() {})).Abandon()
+	r.expect(must(r.Runs.Result(t.Context(), run.ID)), journal.Running)
+}
+
 func TestAnAsideThatGoesWrongLeavesTheApprovalOpen(t *testing.T) {
 	for problem, step := range map[string]any{
 		"bad key":     errors.New("bad key"),

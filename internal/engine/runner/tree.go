@@ -119,7 +119,16 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 	if result.Status == journal.Waiting && len(result.Waiting) == 0 {
 		result.Status = journal.Queued // answered or timed out, and not yet picked up
 	}
+	if result.Status == journal.Waiting && slices.ContainsFunc(tree, result.justWoken) {
+		result.Status, result.Unanswered = journal.Running, 0
+	}
 	return result, err
+}
+
+// justWoken reports whether a run's row says that it waits only because its new writer has yet to change it.
+func (r *Result) justWoken(run store.Run) bool {
+	holdsCall := slices.ContainsFunc(r.Waiting, func(w Wait) bool { return w.Run == run.ID && w.Held })
+	return run.State == store.Running && !holdsCall
 }
 
 // warningsOf returns each warning of a tree of runs once. A child that has ended has passed its own up.
