@@ -43,6 +43,7 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"POST /v1/markdown", "", `{"texts":["*a*"]}`},
 		{"GET /v1/approvals", "", ""},
 		{"GET /v1/approvals/{id}", wait, ""},
+		{"POST /v1/runs/{id}/messages", waiting.ID, `{"input":"any news?"}`},
 		{"POST /v1/approvals/{id}", wait, approve},
 		{"POST /run", "", `{"agent":"echo","input":{"a":1},"limits":{"time_ms":5000}}`},
 		{"POST /v1/runs", "", task("echo")},

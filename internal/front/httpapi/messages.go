@@ -17,8 +17,8 @@ type messageRequest struct {
 }
 
 type sentMessage struct {
-	service.Result
-	Message string `json:"message" jsonschema:"The id of the message.received event that the run will record."`
+	Message string          `json:"message" jsonschema:"The id of the message.received event that the run will record."`
+	Run     *service.Result `json:"run"`
 }
 
 func (a *API) messageRoutes() []web.Route {
@@ -46,8 +46,5 @@ func (a *API) sendMessage(x *web.Exchange, req messageRequest) (*sentMessage, er
 		x.Writer.Header().Set("Idempotent-Replayed", "true")
 	}
 	run, err := a.Service.Result(x.Context(), x.User, x.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	return &sentMessage{*run, sent.ID}, nil
+	return &sentMessage{sent.ID, run}, err
 }
