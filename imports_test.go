@@ -41,6 +41,7 @@ var groups = []group{
 	{"app", []string{"engine", "models", "tools", "stores", "pack"}},
 	{"service", []string{"engine", "app", "pack"}},
 	{"replay", []string{"engine", "app", "pack", "models", "stores"}},
+	{"eval", []string{"engine", "app", "pack", "service", "replay"}},
 
 	// A front end reaches runs only through the service.
 	{"front/web", frontEnd()},
@@ -61,11 +62,11 @@ var groups = []group{
 	{"cmd", []string{"front/cli"}},
 
 	{"tests", append([]string{"."}, composer...)},
-	{"bench", []string{".", "tests"}},
+	{"bench", []string{".", "tests", "pack", "replay", "eval"}},
 	{"examples", []string{"."}},
 }
 
-var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack", "app", "service", "replay", "front"}
+var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack", "app", "service", "replay", "eval", "front"}
 
 func frontEnd() []string { return []string{"service", "engine/journal", "mcpwire", "front/web"} }
 

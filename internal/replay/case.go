@@ -1,8 +1,10 @@
 package replay
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -39,10 +41,18 @@ func ReadCase(n, expected *strictyaml.Node) (*Case, strictyaml.Problems) {
 	case d.Problems == nil && e.empty():
 		d.Problems.Add(n.Position, "nothing is expected of this row: give it expected, or expect")
 	}
-	if a := c.Approval; a != nil && a.Decision != journal.Approve && a.Decision != journal.Deny {
-		d.Problems.Add(n.Position, "the approval of a case is approve or deny")
+	if a := c.Approval; a != nil && !a.plain() {
+		d.Problems.Add(n.Position, "the approval of a case is approve or deny, with at most a note")
+	}
+	if c.Roles != nil && c.User == "" {
+		d.Problems.Add(n.Position, "roles are a user's: add user")
 	}
 	return c, d.Problems
+}
+
+func (d *Decision) plain() bool {
+	more := d.Role != "" || d.By != "" || d.Answer != nil || d.Arguments != nil || d.Then != nil
+	return !more && (d.Decision == journal.Approve || d.Decision == journal.Deny)
 }
 
 func (e *Expect) empty() bool {
@@ -103,6 +113,22 @@ func (t *Test) Made() (calls []string) {
 		calls = append(calls, excerpt(c.String(), 0))
 	}
 	return calls
+}
+
+// Took returns how long the run of a test that Record has just made was at work, without its waits and crashes.
+func (t *Test) Took() journal.Millis {
+	passed := t.result.Updated.Sub(t.result.Created) // which is less if children worked side by side
+	return journal.Millis(min(time.Duration(t.took()), passed))
+}
+
+func (r *Run) took() (sum Duration) {
+	for _, turn := range r.Turns {
+		sum += turn.Took
+		for _, c := range turn.Calls {
+			sum += c.Took + cmp.Or(c.Run, new(Run)).took()
+		}
+	}
+	return sum
 }
 
 // SeenCall is a call as its server saw it.

@@ -154,6 +154,9 @@ func (u User) CheckReadsMetrics() error {
 	return Refuse(Forbidden, "the metrics cover every user's runs: use a token with the role %s or %s", RoleMetrics, RoleAdmin)
 }
 
+// seesBatches reports whether the user sees batches and evaluations. An operator starts them, so they have no owner.
+func (u User) seesBatches() bool { return u.Admin() }
+
 // checkOperator guards what only someone who can write the store may do.
 func (u User) checkOperator(action string) error {
 	if u.Operator {

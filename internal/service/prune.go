@@ -16,8 +16,9 @@ type Pruned = runner.Pruned
 // Prunable is a choice of runs to delete, for a person to look over first.
 type Prunable struct {
 	// Runs are top-level runs, the latest first. They lack their output, since there may be very many.
-	Runs []*Result
-	rows []store.Run
+	Runs   []*Result
+	rows   []store.Run
+	before time.Time
 }
 
 // Prunable chooses the runs that finished before a time, and that no other run still reads.
@@ -29,7 +30,7 @@ func (s *Service) Prunable(ctx context.Context, user User, before time.Time) (*P
 	if err != nil {
 		return nil, err
 	}
-	chosen := &Prunable{Runs: []*Result{}, rows: rows}
+	chosen := &Prunable{Runs: []*Result{}, rows: rows, before: before}
 	for _, row := range rows {
 		run, err := s.runs.Result(ctx, row.ID)
 		if errors.Is(err, store.ErrNotFound) {
@@ -49,7 +50,11 @@ func (s *Service) Prune(ctx context.Context, user User, chosen *Prunable) (Prune
 	if err := user.checkOperator("delete runs"); err != nil {
 		return Pruned{}, err
 	}
-	return s.retention.Prune(ctx, chosen.rows, s.removeFiles)
+	pruned, err := s.retention.Prune(ctx, chosen.rows, s.removeFiles)
+	if err != nil {
+		return pruned, err
+	}
+	return pruned, s.pruneBatches(ctx, chosen.before)
 }
 
 func (s *Service) removeFiles(scope string) error {

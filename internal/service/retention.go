@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
 )
 
@@ -43,13 +45,20 @@ func (s *Service) pruneIfDue(ctx context.Context, now time.Time) error {
 	if !mine {
 		return err
 	}
-	old, err := s.retention.Prunable(ctx, now.Add(-s.config.Retention))
-	if err == nil {
-		_, err = s.retention.Prune(ctx, old, func(scope string) error {
-			return errors.Join(s.removeFiles(scope), ctx.Err())
-		})
+	before := now.Add(-s.config.Retention)
+	evaluations := runner.NewRetention(s.config.Store, s.Pack()+app.EvaluationSuffix)
+	for _, retention := range []*runner.Retention{s.retention, evaluations} {
+		old, err := retention.Prunable(ctx, before)
+		if err == nil {
+			_, err = retention.Prune(ctx, old, func(scope string) error {
+				return errors.Join(s.removeFiles(scope), ctx.Err())
+			})
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return s.pruneBatches(ctx, before)
 }
 
 func (s *Service) takePruneTurn(ctx context.Context, now time.Time) (mine bool, err error) {

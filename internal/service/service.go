@@ -13,6 +13,7 @@
 //	complete.go              asking a model outside any run
 //	work.go                  which runs this process works on, and how it stops
 //	threads.go               listing, reading and deleting a user's conversations
+//	batches.go, check.go     what is kept of a batch; judging a request without starting it
 //	readers.go               the bound on what slow readers hold
 //	retention.go             deleting runs by their age
 //	prune.go, forget.go      deleting old runs, and all that is stored of a user

@@ -121,6 +121,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 		{"Run agents:", []*cobra.Command{
 			runCommand(out, global, open, fg),
 			chatCommand(global, open, fg),
+			batchCommand(out, global, open),
 			runsCommand(out, global, open, fg),
 			approvalsCommand(out, global, open, fg),
 			triggersCommand(out, global, open, fg),
@@ -130,6 +131,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 			initCommand(out),
 			checkCommand(out, global, open),
 			testCommand(out, global, open),
+			evalCommand(out, global, open),
 			modelsCommand(out, global),
 			toolsCommand(out, global, open),
 			loginCommand(out, global, open),

@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/eval"
+	"github.com/troupe/troupe/internal/pack/rows"
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/service"
 )
@@ -14,15 +16,19 @@ import (
 func runsSave(out *printer, global *globalFlags, open *opener) *cobra.Command {
 	var force bool
 	cmd := onRun(global, open, &cobra.Command{
-		Use: "save ID FILE", Short: "Save a run as a test", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
+		Use: "save ID FILE", Short: "Save a run as a test, or add it to a data set", Args: takes("an ID", "a FILE, such as tests/refund.yaml"),
 		Long: "Write a run, its children and its thread's earlier runs as a test for troupe test.\n" +
+			"If FILE ends in .jsonl, add the run to it as a case for troupe eval.\n" +
 			"Known secrets are left out. All else that was said is in the file, so read it before you share it.",
-		Example: "  troupe runs save last tests/refund.yaml",
+		Example: "  troupe runs save last tests/refund.yaml\n  troupe runs save last cases.jsonl",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, args []string) error {
 		path := args[0]
+		if rows.IsTable(path) {
+			return usage("a case holds more than a table's cells do: add it to a .jsonl file")
+		}
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return usage("%s is not a file: give the test a name, such as tests/refund.yaml", path)
-		} else if err == nil && !force {
+		} else if err == nil && !force && !rows.IsJSONLines(path) {
 			return usage("%s exists: pick another name, or add --force to replace it", path)
 		}
 		runs, err := open.store(ctx)
@@ -33,13 +39,20 @@ func runsSave(out *printer, global *globalFlags, open *opener) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := saveTest(ctx, out, global, svc, run, test, path); err != nil {
+		done := "saved run " + run.ID + " as " + path
+		if rows.IsJSONLines(path) {
+			done = "added run " + run.ID + " to " + path + ", expecting the same answer and calls"
+			err = eval.Add(path, test, out.redactor)
+		} else {
+			err = saveTest(ctx, out, global, svc, run, test, path)
+		}
+		if err != nil {
 			return err
 		}
 		if out.json {
 			return out.printJSON(map[string]string{"id": run.ID, "file": path})
 		}
-		return out.print("saved run " + run.ID + " as " + path)
+		return out.print(done)
 	})
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	return cmd

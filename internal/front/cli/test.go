@@ -64,7 +64,7 @@ func (f *testFlags) settle() error {
 	case err == nil && report.IsDir():
 		return usage("--junit takes a file, and %s is a folder", f.junit)
 	case f.LiveModel && f.LiveTools:
-		return usage("--live-model and --live-tools each need the other side recorded: for both, use troupe run")
+		return usage("--live-model and --live-tools each need the other side recorded: for both, use troupe eval")
 	case f.AllowWrites && !f.LiveTools:
 		return usage("--allow-writes goes with --live-tools")
 	case (f.models != nil || f.App.Endpoint != "") && !f.LiveModel:
@@ -128,7 +128,7 @@ func runTests(ctx context.Context, out *printer, global *globalFlags, open *open
 
 // openSuites returns a suite for each model.
 func openSuites(ctx context.Context, open *opener, flags *testFlags) (suites []*replay.Suite, err error) {
-	if flags.LiveTools {
+	if flags.LiveTools || flags.LiveModel { // a server may need its login to list its tools
 		flags.Records, err = open.store(ctx)
 		if err != nil {
 			return nil, err

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/troupe/troupe/internal/service"
 )
 
 func (r *rig) description() *openapi3.T {
@@ -26,6 +28,10 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 	doc := r.description()
 	waiting, limited := r.run("root", "refund"), r.run("root", "loop").ID
 	wait := waiting.Waiting[0].ID
+	batch, _, err := r.service.BeginBatch(t.Context(), operator, service.StoredBatch{Batch: service.Batch{Statuses: map[string]int{}}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	calls := []struct{ pattern, id, body string }{
 		{"GET /health", "", ""},
 		{"GET /agents", "", ""},
@@ -40,6 +46,8 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"GET /v1/runs/{id}/test", limited, ""},
 		{"POST /v1/runs/{id}/fork", limited, `{"at":1}`},
 		{"GET /v1/spending", "", ""},
+		{"GET /v1/batches", "", ""},
+		{"GET /v1/batches/{id}", batch.ID, ""},
 		{"POST /v1/markdown", "", `{"texts":["*a*"]}`},
 		{"GET /v1/approvals", "", ""},
 		{"GET /v1/approvals/{id}", wait, ""},

@@ -41,6 +41,7 @@ func (a *API) Routes(others ...web.Route) []web.Route {
 		a.eventRoutes(),
 		a.approvalRoutes(),
 		a.spendingRoutes(),
+		a.batchRoutes(),
 		markdownRoutes(),
 		others,
 	))
