@@ -1,10 +1,13 @@
 package service
 
-import "github.com/troupe/troupe/internal/engine/journal"
+import (
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+)
 
 // CheckInput says what would be wrong with a request itself, and starts nothing.
 func (s *Service) CheckInput(user User, req Request) error {
-	in, err := s.input(user, req)
+	in, err := s.tryInput(user, req)
 	if err != nil {
 		return err
 	}
@@ -13,7 +16,7 @@ func (s *Service) CheckInput(user User, req Request) error {
 
 // LimitsOf returns the limits that a request's run would have.
 func (s *Service) LimitsOf(user User, req Request) (journal.Limits, error) {
-	in, err := s.input(user, req)
+	in, err := s.tryInput(user, req)
 	if err != nil {
 		return journal.Limits{}, err
 	}
@@ -22,6 +25,13 @@ func (s *Service) LimitsOf(user User, req Request) (journal.Limits, error) {
 		return journal.Limits{}, err
 	}
 	return in.Limits.Or(agent.LimitsInForce()), nil
+}
+
+func (s *Service) tryInput(user User, req Request) (runner.Input, error) {
+	if err := user.checkOperator("try a request without starting it"); err != nil {
+		return runner.Input{}, err
+	}
+	return s.input(user, req)
 }
 
 // CheckPriced refuses a limit on cost that could not be enforced on an agent, or on one that it hands work to.

@@ -114,7 +114,7 @@ func (f *evalFlags) newEvaluation(
 		File: file, Inputs: inputs, Request: f.request, Variants: variants,
 		Repeat: f.repeat, Only: only, FreshServers: f.freshServers, Again: f.again,
 		Flags: append(f.identity(global), f.only,
-			fmt.Sprint(f.allowWrites, f.freshServers, f.request.AutoApprove, f.request.Limits)),
+			fmt.Sprint(f.allowWrites, f.freshServers, f.request.AutoApprove, f.request.Limits, f.request.Labels)),
 	}, err
 }
 

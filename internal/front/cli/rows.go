@@ -37,6 +37,7 @@ func (f *rowFlags) addTo(cmd *cobra.Command, global *globalFlags, parallelDefaul
 	global.addAgentFlag(cmd, &f.request.Agent)
 	f.limits.addTo(cmd)
 	addYesFlag(cmd, &f.request.AutoApprove)
+	addUntrustedFlag(cmd, &f.request.Labels.Untrusted)
 	flags := cmd.Flags()
 	flags.StringVar(&f.template, "input", "", "build each input from a `TEMPLATE`, with {{ column }} for a cell")
 	flags.IntVar(&f.header, "header", 0, "the `LINE` of a table's header, if that is not plain")

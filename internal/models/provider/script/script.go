@@ -89,10 +89,11 @@ func (p *player) fail(err error) error {
 func (p *player) choose(req *model.Request) (position, scope, error) {
 	at, answered, s := p.recall(req.Messages)
 	s.Waiting = slices.ContainsFunc(req.Tools, func(t model.Tool) bool { return t.Name == policy.WithdrawTool })
+	s.Instructions = req.Instructions
 	next, found, err := p.seek(at, s)
 	if !found && err == nil {
 		if answered {
-			s = scope{Input: s.Input, Turn: 1, Waiting: s.Waiting}
+			s = scope{Input: s.Input, Turn: 1, Waiting: s.Waiting, Instructions: s.Instructions}
 		}
 		next, found, err = p.seek(position{}, s)
 	}

@@ -22,6 +22,8 @@ type scope struct {
 	Failed  bool   `expr:"failed"`
 	Turn    int    `expr:"turn"`
 	Waiting bool   `expr:"waiting"`
+
+	Instructions string `expr:"instructions"`
 }
 
 func compileExpression(source string, options ...expr.Option) (*vm.Program, error) {
