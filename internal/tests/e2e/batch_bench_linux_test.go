@@ -12,7 +12,7 @@ func BenchmarkBatchMemory(b *testing.B) {
 	for _, rows := range []int{5000, 100_000} {
 		b.Run(fmt.Sprint(rows, " rows"), func(b *testing.B) {
 			u := newBatchUser(b)
-			u.write("rows.csv", numbered(rows))
+			u.write("rows.csv", tableOfRows(rows))
 			p := u.startCommand(u.command(program(b, "./internal/tests/e2e/peak"),
 				filepath.Join(binDir, "troupe"), "batch", "rows.csv", "-a", "echo", "--out", "out.csv")).exits(0)
 			kilobytes, _ := strconv.ParseFloat(p.prints(`peak: (\d+) kB`), 64)

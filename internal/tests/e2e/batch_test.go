@@ -52,8 +52,8 @@ func newBatchUser(t testing.TB) *user {
 	return u
 }
 
-// numbered returns a table of the inputs "row 1" to "row n".
-func numbered(n int) string {
+// tableOfRows returns a table of the inputs "row 1" to "row n".
+func tableOfRows(n int) string {
 	var table strings.Builder
 	table.WriteString("input\n")
 	for i := range n {
@@ -88,7 +88,7 @@ func (u *user) writes() []string { return slices.Collect(strings.Lines(u.read("l
 func TestABatchOfAThousandThatIsKilledThreeTimesHasEachRowOnce(t *testing.T) {
 	const rows = 1000
 	u := newBatchUser(t)
-	u.write("rows.csv", numbered(rows))
+	u.write("rows.csv", tableOfRows(rows))
 	command := []string{"batch", "rows.csv", "-a", "writer", "--out", "out.jsonl"}
 	for kill := range 3 {
 		p := u.start(command...)
@@ -125,7 +125,7 @@ func TestABatchOfAThousandThatIsKilledThreeTimesHasEachRowOnce(t *testing.T) {
 
 func TestCtrlCLetsABatchsCallsFinish(t *testing.T) {
 	u := newBatchUser(t)
-	u.write("rows.csv", numbered(200))
+	u.write("rows.csv", tableOfRows(200))
 	command := []string{"batch", "rows.csv", "-a", "writer", "--parallel", "2"}
 	p := u.start(command...)
 	eventually(t, p, func() bool { return len(u.writes()) > 0 })
@@ -194,7 +194,7 @@ agents: {a: {tools: [o__refund_order], approve: none}}
 
 func TestABudgetCapsAllRowsOverAllCommands(t *testing.T) {
 	u := newBatchUser(t)
-	u.write("rows.csv", numbered(30)) // of ten cents each
+	u.write("rows.csv", tableOfRows(30)) // of ten cents each
 	for _, c := range []struct {
 		budget      float64
 		code, least int
@@ -275,7 +275,7 @@ func TestABatchStopsWhenRowAfterRowFails(t *testing.T) {
 func TestOnPostgresTheFleetRunsTheRows(t *testing.T) {
 	f := newFleet(t)
 	f.write("troupe.yaml", batchPack)
-	f.write("rows.csv", numbered(40)+"pay 1\n")
+	f.write("rows.csv", tableOfRows(40)+"pay 1\n")
 	command := []string{"batch", "rows.csv", "-a", "writer", "--parallel", "10", "--budget", "5"}
 	p := f.start(command...)
 	eventually(t, p, func() bool {
@@ -297,6 +297,6 @@ func TestOnPostgresTheFleetRunsTheRows(t *testing.T) {
 func TestABatchShowsABarOnATerminal(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", "version: 1\nmodels: {m: {provider: script, replies: [{when: input == 'row 2', text: late, delay: 1h}, soon]}}\nagents: {a: {}}")
-	u.write("rows.csv", numbered(2))
+	u.write("rows.csv", tableOfRows(2))
 	u.onTerminal("batch", "rows.csv").shows("━············ 1 of 2 done")
 }
