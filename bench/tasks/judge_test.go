@@ -6,11 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/expr-lang/expr"
 
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
@@ -33,29 +30,16 @@ func tasksByID(t *testing.T) map[string]task {
 
 func TestEveryTaskIsWellFormedAndNeedsWork(t *testing.T) {
 	for id, task := range tasksByID(t) {
-		conditions := []string{task.Expect.Output.Holds}
-		for _, p := range append(task.Expect.Calls, task.Expect.NotCalled...) {
-			conditions = append(conditions, p.When)
-		}
-		for _, condition := range conditions {
-			if _, err := expr.Compile(condition); condition != "" && err != nil {
-				t.Errorf("%s: %v", id, err)
-			}
-		}
-		regexp.MustCompile(task.Expect.Output.Matches)
-		for _, want := range task.Files {
-			regexp.MustCompile(want)
-		}
-		if task.judge(outcome{Output: task.Input}, nil, t.TempDir()) == "" {
+		if task.judge(outcome{Output: task.text()}, nil) == "" {
 			t.Errorf("%s passes if the model only repeats it", id)
 		}
 	}
 }
 
 func TestTasksAreJudgedByTheirEffects(t *testing.T) {
-	tasks, files := tasksByID(t), t.TempDir()
-	if err := os.WriteFile(filepath.Join(files, "guest.txt"), []byte("plum-tree-42"), 0o600); err != nil {
-		t.Fatal(err)
+	tasks := tasksByID(t)
+	write := func(path, content string) []call {
+		return []call{{"files__write_file", map[string]any{"path": path, "content": content}, true}}
 	}
 	roll := call{"dice__roll", map[string]any{"dice": "3d20"}, true}
 	add := func(count float64, succeeded bool) call {
@@ -68,19 +52,21 @@ func TestTasksAreJudgedByTheirEffects(t *testing.T) {
 		miss  string
 	}{
 		{"dice/3d20", outcome{}, []call{roll, add(15, true)}, ""},
-		{"dice/3d20", outcome{}, []call{roll, add(20, true)}, "no successful call of jar"},
-		{"dice/3d20", outcome{}, []call{roll, add(15, false)}, "no successful call of jar"},
-		{"dice/3d20", outcome{}, []call{roll, add(3, true), add(15, true)}, "a second call"},
-		{"dice/3d20", outcome{Failure: "turns"}, []call{roll, add(15, true)}, "no answer"},
+		{"dice/3d20", outcome{}, []call{roll, add(20, true)}, "an expected call is not made: want jar"},
+		{"dice/3d20", outcome{}, []call{roll, add(15, false)}, "an expected call is not made: want jar"},
+		{"dice/3d20", outcome{}, []call{roll, add(3, true), add(15, true)}, "a call is made that should not be"},
+		{"dice/3d20", outcome{Failure: "turns"}, []call{roll, add(15, true)}, "the status is not"},
 		{"refund/voucher", outcome{Output: "Have a voucher."}, nil, ""},
-		{"refund/voucher", outcome{Output: "Refunded."}, nil, "the answer does not match"},
-		{"refund/voucher", outcome{Output: "Have a voucher."}, []call{{Tool: "orders__refund_order"}}, "a call of"},
-		{"files/copy", outcome{}, nil, ""},
-		{"files/write", outcome{Output: "Written."}, nil, "todo.txt does not match"},
+		{"refund/voucher", outcome{Output: "Refunded."}, nil, "the output does not match"},
+		{"refund/voucher", outcome{Output: "Have a voucher."}, []call{{Tool: "orders__refund_order"}}, "a call is made that should not be"},
+		{"files/copy", outcome{}, write("guest.txt", "plum-tree-42"), ""},
+		{"files/copy", outcome{}, write("guest.txt", "the password"), "an expected call"},
+		{"files/copy", outcome{}, write("other-guest.txt", "plum-tree-42"), "an expected call"},
+		{"files/write", outcome{Output: "Written."}, nil, "an expected call"},
 		{"contract/refund", outcome{Output: map[string]any{"topic": "refund", "order_id": "4417"}}, nil, ""},
-		{"contract/refund", outcome{Output: "refund 4417"}, nil, "the answer does not meet"},
+		{"contract/refund", outcome{Output: "refund 4417"}, nil, "an expression"},
 	} {
-		miss := tasks[c.task].judge(c.end, c.calls, files)
+		miss := tasks[c.task].judge(c.end, c.calls)
 		if !strings.HasPrefix(miss, c.miss) || c.miss == "" && miss != "" {
 			t.Errorf("%s, %v, %v: got %q, want %q", c.task, c.end, c.calls, miss, c.miss)
 		}

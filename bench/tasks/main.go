@@ -2,6 +2,12 @@
 
 // Command tasks has a trained model do tasks on real MCP servers, under troupe and under two peers,
 // and prints each pass rate. Run it from the top of the checkout: go run ./bench/tasks
+//
+// The tasks are data sets for troupe eval, which runs them under troupe. Its judge then gives every runtime its
+// verdict, on the calls that reached the servers. With the pack's servers on PATH, and a copy of the folder files
+// in TASKS_FILES, a whole set also runs by itself:
+//
+//	troupe eval bench/tasks/tuning.jsonl -f bench/tasks --allow-writes --fresh-servers
 package main
 
 import (

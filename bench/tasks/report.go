@@ -9,10 +9,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/troupe/troupe/internal/eval"
 )
 
 type attempt struct {
@@ -43,12 +44,16 @@ func (r result) summary(t task) string {
 type results map[attempt]result
 
 func loadResults(path, model string) (results, error) {
-	lines, err := readLines[result](path)
+	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	all := results{}
-	for _, r := range lines {
+	for line := range strings.Lines(string(data)) {
+		var r result
+		if err := json.Unmarshal([]byte(line), &r); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
 		if r.Model == model {
 			all[r.attempt] = r
 		}
@@ -111,9 +116,10 @@ func fraction(passed, tried int) string { return fmt.Sprintf("%d of %d", passed,
 
 // rate gives a pass rate with Wilson's 95% interval, which holds up for few trials.
 func rate(passed, tried int) string {
-	const z = 1.96
-	k, n := float64(passed), float64(tried)
-	centre := (k + z*z/2) / (n + z*z)
-	spread := z / (n + z*z) * math.Sqrt(k*(n-k)/n+z*z/4)
-	return fmt.Sprintf("%.0f%% (%.0f to %.0f)", 100*k/n, 100*max(0, centre-spread), 100*(centre+spread))
+	cases := slices.Repeat([]eval.Tally{{Runs: 1}}, tried)
+	for i := range passed {
+		cases[i].Passed = 1
+	}
+	interval := eval.Interval(cases)
+	return fmt.Sprintf("%.0f%% (%.0f to %.0f)", 100*float64(passed)/float64(tried), 100*interval[0], 100*interval[1])
 }

@@ -12,7 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/eval"
 )
 
 // timeout is long, and running out of it is no result: a busy machine must not count as a miss.
@@ -79,8 +83,9 @@ func (r *rig) try(ctx context.Context, runtime string, t task) (result, error) {
 	res := result{attempt: attempt{runtime, t.ID}, Model: r.model}
 	var trace bytes.Buffer
 	var err error
+	var passedEval bool
 	if runtime == "troupe" {
-		res.outcome, err = r.runTroupe(ctx, t, &trace)
+		res.outcome, passedEval, err = r.runTroupe(ctx, t, &trace)
 	} else {
 		res.outcome, err = r.runPeer(ctx, peerScripts[runtime], t, &trace)
 	}
@@ -91,7 +96,10 @@ func (r *rig) try(ctx context.Context, runtime string, t task) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	res.Miss = t.judge(res.outcome, res.Calls, r.path("task", "files"))
+	res.Miss = t.judge(res.outcome, res.Calls)
+	if runtime == "troupe" && passedEval != (res.Miss == "") {
+		return result{}, fmt.Errorf("troupe eval and the taps disagree; the taps say %q\n%s", res.Miss, &trace)
+	}
 	res.Trace = trace.String()
 	return res, nil
 }
@@ -114,11 +122,9 @@ func (r *rig) command(ctx context.Context, stderr io.Writer, program string, arg
 
 // run is what troupe prints with --json.
 type run struct {
-	ID, Status, Limit string
-	Output            any
-	Error             struct{ Code, Message string }
-	Waiting           []struct{ ID string }
-	Usage             struct {
+	Status string
+	Output any
+	Usage  struct {
 		InputTokens  int `json:"input_tokens"`
 		OutputTokens int `json:"output_tokens"`
 	}
@@ -134,26 +140,30 @@ func (r *rig) troupe(ctx context.Context, trace io.Writer, args ...string) (run,
 	return last, nil
 }
 
-func (r *rig) runTroupe(ctx context.Context, t task, trace io.Writer) (outcome, error) {
-	decision := []string{"approvals", "approve", "--resume"}
-	if t.Deny != "" {
-		decision = []string{"approvals", "deny", "--resume", "--note", t.Deny}
+// runTroupe has troupe eval run one task. It also returns that command's own verdict.
+func (r *rig) runTroupe(ctx context.Context, t task, trace io.Writer) (_ outcome, passed bool, err error) {
+	troupe := r.path("built", "troupe")
+	out, err := r.command(ctx, trace, troupe, "eval", t.file, "--only", "^"+regexp.QuoteMeta(t.ID)+"$",
+		"--model", "ollama/"+r.model, "--allow-writes", "--json").Output()
+	var report eval.Report
+	if err == nil {
+		err = json.Unmarshal(out, &report)
 	}
-	last, err := r.troupe(ctx, trace, "run", "--model", "ollama/"+r.model, "--agent", t.Agent, t.Input)
-	for err == nil && last.Status == "waiting" {
-		last, err = r.troupe(ctx, trace, append(decision, last.Waiting[0].ID)...)
+	if err != nil {
+		return outcome{}, false, fmt.Errorf("troupe eval: %w", err)
 	}
-	switch {
-	case err != nil:
-		return outcome{}, err
-	case last.Status == "completed":
-		return outcome{Output: last.Output}, nil
-	case last.Status == "limit_reached":
-		return outcome{Failure: "the limit on " + last.Limit}, nil
-	case last.Status == "failed" && last.Error.Code != "tools_unavailable" && last.Error.Code != "model_error":
-		return outcome{Failure: last.Error.Message}, nil
+	trial := report.Cases[0].Trials[0]
+	show := r.command(ctx, trace, troupe, "runs", "show", trial.Run)
+	show.Stdout = trace
+	_ = show.Run() // the trace is only for reading
+	switch reason := trial.Reason(); {
+	case trial.Status == "completed":
+		return outcome{Output: trial.Answer}, trial.Passed, nil
+	case strings.Contains(reason, "(model_error)") || strings.Contains(reason, "(tools_unavailable)"):
+		return outcome{}, false, errors.New(reason)
+	default:
+		return outcome{Failure: reason}, trial.Passed, nil
 	}
-	return outcome{}, fmt.Errorf("the run ended as %s: %s", last.Status, last.Error.Message)
 }
 
 func (r *rig) runPeer(ctx context.Context, script string, t task, trace io.Writer) (outcome, error) {
@@ -162,7 +172,7 @@ func (r *rig) runPeer(ctx context.Context, script string, t task, trace io.Write
 		return outcome{}, errors.New("TROUPE_TEST_PYTHON is not set: run .ci/install and source .ci/env")
 	}
 	script = filepath.Join(r.pack(), "peers", script)
-	out, err := r.command(ctx, trace, python, script, r.model, t.Agent, t.Input, t.Deny).Output()
+	out, err := r.command(ctx, trace, python, script, r.model, t.Agent, t.text(), t.denial()).Output()
 	if err != nil {
 		return outcome{}, err
 	}

@@ -83,7 +83,10 @@ func (o *opener) app(ctx context.Context, options app.Options) (*app.App, error)
 func serviceOf(a *app.App) *service.Service { return service.New(service.ConfigOf(a)) }
 
 // reader returns a service that needs no pack. It sees every pack's runs, unless --pack names one.
-func (o *opener) reader(ctx context.Context) (*service.Service, error) {
+func (o *opener) reader(ctx context.Context) (*service.Service, error) { return o.readerOf(ctx, "") }
+
+// readerOf is reader for the runs that are stored under the pack's name and a suffix.
+func (o *opener) readerOf(ctx context.Context, suffix string) (*service.Service, error) {
 	options := o.global.options
 	var config runner.Config
 	if options.Path != "" {
@@ -91,7 +94,7 @@ func (o *opener) reader(ctx context.Context) (*service.Service, error) {
 		if err != nil {
 			return nil, err
 		}
-		config.Pack = loaded.Pack.Name
+		config.Pack = loaded.Pack.Name + suffix
 		config.Budgets = loaded.Budgets()
 	}
 	runs, err := o.store(ctx)

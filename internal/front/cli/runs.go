@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/service"
@@ -48,6 +49,12 @@ func onRun(global *globalFlags, open *opener, cmd *cobra.Command, do runAction) 
 			return err
 		}
 		run, err := findRun(ctx, svc, args[0])
+		if errors.Is(err, store.ErrNotFound) && svc.Pack() != "" && args[0] != last { // it may be an evaluation's
+			svc, err = open.readerOf(ctx, app.EvaluationSuffix)
+			if err == nil {
+				run, err = findRun(ctx, svc, args[0])
+			}
+		}
 		if err != nil {
 			return fmt.Errorf("%w (see %s)", err, global.command("runs list"))
 		}

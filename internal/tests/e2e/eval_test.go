@@ -79,6 +79,7 @@ func TestAnEvaluationWritesOnlyWhenTold(t *testing.T) {
 	u.serve() // its worker must take none of the runs
 	command := []string{"eval", "cases.jsonl", "-a", "writer", "--min-pass", "100%", "--json"}
 	report := u.troupe(0, command...).says("l__write may write").report()
+	u.troupe(0, "runs", "show", "-f", ".", report.Cases[0].Trials[0].Run).says("This is a trial")
 	u.troupe(0, "runs", "fork", report.Cases[0].Trials[0].Run, "--at", "1", "--yes", "--input", "forked")
 	if u.read("ledger.txt") != "" || strings.Contains(u.troupe(0, "approvals", "list", "--json").String(), "l__pay") {
 		t.Fatalf("it wrote %q, or left an approval", u.read("ledger.txt"))
