@@ -7,7 +7,7 @@
 // verdict, on the calls that reached the servers. With the pack's servers on PATH, and a copy of the folder files
 // in TASKS_FILES, a whole set also runs by itself:
 //
-//	troupe eval bench/tasks/tuning.jsonl -f bench/tasks --allow-writes --fresh-servers
+//	troupe eval bench/tasks/tuning.jsonl -f bench/tasks --allow-writes
 package main
 
 import (

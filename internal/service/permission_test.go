@@ -225,6 +225,20 @@ var permissions = []struct {
 		return a.BeginLogin(a.ctx, a.user, a.linkOf(customer), "browser")
 	}},
 	{"Spending", "xxx...", func(a attempt) (any, error) { return a.Spending(a.ctx, a.user, SpendingQuery{}) }},
+	{"Batches", "xxx...", func(a attempt) (any, error) { return page(a.Batches(a.ctx, a.user, Page{})) }},
+	{"Batch", "xxx--.", func(a attempt) (any, error) {
+		begun, _, err := a.BeginBatch(a.ctx, User{Operator: true}, StoredBatch{}, nil)
+		return a.Batch(a.ctx, a.user, succeed(begun, err).ID)
+	}},
+	{"BeginBatch", "xxxxxx", func(a attempt) (any, error) {
+		begun, _, err := a.BeginBatch(a.ctx, a.user, StoredBatch{}, nil)
+		return begun, err
+	}},
+	{"ReportBatch", "xxxxxx", func(a attempt) (any, error) { return nil, a.ReportBatch(a.ctx, a.user, StoredBatch{}) }},
+	{"KeepRow", "xxxxxx", func(a attempt) (any, error) { return nil, a.KeepRow(a.ctx, a.user, "b", "k", 1) }},
+	{"KeptRow", "xxxxxx", func(a attempt) (any, error) { return a.KeptRow(a.ctx, a.user, "b", "k", new(int)) }},
+	{"CheckInput", "xxxxxx", func(a attempt) (any, error) { return nil, a.CheckInput(a.user, Request{}) }},
+	{"LimitsOf", "xxxxxx", func(a attempt) (any, error) { return a.LimitsOf(a.user, Request{}) }},
 	{"Prunable", "xxxxxx", func(a attempt) (any, error) { return a.Prunable(a.ctx, a.user, time.Now()) }},
 	{"Prune", "xxxxxx", func(a attempt) (any, error) { return a.Prune(a.ctx, a.user, new(Prunable)) }},
 	{"FindUser", "xxxxxx", func(a attempt) (any, error) { return a.FindUser(a.ctx, a.user, "42") }},

@@ -165,11 +165,11 @@ func TestAPastRunBecomesACase(t *testing.T) {
 func TestFreshServersForgetTheRunBefore(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", fmt.Sprintf(`version: 1
-servers: {dice: {command: %q, args: [-seed, "7"]}}
-models: {m: {provider: script, replies: [{call: {tool: dice__roll, arguments: {dice: 1d100}}}, "{{ last }}"]}}
-agents: {a: {tools: [dice__roll]}}
-`, program(t, "./examples/cookie-jar/dice")))
-	u.write("cases.jsonl", `{"input": "Roll.", "expect": {"output": {"contains": "27"}}}`)
-	u.troupe(0, "eval", "cases.jsonl", "--repeat", "3").says("(1/3)")
-	u.troupe(0, "eval", "cases.jsonl", "--repeat", "3", "--fresh-servers").says("(3/3)")
+servers: {jar: {command: %q}}
+models: {m: {provider: script, replies: [{call: {tool: jar__add_cookies, arguments: {count: 2}}}, "{{ last.cookies }}"]}}
+agents: {a: {tools: [jar__add_cookies]}}
+`, program(t, "./examples/cookie-jar/jar")))
+	u.write("cases.jsonl", `{"input": "Add two.", "expected": 2}`)
+	u.troupe(0, "eval", "cases.jsonl", "--repeat", "3", "--allow-writes").says("(1/3)")
+	u.troupe(0, "eval", "cases.jsonl", "--repeat", "3", "--allow-writes", "--fresh-servers").says("(3/3)")
 }
