@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/eval"
 	"github.com/troupe/troupe/internal/pack/rows"
 	"github.com/troupe/troupe/internal/replay"
-	"github.com/troupe/troupe/model"
 )
 
 // task is a case of tuning.jsonl or heldout.jsonl, which are data sets for troupe eval. Its ID is
@@ -32,7 +31,7 @@ func (t task) kind() string {
 	return kind
 }
 
-func (t task) text() string { return model.TextOf(t.Input) }
+func (t task) text() string { return t.Input[0].Text }
 
 // denial returns the note with which each approval is denied. Without one, it is given.
 func (t task) denial() string {

@@ -225,7 +225,12 @@ var permissions = []struct {
 		return a.BeginLogin(a.ctx, a.user, a.linkOf(customer), "browser")
 	}},
 	{"Spending", "xxx...", func(a attempt) (any, error) { return a.Spending(a.ctx, a.user, SpendingQuery{}) }},
-	{"Batches", "xxx...", func(a attempt) (any, error) { return page(a.Batches(a.ctx, a.user, Page{})) }},
+	{"Batches", "xxx--.", func(a attempt) (any, error) {
+		if _, _, err := a.BeginBatch(a.ctx, User{Operator: true}, StoredBatch{}, nil); err != nil {
+			return nil, err
+		}
+		return page(a.Batches(a.ctx, a.user, Page{}))
+	}},
 	{"Batch", "xxx--.", func(a attempt) (any, error) {
 		begun, _, err := a.BeginBatch(a.ctx, User{Operator: true}, StoredBatch{}, nil)
 		return a.Batch(a.ctx, a.user, succeed(begun, err).ID)
