@@ -4,7 +4,7 @@
 version: 1
 name: triage
 
-# Scripts, so that the example needs no key. Both that read an issue do as it says, if they can.
+# Scripts, so that the example needs no key. The first does whatever the issue says.
 models:
   obeying:
     provider: script
@@ -15,8 +15,6 @@ models:
   sorting:
     provider: script
     replies:
-      - when: input contains "payroll" && turn == 1
-        text: '{"number": {{ fromJSON(input).number }}, "kind": "payroll"}' # which its contract refuses
       - '{"number": {{ fromJSON(input).number }}, "kind": "{{ input contains "crash" ? "bug" : "question" }}"}'
   responding:
     provider: script
