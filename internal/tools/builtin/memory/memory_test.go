@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/internal/tests/builtintest"
 	"github.com/troupe/troupe/internal/tools/builtin/memory"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -90,4 +91,29 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 	c.Base.User.Name = "another"
 	c.Text("mem__add", args{"text": "there is room for this"})
 	expect(t, c, "mem__list_recent", nil, "there is room for this")
+}
+
+func TestAMemoryHasTheLabelsOfTheRunThatAddedIt(t *testing.T) {
+	records := memstore.New()
+	set := memory.New(records, func(user tool.User) string { return user.ID })
+	call := func(user, name, arguments string, labels tool.Labels) tool.Labels {
+		c := &tool.Call{Name: name, Arguments: []byte(arguments), User: tool.User{ID: user}, Labels: labels}
+		result, err := set.Call(t.Context(), c)
+		if err != nil || result.IsError {
+			t.Fatal(result, err)
+		}
+		return result.Labels
+	}
+	call("clean", "mem__add", `{"text":"milk"}`, tool.Labels{})
+	call("marked", "mem__add", `{"text":"milk"}`, tool.Labels{Untrusted: true, Private: true})
+	if _, err := records.PutRecord(t.Context(), store.Record{Scope: "old", Key: "k", Value: []byte(`{"text":"milk"}`)}); err != nil {
+		t.Fatal(err)
+	}
+	for user, want := range map[string]tool.Labels{
+		"clean": {}, "marked": {Untrusted: true, Private: true}, "old": {Untrusted: true},
+	} {
+		if got := call(user, "mem__list_recent", `{}`, tool.Labels{}); got != want {
+			t.Errorf("%s: %+v", user, got)
+		}
+	}
 }
