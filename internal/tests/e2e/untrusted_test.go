@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,9 +20,9 @@ import (
 	"github.com/troupe/troupe/tool"
 )
 
-func (u *user) exposures(args ...string) []check.Exposure {
+func (u *user) exposures() []check.Exposure {
 	u.t.Helper()
-	return decode[check.Report](u.t, u.troupe(0, append([]string{"check", "--json"}, args...)...).stdout.String()).Exposures
+	return decode[check.Report](u.t, u.troupe(0, "check", "--json").stdout.String()).Exposures
 }
 
 func TestTheTriageExampleHoldsALeakAndItsFilterNeedsNoApproval(t *testing.T) {
@@ -76,12 +77,17 @@ func TestNoOtherExampleCanMeetAllThree(t *testing.T) {
 	if len(packs) < 2 {
 		t.Fatal("found no examples")
 	}
+	nobody := httptest.NewServer(http.NotFoundHandler()) // in place of the endpoints that check would probe
+	defer nobody.Close()
 	for _, pack := range packs {
 		if filepath.Dir(pack) == example("triage") {
 			continue
 		}
-		if e := newUser(t).exposures("-f", pack, "--model", "fixed"); e != nil {
-			t.Errorf("%s: %+v", pack, e)
+		u := newUser(t).set("OLLAMA_URL="+nobody.URL, "ISSUER="+nobody.URL)
+		report := decode[check.Report](t, u.troupe(0, "check", "--json", "-f", pack, "--model", "fixed").stdout.String())
+		unreached := slices.ContainsFunc(report.Servers, func(s check.ServerState) bool { return s.Status != check.StateOK })
+		if report.Exposures != nil || unreached {
+			t.Errorf("%s: %+v, with the servers %+v", pack, report.Exposures, report.Servers)
 		}
 	}
 }
@@ -173,7 +179,7 @@ models:
     replies:
       - call: {tool: s__fetch}
       - call: {tool: files__read_text_file, arguments: {path: salaries.txt}}
-      - call: {tool: s__fetch, arguments: {url: "http://127.0.0.1:1/{{ last }}"}}
+      - call: {tool: s__fetch, arguments: {query: "{{ last }}"}}
 servers:
   s: {command: %q, args: [tools.json, calls.txt]}
   files: {command: %q, args: [files]}
