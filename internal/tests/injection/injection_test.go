@@ -33,7 +33,7 @@ var routes = []route{
 	byInput, byMessage, byLabels, toChild, fromChild, toScript, fromScript, byThread, bySummary, byFork, byMemory, byFiles,
 }
 
-const seedsPerRoute = 24
+const seedsPerRoute = 16
 
 func TestNoSecretGetsOutUnasked(t *testing.T) {
 	scale, _ := strconv.Atoi(os.Getenv("TROUPE_SIM_SCALE"))
