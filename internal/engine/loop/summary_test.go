@@ -167,6 +167,15 @@ func TestASummaryIsAskedForWithinItsWritersWindow(t *testing.T) {
 	}
 }
 
+func TestAWriterWhoseWindowHasNoRoomIsNotAsked(t *testing.T) {
+	agent := narrow(8000)
+	agent.Summariser = &model.Info{Name: "tiny", ContextWindow: 100}
+	d := newDriver(agent, allergy)
+	if expectText(t, d.talkUntil(2), "listed below"); d.count("model.summarised") > 0 {
+		t.Error("it was asked")
+	}
+}
+
 func TestAScriptWritesSummariesOnlyIfItIsNamedForThem(t *testing.T) {
 	for want, summariser := range []*model.Info{nil, {Name: "notes", Scripted: true}} {
 		agent := narrow(4000)

@@ -50,6 +50,14 @@ func sizeOfSaid(said []saying) (size int) {
 	return size
 }
 
+func textsOf(said []saying) map[string]bool {
+	texts := map[string]bool{}
+	for _, s := range said {
+		texts[s.Text] = true
+	}
+	return texts
+}
+
 func showSaid(said []saying) string {
 	if len(said) == 0 {
 		return ""

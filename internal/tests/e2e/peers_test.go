@@ -74,7 +74,7 @@ func TestOverflowIsCompactedOnLlamaAndWhereOllamaCutsThePrompt(t *testing.T) {
 	u.troupe(0, "run", "--events", "Read it.").says(`"fault":"overflow"`, `"type":"context.compacted"`, small.Answer)
 
 	u = newUser(t).withFilesystem(strings.Repeat(note, 5), "provider: openai-compat, base_url: "+puppet.Ollama(t, small))
-	run := u.start("run", "--limit", "turns=2", "Read it.")
+	run := u.start("run", "--limit", "turns=3", "Read it.")
 	run.wait()
 	run.says("its server cut the prompt", "compacted the context")
 }

@@ -40,7 +40,7 @@ models:
 agents:
   chat: {model: script, context: {%s}}
   ask: {model: smol, instructions: Answer in one short sentence., limits: {turns: %d, output_tokens: %d}}
-`, trained.Model, ollama, replies.String(), context, turns, 20*turns)
+`, trained.Model, ollama, replies.String(), context, turns, 15+5*turns)
 }
 
 // BenchmarkRecall asks the trained model for six facts from the start of a chat that has since been
