@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/budget"
+	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -105,7 +106,7 @@ type transcript struct {
 	*recorder
 	*Run
 	state    *loop.State
-	tools    map[string]bool // the tools on offer
+	tools    map[string]JSON // the schema of each tool on offer
 	down     []string        // the servers that are down
 	calls    map[string]*Call
 	waits    map[string]*Decision
@@ -195,8 +196,9 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 	case *journal.ToolEdited:
 		t.calls[b.Call].edited = true
 	case *journal.ToolStarted:
-		t.calls[b.Call].started = true
-		t.calls[b.Call].sent = JSON(b.Arguments)
+		c := t.calls[b.Call]
+		c.started, c.sent = true, JSON(b.Arguments)
+		c.edited = c.edited || c.wasPinned(t.tools[c.Tool])
 	case *journal.ToolParked:
 		t.calls[b.Call].Took += took
 	case *journal.ToolInterrupted:
@@ -214,15 +216,24 @@ func (t *transcript) instructed(instructions string) {
 	}
 }
 
+// wasPinned reports whether a call was sent with other arguments than the model's, as its schema converts them.
+func (c *Call) wasPinned(schema JSON) bool {
+	if c.sent == nil || c.sent.equals(c.arguments()) {
+		return false
+	}
+	converted, err := contract.CheckArguments([]byte(schema), []byte(c.arguments()))
+	return err != nil || !c.sent.equals(JSON(converted))
+}
+
 func (t *transcript) offered(ctx context.Context, b *journal.ToolsOffered) error {
 	specs, err := t.runs.Tools(ctx, b)
 	if err != nil {
 		return err
 	}
 	t.down = t.recordServers(b.Servers)
-	t.tools = map[string]bool{}
+	t.tools = map[string]JSON{}
 	for _, s := range specs {
-		t.tools[s.Name] = true
+		t.tools[s.Name] = JSON(s.Input)
 		t.list(Tool{
 			Name: s.Name, Description: s.Description, Input: JSON(s.Input),
 			ReadOnly: s.ReadOnly, Idempotent: s.Idempotent, Destructive: s.Destructive, Unmarked: s.Unmarked,
@@ -262,7 +273,7 @@ func (t *transcript) replied(b *journal.ModelReplied, took Duration) {
 	for i, c := range turn.Calls {
 		c.id = callID(t.state.Turns, i)
 		c.Outcome = pending
-		c.offered = t.tools[c.Tool]
+		_, c.offered = t.tools[c.Tool]
 		t.calls[c.id] = c
 		if b.Program && strings.HasPrefix(c.Tool, memberPrefix) {
 			c.Arguments = nil // they follow from the pack, or from the script
@@ -381,7 +392,7 @@ func happened(run *Run) Expect {
 	for _, c := range run.calls() {
 		if c.made() {
 			e.Calls = append(e.Calls, Pattern{Tool: c.Tool, Arguments: c.Arguments})
-			if c.edited || c.sent != nil && !c.sent.equals(c.arguments()) { // as when a pin set one
+			if c.edited {
 				e.Calls[len(e.Calls)-1].Arguments = c.sent
 			}
 			if c.Run != nil {

@@ -136,7 +136,7 @@ type Call struct {
 	offered     bool   // its tool was on offer at that turn
 	started     bool
 	sent        JSON // the arguments that it started with
-	edited      bool
+	edited      bool // by a person, or by a pin
 	askedByFork bool
 }
 

@@ -104,7 +104,7 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	if err := checkInput(agent, Input{Parts: started.Input, Limits: f.Limits.Or(started.Limits)}); err != nil {
 		return err
 	}
-	if err := r.checkRules(ctx, agent); err != nil {
+	if err := r.checkRules(tool.WithUser(ctx, started.User()), agent); err != nil {
 		return err
 	}
 	if err := r.checkBudgets(ctx, agent, Input{Agent: started.Agent, Owner: started.Owner, Parts: started.Input}); err != nil {

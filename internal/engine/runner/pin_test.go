@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -136,5 +138,33 @@ func TestAPinThatPinsNothingStopsANewRunAndTheCallsOfAnOldOne(t *testing.T) {
 		must(r.Drive(t.Context(), queued))
 		r.expectSent()
 		contains(t, m.heard(), "must be corrected")
+	}
+}
+
+// listers is a tool.Set that notes for whom each listing is.
+type listers struct {
+	tool.Set
+	seen sync.Map
+}
+
+func (l *listers) List(ctx context.Context) ([]tool.Spec, error) {
+	l.seen.Store(tool.UserOf(ctx).ID, true)
+	return l.Set.List(ctx)
+}
+
+func TestAForkListsToolsOnlyAsItsMaker(t *testing.T) {
+	r := newPinRig(t)
+	r.define(loop.Agent{Pins: pins("shop__get", "customer_id", "user.name")}, plays(says("done")))
+	original := r.run(forUser("ann"))
+
+	tools := &listers{Set: r.agents["main"].Tools}
+	r.agents["main"].Tools = tools
+	must(r.Fork(t.Context(), original.ID, Forking{ID: NewID(), At: 1, Owner: "bob"}))
+	var users []any
+	for user := range tools.seen.Range {
+		users = append(users, user)
+	}
+	if !slices.Equal(users, []any{"bob"}) {
+		t.Errorf("the tools were listed for %q", users)
 	}
 }

@@ -38,6 +38,14 @@ func TestAPinIsShownByCheckAndReplayedByASavedTest(t *testing.T) {
 	u.write("tests/pinned.yaml", decode[struct{ YAML string }](t, body).YAML)
 	u.troupe(0, "test")
 
+	// What the model chose was never sent.
+	u.write("tests/chosen.yaml", `input: go
+user: ann
+turns: [{calls: [{tool: mem__add, arguments: {text: chosen}, result: ok}]}, Done.]
+expect: {not_called: [{tool: mem__add, arguments: {text: chosen}}]}
+`)
+	u.troupe(0, "test", "tests/chosen.yaml")
+
 	u.write("troupe.yaml", strings.Replace(pinPack, "note of ", "word of ", 1))
 	u.troupe(1, "test").says("word of ann")
 	u.write("troupe.yaml", strings.Replace(pinPack, "{text: '", "{txet: '", 1))
