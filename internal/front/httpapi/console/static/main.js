@@ -1,27 +1,13 @@
 // Signs in, and shows the page that the address names.
-/** @import { Me, Visit } from "../api.ts" */
+/** @import { Me } from "../api.ts" */
 import { ApiError, get, setToken } from "./lib/api.js";
 import { fill, find, h } from "./lib/dom.js";
 import { returnFromProvider } from "./lib/provider.js";
-import { inboxPage } from "./pages/inbox.js";
-import { runPage } from "./pages/run.js";
-import { runsPage } from "./pages/runs.js";
 import { guestPage, signInPage } from "./pages/sign-in.js";
-import { spendingPage } from "./pages/spending.js";
-import { startPage } from "./pages/start.js";
-import { wiringPage } from "./pages/wiring.js";
+import { routes, tabsFor } from "./routes.js";
 import { showBar } from "./ui/bar.js";
 import { listenForKeys } from "./ui/keys.js";
 import { empty, failure } from "./ui/states.js";
-
-const pages = new Map(/** @type {[string, (visit: Visit) => Promise<Node>][]} */ ([
-  ["", startPage],
-  ["runs", (visit) => (visit.id ? runPage(visit) : runsPage(visit))],
-  ["inbox", inboxPage],
-  ["wiring", wiringPage],
-  ["spending", spendingPage],
-  ["sign-in", () => signInPage()],
-]));
 
 const main = find("main");
 let leaving = new AbortController();
@@ -43,8 +29,8 @@ async function load(signal) {
   /** @type {Me} */
   const me = await get("v1/me", {}, signal);
   if (me.guest) return guestPage(me);
-  showBar(me, name, signal);
-  const page = pages.get(name);
+  showBar(me, tabsFor(me), name, signal);
+  const page = routes.find((route) => route.name === name)?.page;
   if (!page) return empty("There is no such page", h("a", { href: "#/" }, "Start a run"));
   return page({ id: decodeURIComponent(id), query: new URLSearchParams(query), me, signal });
 }

@@ -3,8 +3,6 @@ import { get, setToken } from "../lib/api.js";
 import { fill, find, h } from "../lib/dom.js";
 import { poll } from "../lib/time.js";
 
-export const tabs = [["", "Start"], ["runs", "Runs"], ["inbox", "Inbox"], ["wiring", "Wiring"], ["spending", "Spending"]];
-
 const badge = h("span", "badge");
 
 /** @type {(() => void) | undefined} */
@@ -18,9 +16,9 @@ export function signOut() {
   location.reload();
 }
 
-/** @param {Me} me @param {string} page @param {AbortSignal} signal */
-export function showBar(me, page, signal) {
-  const links = tabs.map(([name, label]) => h("a", { href: `#/${name}`, "aria-current": name === page && "page" }, label, name === "inbox" && badge));
+/** @param {Me} me @param {{name: string, tab?: string}[]} tabs @param {string} page @param {AbortSignal} signal */
+export function showBar(me, tabs, page, signal) {
+  const links = tabs.map(({ name, tab: label }) => h("a", { href: `#/${name}`, "aria-current": name === page && "page" }, label, name === "inbox" && badge));
   fill(
     find("#bar"),
     h("a", { class: "brand", href: "#/", title: `troupe ${me.version}` }, h("img", { src: "icon.svg", alt: "" }), "troupe", h("span", {}, me.pack)),

@@ -1,9 +1,8 @@
 // Keyboard shortcuts. None decides an approval: that takes a press of its button.
-import { tabs } from "./bar.js";
 import { dialog, facts } from "./states.js";
 
 const help = [
-  ["1 – 5", "Go to a page"],
+  ["1 – 9", "Go to a page"],
   ["j, k", "Move to the next or previous row"],
   ["Enter", "Open the row"],
   ["/", "Move to the first field"],
@@ -22,6 +21,12 @@ function move(by) {
   rows[Math.max(0, rows.findIndex((row) => row === document.activeElement) + by)]?.focus();
 }
 
+/** @param {number} n counts from 1 */
+function goToTab(n) {
+  const href = document.querySelectorAll("#bar nav a")[n - 1]?.getAttribute("href");
+  if (href) location.assign(href);
+}
+
 const actions = new Map([
   ["j", () => move(1)],
   ["k", () => move(-1)],
@@ -30,7 +35,7 @@ const actions = new Map([
 ]);
 
 export function listenForKeys() {
-  tabs.forEach(([name], i) => actions.set(String(i + 1), () => location.assign(`#/${name}`)));
+  for (let n = 1; n <= 9; n++) actions.set(String(n), () => goToTab(n));
   addEventListener("keydown", (event) => {
     const { target, key } = event;
     if (!(target instanceof HTMLElement) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
