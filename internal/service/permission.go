@@ -45,6 +45,12 @@ func (u User) MayAsk(alias string) bool {
 	return !u.Guest && (u.Models == nil || slices.Contains(u.Models, alias))
 }
 
+// SeesWiring reports whether the user is told of the pack's servers and models, and of their health.
+// That covers the whole pack, so it is not for someone who is kept to a part of it.
+func (u User) SeesWiring() bool {
+	return u.Name != "" && !u.Guest && u.Agents == nil && u.Models == nil
+}
+
 // visible returns a run that the user may see whole.
 func (s *Service) visible(ctx context.Context, user User, id string) (store.Run, error) {
 	if err := user.CheckStaff(); err != nil {

@@ -49,8 +49,7 @@ func (a *API) aboutRoutes() []web.Route {
 }
 
 func (a *API) wiring(x *web.Exchange, _ web.None) (json.RawMessage, error) {
-	narrowed := x.User.Agents != nil || x.User.Models != nil // the wiring is the whole pack's
-	if a.Wiring == nil || narrowed {
+	if a.Wiring == nil || !x.User.SeesWiring() {
 		return a.redacted(a.agents(x.User))
 	}
 	return a.redacted(a.Wiring(x.Context()))

@@ -34,7 +34,7 @@ func (a *API) health(x *web.Exchange, _ web.None) error {
 		h = health{Status: "unready", Error: problem}
 		x.Status = problem.Status
 	}
-	if x.User.Name == "" || x.User.Guest {
+	if !x.User.SeesWiring() {
 		return web.WriteJSON(x.Writer, x.Status, h)
 	}
 	h.Version, h.Role = a.Version, a.Role

@@ -42,6 +42,7 @@ agents:
   hush-staff: {model: hush-alias}
 users:
   shop: {token: shop-token, acts_for: true}
+  bot: {token: bot-token, agents: [support], models: []}
   boss: {token: boss-token, roles: [manager, admin]}
 `
 
@@ -102,6 +103,9 @@ func TestAGuestFindsNothingOfThePackByAnyRoute(t *testing.T) {
 		"GET /agents", "GET /openapi.json", "GET /metrics", "GET /v1/spending", "GET " + path + "/test", "POST " + path + "/fork",
 	} {
 		shown += ann.gets(403, route, "")
+	}
+	for _, route := range []string{"/agents", "/health", "/v1/models"} { // nor does a user who is narrowed
+		shown += visitor{t, url, "bot-token", ""}.gets(200, "GET "+route, "")
 	}
 	const chat = `{"model":%q,"stream":true,"messages":[{"role":"user","content":"hi"}]}`
 	shown += ann.gets(200, "POST /v1/chat/completions", fmt.Sprintf(chat, "agent/support"), "needs an answer")
