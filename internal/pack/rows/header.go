@@ -27,6 +27,7 @@ type header struct {
 	titles    int // the lines of text above it
 
 	below   [][]string // the first rows that are not empty
+	spaced  bool       // a space follows each separator, and is no part of the next cell
 	gap     bool       // an empty line follows it
 	crowded bool       // the line above it has text, and no separator to show that it is a title
 }
@@ -98,6 +99,8 @@ func (r *reader) headerAt(text string, separator rune) header {
 		return header{}
 	}
 	h := header{separator: separator, cells: cells}
+	h.spaced = separator != '\t' && len(cells) > 1 && !slices.ContainsFunc(cells[1:], lacksSpace)
+	records.TrimLeadingSpace = h.spaced
 	next, _, _ := strings.Cut(text[records.InputOffset():], "\n")
 	h.gap = blank(strings.ReplaceAll(next, string(separator), ""))
 	for len(h.below) < checkedRows {
@@ -111,6 +114,8 @@ func (r *reader) headerAt(text string, separator rune) header {
 	}
 	return h
 }
+
+func lacksSpace(cell string) bool { return !strings.HasPrefix(cell, " ") }
 
 // fits reports whether a line names two columns or more, and the rows below it have those.
 func (h header) fits() bool {
@@ -150,6 +155,8 @@ func (r *reader) checkGuess(h header) error {
 	case slices.ContainsFunc(h.cells, isNumber):
 		return problem(r.name, h.line, "this line has a number, so it looks like a row: "+
 			"add a line that names the columns, or "+nameTheHeader)
+	case h.hasUnnamedColumn():
+		return problem(r.name, h.line, untitled, "a line of groups above it, since a column has no name here")
 	case h.crowded:
 		return problem(r.name, h.line, untitled, "a row under the line above it")
 	case h.titles > 0 && !h.spacedAbove(r.sample):
@@ -160,6 +167,30 @@ func (r *reader) checkGuess(h header) error {
 		return problem(r.name, h.line, untitled, "the title of a table that has several columns")
 	}
 	return nil
+}
+
+// hasUnnamedColumn reports whether the next line has text under a blank cell. The first column may be an index.
+func (h header) hasUnnamedColumn() bool {
+	for i, name := range h.cells {
+		if i > 0 && blank(name) && len(h.below) > 0 && i < len(h.below[0]) && !blank(h.below[0][i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// unitsBelow reports whether the first row has gaps, and text only in columns where the others have numbers.
+func (h header) unitsBelow() bool {
+	if len(h.below) < 3 || filled(h.below[0]) >= filled(h.cells) {
+		return false
+	}
+	for i, cell := range h.below[0] {
+		notNumber := func(cells []string) bool { return i >= len(cells) || !isNumber(cells[i]) }
+		if !blank(cell) && (isNumber(cell) || slices.ContainsFunc(h.below[1:], notNumber)) {
+			return false
+		}
+	}
+	return true
 }
 
 // spacedAbove reports whether what stands above the header is plainly no part of its table:

@@ -197,6 +197,8 @@ func (r *reader) parseLine(line int, text string) (Row, error) {
 	}
 	n, problems := strictyaml.ParseJSON(r.name, strings.TrimRight(text, "\r\n"))
 	switch {
+	case r.layout.Rows == 0 && strings.HasPrefix(strings.TrimSpace(text), "["):
+		return Row{}, problem(r.name, line, "this is a JSON array: put each item on a line of its own, as jq -c '.[]' does")
 	case problems != nil:
 		return Row{}, problem(r.name, line, "%s; JSON Lines has one whole object on each line", problems[0].Message)
 	case n.Is(strictyaml.Scalar) && !n.Plain:

@@ -42,6 +42,7 @@ func TestATableReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"padded title":   "Orders,\nMarch,\n" + clean,
 		"empty rows":     "\n,\nzip,note\n,\n007,\"a, b; c\"\n\n1.50,é\n , \n",
 		"empty columns":  ",zip,note,,\n,007,\"a, b; c\",,\n,1.50,é,,\n",
+		"spaced cells":   "zip, note\n007, \"a, b; c\"\n1.50, é\n",
 		"spaced headers": " zip , note\n007,\"a, b; c\"\n1.50,é\n",
 	} {
 		if got, want := inputsOf("f.csv", text, "", Options{}), `{"zip":"007","note":"a, b; c"} | {"zip":"1.50","note":"é"}`; got != want {
@@ -86,10 +87,17 @@ func TestWhatIsReadAndWhatIsRefused(t *testing.T) {
 		{name: "f.jsonl", text: `{"a": {"b": 7}}`, template: "{{ a.b }}!", want: "7!"},
 		{name: "f.jsonl", text: "{\"input\": \"a\"}\n{\"imput\": \"b\"}", want: "f.jsonl:2:1: of this row and that on line 1"},
 		{name: "f.jsonl", text: "{\"input\": \"a\"}\n{\n", want: "f.jsonl:2:1: this is not valid JSON"},
-		{name: "f.json", text: `[{"input": "a"}]`, want: "f.json:1:1: a row is an object"},
+		{name: "f.json", text: `[{"input": "a"}]`, want: "f.json:1:1: this is a JSON array"},
+		{name: "f.csv", text: "a,b,c\nx,y,1\nTotal,,1\n", want: "f.csv:3:1: this looks like a total"},
+		{name: "f.csv", text: "a,b\nTotal,1\n", Options: Options{Header: 1}, want: `{"a":"Total","b":"1"}`},
+		{name: "f.csv", text: "a,b\n,kg\nx,1\ny,2\n", want: "f.csv:2:1: this looks like the units"},
+		{name: "f.csv", text: "Who,,What\na,b,c\nx,y,z\n", want: "f.csv:1:1: this may be the header, or a line of groups"},
 	} {
 		got := inputsOf(c.name, c.text, c.template, c.Options)
-		if refusal := strings.HasPrefix(c.want, c.name+":") || c.template == "Hello"; got != c.want && !(refusal && strings.HasPrefix(got, c.want)) {
+		if strings.HasPrefix(c.want, c.name+":") || c.template == "Hello" { // only the start of a refusal is given
+			got = got[:min(len(got), len(c.want))]
+		}
+		if got != c.want {
 			t.Errorf("%q: got %q, want %q", c.text, got, c.want)
 		}
 	}

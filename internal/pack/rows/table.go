@@ -35,6 +35,7 @@ func (r *reader) readTable(visit func(Row) error) error {
 		}
 	}
 	records := newRecords(in, head.separator)
+	records.TrimLeadingSpace = head.spaced
 	for first := true; ; first = false {
 		bounded.N = MaxRowBytes
 		cells, err := records.Read()
@@ -109,6 +110,10 @@ func (r *reader) rowOf(line int, cells, names []string, head header) (Row, error
 			"fill it up with %q, or delete it if it is a note", len(cells), width(names), head.line, head.separator)
 	case slices.EqualFunc(cells[:width(cells)], names[:width(names)], isName):
 		return row, row.Problem("this is the header again: delete the line")
+	case r.Header == 0 && isTotal(cells):
+		return row, row.Problem(notARow, "a total", head.line)
+	case r.Header == 0 && r.layout.Rows == 0 && head.unitsBelow():
+		return row, row.Problem(notARow, "the units of the columns", head.line)
 	}
 	for i, cell := range cells[:min(len(cells), len(names))] {
 		if !utf8.ValidString(cell) {
@@ -124,6 +129,16 @@ func (r *reader) rowOf(line int, cells, names []string, head header) (Row, error
 		row.Fields = append(row.Fields, strictyaml.Field{Key: name, Position: at, Value: strictyaml.NewText(at, cell)})
 	}
 	return row, nil
+}
+
+const notARow = "this looks like %s: delete the line or, if it is a row to run, add --header %d"
+
+// isTotal reports whether a row has a word such as Total, and after it only numbers.
+func isTotal(cells []string) bool {
+	cells = slices.DeleteFunc(slices.Clone(cells), blank)
+	words := []string{"total", "totals", "subtotal", "grand total", "sum"}
+	notNumber := func(cell string) bool { return !isNumber(cell) }
+	return len(cells) > 1 && among(words, strings.Trim(cells[0], ": ")) && !slices.ContainsFunc(cells[1:], notNumber)
 }
 
 func isName(cell, name string) bool { return strings.Trim(cell, " \t\uFEFF") == name }
