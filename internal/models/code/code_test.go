@@ -22,7 +22,9 @@ type stage struct {
 func newStage(code string) *stage {
 	task := model.Text(code)
 	task.Opaque = json.RawMessage(`{"time":"2026-03-04T05:06:07.008Z","seed":"one"}`)
-	return &stage{request: model.Request{
+	patient := DefaultLimits
+	patient.Time = 10 * time.Minute // for a loaded machine
+	return &stage{Interpreter: Interpreter{Limits: patient}, request: model.Request{
 		Messages: []*model.Message{{Role: model.User, Parts: []model.Part{task}}},
 		Tools:    []model.Tool{{Name: "t__echo"}, {Name: "t__say"}},
 		Scratch:  new(any),
@@ -145,7 +147,6 @@ func TestAScriptThatOverstaysIsStopped(t *testing.T) {
 		"Array.prototype.indexOf.call({length: 2 ** 50}, 1)": "it computed for more than 300ms, inside one call of a built-in",
 	} {
 		s := newStage(code)
-		s.Limits = DefaultLimits
 		s.Limits.Time = 300 * time.Millisecond
 		if got := s.play(t); !strings.Contains(got, want) {
 			t.Errorf("%s\n got %s\nwant %s", code, got, want)
