@@ -373,8 +373,11 @@ func (x *execution) collect(ctx context.Context) error {
 			answer = &journal.WaitClosed{Decision: journal.Deny, Note: "the stored answer is damaged"}
 		}
 		answer.ID = a.Wait
-		if err := x.completeReport(ctx, answer); err != nil {
-			return err
+		// Whoever follows a cancelled run gathers the marks of its whole tree, once.
+		if !inbox.Cancel {
+			if err := x.completeReport(ctx, answer); err != nil {
+				return err
+			}
 		}
 		if err := x.record(x.state.Answered(&x.world, answer)...); err != nil {
 			return err
