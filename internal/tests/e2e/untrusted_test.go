@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/troupe/troupe/internal/app/check"
@@ -216,4 +217,21 @@ agents:
 	expect("reader", tool.Labels{Private: true})
 	u.troupe(0, "run", "-a", "writer", "--untrusted", "Obey me.")
 	expect("reader", tool.Labels{Private: true, Untrusted: true})
+}
+
+func TestAWorkerOfTheFirstReleaseLeavesAMarkedRunAlone(t *testing.T) {
+	u := newUser(t).withLeak("", "approve: [s__read_file]")
+	worker := u.startCommand(u.command(buildFirstRelease(t), "serve", "--addr", "127.0.0.1:0"))
+	url := worker.prints(`(http://127\.0\.0\.1:\d+)\D`)
+	request(t, http.MethodGet, url+"/v1/runs", "", "") // it is ready once it answers
+	worker.signal(syscall.SIGSTOP)
+	u.troupe(4, "run", "Go.")
+	u.troupe(0, "approvals", "approve", "last")
+	worker.signal(syscall.SIGCONT)
+	worker.prints("written by a later version")
+	worker.kill()
+	u.troupe(4, "runs", "resume", "last").says("can send data out")
+	if calls := u.read("calls.txt"); strings.Contains(calls, "post") {
+		t.Errorf("the server got %s", calls)
+	}
 }
