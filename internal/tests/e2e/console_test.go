@@ -18,11 +18,7 @@ import (
 
 func TestConsole(t *testing.T) {
 	t.Parallel()
-	b := chromium(t)
-	for _, test := range []struct {
-		claim string
-		run   func(context.Context, *testing.T)
-	}{
+	testConsole(t, []consoleTest{
 		{"StreamsAndSurvivesAReloadAndARestart", consoleStreams},
 		{"ApprovesARefundFromAWebhookLinkThenSavesAndForks", consoleApproves},
 		{"KeepsMarkupAsTextAndIntegersWhole", consoleKeepsText},
@@ -31,15 +27,7 @@ func TestConsole(t *testing.T) {
 		{"OpensTenThousandEventsAndResumes", consoleOpensALongRun},
 		{"FiltersPagesAndAddsUp", consoleLists},
 		{"ShowsAContractRepliesAfterALimitAndLeavesNoDialogBehind", consoleGuides},
-	} {
-		t.Run(test.claim, func(t *testing.T) { test.run(b, t) })
-	}
-}
-
-// console serves the user's pack, and opens the link that serve prints.
-func (u *user) console(b context.Context, t *testing.T, expected ...string) (*tab, *process) {
-	server, url := u.serve()
-	return newTab(b, t, url, expected...).visit(server.prints(`(#token=\w+)\n`)).shows("h1", "Start a run"), server
+	})
 }
 
 func (u *user) withPack(body string) *user {
@@ -83,7 +71,7 @@ func dictation(t *testing.T) (url string, words chan<- string) {
 
 func consoleStreams(b context.Context, t *testing.T) {
 	model, words := dictation(t)
-	u := newUser(t).withPack(`
+	u := consoleUser(b, t).withPack(`
 models: {live: {provider: openai-compat, model: m, base_url: "` + model + `"}}
 agents: {poet: {model: live}}`)
 	p, server := u.console(b, t, "net::ERR_")
@@ -104,7 +92,7 @@ agents: {poet: {model: live}}`)
 
 	server.kill()
 	p.shows("#offline", "cannot be reached")
-	u.serve("--addr", strings.TrimPrefix(p.url, "http://"))
+	u.deploy("--addr", strings.TrimPrefix(p.url, "http://"))
 	p.shows(".note", "Taken over").has(1, "#offline[hidden]")
 	words <- "Violets are **blue**\n\n|n|\n|-:|\n|1|"
 	words <- ""
@@ -120,7 +108,7 @@ agents: {poet: {model: live}}`)
 }
 
 func consoleApproves(b context.Context, t *testing.T) {
-	u := newUser(t)
+	u := consoleUser(b, t)
 	u.write("troupe.yaml", `
 version: 1
 models:
@@ -135,7 +123,7 @@ agents:
     approve: [{tool: orders__refund_order, when: args.amount > 100, by: manager}]
     examples: [Refund order 1002]
 users: {clerk: {token: clerk-token}, ops: {token: ops-token, roles: [manager]}}`)
-	_, url := u.serve()
+	url := u.deploy().url
 	p := newTab(b, t, url, "401").visit("")
 	p.write("[name=token]", "wrong\r").shows(".problem", "does not know")
 	p.visit("").write("[name=token]", "clerk-token\r").click("button", "Refund order 1002").status("waiting")
@@ -167,7 +155,7 @@ users: {clerk: {token: clerk-token}, ops: {token: ops-token, roles: [manager]}}`
 
 func consoleKeepsText(b context.Context, t *testing.T) {
 	const markup = `<img src=/seen onerror=alert(1)><script>alert(2)</script>`
-	u := newUser(t)
+	u := consoleUser(b, t)
 	u.write("troupe.yaml", `
 version: 1
 models:
@@ -190,7 +178,7 @@ agents: {echo: {model: demo, tools: [toolbox__*, s__t0], approve: [s__t0]}}`)
 }
 
 func consoleAnswers(b context.Context, t *testing.T) {
-	u := newUser(t)
+	u := consoleUser(b, t)
 	u.write("troupe.yaml", `
 version: 1
 models: {demo: {provider: script, replies: [{call: {tool: all__trigger-elicitation-request}}, "{{ last }}"]}}
@@ -205,7 +193,7 @@ agents: {asker: {model: demo, tools: [all__*]}}`)
 func consoleFollowsChildren(b context.Context, t *testing.T) {
 	const children = 8
 	call := "{tool: team_mcp__helper, arguments: {message: Go}},"
-	p, _ := newUser(t).withPack(`
+	p, _ := consoleUser(b, t).withPack(`
 models:
   leading: {provider: script, replies: [{calls: [`+strings.Repeat(call, children)+`]}, All back.]}
   asking:
@@ -223,7 +211,7 @@ teams: {desk: {entry: lead, members: [lead, helper], humans: [editor]}}`).consol
 
 func consoleOpensALongRun(b context.Context, t *testing.T) {
 	call := `{tool: toolbox__calculate, arguments: {expression: "{{ turn }} + 1"}},`
-	u := newUser(t).withPack(`
+	u := consoleUser(b, t).withPack(`
 models: {demo: {provider: script, replies: [{calls: [` + strings.Repeat(call, 25) + `], repeat: 200}, Counted.]}}
 agents: {counter: {model: demo, tools: [toolbox__*], limits: {turns: 200, repeats: 100}}}`)
 	run := u.troupe(3, "run", "--json", "--quiet", "Count").result()
@@ -235,7 +223,7 @@ agents: {counter: {model: demo, tools: [toolbox__*], limits: {turns: 200, repeat
 }
 
 func consoleLists(b context.Context, t *testing.T) {
-	p, _ := newUser(t).withPack(`
+	p, _ := consoleUser(b, t).withPack(`
 models:
   paid: {provider: script, price: {input: 10, output: 10}, replies: [{text: Done., usage: {input_tokens: 900, cached_input_tokens: 450, output_tokens: 100}}]}
 agents: {busy: {model: paid, tools: [toolbox__calculate]}, idle: {model: fixed}}`).console(b, t, "404")
@@ -252,7 +240,7 @@ agents: {busy: {model: paid, tools: [toolbox__calculate]}, idle: {model: fixed}}
 }
 
 func consoleGuides(b context.Context, t *testing.T) {
-	p, _ := newUser(t).withPack(`
+	p, _ := consoleUser(b, t).withPack(`
 models: {demo: {provider: script, replies: [{call: {tool: toolbox__calculate, arguments: {expression: "1"}}}]}}
 agents: {triage: {tools: [toolbox__*], limits: {turns: 1}, input: {type: object, required: [title]}}}`).console(b, t)
 	p.shows("pre", `"title"`).write("[name=thread]", "t").run(`{"title": "Broken"}`).status("limit reached").has(1, ".composer:not([hidden])")

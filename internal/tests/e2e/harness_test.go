@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -27,6 +28,8 @@ import (
 
 // testTimeout bounds anything that should happen soon. It is long because a busy machine must not fail a test.
 const testTimeout = 3 * time.Minute
+
+var patience = flag.Duration("patience", testTimeout, "how long to wait for what should come true")
 
 var (
 	binDir   string // holds troupe and whatever else the tests build; it is first on their PATH
@@ -270,7 +273,7 @@ func contains(t testing.TB, text string, wants ...string) {
 // eventually polls until holds does. If it never does, what is printed.
 func eventually(t testing.TB, what any, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting: " + fmt.Sprint(what))
 		}
