@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -117,18 +116,6 @@ func TestAnEditOverHTTPNeedsTheRoleAndItsArguments(t *testing.T) {
 	// The saved test is for the same user, or the rule would not ask.
 	u.troupe(0, "runs", "save", run.ID, "tests/edit.yaml")
 	u.troupe(0, "test").says("1 passed")
-}
-
-// firstRelease is the commit of the first release.
-const firstRelease = "d9c27f9"
-
-// buildFirstRelease builds that release's binary from the repository's history.
-func buildFirstRelease(t testing.TB) string {
-	needsClone(t)
-	u := newUser(t)
-	const build = `git -C "$0" archive "$1" | tar -x && go build -trimpath -ldflags="-s -w" -o first ./cmd/troupe`
-	u.startCommand(u.command("sh", "-c", build, checkout, firstRelease)).exits(0)
-	return filepath.Join(u.dir, "first")
 }
 
 func TestAWorkerOfTheFirstReleaseNeverRunsTheOriginalOfAnEdit(t *testing.T) {
