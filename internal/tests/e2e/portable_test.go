@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,18 +128,31 @@ func TestAgentNewsNextStepsWork(t *testing.T) {
 	shell("cd editor; go get " + troupeversion.Module + "@v0.0.1; go test").exits(1).says("pinned to " + version)
 }
 
+// moduleFiles lists what a module proxy would serve of the checkout: no folder that is a module of its own.
+func (u *user) moduleFiles() []string {
+	list := u.command("git", "-C", checkout, "ls-files", "--cached", "--others", "--exclude-standard")
+	all := strings.Fields(u.startCommand(list).exits(0).stdout.String())
+	files := slices.Clone(all)
+	for _, name := range all {
+		if nested, ok := strings.CutSuffix(name, "/go.mod"); ok {
+			files = slices.DeleteFunc(files, func(file string) bool { return strings.HasPrefix(file, nested+"/") })
+		}
+	}
+	return files
+}
+
 // publish serves the checkout as the given versions from a file proxy, with the module
 // cache's downloads behind it. The user's own module cache is a scratch one, so that no
 // made-up version outlives the test.
 func (u *user) publish(versions ...string) {
-	files := u.startCommand(u.command("git", "-C", checkout, "ls-files", "--cached", "--others", "--exclude-standard")).exits(0).stdout.String()
+	files := u.moduleFiles()
 	goMod, _ := os.ReadFile(filepath.Join(checkout, "go.mod"))
 	for _, version := range versions {
 		var archive bytes.Buffer
 		w := zip.NewWriter(&archive)
-		for _, name := range strings.Fields(files) {
+		for _, name := range files {
 			data, err := os.ReadFile(filepath.Join(checkout, name))
-			if err != nil || strings.HasPrefix(name, "bench/") || strings.HasPrefix(name, ".ci/") || strings.HasSuffix(name, "_test.go") {
+			if err != nil || strings.HasSuffix(name, "_test.go") {
 				continue
 			}
 			f, err := w.Create(troupeversion.Module + "@" + version + "/" + name)
