@@ -38,6 +38,14 @@ agents:
     tools: [orders__*]
     code: true
     approve:
-      - {tool: orders__refund_order, when: args.amount > 100, by: manager}
+      - {tool: orders__refund_order, when: args.amount > 100, by: manager, timeout: 20h}
+    limits: {cost: 2.00, time: 30m}
     examples:
       - Refund every double charge.
+
+triggers:
+  nightly:
+    agent: auditor
+    cron: "0 2 * * *"
+    timezone: Europe/Lisbon
+    input: Refund every double charge.

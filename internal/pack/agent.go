@@ -15,12 +15,12 @@ import (
 type Agent struct {
 	Entry
 	Description  string          `json:"description"`                  // What the agent is for, as its callers see it.
-	Public       bool            `json:"public"`                       // Lets guests start it.
+	Public       bool            `json:"public"`                       // Lets guests (your customers) start it.
 	Model        string          `json:"model"`                        // An alias, or PROVIDER/MODEL. By default, the pack's only alias.
 	Instructions string          `json:"instructions"`                 // The system prompt.
 	Prompt       Paths           `json:"prompt"`                       // Files of instructions, which come before those of the key instructions.
 	Skills       Paths           `json:"skills"`                       // Folders of Agent Skills: each is a skill, or holds some.
-	Tools        []Text          `json:"tools"`                        // Globs of SERVER__TOOL, or bare names. None by default.
+	Tools        []Text          `json:"tools"`                        // Globs of SERVER__TOOL, or names that only one server has. None by default.
 	ReadOnly     bool            `json:"read_only"`                    // Offers only the tools that are marked read-only.
 	Code         bool            `json:"code"`                         // Lets the model call its tools from a script.
 	Approve      Approve         `json:"approve"`                      // Which calls need a person's approval.
@@ -42,7 +42,7 @@ type Limits struct {
 	Cost         float64       `json:"cost" is:"positive"`          // US dollars.
 	Time         time.Duration `json:"time" is:"positive"`          // Working time, which leaves out waiting.
 	OutputTokens int           `json:"output_tokens" is:"positive"` // Tokens in one reply.
-	Repeats      int           `json:"repeats" is:"positive"`       // Repeats of the same call.
+	Repeats      int           `json:"repeats" is:"positive"`       // Repeats of the same call with the same result.
 	Depth        int           `json:"depth" is:"positive"`         // Levels of child runs.
 }
 

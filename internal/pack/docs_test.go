@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"reflect"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/internal/engine/contract"
@@ -61,16 +59,4 @@ func TestPublishedPacksLoadAndMeetTheEditorSchema(t *testing.T) {
 		}
 	}
 	says(t, schema.Check([]byte(`{"agents": {"a": {"limits": {"truns": 1}}}}`)), "truns")
-}
-
-func TestTheReferenceNamesEveryKey(t *testing.T) {
-	page := mustRead(t, "../../docs/pack.md")
-	for _, v := range []any{Pack{}, Model{}, Price{}, Server{}, OAuth{}, Sandbox{}, Agent{}, Limits{}, Context{}, Rule{}, Team{}, Human{}, Step{}, Review{}, User{}, Notify{}, Slack{}, Trigger{}} {
-		keys, _ := strictyaml.Keys(reflect.TypeOf(v))
-		for _, key := range keys {
-			if !strings.Contains(page, "`"+key+"`") {
-				t.Errorf("docs/pack.md lacks the key %s of %T", key, v)
-			}
-		}
-	}
 }

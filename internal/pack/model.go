@@ -22,17 +22,17 @@ type Model struct {
 	BaseURL           string            `json:"base_url"`                     // Replaces the provider's address.
 	APIKey            string            `json:"api_key"`                      // By default, the provider's usual variable.
 	Headers           map[string]string `json:"headers"`                      // Sent with every request.
-	API               string            `json:"api" oneof:"chat responses"`   // Which of OpenAI's APIs to use.
-	APIVersion        string            `json:"api_version"`                  // For Azure.
+	API               string            `json:"api" oneof:"chat responses"`   // Which of OpenAI's APIs to use. By default, the one that works.
+	APIVersion        string            `json:"api_version"`                  // For Azure. By default, its versionless API.
 	Fallback          []string          `json:"fallback"`                     // The models to try, in order, when this one fails.
 	Price             *Price            `json:"price"`                        // US dollars per million tokens.
-	ContextWindow     int               `json:"context_window" is:"positive"` // In tokens.
+	ContextWindow     int               `json:"context_window" is:"positive"` // In tokens. By default, the catalogue's.
 	MaxTokens         int               `json:"max_tokens" is:"positive"`     // The cap on one reply.
 	MaxTokensField    string            `json:"max_tokens_field"`             // What the endpoint calls max_tokens.
 	Temperature       *float64          `json:"temperature" is:"nonnegative"` // Used unless the agent sets one.
 	ReasoningEffort   string            `json:"reasoning_effort"`             // Such as low, medium or high.
 	ExtraBody         json.RawMessage   `json:"extra_body"`                   // Fields merged into every request.
-	MaxInFlight       int               `json:"max_in_flight" is:"positive"`  // The cap on requests at one time.
+	MaxInFlight       int               `json:"max_in_flight" is:"positive"`  // The cap on requests at one time. None by default.
 	IdleTimeout       time.Duration     `json:"idle_timeout" is:"positive"`   // The longest silence within a request.
 	AllowInsecureHTTP bool              `json:"allow_insecure_http"`          // Allows plain HTTP off this machine.
 	Replies           Replies           `json:"replies"`                      // What the provider script plays.

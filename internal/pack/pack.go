@@ -51,7 +51,7 @@ const SharedMemory = "shared"
 // Pack is a loaded pack.
 type Pack struct {
 	Version           int                 `json:"version"`             // The version of the format: 1.
-	Name              string              `json:"name"`                // Scopes what the pack stores. By default it is derived from the folder's path.
+	Name              string              `json:"name"`                // Scopes its runs, memories and logins. By default, made from the folder's path.
 	AllowInsecureHTTP bool                `json:"allow_insecure_http"` // Lets every model use plain HTTP off this machine.
 	Models            map[string]*Model   `json:"models"`              // Aliases for the models that agents use.
 	Servers           map[string]*Server  `json:"servers"`             // The MCP servers that give agents their tools.
@@ -59,17 +59,17 @@ type Pack struct {
 	Teams             map[string]*Team    `json:"teams"`               // Agents that work together.
 	Users             map[string]*User    `json:"users"`               // Who may use troupe serve.
 	Budgets           []Budget            `json:"budgets"`             // Bounds on spending over an hour, a day or a month.
-	Auth              *Auth               `json:"auth"`                // Who else may: those whom an identity provider vouches for.
+	Auth              *Auth               `json:"auth"`                // Lets users sign in with an identity provider.
 	Triggers          map[string]*Trigger `json:"triggers"`            // Schedules and webhooks that start runs.
 	CORS              []string            `json:"cors"`                // The origins whose pages may call troupe serve.
 	Notify            *Notify             `json:"notify"`              // Who is told when a run waits or ends: a webhook, Slack or both.
-	SecretVariables   []string            `json:"secrets"`             // More variables whose values are hidden.
+	SecretVariables   []string            `json:"secrets"`             // Names of more environment variables whose values are redacted.
 
-	Retention time.Duration `json:"retention" is:"positive"` // Under troupe serve, runs are deleted this long after they finish.
+	Retention time.Duration `json:"retention" is:"positive"` // How long troupe serve keeps a finished run. By default, for ever.
 
 	Memory string `json:"memory" oneof:"user shared"` // Gives each user their own memories, by default, or all the same.
 
-	RetryFor time.Duration `json:"retry_for" is:"positive"` // How long a run under serve tries to outlast an outage: 24h.
+	RetryFor time.Duration `json:"retry_for" is:"positive"` // How long a run under serve tries to outlast an outage. By default, 24h.
 
 	Path     string // of its main file, absolute
 	Dir      string // absolute

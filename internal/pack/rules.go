@@ -13,8 +13,8 @@ import (
 // Rule is an entry of approve, allow or deny.
 type Rule struct {
 	Position Position
-	Tool     string        `json:"tool" is:"required"`    // A glob, or writes.
-	When     string        `json:"when"`                  // An expression over args, tool, user and input.
+	Tool     string        `json:"tool" is:"required"`    // A glob of tools, or writes for all that are not read-only.
+	When     string        `json:"when"`                  // An expression over args, tool, user, input and marks.
 	By       string        `json:"by"`                    // The role that must decide. Only under approve.
 	Timeout  time.Duration `json:"timeout" is:"positive"` // After this long, the call is denied. Only under approve.
 }

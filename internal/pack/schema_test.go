@@ -2,12 +2,10 @@ package pack
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -18,12 +16,11 @@ import (
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/tests/generated"
 	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 const schemaPath = "../../schema/troupe.schema.json"
-
-var update = flag.Bool("update", false, "rewrite "+schemaPath+" from the Go types")
 
 func TestTheEditorSchemaMatchesTheTypes(t *testing.T) {
 	g := schemaWriter{comments: fieldComments(t), defs: object{
@@ -34,15 +31,10 @@ func TestTheEditorSchemaMatchesTheTypes(t *testing.T) {
 	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", "troupe.yaml"
 	root["patternProperties"], root["definitions"] = object{"^x-": true}, g.defs
 	want, err := json.MarshalIndent(root, "", "  ")
-	if want = append(want, '\n'); err == nil && *update {
-		err = os.WriteFile(schemaPath, want, 0o644)
-	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	if mustRead(t, schemaPath) != string(want) {
-		t.Error("the schema is out of date: run go test ./internal/pack -update")
-	}
+	generated.Check(t, schemaPath, string(want)+"\n")
 }
 
 func mustRead(t *testing.T, path string) string {
@@ -54,10 +46,11 @@ func mustRead(t *testing.T, path string) string {
 	return text
 }
 
-// fieldComments returns the comment on each field of this package, by "pack.Type.Field".
+// fieldComments returns the comment on each field that a pack sets, by "package.Type.Field".
 func fieldComments(t *testing.T) map[string]string {
 	comments := map[string]string{}
 	paths, _ := filepath.Glob("*.go")
+	paths = append(paths, "../models/provider/script/reply.go")
 	for _, path := range paths {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
 		if err != nil {
@@ -68,7 +61,7 @@ func fieldComments(t *testing.T) map[string]string {
 			if spec, ok := n.(*ast.TypeSpec); ok {
 				owner = spec.Name.Name
 			} else if f, ok := n.(*ast.Field); ok && len(f.Names) == 1 && f.Tag != nil {
-				comments["pack."+owner+"."+f.Names[0].Name] = strings.TrimSpace(f.Doc.Text() + f.Comment.Text())
+				comments[file.Name.Name+"."+owner+"."+f.Names[0].Name] = strings.TrimSpace(f.Doc.Text() + f.Comment.Text())
 			}
 		}
 	}

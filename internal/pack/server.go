@@ -12,7 +12,7 @@ import (
 // Server is an MCP server. Once loaded it has a Transport, and only that transport's fields.
 type Server struct {
 	Entry
-	Command string            `json:"command"` // The program to start.
+	Command string            `json:"command"` // The program to start. One with a / is relative to the pack.
 	Args    []string          `json:"args"`    // Its arguments.
 	Env     map[string]string `json:"env"`     // Its variables, or a built-in server's settings.
 	Cwd     string            `json:"cwd"`     // Its working folder; by default, the pack's.
@@ -35,13 +35,13 @@ type Server struct {
 	MaxSessions int           `json:"max_sessions" is:"positive"` // How many users may have a session at once.
 	IdleTimeout time.Duration `json:"idle_timeout" is:"positive"` // Closes a user's session that has been unused for this long.
 
-	ReadOnly      []string `json:"read_only"`      // Globs of unmarked tools that only read.
-	Idempotent    []string `json:"idempotent"`     // Globs of unmarked tools that are safe to repeat.
+	ReadOnly      []string `json:"read_only"`      // Globs of tools that only read, where their annotations do not say.
+	Idempotent    []string `json:"idempotent"`     // Globs of tools that are safe to repeat, where their annotations do not say.
 	EnabledTools  []string `json:"enabled_tools"`  // Globs of the only tools to take from the server.
 	DisabledTools []string `json:"disabled_tools"` // Globs of tools to leave out.
-	Resources     *bool    `json:"resources"`      // Whether agents can read the server's resources.
-	Prompts       *bool    `json:"prompts"`        // Whether agents can get the server's prompts.
-	Skills        *bool    `json:"skills"`         // Whether agents that have one of its tools get the server's skills.
+	Resources     *bool    `json:"resources"`      // Offers its resources as tools. By default, if it lists any.
+	Prompts       *bool    `json:"prompts"`        // Offers its prompts as tools. By default, if it lists any.
+	Skills        *bool    `json:"skills"`         // Offers its skills to agents that have one of its tools. On by default.
 
 	Untrusted []string `json:"untrusted"` // Globs of the tools whose results may hold a stranger's words.
 	Private   []string `json:"private"`   // Globs of the tools whose results may hold private data.
@@ -65,7 +65,7 @@ type OAuth struct {
 	ClientID     string   `json:"client_id"`          // By default, troupe registers a client.
 	ClientSecret string   `json:"client_secret"`      // For a confidential client.
 	Scopes       []string `json:"scopes"`             // What to ask for.
-	Port         int      `json:"port" is:"positive"` // Of the loopback redirect.
+	Port         int      `json:"port" is:"positive"` // The port of the loopback redirect.
 	RedirectURI  string   `json:"redirect_uri"`       // The whole loopback redirect, in place of port.
 	Issuer       string   `json:"issuer"`             // The only authorization server to use.
 	PerUser      bool     `json:"per_user"`           // Has each user sign in for themselves, by a link.

@@ -18,15 +18,15 @@ const defaultRounds = 3
 type Team struct {
 	Entry
 	Description string   `json:"description"` // What the team is for, as its callers see it.
-	Public      bool     `json:"public"`      // Lets guests start it.
+	Public      bool     `json:"public"`      // Lets guests (your customers) start it.
 	Lead        string   `json:"entry"`       // The agent that leads, and hands work to the others.
 	Steps       []Step   `json:"steps"`       // A fixed order, in place of entry.
-	Members     []Member `json:"members"`     // The agents of the team.
+	Members     []Member `json:"members"`     // Its agents, beside the lead and those of the steps.
 	Humans      []Human  `json:"humans"`      // The roles that members may ask.
 	Builtins    []string `json:"builtins"`    // Any of team-fs and mem-mcp.
 	Workspace   string   `json:"workspace"`   // A folder that a user's runs share through team-fs.
 	Shared      bool     `json:"shared"`      // Gives all users the same files in workspace, in place of their own.
-	Limits      Limits   `json:"limits"`      // Budgets for the whole tree of runs.
+	Limits      Limits   `json:"limits"`      // Its tokens, cost, time and depth cover all members; the rest, only the lead.
 	Examples    []string `json:"examples"`    // Prompts that the console offers.
 }
 

@@ -25,9 +25,11 @@ import (
 
 // Route returns POST /ag-ui/AGENT. It is not Held, since its stream may stay open for days, until staff decide.
 func Route(svc *service.Service) web.Route {
-	return web.Route{Pattern: "POST /ag-ui/{agent}", Guests: true, Streams: true, Serve: func(x *web.Exchange) error {
-		return (&chat{Exchange: x, service: svc}).serve()
-	}}
+	return web.Route{
+		Pattern: "POST /ag-ui/{agent}", Guests: true, Streams: true,
+		Summary: "Chat with an agent over AG-UI.",
+		Serve:   func(x *web.Exchange) error { return (&chat{Exchange: x, service: svc}).serve() },
+	}
 }
 
 // chat is one request.

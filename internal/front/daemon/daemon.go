@@ -122,6 +122,7 @@ func New(site Site, o Options) (*Server, error) {
 	site.API.Provider = site.Tokens.Provider()
 
 	metrics := web.Mount("/metrics", site.Metrics)
+	metrics.Summary = "Prometheus metrics, for the roles metrics and admin."
 	metrics.Check = service.User.CheckReadsMetrics
 	if o.Role == RoleWorker {
 		s.routes = append(site.API.HealthRoutes(), metrics, web.Mount("/v1/", nil), public(web.Mount("/", nil)))
@@ -139,7 +140,9 @@ func New(site Site, o Options) (*Server, error) {
 	s.routes = site.API.Routes(site.Gateway.Routes()...)
 	s.routes = append(s.routes, site.API.LoginRoutes()...)
 	s.routes = append(s.routes, gateway.NoResponses(), agui.Route(s.service), hooks.Route(triggers, o.Logger))
-	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), public(web.Mount("/", site.Console)))
+	console := public(web.Mount("/", site.Console))
+	console.Summary = "The console's files."
+	s.routes = append(s.routes, metrics, web.Mount("/v1/", nil), console)
 	if len(site.MCP.Agents) > 0 {
 		host, err := mcphost.New(site.MCP)
 		if err != nil {
@@ -202,11 +205,15 @@ func (s *Server) mountMCP(served *mcphost.Server, patterns ...string) {
 	s.mcp = served.Handler(s.tokens.Identify, s.options.MaxBodyBytes)
 	for _, pattern := range patterns {
 		route := web.Mount(pattern, s.mcp)
+		route.Summary = "Agents as MCP tools."
 		route.Guests = true
 		s.routes = append(s.routes, route)
 	}
 	// After a 401, an MCP client looks here for a way to sign in.
-	s.routes = append(s.routes, web.Route{Pattern: "/.well-known/", Public: true, Serve: s.wellKnown})
+	s.routes = append(s.routes, web.Route{
+		Pattern: "/.well-known/", Public: true, Serve: s.wellKnown,
+		Summary: "Where an MCP client learns how to sign in.",
+	})
 }
 
 func (s *Server) wellKnown(x *web.Exchange) error {

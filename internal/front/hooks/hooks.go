@@ -24,7 +24,8 @@ type answer struct {
 
 // Route returns the route of every webhook in a set. A delivery's signature stands in for a token.
 func Route(set *trigger.Set, log *slog.Logger) web.Route {
-	return web.Route{Pattern: "POST /hooks/{name}", Public: true, Serve: func(x *web.Exchange) error {
+	const summary = "Take a delivery for a trigger. Its signature stands in for a token."
+	return web.Route{Pattern: "POST /hooks/{name}", Summary: summary, Public: true, Serve: func(x *web.Exchange) error {
 		name := x.PathValue("name")
 		if !set.IsWebhook(name) {
 			return service.Refuse(service.NotFound, "there is no webhook %.100q", name)

@@ -53,7 +53,8 @@ var loginTemplate = sync.OnceValue(func() *template.Template {
 
 // loginRoute answers a failure with a page. Only the log gets a cause that is the operator's business.
 func (a *API) loginRoute(pattern string, serve func(x *web.Exchange, browser string) error) web.Route {
-	return web.Route{Pattern: pattern, Public: true, Serve: func(x *web.Exchange) error {
+	const summary = "A step of the link by which a user logs in to an MCP server."
+	return web.Route{Pattern: pattern, Summary: summary, Public: true, Serve: func(x *web.Exchange) error {
 		header := x.Writer.Header()
 		header.Set("Cache-Control", "no-store")
 		header.Set("Referrer-Policy", "same-origin")

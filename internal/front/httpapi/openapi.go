@@ -24,7 +24,7 @@ type object = map[string]any
 func (a *API) withOpenAPI(routes []web.Route) []web.Route {
 	describe := sync.OnceValues(func() (object, error) { return a.describe(routes) })
 	routes = append(routes, web.Handle(
-		web.Route{ID: "getOpenAPI", Pattern: "GET /openapi.json", Summary: "This description."},
+		web.Route{ID: "getOpenAPI", Pattern: "GET /openapi.json", Summary: "This API, in OpenAPI 3.1."},
 		func(*web.Exchange, web.None) (object, error) { return describe() },
 	))
 	return slices.Clone(routes)

@@ -26,9 +26,18 @@ type signedIn struct {
 // signInRoutes serve the console alone, so /openapi.json leaves them out.
 func (a *API) signInRoutes() []web.Route {
 	return []web.Route{
-		web.Handle(web.Route{Pattern: "GET /sign-in", Public: true}, a.offerSignIn),
-		web.Handle(web.Route{Pattern: "POST /sign-in/begin", Public: true}, a.beginSignIn),
-		web.Handle(web.Route{Pattern: "POST /sign-in/finish", Public: true}, a.finishSignIn),
+		web.Handle(web.Route{
+			Pattern: "GET /sign-in", Public: true,
+			Summary: "For the console: the identity provider, if there is one.",
+		}, a.offerSignIn),
+		web.Handle(web.Route{
+			Pattern: "POST /sign-in/begin", Public: true,
+			Summary: "For the console: begin to sign in at the identity provider.",
+		}, a.beginSignIn),
+		web.Handle(web.Route{
+			Pattern: "POST /sign-in/finish", Public: true,
+			Summary: "For the console: exchange the provider's code for a token.",
+		}, a.finishSignIn),
 	}
 }
 

@@ -16,26 +16,26 @@ import (
 
 // Reply is one entry of a script. Text and the strings in arguments may hold {{ expressions }}.
 type Reply struct {
-	When   string        `json:"when,omitempty"` // the entry is skipped while this is false
-	Text   string        `json:"text,omitempty"`
-	Calls  []Call        `json:"calls,omitempty"`
-	Repeat int           `json:"repeat,omitempty"` // how many times it plays; zero means once
-	Delay  time.Duration `json:"delay,omitempty"`
-	Stop   string        `json:"stop,omitempty"`
-	Usage  *Usage        `json:"usage,omitempty"` // nil estimates it from the size of the conversation
+	When   string        `json:"when,omitempty"`   // An expression. The entry is skipped while it is false.
+	Text   string        `json:"text,omitempty"`   // What the model says.
+	Calls  []Call        `json:"calls,omitempty"`  // The tools that it calls. One may be written as call.
+	Repeat int           `json:"repeat,omitempty"` // How many times the entry plays. By default, once.
+	Delay  time.Duration `json:"delay,omitempty"`  // How long the reply takes.
+	Stop   string        `json:"stop,omitempty"`   // Why the reply ends. By default, end.
+	Usage  *Usage        `json:"usage,omitempty"`  // By default, four bytes count as a token.
 }
 
 // Call is a scripted call of a tool.
 type Call struct {
-	Tool      string          `json:"tool"`
-	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Tool      string          `json:"tool"`                // The tool's full name.
+	Arguments json.RawMessage `json:"arguments,omitempty"` // Their strings may hold {{ expressions }}.
 }
 
 // Usage is what a scripted reply claims to have used.
 type Usage struct {
-	InputTokens       int `json:"input_tokens,omitempty"`
-	CachedInputTokens int `json:"cached_input_tokens,omitempty"`
-	OutputTokens      int `json:"output_tokens,omitempty"`
+	InputTokens       int `json:"input_tokens,omitempty"`        // Tokens read, cached ones included.
+	CachedInputTokens int `json:"cached_input_tokens,omitempty"` // Those that came from a cache.
+	OutputTokens      int `json:"output_tokens,omitempty"`       // Tokens written.
 }
 
 // Validate reports what is wrong with an entry.

@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
+	u := newUser(t)
+	if err := os.CopyFS(u.dir, os.DirFS(example("go-service"))); err != nil {
+		t.Fatal(err)
+	}
+	var addr string
+	start := func() *process {
+		free, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		addr = free.Addr().String()
+		free.Close()
+		service := u.startCommand(u.command(program(t, "./examples/go-service"), "-addr", addr))
+		eventually(t, service, func() bool {
+			conn, err := net.Dial("tcp", addr)
+			return err == nil && conn.Close() == nil
+		})
+		return service
+	}
+	ask := func(user, method, path, body string) (int, string) {
+		req, _ := http.NewRequestWithContext(t.Context(), method, "http://"+addr+"/agents"+path, strings.NewReader(body))
+		req.Header.Set("Cookie", "session="+user)
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(resp.Body)
+		return resp.StatusCode, string(text)
+	}
+
+	first := start()
+	_, answer := ask("customer-1", http.MethodPost, "/run", `{"input": "My parcel was late."}`)
+	run := decode[struct {
+		ID      string
+		Waiting []struct{ ID string }
+	}](t, answer)
+	if len(run.Waiting) != 1 {
+		t.Fatalf("the run does not wait: %s", answer)
+	}
+	first.signal(syscall.SIGTERM)
+	first.exits(0)
+
+	start()
+	approval, approve := "/v1/approvals/"+run.Waiting[0].ID, `{"decision": "approve"}`
+	if status, answer := ask("customer-1", http.MethodPost, approval, approve); status < http.StatusBadRequest {
+		t.Fatalf("the customer approved their own credit: %s", answer)
+	}
+	if status, answer := ask("manager", http.MethodPost, approval, approve); status != http.StatusOK {
+		t.Fatalf("the manager got %d: %s", status, answer)
+	}
+	eventually(t, "the credit", func() bool {
+		_, answer := ask("customer-1", http.MethodGet, "/v1/runs/"+run.ID, "")
+		return strings.Contains(answer, `"output":"Your balance is now 80."`)
+	})
+}
+
+func TestDocsQuoteTheGoServiceAsItIs(t *testing.T) {
+	source, err := os.ReadFile(filepath.Join(example("go-service"), "main.go"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	quoted := linesOf(pages(t)[filepath.Join("docs", "guides", "go-service.md")], "go")
+	if len(quoted) == 0 {
+		t.Fatal("the guide quotes no Go")
+	}
+	for _, line := range quoted {
+		line = strings.TrimSpace(line)
+		if line != "// …" && !strings.Contains(string(source), line) {
+			t.Errorf("main.go has no line %q", line)
+		}
+	}
+}
