@@ -1,6 +1,6 @@
 # Anyone can open an issue, and so write to these agents. The agent direct reads the issue
 # itself, so its comment needs an approval. The team triage keeps the issue's words from the
-# agent that has the tools, and needs none. See docs/untrusted.md.
+# agent that has the tools, and needs none. See docs/guides/triage.md.
 version: 1
 name: triage
 

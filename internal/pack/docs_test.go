@@ -16,6 +16,7 @@ import (
 func publishedPacks(t *testing.T) map[string]string {
 	packs := map[string]string{}
 	examples, _ := filepath.Glob("../../examples/*/troupe.yaml")
+	examples = append(examples, "../../examples/go-service/pack/troupe.yaml")
 	for _, path := range examples {
 		packs[path] = path
 	}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +21,8 @@ a model, and [runs](../runs.md#statuses) has the exit codes.
 `
 
 func TestTheReferenceOfFlagsMatchesTheCommands(t *testing.T) {
+	cobra.EnableCommandSorting = false // the commonest come first in the code
+	defer func() { cobra.EnableCommandSorting = true }()
 	out, global := newPrinter(), new(globalFlags)
 	root := rootCommand(out, global, &opener{global: global}, &foreground{advisor: advisor{out, global}})
 	var commands []*cobra.Command
@@ -58,11 +62,11 @@ func leaves(cmd *cobra.Command) (found []*cobra.Command) {
 	return found
 }
 
+// indented finds a block of help whose columns are set with spaces.
+var indented = regexp.MustCompile(`(?m)^  .*(\n  .*)*`)
+
 func commandSection(cmd *cobra.Command) string {
-	about := cmd.Long
-	if about == "" {
-		about = cmd.Short + "."
-	}
+	about := indented.ReplaceAllString(cmp.Or(cmd.Long, cmd.Short+"."), "\n```text\n$0\n```\n")
 	synopsis := strings.TrimSuffix(cmd.UseLine(), " [flags]")
 	section := fmt.Sprintf("\n## %s\n\n`%s`\n\n%s\n", cmd.CommandPath(), synopsis, about)
 	if cmd.Example != "" {

@@ -70,23 +70,39 @@ func routeDetails(route web.Route) (details string) {
 	if len(notes) > 0 {
 		details = "\n" + strings.Join(notes, " ") + "\n"
 	}
-	names, fields := jsonFields(route.In)
-	if len(names) == 0 {
-		return details
-	}
-	where := "In the body"
+	return details + inputOf(route)
+}
+
+// inputOf gives a table of the fields that have a description, and names the others.
+func inputOf(route web.Route) (text string) {
+	where := "body"
 	if strings.HasPrefix(route.Pattern, http.MethodGet) {
-		where = "In the query"
+		where = "query"
 	}
-	details += generated.Header(where, "Meaning")
+	var rows string
+	var others []string
+	names, fields := jsonFields(route.In)
 	for i, f := range fields {
 		name := generated.Code(names[i])
 		if !strings.Contains(f.Tag.Get("json"), ",omit") {
 			name += " (required)"
 		}
-		details += generated.Row(name, f.Tag.Get("jsonschema"))
+		if meaning := f.Tag.Get("jsonschema"); meaning != "" {
+			rows += generated.Row(name, meaning)
+		} else {
+			others = append(others, name)
+		}
 	}
-	return details
+	if len(others) > 0 {
+		text = fmt.Sprintf("\nThe %s takes %s.\n", where, strings.Join(others, ", "))
+	}
+	if rows != "" && text != "" {
+		return text + generated.Header("Also in the "+where, "Meaning") + rows
+	}
+	if rows != "" {
+		return generated.Header("In the "+where, "Meaning") + rows
+	}
+	return text
 }
 
 func answerOf(out reflect.Type) string {

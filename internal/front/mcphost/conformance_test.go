@@ -26,7 +26,7 @@ import (
 
 // inapplicable returns the globs of the scenarios that the manual's table says do not apply.
 func inapplicable(t *testing.T) (globs []string) {
-	manual := must(os.ReadFile(filepath.Join(testenv.Root(t), "docs", "hosting.md")))
+	manual := must(os.ReadFile(filepath.Join(testenv.Root(t), "docs", "verification.md")))
 	table := manual[regexp.MustCompile(`\| Scenarios that do not apply`).FindIndex(manual)[0]:]
 	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAll(table, -1) {
 		for _, name := range regexp.MustCompile("`(.+?)`").FindAllSubmatch(cell, -1) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 // pages returns the text of each Markdown page, by its path in the checkout.
 func pages(t *testing.T) map[string]string {
 	all := map[string]string{}
-	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md", "examples/*.md", "examples/*/README.md"} {
 		paths, _ := filepath.Glob(filepath.Join(checkout, pattern))
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
@@ -84,11 +85,27 @@ func TestDocsShowOnlyCommandsAndFlagsThatExist(t *testing.T) {
 }
 
 func TestDocsLinkOnlyToWhatExists(t *testing.T) {
-	for name, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^:)#]+)(?:#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(checkout, filepath.Dir(name), link[1])); err != nil {
+	all := pages(t)
+	for name, page := range all {
+		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
+			target, anchor := name, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(name), link[1])
+			}
+			if _, err := os.Stat(filepath.Join(checkout, target)); err != nil {
 				t.Errorf("%s links to %s", name, link[1])
+			} else if anchor != "" && !slices.Contains(anchorsOf(all[target]), anchor) {
+				t.Errorf("%s links to %s#%s, and there is no such heading", name, link[1], anchor)
 			}
 		}
 	}
+}
+
+// anchorsOf returns the anchors that GitHub gives a page's headings.
+func anchorsOf(page string) (anchors []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		words := regexp.MustCompile(`[^a-z0-9_ -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }
