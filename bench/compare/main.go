@@ -8,9 +8,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,19 +19,26 @@ import (
 // driver is a program that does a workload against the mock.
 type driver struct {
 	name   string
-	source string // its folder
+	source string // a Go program's folder, or a Python script
 	flags  []string
 	peer   bool // troupe's figures are divided by the best of these
+	// resumes says that it can go on with a run after a crash.
+	resumes bool
 }
 
+// durable reports whether it is one of the peers that store their runs, all of which are in Python.
+func (d driver) durable() bool { return filepath.Ext(d.source) == ".py" }
+
 var drivers = []driver{
-	{name: "troupe", source: "bench/driver"},
+	{name: "troupe", source: "bench/driver", resumes: true},
 	{name: "memory", source: "bench/driver", flags: []string{"-memory"}},
 	{name: "serve", source: "bench/serve"},
 	{name: "floor", source: "bench/floor"},
 	{name: "sdks", source: "bench/peers/sdks", peer: true},
 	{name: "fantasy", source: "bench/peers/fantasy", peer: true},
 	{name: "eino", source: "bench/peers/eino", peer: true},
+	{name: "langgraph", source: "bench/durable/with_langgraph.py", resumes: true},
+	{name: "dbos", source: "bench/durable/with_dbos.py", resumes: true},
 }
 
 type workload struct {
@@ -39,13 +46,15 @@ type workload struct {
 	runs, concurrency, turns, delay int
 	samples                         int    // for each repetition
 	judgedBy                        metric // the figure to compare with the peers'
+	durableRuns                     int    // the runs that a durable peer does, which is slow; 0 leaves those peers out
 }
 
 var workloads = []workload{
-	{name: "W1", runs: 300, concurrency: 50, turns: 10, samples: 1, judgedBy: cpuPerTurn},
-	{name: "W2", runs: 1, concurrency: 1, turns: 200, samples: 3, judgedBy: cpuPerTurn},
+	{name: "W1", runs: 300, concurrency: 50, turns: 10, samples: 1, judgedBy: cpuPerTurn, durableRuns: 50},
+	{name: "W2", runs: 1, concurrency: 1, turns: 200, samples: 3, judgedBy: cpuPerTurn, durableRuns: 1},
 	{name: "W3", runs: 1000, concurrency: 1000, turns: 3, delay: 1000, samples: 1, judgedBy: peakMemory},
 	{name: "W4", runs: 1, concurrency: 1, turns: 1, samples: 10, judgedBy: cpuPerTurn},
+	crash,
 }
 
 func main() {
@@ -91,46 +100,46 @@ func compare(drivers []driver, workloads []workload, repeat int) error {
 	if err != nil {
 		return err
 	}
-	r := rig{dir}
+	r := rig{checkout: ".", dir: dir}
 	log.Print("building into ", dir)
-	if err := r.build(".", drivers); err != nil {
+	if err := r.build(drivers); err != nil {
 		return err
 	}
 	for _, w := range workloads {
-		rows := make([]row, len(drivers))
-		for range repeat * w.samples {
-			for i, d := range drivers { // in rotation, so that noise falls on all alike
-				s, err := r.measure(d, w)
-				if err != nil {
-					return fmt.Errorf("%s in %s: %w", d.name, w.name, err)
-				}
-				rows[i] = row{d, append(rows[i].samples, s)}
-			}
+		if w == crash {
+			err = r.compareCrashes(os.Stdout, drivers)
+		} else {
+			err = r.compareCosts(os.Stdout, drivers, w, repeat)
 		}
-		if err := report(os.Stdout, w, rows); err != nil {
-			return err
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
 	return nil
 }
 
-// rig is a folder of built programs, each named as the folder of its source is.
-type rig struct{ dir string }
-
-func (r rig) program(source string) string { return filepath.Join(r.dir, filepath.Base(source)) }
-
-func (r rig) build(checkout string, drivers []driver) error {
-	sources := []string{"bench/mock", "cmd/troupe"}
+func (r rig) compareCosts(out io.Writer, drivers []driver, w workload, repeat int) error {
+	var rows []row
 	for _, d := range drivers {
-		sources = append(sources, d.source)
-	}
-	for _, source := range sources {
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", r.program(source))
-		cmd.Dir, cmd.Stderr = filepath.Join(checkout, source), os.Stderr
-		cmd.Env = append(os.Environ(), "GOWORK=off")
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("building %s, from the top of the checkout: %w", source, err)
+		if !d.durable() || w.durableRuns > 0 {
+			rows = append(rows, row{driver: d})
 		}
 	}
-	return nil
+	for round := range repeat * w.samples {
+		for i, d := range rows { // in rotation, so that noise falls on all alike
+			measure := r.measure
+			if d.durable() {
+				if round > 0 {
+					continue
+				}
+				measure = r.measureDurable
+			}
+			s, err := measure(d.driver, w)
+			if err != nil {
+				return fmt.Errorf("%s: %w", d.name, err)
+			}
+			rows[i].samples = append(d.samples, s)
+		}
+	}
+	return report(out, w, rows)
 }

@@ -3,89 +3,101 @@
 package main
 
 import (
-	"bufio"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
-	"net/http"
 	"os"
-	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 )
 
-const (
-	sampleTimeout = 5 * time.Minute
-	mockTools     = 20
-)
+const mockTools = 20
 
 // metric is one of a sample's figures.
 type metric int
 
 const (
-	cpuPerTurn metric = iota // user and system, in milliseconds, start-up included
-	peakMemory               // resident, in MB
-	wallTime                 // in seconds
+	cpuPerTurn    metric = iota // user and system, in milliseconds
+	peakMemory                  // resident, in MB
+	wallTime                    // in seconds
+	storedPerTurn               // in KB, empty tables included
 )
 
-type sample [3]float64
+type sample [4]float64
 
-// measure runs one driver against a fresh mock. Its figures include the children that it waits for.
-func (r rig) measure(d driver, w workload) (sample, error) {
-	ctx, stop := context.WithTimeout(context.Background(), sampleTimeout)
-	defer stop()
-	mock := exec.CommandContext(ctx, r.program("mock"))
-	url, err := firstLine(mock)
-	if err != nil {
-		return sample{}, fmt.Errorf("starting the mock: %w", err)
-	}
-	defer func() {
-		stop()
-		_ = mock.Wait() // it was killed
-	}()
-
-	cmd := exec.CommandContext(ctx, r.program(d.source), "-url", url, "-runs", strconv.Itoa(w.runs),
-		"-concurrency", strconv.Itoa(w.concurrency), "-turns", strconv.Itoa(w.turns), "-delay", strconv.Itoa(w.delay))
-	cmd.Args, cmd.Stderr = append(cmd.Args, d.flags...), os.Stderr
-	began := time.Now()
-	if err := cmd.Run(); err != nil {
-		return sample{}, err
-	}
-	state := cmd.ProcessState
-	return sample{
-		cpuPerTurn: (state.UserTime() + state.SystemTime()).Seconds() * 1000 / float64(w.runs*w.turns),
-		peakMemory: float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024,
-		wallTime:   time.Since(began).Seconds(),
-	}, verify(url, d, w)
+// cost is what one process of a driver used, with the children that it waited for.
+type cost struct {
+	cpu, wall        time.Duration
+	peakKB, storedKB float64
 }
 
-// firstLine starts a command, and returns the first line that it prints.
-func firstLine(cmd *exec.Cmd) (string, error) {
-	cmd.Stderr = os.Stderr
-	out, err := cmd.StdoutPipe()
+func (c cost) sample(w workload) sample {
+	turns := float64(w.runs * w.turns)
+	return sample{
+		cpuPerTurn:    c.cpu.Seconds() * 1000 / turns,
+		peakMemory:    c.peakKB / 1024,
+		wallTime:      c.wall.Seconds(),
+		storedPerTurn: c.storedKB / turns,
+	}
+}
+
+// measure counts a driver's start-up too.
+func (r rig) measure(d driver, w workload) (sample, error) {
+	c, err := r.cost(d, w)
+	return c.sample(w), err
+}
+
+// measureDurable leaves out what a durable peer costs when it does no run. Python's imports take
+// seconds, and would count against it all the more for its smaller workload.
+func (r rig) measureDurable(d driver, w workload) (sample, error) {
+	idle, err := r.cost(d, workload{})
 	if err != nil {
-		return "", err
+		return sample{}, err
 	}
-	if err := cmd.Start(); err != nil {
-		return "", err
+	w.runs = w.durableRuns
+	c, err := r.cost(d, w)
+	c.cpu -= idle.cpu
+	c.storedKB -= idle.storedKB
+	return c.sample(w), err
+}
+
+func (r rig) cost(d driver, w workload) (c cost, _ error) {
+	err := r.try(nil, func(t trial) error {
+		cmd := t.command(d, w)
+		began := time.Now()
+		if err := cmd.Run(); err != nil {
+			return err
+		}
+		c.wall = time.Since(began)
+		c.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		c.peakKB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+		stored, err := databaseBytes(t.store)
+		c.storedKB = float64(stored) / 1024
+		return errors.Join(err, t.verify(d, w))
+	})
+	return c, err
+}
+
+// databaseBytes is the size of the SQLite databases in a folder, with any logs that they left.
+func databaseBytes(dir string) (size int64, _ error) {
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		info, err := file.Info()
+		if err != nil {
+			return 0, err
+		}
+		if strings.Contains(file.Name(), ".db") {
+			size += info.Size()
+		}
 	}
-	line, err := bufio.NewReader(out).ReadString('\n')
-	return strings.TrimSpace(line), err
+	return size, err
 }
 
 // verify fails unless the mock saw exactly the work that was asked for.
-func verify(url string, d driver, w workload) error {
-	resp, err := http.Get(url + "/stats")
+func (t trial) verify(d driver, w workload) error {
+	stats, err := t.stats()
 	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	var stats map[string]int
-	if err := json.NewDecoder(resp.Body).Decode(&stats); err != nil {
 		return err
 	}
 	requests := w.runs * (w.turns + 1)
@@ -99,7 +111,8 @@ func verify(url string, d driver, w workload) error {
 		}
 	}
 	if peak := stats["peak_waiting"]; w.delay > 0 && peak < w.concurrency*9/10 {
-		log.Printf("warning: only %d of %d runs of %s waited for the model at once, so its memory may be understated", peak, w.concurrency, d.name)
+		log.Printf("warning: only %d of %d runs of %s waited for the model at once, so its memory may be understated",
+			peak, w.concurrency, d.name)
 	}
 	return errors.Join(wrong...)
 }

@@ -30,23 +30,33 @@ func (r row) median(m metric) float64 {
 }
 
 func report(out io.Writer, w workload, rows []row) error {
-	best := math.Inf(1)
+	bestPeer, bestDurable := math.Inf(1), math.Inf(1)
 	for _, r := range rows {
 		if r.peer {
-			best = min(best, r.median(w.judgedBy))
+			bestPeer = min(bestPeer, r.median(w.judgedBy))
+		}
+		if r.durable() {
+			bestDurable = min(bestDurable, r.median(w.judgedBy))
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "%s\tCPU ms/turn\t(range)\tpeak MB\twall s\t%s / best peer\t\n",
+	fmt.Fprintf(table, "%s\tCPU ms/turn\t(range)\tpeak MB\twall s\tstored KB/turn\t%s / best Go peer\t/ best durable peer\t\n",
 		w.name, map[metric]string{cpuPerTurn: "CPU", peakMemory: "MB"}[w.judgedBy])
 	for _, r := range rows {
-		ratio, cpu := "-", r.sorted(cpuPerTurn)
-		if !math.IsInf(best, 1) {
-			ratio = fmt.Sprintf("%.2f", r.median(w.judgedBy)/best)
-		}
-		fmt.Fprintf(table, "%s\t%.2f\t(%.2f-%.2f)\t%.0f\t%.3f\t%s\t\n",
-			r.name, r.median(cpuPerTurn), cpu[0], cpu[len(cpu)-1], r.median(peakMemory), r.median(wallTime), ratio)
+		cpu := r.sorted(cpuPerTurn)
+		figure := r.median(w.judgedBy)
+		fmt.Fprintf(table, "%s\t%.2f\t(%.2f-%.2f)\t%.0f\t%.3f\t%.1f\t%s\t%s\t\n",
+			r.name, r.median(cpuPerTurn), cpu[0], cpu[len(cpu)-1], r.median(peakMemory), r.median(wallTime),
+			r.median(storedPerTurn), ratio(figure, bestPeer), ratio(figure, bestDurable))
 	}
 	fmt.Fprintln(table)
 	return table.Flush()
+}
+
+// ratio is a dash if there was no peer to be the best.
+func ratio(figure, best float64) string {
+	if math.IsInf(best, 1) {
+		return "-"
+	}
+	return fmt.Sprintf("%.3f", figure/best)
 }

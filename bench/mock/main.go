@@ -27,16 +27,18 @@ var (
 		"request_bytes": 0, // size of those requests, summed
 		"peak_waiting":  0, // most model requests sitting out their delay at once
 		"tool_calls":    0,
+		"hung_calls":    0, // of those, the calls of the step that -hang names
 		"sessions":      0,
 		"rejected":      0, // model requests and tool calls refused
 		"connections":   0,
 	}
 )
 
-func count(name string, n int) {
+func count(name string, n int) (total int) {
 	statsMu.Lock()
 	defer statsMu.Unlock()
 	stats[name] += n
+	return stats[name]
 }
 
 func routes() http.Handler {

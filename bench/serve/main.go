@@ -51,7 +51,7 @@ func setup(_ context.Context, c drive.Config) drive.Run {
 
 // start returns the URL of a new server, which is stopped after the last run.
 func start(c drive.Config) string {
-	dir := c.TempDir()
+	dir := c.Dir()
 	drive.Check(os.WriteFile(filepath.Join(dir, "troupe.yaml"), fmt.Appendf(nil, pack, c.URL, drive.System, c.MaxSteps), 0o600))
 	troupe := filepath.Join(filepath.Dir(drive.Must(os.Executable())), "troupe")
 	cmd := exec.Command(troupe, "serve", "--pack", dir, "--data-dir", dir, "--addr", "127.0.0.1:0", "--max-running", "1000")

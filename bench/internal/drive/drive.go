@@ -22,6 +22,9 @@ type Config struct {
 	URL      string // the mock's base URL
 	MaxSteps int    // model calls that one run needs
 	HTTP     *http.Client
+	// Resume says that a killed driver left a run in Dir. Run is then to go on with it, and say how it ends.
+	Resume bool
+	dir    string
 	// Defer has a function called after the last run, in the order of a defer statement.
 	Defer func(func() error)
 }
@@ -36,6 +39,8 @@ func Main(setup func(context.Context, Config) Run) {
 	turns := flag.Int("turns", 1, "tool calls in each run")
 	delay := flag.Int("delay", 0, "the model's latency, in milliseconds")
 	url := flag.String("url", "", "the mock's base URL (required)")
+	dir := flag.String("dir", "", "the folder of the store (default: a temporary one)")
+	resume := flag.Bool("resume", false, "go on with the run of a killed driver, and print how it ends")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 	if *url == "" {
@@ -49,13 +54,17 @@ func Main(setup func(context.Context, Config) Run) {
 	var deferred []func() error
 	ctx := context.Background()
 	run := setup(ctx, Config{
-		URL: *url, MaxSteps: *turns + 1,
+		URL: *url, MaxSteps: *turns + 1, Resume: *resume, dir: *dir,
 		// The default transport keeps two idle connections per host, and the rig would mostly measure dialling.
 		HTTP:  &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * *concurrency}},
 		Defer: func(f func() error) { deferred = append(deferred, f) },
 	})
 	for _, f := range deferred {
 		defer func() { Check(f()) }()
+	}
+	if *resume {
+		fmt.Println(Must(run(ctx, "")))
+		return
 	}
 
 	want := fmt.Sprintf("done %d", *turns)
@@ -73,8 +82,11 @@ func Main(setup func(context.Context, Config) Run) {
 	workers.Wait()
 }
 
-// TempDir returns a new folder, which is removed after the last run.
-func (c Config) TempDir() string {
+// Dir returns the folder for a store. Without -dir it is a new one, which is removed after the last run.
+func (c Config) Dir() string {
+	if c.dir != "" {
+		return c.dir
+	}
 	dir := Must(os.MkdirTemp("", "troupe-bench-"))
 	c.Defer(func() error { return os.RemoveAll(dir) })
 	return dir
