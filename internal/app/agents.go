@@ -28,6 +28,7 @@ type Entry struct {
 	Input       json.RawMessage `json:"input,omitempty"`
 	Output      json.RawMessage `json:"output,omitempty"`
 	Public      bool            `json:"public,omitempty"` // guests may start it
+	Members     []string        `json:"-"`                // a team's agents
 }
 
 // Entries returns the agents and then the teams, in the pack's order.
@@ -42,6 +43,9 @@ func (l *Loaded) Entries() []Entry {
 	for _, team := range pack.InOrder(l.Pack.Teams) {
 		entry := Entry{Name: team.Name, Kind: "team", Description: team.Description, Examples: team.Examples}
 		entry.Public = team.Public
+		for _, member := range team.Members {
+			entry.Members = append(entry.Members, member.Agent)
+		}
 		entry.Input, entry.Output = l.contracts(team)
 		entries = append(entries, entry)
 	}

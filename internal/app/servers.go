@@ -116,7 +116,7 @@ func (a *App) builtin(s *pack.Server, records store.Records) (tool.Set, error) {
 			return value
 		}, a.shell(s, own))
 	case "team-fs":
-		return teamfs.New(teamfs.Options{Root: Workspaces(a.options.DataDir), Own: own}), nil
+		return teamfs.New(a.scopedFiles(own)), nil
 	case "mem-mcp":
 		return memory.New(records, a.memoryScope), nil
 	}

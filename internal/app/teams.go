@@ -158,7 +158,7 @@ func (a *App) TeamTools(team *pack.Team) (tool.Set, error) {
 		if err != nil {
 			return nil, err
 		}
-		if name == "team-fs" && (team.Workspace != "" || a.options.ShareFiles) {
+		if name == "team-fs" && a.sharesFiles(team) {
 			set = a.SharedFiles(team)
 		}
 		sets = append(sets, set)
@@ -168,7 +168,16 @@ func (a *App) TeamTools(team *pack.Team) (tool.Set, error) {
 
 // SharedFiles returns team-fs on a folder that outlasts runs: the team's workspace, or else
 // the data folder. The team may be nil.
-func (a *App) SharedFiles(team *pack.Team) tool.Set {
+func (a *App) SharedFiles(team *pack.Team) tool.Set { return teamfs.New(a.sharedFiles(team)) }
+
+func (a *App) sharesFiles(team *pack.Team) bool { return team.Workspace != "" || a.options.ShareFiles }
+
+// scopedFiles places the files of each top-level run or thread in a folder of its own.
+func (a *App) scopedFiles(own func(tool.User) string) teamfs.Options {
+	return teamfs.Options{Root: Workspaces(a.options.DataDir), Own: own}
+}
+
+func (a *App) sharedFiles(team *pack.Team) teamfs.Options {
 	root := a.options.DataDir
 	if team != nil {
 		root = cmp.Or(team.Workspace, root)
@@ -180,7 +189,7 @@ func (a *App) SharedFiles(team *pack.Team) tool.Set {
 	if team != nil && !team.Shared && team.Workspace != "" {
 		options.Own = a.ownPartOf(team.Workspace)
 	}
-	return teamfs.New(options)
+	return options
 }
 
 // toolsFromTeams names the tools that an agent has in any of its teams, beside its own.

@@ -24,7 +24,7 @@ func (u User) viewResult(run *Result) *Result {
 	shown := &Result{
 		ID: run.ID, Agent: run.Agent, Thread: run.Thread, Owner: run.Owner, Status: run.Status,
 		Output: run.Output, Media: messageParts(run.Media), Citations: run.Citations,
-		Reply: run.Reply, Unanswered: run.Unanswered,
+		Preview: run.Preview, Reply: run.Reply, Unanswered: run.Unanswered,
 		Limit: run.Limit, Error: guestError(run.Error), RetryAt: run.RetryAt,
 		Created: run.Created, Updated: run.Updated,
 		Root: run.Root, Ended: run.Ended, Overdue: run.Overdue,

@@ -2,9 +2,12 @@ package service
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
 )
 
@@ -21,30 +24,36 @@ func (s *Service) checkLimits(user User, agentName string, asked, inherited jour
 	if err != nil {
 		return err
 	}
-	ceiling := s.config.Limits[agentName].Or(agent.LimitsInForce()).Within(inherited)
-	millis := func(m journal.Millis) float64 { return float64(m) / float64(time.Millisecond) }
-	for _, l := range []struct {
-		name           string
-		asked, ceiling float64
-	}{
-		{"turns", float64(asked.Turns), float64(ceiling.Turns)},
-		{"tokens", float64(asked.Tokens), float64(ceiling.Tokens)},
-		{"cost", asked.Cost, ceiling.Cost},
-		{"time_ms", millis(asked.Time), millis(ceiling.Time)},
-		{"output_tokens", float64(asked.OutputTokens), float64(ceiling.OutputTokens)},
-		{"repeats", float64(asked.Repeats), float64(ceiling.Repeats)},
-		{"depth", float64(asked.Depth), float64(ceiling.Depth)},
-	} {
-		if l.asked < 0 {
-			return Refuse(Invalid, "limits.%s must be above zero", l.name)
+	values, ceilings := limitsByKey(asked), limitsByKey(s.ceiling(agentName, agent, inherited))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if values[name] < 0 {
+			return Refuse(Invalid, "limits.%s must be above zero", name)
 		}
-		if !mayRaise && l.ceiling > 0 && l.asked > l.ceiling {
+		if !mayRaise && ceilings[name] > 0 && values[name] > ceilings[name] {
 			return Refuse(LimitTooHigh,
 				"limits.%s may be at most %.10g, the limit of %s: only an admin can raise it, when resuming a run",
-				l.name, l.ceiling, agentName)
+				name, ceilings[name], agentName)
 		}
 	}
 	return nil
+}
+
+// ceiling returns the highest limits that someone who may not raise them can ask for.
+func (s *Service) ceiling(name string, agent *runner.Agent, inherited journal.Limits) journal.Limits {
+	return s.config.Limits[name].Or(agent.LimitsInForce()).Within(inherited)
+}
+
+// limitsByKey returns limits under the names and in the units of their JSON.
+func limitsByKey(l journal.Limits) map[string]float64 {
+	return map[string]float64{
+		"turns":         float64(l.Turns),
+		"tokens":        float64(l.Tokens),
+		"cost":          l.Cost,
+		"time_ms":       float64(l.Time) / float64(time.Millisecond),
+		"output_tokens": float64(l.OutputTokens),
+		"repeats":       float64(l.Repeats),
+		"depth":         float64(l.Depth),
+	}
 }
 
 // checkResumption judges what a user changes in a run as they resume or fork it.

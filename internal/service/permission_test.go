@@ -211,7 +211,14 @@ var permissions = []struct {
 	{"Supply", "xxxxx?", func(a attempt) (any, error) {
 		return nil, a.Supply(a.ctx, a.user, owedByCaller(a), new(model.Reply), nil)
 	}},
-	{"Threads", ".-----", func(a attempt) (any, error) { return page(a.Threads(a.ctx, a.user, Page{})) }},
+	{"Threads", ".-----", func(a attempt) (any, error) { return page(a.Threads(a.ctx, a.user, "", Page{})) }},
+	{"Threads", ".-----", func(a attempt) (any, error) { return page(a.Threads(a.ctx, a.user, "REFUND done", Page{})) }},
+	{"Threads", "------", func(a attempt) (any, error) { return page(a.Threads(a.ctx, a.user, "hush", Page{})) }},
+	{"Runs", ".---x.", func(a attempt) (any, error) { return page(a.Runs(a.ctx, a.user, RunQuery{ThreadOf: a.done.ID})) }},
+	{"Runs", ".---..", func(a attempt) (any, error) { return page(a.Runs(a.ctx, a.user, RunQuery{Words: "refund"})) }},
+	{"Review", "xxx-..", func(a attempt) (any, error) { return a.Review(a.ctx, a.user, a.wait()) }},
+	{"Outcome", "xxx-..", func(a attempt) (any, error) { return a.Outcome(a.ctx, a.user, a.wait()) }},
+	{"Actions", "xxx-..", func(a attempt) (any, error) { return a.Actions(a.ctx, a.user, a.done.ID) }},
 	{"Transcript", ".-----", func(a attempt) (any, error) { return a.Transcript(a.ctx, a.user, "done", Page{}) }},
 	{"DeleteThread", ".-----", func(a attempt) (any, error) { return a.DeleteThread(a.ctx, a.user, "done") }},
 	{"IDOfKey", ".-----", func(a attempt) (any, error) {
@@ -408,7 +415,7 @@ func TestThreadsAreListedOnceAndReadAPageAtATime(t *testing.T) {
 	}
 	var names []string
 	for p := (Page{Size: 1}); len(names) == 0 || p.Cursor != ""; {
-		threads, next, err := s.Threads(t.Context(), customer, p)
+		threads, next, err := s.Threads(t.Context(), customer, "", p)
 		if err != nil || len(threads) != 1 {
 			t.Fatal(threads, err)
 		}

@@ -123,6 +123,12 @@ type RunQuery struct {
 	Root     string // this top-level run and all under it
 	Children bool   // child runs too
 	Own      bool   // only those that the user started, even if they may see more
+	// ThreadOf selects the runs of the thread that this run is in, whoever owns it.
+	ThreadOf string
+	// Words must each be in a run's thread, its owner or the start of its input.
+	Words string
+	// Members has Agent also select that agent's runs as a member of a team.
+	Members bool
 }
 
 func (q RunQuery) selects(run *Result) bool {
@@ -139,6 +145,17 @@ const askingCursor = "asking."
 // admin gets the runs of others that wait for one of their roles, and then their own.
 func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Result, next string, err error) {
 	defer user.conceal(&err)
+	isMember := func(team Agent) bool { return slices.Contains(team.Members, q.Agent) }
+	switch {
+	case q.Members && slices.ContainsFunc(s.Agents(user), isMember):
+		return s.searchRuns(ctx, user, q, q.Agent)
+	case q.Words != "":
+		return s.searchRuns(ctx, user, q, "")
+	}
+	return s.listRuns(ctx, user, q)
+}
+
+func (s *Service) listRuns(ctx context.Context, user User, q RunQuery) (runs []*Result, next string, err error) {
 	if known := journal.Statuses(); q.Status != "" && !slices.Contains(known, string(q.Status)) {
 		return nil, "", Refuse(Invalid, "status must be one of %s", strings.Join(known, ", "))
 	}
@@ -159,6 +176,8 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 	switch owner := user.owner(); {
 	case q.Root != "":
 		_, err = s.reachable(ctx, user, q.Root)
+	case q.ThreadOf != "":
+		err = s.narrowToThreadOf(ctx, user, q.ThreadOf, &filter)
 	case q.Own:
 		filter.Owner = &owner
 	case !user.Admin():
@@ -186,6 +205,21 @@ func (s *Service) Runs(ctx context.Context, user User, q RunQuery) (runs []*Resu
 		runs[i] = user.viewResult(run)
 	}
 	return runs, next, nil
+}
+
+// narrowToThreadOf is for the run's owner and for admins. Whoever was only asked about it sees no other run of theirs.
+func (s *Service) narrowToThreadOf(ctx context.Context, user User, id string, filter *store.Filter) error {
+	run, err := s.reachable(ctx, user, id)
+	switch {
+	case err != nil:
+		return err
+	case !user.owns(run.Owner):
+		return Refuse(Forbidden, "only its owner or an admin can read the thread of run %s", id)
+	case run.Thread == "":
+		return Refuse(NotFound, "run %s is in no thread", id)
+	}
+	filter.Owner, filter.Thread = &run.Owner, run.Thread
+	return nil
 }
 
 func (s *Service) checkRunCursor(ctx context.Context, user User, cursor string) error {

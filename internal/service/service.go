@@ -7,6 +7,8 @@
 //	start.go                 starting a run, at most once for an idempotency key
 //	admission.go, limits.go  the bounds on the queue and on open requests; the ceilings on limits
 //	runs.go, waits.go        reading runs, and deciding what they wait for
+//	search.go                finding runs and threads by their words
+//	review.go, actions.go    what a decision needs, and what came of it; what can be done to a run
 //	control.go, fork.go      resuming, cancelling and forking
 //	watch.go, feed.go        following a run as it goes
 //	replies.go, relay.go     replies as they are written, here and in other processes
@@ -98,6 +100,8 @@ type Config struct {
 	Logins *app.Logins
 	// Export returns a run as the file of a saved test.
 	Export func(ctx context.Context, id string) ([]byte, error)
+	// Document returns the file that a run's question is about, if there is one. It may be nil.
+	Document func(run *journal.RunStarted, question *journal.WaitOpened) *app.Document
 	// ForgetRecords deletes what a user has in the store outside their runs.
 	ForgetRecords func(ctx context.Context, id string) (memories, logins int, err error)
 
@@ -117,6 +121,7 @@ func ConfigOf(a *app.App) Config {
 		Users:         slices.Collect(maps.Keys(a.Pack.Users)),
 		Models:        a.OwnModels,
 		DataDir:       a.Options().DataDir,
+		Document:      a.DocumentOf,
 		ForgetRecords: a.ForgetRecords,
 		Webhook:       webhookOf(a),
 		Logins:        a.Pool,

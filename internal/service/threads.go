@@ -20,6 +20,8 @@ type Thread struct {
 	Status  journal.Status `json:"status"`
 	Waiting []Wait         `json:"waiting"`
 	Updated time.Time      `json:"updated"`
+	Preview string         `json:"preview,omitempty" jsonschema:"The start of the latest run's input."`
+	Match   string         `json:"match,omitempty" jsonschema:"In a search, a piece of a message that has one of the words."`
 }
 
 // Message is something that the user or the agent said.
@@ -45,9 +47,15 @@ const (
 )
 
 // Threads returns a page of the user's threads, the latest used first, and the next page's cursor.
+// Given a query, it returns those whose name and messages, between them, have each of its words.
 // It reads only the user's runs, by the index of owners.
-func (s *Service) Threads(ctx context.Context, user User, page Page) (threads []Thread, next string, err error) {
+func (s *Service) Threads(ctx context.Context, user User, query string, page Page) (threads []Thread, next string, err error) {
 	defer user.conceal(&err)
+	search := threadSearch{Service: s, user: user}
+	search.wanted, err = wordsOf(query)
+	if err != nil {
+		return nil, "", err
+	}
 	threads = []Thread{}
 	if !user.mayList() {
 		return threads, "", nil
@@ -64,6 +72,9 @@ func (s *Service) Threads(ctx context.Context, user User, page Page) (threads []
 			return nil, "", err
 		}
 		for _, row := range rows {
+			if page.Size > 0 && search.exhausted() {
+				return threads, filter.Before, nil
+			}
 			filter.Before = row.ID
 			if seen[row.Thread] {
 				continue
@@ -74,6 +85,13 @@ func (s *Service) Threads(ctx context.Context, user User, page Page) (threads []
 				return nil, "", err
 			}
 			if thread.Run != row.ID { // it stands on an earlier page, or has just been deleted
+				continue
+			}
+			matches, err := search.matches(ctx, &thread)
+			if err != nil && CodeOf(err) != NotFound {
+				return nil, "", err
+			}
+			if !matches {
 				continue
 			}
 			if page.Size > 0 && len(threads) == page.Size {
@@ -120,7 +138,10 @@ func (s *Service) thread(ctx context.Context, user User, name string) (Thread, e
 		return Thread{}, err
 	}
 	run = user.viewResult(run)
-	return Thread{Name: name, Agent: run.Agent, Run: run.ID, Status: run.Status, Waiting: run.Waiting, Updated: run.Updated}, nil
+	return Thread{
+		Name: name, Agent: run.Agent, Run: run.ID, Status: run.Status,
+		Waiting: run.Waiting, Updated: run.Updated, Preview: run.Preview,
+	}, nil
 }
 
 // Transcript returns what was said in a thread. The page's size counts runs, from the latest back.

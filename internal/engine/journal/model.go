@@ -69,12 +69,14 @@ const StopLimit model.Stop = "limit"
 
 // ModelInterrupted is an attempt that came to nothing through no fault of the model's, but is paid for.
 type ModelInterrupted struct {
-	Model    string       `json:"model"`
-	Call     string       `json:"call,omitempty"` // the tool call whose server had asked, if one had
-	Cause    Interruption `json:"cause"`
-	Cap      int          `json:"cap,omitempty"` // for CapRefused
-	Usage    model.Usage  `json:"usage"`
-	Duration Millis       `json:"duration_ms"`
+	Model string       `json:"model"`
+	Call  string       `json:"call,omitempty"` // the tool call whose server had asked, if one had
+	Cause Interruption `json:"cause"`
+	Cap   int          `json:"cap,omitempty"` // for CapRefused
+	// Text is how far an Abandoned reply had got. It is for people: no model is sent it.
+	Text     string      `json:"text,omitempty"`
+	Usage    model.Usage `json:"usage"`
+	Duration Millis      `json:"duration_ms"`
 }
 
 // Interruption says why an attempt came to nothing.

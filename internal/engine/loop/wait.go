@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/json"
@@ -61,6 +62,9 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 	}
 	return s.updateCall(opened.Call, func(c *call) {
 		c.waits = slices.DeleteFunc(c.waits, isIt)
+		if opened.Kind == journal.Input && b.Note != "" {
+			c.noteOnQuestion(b)
+		}
 		switch {
 		case opened.Kind == journal.Child:
 			s.childClosed(c, at, opened, b)
@@ -70,6 +74,17 @@ func (s *State) waitClosed(at time.Time, b *journal.WaitClosed) error {
 			c.answers[opened.Key] = AnswerOf(b)
 		}
 	})
+}
+
+// noteOnQuestion has the model hear a note, since MCP has no place for one in the answer to a server.
+func (c *call) noteOnQuestion(b *journal.WaitClosed) {
+	switch by := cmp.Or(b.By, "A person"); b.Decision {
+	case journal.Approve:
+		c.consent.remark("%s answered the server's question, with the note: %s", by, b.Note)
+	case journal.Deny:
+		c.consent.remark("%s declined the server's question, with the note: %s", by, b.Note)
+	default: // the note is troupe's own
+	}
 }
 
 // Answered returns the events for an answer found in the run's inbox. They must be stored

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -143,12 +144,13 @@ func (x *execution) askModel(ask loop.AskModel) {
 		Kind: modelcall.Turn, For: x.caller(), Model: x.agent.modelAt(ask.Model),
 		Request: ask.Request, Grant: ask.Grant,
 	}
+	var written strings.Builder
 	if !ask.ForSummary() { // which is not for the user to see, and shares nothing with the turns
 		if x.scratch[ask.Model] == nil {
 			x.scratch[ask.Model] = new(any)
 		}
 		ask.Request.Scratch = x.scratch[ask.Model]
-		call.OnDelta = x.showReply(after)
+		call.OnDelta = x.showReply(after, &written)
 	}
 	x.launch(func() {
 		began := time.Now()
@@ -164,7 +166,7 @@ func (x *execution) askModel(ask loop.AskModel) {
 		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
 		x.post(func() error {
 			x.busy = false
-			return x.endTurn(ask, reply, err, took)
+			return x.endTurn(ask, reply, err, took, written.String())
 		})
 	})
 }

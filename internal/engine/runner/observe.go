@@ -2,6 +2,7 @@ package runner
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -84,9 +85,13 @@ func (all *observers) replyOver(root, run string, after int64) {
 	}
 }
 
-// showReply returns a function that shows observers the reply that follows an event, as it arrives.
-func (x *execution) showReply(after int64) func(model.Delta) {
+// showReply returns a function that shows observers the reply that follows an event, as it arrives,
+// and keeps its text in case it is cut off.
+func (x *execution) showReply(after int64, written *strings.Builder) func(model.Delta) {
 	return func(d model.Delta) {
+		if !d.Thinking {
+			written.WriteString(d.Text)
+		}
 		x.r.observers.delta(x.row.Root, Delta{Run: x.row.ID, Text: d.Text, Thinking: d.Thinking, After: after})
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -51,6 +52,7 @@ type Result struct {
 
 	// Needed is the least that a limit on cost or tokens would have to be for the run to go on, if that is known.
 	Needed  float64 `json:"-"`
+	Preview string  `json:"-"` // the start of its input, on one line; a run of the first release has none
 	Root    string  `json:"-"` // its own ID for a top-level run
 	Ended   bool    `json:"-"`
 	Overdue bool    `json:"-"` // a deadline has passed that no process has acted on yet
@@ -81,6 +83,7 @@ type summary struct {
 	Limits   journal.Limits    `json:"limits"`
 	Children int               `json:"children,omitempty"`
 	End      *journal.RunEnded `json:"end,omitempty"`
+	Preview  string            `json:"preview,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
 	Warnings []string          `json:"warnings,omitempty"`
 	Marks    []journal.Mark    `json:"marks,omitempty"`
@@ -98,6 +101,7 @@ func (x *execution) summary() []byte {
 		Children:    x.state.Children,
 		End:         x.state.Ended,
 		Original:    x.state.Started.Fork.Run,
+		Preview:     previewOf(x.state.Started.Input),
 		Traceparent: x.state.Started.Traceparent,
 		Warnings:    x.state.ResultWarnings(),
 		Marks:       x.state.Read(),
@@ -116,6 +120,17 @@ func (x *execution) summary() []byte {
 	}
 	data, _ := plainjson.Marshal(s) // all of it has been encoded before, in events
 	return data
+}
+
+// previewOf returns a line's worth of what was typed, or else the name of the first attachment.
+func previewOf(input []model.Part) string {
+	const maxBytes = 160
+	for _, part := range input {
+		if text := cmp.Or(part.Name, part.Text); text != "" {
+			return clip.Line(text, maxBytes)
+		}
+	}
+	return ""
 }
 
 func summaryOf(row store.Run) (s summary) {

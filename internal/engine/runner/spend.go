@@ -94,13 +94,15 @@ func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roo
 
 // endTurn records the outcome of a turn's call, and releases its hold in the same write.
 // The hold stays while the MCP caller's model writes the reply.
-func (x *execution) endTurn(ask loop.AskModel, reply *model.Reply, err error, took journal.Millis) error {
+func (x *execution) endTurn(ask loop.AskModel, reply *model.Reply, err error, took journal.Millis, written string) error {
 	var events []journal.Body
 	if err == nil || !x.world.Cancel {
 		events = x.state.ModelReturned(&x.world, ask, reply, err, x.took("", took))
-	} else if used := modelcall.Used(nil, err); used != (model.Usage{}) {
+	} else if used := modelcall.Used(nil, err); used != (model.Usage{}) || written != "" {
 		name := x.world.Agent.ModelAt(ask.Model).Name
-		events = append(events, &journal.ModelInterrupted{Model: name, Cause: journal.Abandoned, Usage: used, Duration: took})
+		events = append(events, &journal.ModelInterrupted{
+			Model: name, Cause: journal.Abandoned, Text: written, Usage: used, Duration: took,
+		})
 	}
 	if err := x.record(x.state.UnlessAside(&x.world, events...)...); err != nil {
 		return err

@@ -77,6 +77,7 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 	}
 	result.Warnings = warningsOf(tree)
 	result.Marks = own.Marks
+	result.Preview = own.Preview
 	result.runsRead = len(tree)
 	lead := row
 	if !result.Ended {

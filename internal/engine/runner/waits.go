@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -122,7 +123,7 @@ func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessag
 			return nil, explain(ErrInvalid, "the agent pins %s, so an edit cannot change it: leave it as it is, or out", name)
 		}
 	}
-	schema, err := r.offeredSchema(ctx, w.Run, w.Tool)
+	schema, err := r.OfferedSchema(ctx, w.Run, w.Tool)
 	if w.Pinned != nil { // the loop sets them again, and the model, which is told of the edit, must not see them
 		arguments, schema = contract.WithoutMembers(arguments, w.Pinned), contract.Hide(schema, w.Pinned)
 	}
@@ -136,8 +137,8 @@ func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessag
 	return checked, nil
 }
 
-// offeredSchema returns a tool's input schema from a run's journal, or nil if the tool has gone.
-func (r *Runner) offeredSchema(ctx context.Context, run, name string) (json.RawMessage, error) {
+// OfferedSchema returns a tool's input schema from a run's journal, or nil if the tool has gone.
+func (r *Runner) OfferedSchema(ctx context.Context, run, name string) (json.RawMessage, error) {
 	var latest *journal.ToolsOffered
 	err := r.Runs.Events(ctx, run, 0, func(e journal.Event) error {
 		if offered, ok := e.Body.(*journal.ToolsOffered); ok {
@@ -199,11 +200,25 @@ func (w *Wait) Accept(content json.RawMessage) (json.RawMessage, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the server's schema cannot be used, so the question can only be denied: %w", err)
 		}
-		return content, schema.Check(content)
+		if schema.Check(content) == nil {
+			return content, nil
+		}
+		return content, schema.Check(withoutNulls(content))
 	case content != nil && w.Kind == journal.Approval:
 		return nil, errors.New("an approval takes no content: to change the call, give it other arguments")
 	}
 	return content, nil
+}
+
+// withoutNulls leaves out the fields that a person has cleared, so as not to get their defaults.
+func withoutNulls(content json.RawMessage) json.RawMessage {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(content, &fields) != nil {
+		return content
+	}
+	maps.DeleteFunc(fields, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+	kept, _ := plainjson.Marshal(fields) // it has just been decoded
+	return kept
 }
 
 func (r *Runner) answer(ctx context.Context, answer *journal.WaitClosed) error {

@@ -7,15 +7,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/internal/text/media"
 	"github.com/troupe/troupe/internal/text/terminal"
-	"github.com/troupe/troupe/internal/text/textfile"
 	"github.com/troupe/troupe/model"
 )
 
@@ -123,17 +120,7 @@ func readAttachment(out *printer, path string) (model.Part, error) {
 		return model.Part{}, err
 	}
 	name := filepath.Base(path)
-	mediaType := media.Type(data, "")
-	switch kind, _, _ := strings.Cut(mediaType, "/"); {
-	case kind == "image", kind == "audio", mediaType == "application/pdf":
-		return model.Part{Type: model.MediaPart, Name: name, MIME: mediaType, Data: data}, nil
-	case kind != "text" && (!utf8.Valid(data) || slices.Contains(data, 0)):
-		return model.Part{}, fmt.Errorf("it is not an image, a PDF or text, but %s", mediaType)
-	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return model.Part{}, err
-	}
-	text = fmt.Sprintf("Attached file %s:\n%s", name, validText(out, name, text))
-	return model.Part{Type: model.TextPart, Name: name, Text: text}, nil
+	part, err := service.Attachment(name, data)
+	part.Text = validText(out, name, part.Text)
+	return part, err
 }

@@ -11,11 +11,16 @@ import (
 type approvalQuery struct {
 	paging
 	Root string `json:"root,omitempty" jsonschema:"Only those in the tree under this top-level run."`
+	All  bool   `json:"all,omitempty" jsonschema:"Also those that are no longer open."`
 }
 
 type approvalPage struct {
 	Approvals  []service.Wait `json:"approvals"`
 	NextCursor string         `json:"next_cursor,omitempty"`
+}
+
+type outcome struct {
+	Closed *journal.WaitClosed `json:"closed,omitempty" jsonschema:"Left out while it is open."`
 }
 
 type decisionRequest struct {
@@ -44,6 +49,14 @@ func (a *API) approvalRoutes() []web.Route {
 			Summary: "One approval or question, open or not.",
 		}, a.getApproval),
 		web.Handle(web.Route{
+			ID: "getApprovalReview", Pattern: "GET /v1/approvals/{id}/review",
+			Summary: "The request behind an approval, with the schema of its call or the file that it is about.",
+		}, a.review),
+		web.Handle(web.Route{
+			ID: "getApprovalOutcome", Pattern: "GET /v1/approvals/{id}/outcome",
+			Summary: "What was decided, by whom and when.",
+		}, a.outcome),
+		web.Handle(web.Route{
 			ID: "decide", Pattern: "POST /v1/approvals/{id}", Guests: true,
 			Summary: "Approve, deny or answer. The first decision stands, and a second gets 409.",
 		}, a.decide),
@@ -51,12 +64,25 @@ func (a *API) approvalRoutes() []web.Route {
 }
 
 func (a *API) listApprovals(x *web.Exchange, q approvalQuery) (approvalPage, error) {
-	waits, next, err := a.Service.Waits(x.Context(), x.User, service.WaitQuery{Page: q.page(), Root: q.Root})
+	query := service.WaitQuery{Page: q.page(), Root: q.Root}
+	if q.All {
+		query.Among = service.AmongAll
+	}
+	waits, next, err := a.Service.Waits(x.Context(), x.User, query)
 	return approvalPage{waits, next}, err
 }
 
 func (a *API) getApproval(x *web.Exchange, _ web.None) (service.Wait, error) {
 	return a.Service.Wait(x.Context(), x.User, x.PathValue("id"))
+}
+
+func (a *API) review(x *web.Exchange, _ web.None) (service.Review, error) {
+	return a.Service.Review(x.Context(), x.User, x.PathValue("id"))
+}
+
+func (a *API) outcome(x *web.Exchange, _ web.None) (outcome, error) {
+	closed, err := a.Service.Outcome(x.Context(), x.User, x.PathValue("id"))
+	return outcome{closed}, err
 }
 
 func (a *API) decide(x *web.Exchange, req decisionRequest) (*decided, error) {

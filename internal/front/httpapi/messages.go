@@ -3,17 +3,17 @@ package httpapi
 import (
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/model"
 )
 
 type messageRequest struct {
 	Input     json.RawMessage `json:"input,omitempty" jsonschema:"A string, or JSON. It may be left out with withdraw."`
 	Withdraw  bool            `json:"withdraw,omitempty" jsonschema:"Takes back the calls that have not begun, with their approvals."`
 	Untrusted bool            `json:"untrusted,omitempty" jsonschema:"Marks the run as having read text that may be anyone's."`
+
+	Attachments []attachment `json:"attachments,omitempty"`
 }
 
 type sentMessage struct {
@@ -32,11 +32,15 @@ func (a *API) messageRoutes() []web.Route {
 }
 
 func (a *API) sendMessage(x *web.Exchange, req messageRequest) (*sentMessage, error) {
-	m := service.Steering{Withdraw: req.Withdraw, Untrusted: req.Untrusted, IdempotencyKey: x.Header.Get(idempotencyKey)}
-	if text := inputText(req.Input); strings.TrimSpace(text) != "" {
-		m.Parts = []model.Part{model.Text(text)}
-	} else if !req.Withdraw {
+	parts, err := partsOf(req.Input, req.Attachments)
+	if err != nil {
+		return nil, err
+	}
+	if len(parts) == 0 && !req.Withdraw {
 		return nil, web.Invalid("input is missing: give the run a string, or JSON")
+	}
+	m := service.Steering{
+		Parts: parts, Withdraw: req.Withdraw, Untrusted: req.Untrusted, IdempotencyKey: x.Header.Get(idempotencyKey),
 	}
 	sent, err := a.Service.Send(x.Context(), x.User, x.PathValue("id"), m)
 	if err != nil {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -17,10 +18,16 @@ type runQuery struct {
 	Agent  string         `json:"agent,omitempty"`
 	Thread string         `json:"thread,omitempty"`
 	Root   string         `json:"root,omitempty" jsonschema:"Lists this top-level run and all under it, in place of top-level runs."`
+
+	Words    string `json:"q,omitempty" jsonschema:"Words that must each be in the thread, the owner or the start of the input."`
+	Own      bool   `json:"own,omitempty" jsonschema:"Only the caller's runs."`
+	Members  bool   `json:"members,omitempty" jsonschema:"With agent: also its runs as a member of a team."`
+	ThreadOf string `json:"thread_of,omitempty" jsonschema:"Lists the runs of the thread that this run is in."`
 }
 
 type runPage struct {
 	Runs       []*service.Result `json:"runs"`
+	Previews   map[string]string `json:"previews,omitempty" jsonschema:"The start of each run's input, by its ID."`
 	NextCursor string            `json:"next_cursor,omitempty"`
 }
 
@@ -48,6 +55,10 @@ func (a *API) runRoutes() []web.Route {
 			Summary: "Where a run stands.",
 		}, a.getRun),
 		web.Handle(web.Route{
+			ID: "getRunActions", Pattern: "GET /v1/runs/{id}/actions",
+			Summary: "What the caller can do to a run as it now stands.",
+		}, a.runActions),
+		web.Handle(web.Route{
 			ID: "cancelRun", Pattern: "POST /v1/runs/{id}/cancel", Guests: true,
 			Summary: "Stop a run and its descendants, and answer once they have stopped.",
 		}, a.cancelRun),
@@ -56,7 +67,7 @@ func (a *API) runRoutes() []web.Route {
 			Summary: "Queue a run that was interrupted, needs a retry or reached a limit.",
 		}, a.resumeRun),
 		web.Handle(web.Route{
-			ID: "forkRun", Pattern: "POST /v1/runs/{id}/fork", Status: http.StatusAccepted,
+			ID: "forkRun", Pattern: "POST /v1/runs/{id}/fork", Header: idempotencyKey, Status: http.StatusAccepted,
 			Summary: "Queue a new run that has this one's history up to an event.",
 		}, a.forkRun),
 		web.Handle(web.Route{
@@ -67,9 +78,20 @@ func (a *API) runRoutes() []web.Route {
 }
 
 func (a *API) listRuns(x *web.Exchange, q runQuery) (runPage, error) {
-	query := service.RunQuery{Page: q.page(), Status: q.Status, Agent: q.Agent, Thread: q.Thread, Root: q.Root}
+	query := service.RunQuery{
+		Page: q.page(), Status: q.Status, Agent: q.Agent, Thread: q.Thread, Root: q.Root,
+		Words: q.Words, Own: q.Own, Members: q.Members, ThreadOf: q.ThreadOf,
+	}
 	runs, next, err := a.Service.Runs(x.Context(), x.User, query)
-	return runPage{runs, next}, err
+	page := runPage{Runs: runs, Previews: map[string]string{}, NextCursor: next}
+	for _, run := range runs {
+		page.Previews[run.ID] = run.Preview
+	}
+	return page, err
+}
+
+func (a *API) runActions(x *web.Exchange, _ web.None) (service.Actions, error) {
+	return a.Service.Actions(x.Context(), x.User, x.PathValue("id"))
 }
 
 func (a *API) getRun(x *web.Exchange, _ web.None) (*service.Result, error) {
@@ -96,6 +118,10 @@ func (a *API) forkRun(x *web.Exchange, req forkRequest) (*service.Result, error)
 	forking := service.Forking{At: req.At}
 	if text := inputText(req.Input); strings.TrimSpace(text) != "" {
 		forking.Input = []model.Part{model.Text(text)}
+	}
+	if key := x.Header.Get(idempotencyKey); key != "" {
+		request := fmt.Sprintf("fork %q %d %q %q", x.PathValue("id"), req.At, inputText(req.Input), key)
+		forking.ID = a.Service.IDOfKey(x.User, request)
 	}
 	fork, err := a.Service.Fork(x.Context(), x.User, x.PathValue("id"), forking)
 	if err != nil {

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/telemetry"
-	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -23,6 +21,9 @@ type startRequest struct {
 	Limits journal.Limits  `json:"limits,omitzero" jsonschema:"Limits no higher than the agent's own."`
 
 	Untrusted bool `json:"untrusted,omitempty" jsonschema:"Says that a stranger may have written the input."`
+
+	Attachments []attachment `json:"attachments,omitempty"`
+	Join        bool         `json:"join,omitempty" jsonschema:"If the thread has an unfinished run, sends it the input as a message."`
 }
 
 func (a *API) startRoutes() []web.Route {
@@ -59,14 +60,24 @@ func (a *API) runAndWait(x *web.Exchange, req startRequest) (*service.Result, er
 }
 
 func (a *API) start(x *web.Exchange, req startRequest) (id string, err error) {
-	text := inputText(req.Input)
-	if strings.TrimSpace(text) == "" {
+	parts, err := partsOf(req.Input, req.Attachments)
+	if err != nil {
+		return "", err
+	}
+	if len(parts) == 0 {
 		return "", web.Invalid("input is missing: give the agent a string, or JSON")
 	}
-	started, err := a.Service.Start(x.Context(), x.User, service.Request{
+	start := a.Service.Start
+	if req.Join {
+		if req.Thread == "" || x.Header.Get(idempotencyKey) == "" {
+			return "", web.Invalid("join needs a thread, and an %s header", idempotencyKey)
+		}
+		start = a.Service.Say
+	}
+	started, err := start(x.Context(), x.User, service.Request{
 		IdempotencyKey: x.Header.Get(idempotencyKey),
 		Agent:          req.Agent,
-		Parts:          []model.Part{model.Text(text)},
+		Parts:          parts,
 		Thread:         req.Thread,
 		Limits:         req.Limits,
 		Labels:         tool.Labels{Untrusted: req.Untrusted},

@@ -5,6 +5,11 @@ import (
 	"github.com/troupe/troupe/internal/service"
 )
 
+type threadQuery struct {
+	paging
+	Words string `json:"q,omitempty" jsonschema:"Words that must each be in the thread's name or messages."`
+}
+
 type threadPage struct {
 	Threads    []service.Thread `json:"threads"`
 	NextCursor string           `json:"next_cursor,omitempty"`
@@ -38,8 +43,8 @@ func (a *API) threadRoutes() []web.Route {
 	}
 }
 
-func (a *API) listThreads(x *web.Exchange, q paging) (threadPage, error) {
-	threads, next, err := a.Service.Threads(x.Context(), x.User, q.page())
+func (a *API) listThreads(x *web.Exchange, q threadQuery) (threadPage, error) {
+	threads, next, err := a.Service.Threads(x.Context(), x.User, q.Words, q.page())
 	return threadPage{threads, next}, err
 }
 

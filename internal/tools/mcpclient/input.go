@@ -165,6 +165,7 @@ func readQuestion(key string, raw json.RawMessage) (tool.Question, error) {
 }
 
 // elicitResult gives the server an answer, with the schema's defaults for the fields left out.
+// A field that is null has been cleared, and the server gets nothing for it.
 func elicitResult(answer tool.Answer, schema json.RawMessage) json.RawMessage {
 	if !answer.Accepted {
 		return declined
@@ -185,6 +186,7 @@ func elicitResult(answer tool.Answer, schema json.RawMessage) json.RawMessage {
 		}
 	}
 	maps.Copy(content, given)
+	maps.DeleteFunc(content, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 	result, _ := json.Marshal(map[string]any{"action": "accept", "content": content})
 	return result
 }
