@@ -16,18 +16,31 @@ export interface Mark { kind: "untrusted" | "private"; source: "call" | "input" 
 export interface Run extends Outcome {
   id: string; agent: string; thread?: string; owner?: string; parent?: string; reply?: string; unanswered?: number;
   turns: number; tool_calls: number; usage: Usage; limits: Limits; waiting: Wait[]; marks?: Mark[]; created: string; updated: string;
+  warnings?: string[]; retry_at?: string;
 }
-export interface RunPage { runs: Run[]; next_cursor?: string }
+export interface RunPage { runs: Run[]; previews?: Record<string, string>; next_cursor?: string }
+
+export interface Raise { limit: string; above: number; least?: number; most?: number }
+export interface Actions { cancel: boolean; send: boolean; fork: boolean; save: boolean; resume: boolean; raise?: Raise; obstacle?: string }
+
+export interface Thread { name: string; agent: string; run: string; status: string; updated: string; preview?: string; match?: string }
+export interface ThreadPage { threads: Thread[]; next_cursor?: string }
 
 export interface Opened {
   id: string; kind: string; message?: string; role?: string; options?: string[]; schema?: Source; url?: string;
   call?: string; tool?: string; arguments?: Source; cause?: string; reason?: string; marks?: Mark[]; deadline?: string; child?: string; agent?: string;
+  pinned?: string[];
 }
 export interface Wait extends Opened { run: string; root: string; owner?: string; opened: string }
-export interface Closed { id: string; decision: string; by?: string; note?: string; content?: Source; arguments?: Source; duration_ms?: number }
+export interface WaitPage { approvals: Wait[]; next_cursor?: string }
+export interface ReviewedDocument { path: string; versions: { folder: string; text: string; truncated?: boolean }[]; problem?: string }
+export interface Review { request: string; schema?: Source; document?: ReviewedDocument }
+export interface Closed { id: string; decision: string; by?: string; decided?: string; note?: string; content?: Source; arguments?: Source; duration_ms?: number }
 
-export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number }; script?: { input: string } }
+export interface Started { agent: string; instructions?: string; input: Part[]; previous?: string; takes_over?: boolean; ancestry?: { runs?: string[] }; fork?: { run?: string; seq?: number }; script?: { input: string } }
 export interface Reply { model: string; program?: boolean; parts?: Part[]; usage: Usage; warnings?: string[]; duration_ms: number }
+export interface Interrupted { model: string; cause: string; text?: string; usage: Usage; duration_ms: number }
+export interface Received { id: string; input: Part[]; by?: string; withdraw?: boolean; untrusted?: boolean }
 export interface Finished {
   call: string; tool: string; outcome: string; content?: Part[]; structured?: Source; is_error?: boolean; shown_bytes?: number; duration_ms: number;
 }
@@ -41,14 +54,14 @@ interface Bodies {
   "model.replied": Reply;
   "model.failed": { model: string; program?: boolean; message: string; duration_ms: number };
   "model.conceded": { model: string; concessions: { what: string; item?: string; loss?: string }[] };
-  "model.interrupted": { model: string; cause: string; usage: Usage };
+  "model.interrupted": Interrupted;
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
   "model.summarised": { model: string; error?: string; usage: Usage };
   "model.told": { text: string; last_turn?: boolean };
   "answer.rejected": { problem: string; empty?: boolean };
-  "context.compacted": { dropped?: number; summary?: string; hide_tools?: boolean };
-  "message.received": { id: string; input: Part[]; by?: string; withdraw?: boolean; untrusted?: boolean };
+  "context.compacted": { dropped?: number; summary?: string; cleared?: number; hide_tools?: boolean };
+  "message.received": Received;
   "aside.opened": object;
   "aside.closed": { problem?: string };
   "tool.started": { call: string; tool: string; arguments: Source };

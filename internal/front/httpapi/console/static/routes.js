@@ -6,6 +6,8 @@ import { runsPage } from "./pages/runs.js";
 import { signInPage } from "./pages/sign-in.js";
 import { spendingPage } from "./pages/spending.js";
 import { startPage } from "./pages/start.js";
+import { threadPage } from "./pages/thread.js";
+import { threadsPage } from "./pages/threads.js";
 import { wiringPage } from "./pages/wiring.js";
 
 /**
@@ -19,6 +21,7 @@ import { wiringPage } from "./pages/wiring.js";
 /** @type {Route[]} */
 export const routes = [
   { name: "", tab: "Start", page: startPage },
+  { name: "threads", tab: "Conversations", page: (visit) => (visit.id ? threadPage(visit) : threadsPage(visit)) },
   { name: "runs", tab: "Runs", page: (visit) => (visit.id ? runPage(visit) : runsPage(visit)) },
   { name: "inbox", tab: "Inbox", page: inboxPage },
   { name: "wiring", tab: "Wiring", page: wiringPage },

@@ -1,4 +1,4 @@
-/** @import { Part, Usage } from "../../api.ts" */
+/** @import { Mark, Part, Usage } from "../../api.ts" */
 
 /** @param {number} n */
 export const number = (n) => n.toLocaleString("en");
@@ -12,8 +12,17 @@ export function amount(n) {
   return n >= 1e4 ? `${Number((n / 1e3).toFixed(1))}k` : number(n);
 }
 
-/** Finely enough to show a cheap run. @param {number} usd */
-export const cost = (usd) => `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
+/** Finely enough that no sum above zero reads as zero. @param {number} usd */
+export function cost(usd) {
+  if (usd > 0 && usd < 0.001) return `$${usd.toLocaleString("en", { maximumSignificantDigits: 2 })}`;
+  return `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
+}
+
+/** @param {number} n */
+export function bytes(n) {
+  if (n < 1024) return count(n, "byte");
+  return n < 1 << 20 ? `${Math.round(n / 1024)} KiB` : `${Number((n / (1 << 20)).toFixed(1))} MiB`;
+}
 
 /** @param {Pick<Usage, "cost_usd" | "estimated" | "unpriced">} usage @returns {string} never "$0.00" for a cost that is not known */
 export function costOf({ cost_usd: usd, estimated, unpriced }) {
@@ -39,11 +48,12 @@ export function duration(ms) {
 
 /** @param {string} time @returns {string} such as "5m ago" or "in 3d" */
 export function relative(time) {
-  const minutes = (Date.parse(time) - Date.now()) / 60_000, size = Math.abs(minutes);
-  if (size < 1) return minutes > 0.1 ? "in under a minute" : "just now";
-  /** @type {[number, string]} */
-  const [unit, name] = size < 60 ? [1, "m"] : size < 48 * 60 ? [60, "h"] : [24 * 60, "d"];
-  const span = `${Math.round(size / unit)}${name}`;
+  const minutes = (Date.parse(time) - Date.now()) / 60_000;
+  const size = Math.abs(minutes);
+  if (size < 1) return minutes > 0.02 ? "in under a minute" : "just now";
+  let span = `${Math.round(size / (24 * 60))}d`;
+  if (size < 48 * 60) span = `${Math.round(size / 60)}h`;
+  if (size < 60) span = `${Math.round(size)}m`;
   return minutes > 0 ? `in ${span}` : `${span} ago`;
 }
 
@@ -58,3 +68,15 @@ export const preview = (text) => text.slice(0, 240).replaceAll(/\s+/g, " ");
 
 /** @param {string} id */
 export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
+
+/** @param {string} name @param {string} [of] one of its runs, if the thread is someone else's */
+export function threadLink(name, of) {
+  const link = `#/threads/${encodeURIComponent(name)}`;
+  return of ? `${link}?of=${encodeURIComponent(of)}` : link;
+}
+
+/** @param {Mark} mark */
+export function markText({ kind, source, tool }) {
+  const from = { call: tool, input: "the input", message: "a message" }[source];
+  return `${kind === "untrusted" ? "Untrusted text" : "Private data"} from ${from}`;
+}

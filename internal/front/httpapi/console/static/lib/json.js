@@ -32,18 +32,43 @@ export function nesting(token) {
  */
 export function parse(text, ...more) {
   const keys = new Set(["arguments", "structured", "output", "schema", ...more].map((key) => `"${key}"`));
-  let quoted = "", copied = 0, previous = "", start = -1, depth = 0;
+  let quoted = "";
+  let copied = 0;
+  let previous = "";
+  let start = -1; // of the value that is being kept
+  let depth = 0;
   for (const [token, at] of tokens(text)) {
-    if (start < 0) {
-      if (token === ":" && keys.has(previous)) start = at + 1;
-    } else if ((depth += nesting(token)) === 0) {
+    if (start >= 0) depth += nesting(token);
+    if (start >= 0 && depth === 0) {
       const end = at + token.length;
       quoted += text.slice(copied, start) + JSON.stringify(text.slice(start, end).trim());
-      [copied, start] = [end, -1];
+      copied = end;
+      start = -1;
+    } else if (start < 0 && token === ":" && keys.has(previous)) {
+      start = at + 1;
     }
     previous = token;
   }
   return JSON.parse(quoted + text.slice(copied));
+}
+
+/** @param {string} source a JSON object @returns {Map<string, string>} the source of each value, without its spaces */
+export function membersOf(source) {
+  const members = new Map();
+  /** @type {string[]} the key, the colon and the value of the member that is being read */
+  let member = [];
+  let depth = 0;
+  for (const [token] of tokens(source)) {
+    if (depth === 1 && (token === "," || token === "}")) {
+      const [key, , ...value] = member;
+      if (key) members.set(JSON.parse(key), value.join(""));
+      member = [];
+    } else if (depth > 0) {
+      member.push(token);
+    }
+    depth += nesting(token);
+  }
+  return members;
 }
 
 /** @param {string} text */

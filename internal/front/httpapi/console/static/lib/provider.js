@@ -1,5 +1,6 @@
 // Signing in at the pack's identity provider. The tab leaves the console, and comes back with a code.
-import { post, setToken } from "./api.js";
+import { post } from "./api.js";
+import { setToken } from "./session.js";
 
 const begunKey = "troupe.sign-in";
 

@@ -1,43 +1,102 @@
-/** @import { Run, Visit, Wait } from "../../api.ts" */
-import { address, get, runPath } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { runLink } from "../lib/format.js";
+// Approvals and questions: those that are open, those that are decided, and the one that a webhook links to.
+/** @import { Visit, Wait, WaitPage } from "../../api.ts" */
+/** @import { Setting } from "../waits/card.js" */
+import { get, waitPath } from "../lib/api.js";
+import { h, refresh } from "../lib/dom.js";
 import { poll } from "../lib/time.js";
+import { Family } from "../run/live.js";
+import { inboxChanged } from "../ui/bar.js";
+import { pageLinks } from "../ui/search.js";
 import { empty, heading } from "../ui/states.js";
-import { waitCard, waitList } from "../ui/waits.js";
+import { Card, outcomeOf } from "../waits/card.js";
 
-/** The page that a webhook links to. @param {Visit} visit */
-async function oneWait({ id, me, signal }) {
+const pollMs = 3000;
+const decidedAtATime = 20;
+
+/** @param {"open" | "decided" | "one"} shown @param {Node[]} body */
+function frame(shown, ...body) {
+  const tabs = h("nav", { class: "segments", "aria-label": "Which approvals" },
+    h("a", { href: "#/inbox", "aria-current": shown === "open" && "page" }, "Open"),
+    h("a", { href: "#/inbox?decided=true", "aria-current": shown === "decided" && "page" }, "Decided"),
+  );
+  return h("div", "stack narrow inbox", heading("Inbox", tabs), body);
+}
+
+const pager = () => h("nav", { class: "buttons", "aria-label": "Pages of approvals" });
+
+/** @param {Visit} visit @param {Setting} setting */
+async function oneWait({ id, signal }, setting) {
   /** @type {Wait} */
-  const wait = await get(`v1/approvals/${encodeURIComponent(id)}`, {}, signal);
-  /** @type {Run} */
-  const run = await get(runPath(wait.run), {}, signal);
-  const body = run.waiting.some((open) => open.id === id)
-    ? waitCard(wait, me, () => {})
-    : empty("This is no longer open", "It was decided, withdrawn or timed out. ", h("a", { href: runLink(wait.run) }, "See what happened"), ".");
-  return h("div", "stack narrow", heading("Inbox", h("div", "buttons", h("a", { class: "button", href: "#/inbox" }, "See all"))), body);
+  const wait = await get(waitPath(id), {}, signal);
+  const card = await Card.load(wait, setting, await outcomeOf(wait, signal));
+  poll(signal, pollMs, async () => {
+    await card.check();
+    if (card.closed) inboxChanged();
+    return !card.closed;
+  });
+  return frame("one", card.element);
+}
+
+/** @param {Visit} visit @param {Setting} setting */
+async function decidedWaits({ query, signal }, setting) {
+  const list = h("div", "stack waits");
+  const none = h("div", "stack");
+  const links = pager();
+  /** @type {Map<string, Card>} */
+  const cards = new Map();
+  /** @param {Wait} wait */
+  const load = async (wait) => {
+    const closed = cards.has(wait.id) ? undefined : await outcomeOf(wait, signal);
+    if (closed) cards.set(wait.id, await Card.load(wait, setting, closed));
+  };
+  const update = async () => {
+    const filter = { all: true, limit: decidedAtATime, cursor: query.get("cursor") };
+    /** @type {WaitPage} */
+    const { approvals, next_cursor: next } = await get("v1/approvals", filter, signal);
+    await Promise.all(approvals.map(load));
+    refresh(list, approvals.map((wait) => cards.get(wait.id)?.element));
+    const advice = next ? "Those on this page are all still open." : "What is approved, denied or answered stays here.";
+    refresh(none, [list.childElementCount === 0 && empty("Nothing has been decided here", advice)]);
+    refresh(links, pageLinks("#/inbox", query, next));
+  };
+  await update();
+  poll(signal, 10_000, update);
+  return frame("decided", list, none, links);
+}
+
+/** @param {Visit} visit @param {Setting} setting */
+async function openWaits({ query, signal }, setting) {
+  const list = h("div", "stack waits");
+  const none = empty("Nothing is waiting for you", "When a run needs an approval or an answer, it appears here.");
+  const links = pager();
+  /** @type {Map<string, Card>} */
+  const cards = new Map();
+  const update = async () => {
+    /** @type {WaitPage} */
+    const { approvals, next_cursor: next } = await get("v1/approvals", { cursor: query.get("cursor") }, signal);
+    // No card comes or goes above another, which would move a different Approve under a finger.
+    const fresh = approvals.filter((wait) => !cards.has(wait.id));
+    for (const card of await Promise.all(fresh.map((wait) => Card.load(wait, setting)))) {
+      cards.set(card.wait.id, card);
+      list.append(card.element);
+    }
+    none.hidden = cards.size > 0;
+    refresh(links, pageLinks("#/inbox", query, next));
+
+    // A card that has left the page may have been decided, or only pushed off by newer ones.
+    const listed = new Set(approvals.map((wait) => wait.id));
+    const unlisted = Array.from(cards.values()).filter((card) => !card.closed && !listed.has(card.wait.id));
+    await Promise.all(unlisted.map((card) => card.check()));
+    if (fresh.length > 0 || unlisted.some((card) => card.closed)) inboxChanged();
+  };
+  await update();
+  poll(signal, pollMs, update);
+  return frame("open", list, none, links);
 }
 
 /** @param {Visit} visit */
-export async function inboxPage(visit) {
-  if (visit.id) return oneWait(visit);
-  const { me, query, signal } = visit;
-  const none = empty("Nothing is waiting for you", "When a run needs an approval or an answer, it appears here.");
-  const older = h("a", { class: "button" }, "Older");
-  /** @type {Wait[]} */
-  let shown = [];
-  const update = async () => {
-    /** @type {{approvals: Wait[], next_cursor?: string}} */
-    const { approvals, next_cursor: cursor } = await get("v1/approvals", { cursor: query.get("cursor") }, signal);
-    // No card comes or goes above another, which would move a different Approve under a finger.
-    const known = new Set(shown.map((wait) => wait.id)), open = new Set(approvals.map((wait) => wait.id));
-    shown = [...shown, ...approvals.filter((wait) => !known.has(wait.id))];
-    list.show(shown);
-    shown.forEach((wait, i) => list.element.children[i]?.classList.toggle("closed", !open.has(wait.id) && !cursor));
-    none.hidden = shown.length > 0;
-    [older.hidden, older.href] = [!cursor, address("#/inbox", { cursor })];
-  };
-  const list = waitList(me, poll(signal, 3000, update));
-  await update();
-  return h("div", "stack narrow", heading("Inbox"), list.element, none, h("nav", "buttons", older));
+export function inboxPage(visit) {
+  const setting = { me: visit.me, family: new Family(visit.signal) };
+  if (visit.id) return oneWait(visit, setting);
+  return visit.query.has("decided") ? decidedWaits(visit, setting) : openWaits(visit, setting);
 }

@@ -1,6 +1,10 @@
+// Choosing an agent, and giving it something to do.
 /** @import { Agent, Visit } from "../../api.ts" */
+/** @import { Message } from "../ui/composer.js" */
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { draftOf } from "../lib/drafts.js";
+import { runLink, threadLink } from "../lib/format.js";
 import { jsonBlock } from "../ui/code.js";
 import { composer } from "../ui/composer.js";
 import { empty, heading } from "../ui/states.js";
@@ -15,30 +19,60 @@ function card({ name, kind, description }, checked, change) {
 }
 
 /** @param {Visit} visit */
-export async function startPage({ query, signal }) {
+export async function startPage({ query, me, signal }) {
   /** @type {{agents: Agent[]}} */
   const { agents } = await get("v1/agents", {}, signal);
-  const first = agents.find((agent) => agent.name === query.get("agent")) ?? agents[0];
+  const draft = draftOf(me, "start");
+  const kept = draft.read();
+  const first = agents.find((agent) => agent.name === (query.get("agent") ?? kept.agent)) ?? agents[0];
   if (!first) return empty("This pack has no agents", "Add one under agents in troupe.yaml, and start the server again.");
 
   let chosen = first;
-  const thread = h("input", { name: "thread", "aria-label": "Thread", placeholder: "Thread (optional)", title: "Runs in one thread share a conversation." });
-  const { element, message } = composer("Run", () => ({ agent: chosen.name, thread: thread.value.trim() }), thread);
-  const examples = h("div", "examples"), contract = h("div", "examples");
+  const remember = () => draft.save({ agent: chosen.name, thread: thread.value });
+  /** @type {HTMLInputElement} */
+  const thread = h("input", {
+    name: "thread",
+    "aria-label": "Conversation",
+    placeholder: "Conversation (optional)",
+    title: "Name a conversation, to be able to reply.",
+    value: query.get("thread") ?? kept.thread,
+  });
+
+  /** @param {Message} message @param {(path: string, body: object) => Promise<{id: string}>} post */
+  const deliver = async (message, post) => {
+    const name = thread.value.trim();
+    const run = await post("v1/runs", { agent: chosen.name, thread: name, join: name !== "", ...message });
+    if (!signal.aborted) location.assign(name ? threadLink(name) : runLink(run.id));
+  };
+  const box = composer("Run", draft, deliver, thread);
+  box.element.addEventListener("input", remember);
+  box.message.toggleAttribute("data-focus");
+
   /** @param {string} text */
-  const start = (text) => {
-    message.value = text;
-    element.requestSubmit();
+  const example = (text) => {
+    const click = () => {
+      box.message.value = text;
+      box.element.requestSubmit();
+    };
+    return h("button", { click }, text);
   };
-  /** @param {Agent} agent */
-  const choose = (agent) => {
-    chosen = agent;
-    message.placeholder = `${agent.schema ? "JSON for" : "Message"} ${agent.name}`;
-    fill(contract, agent.schema && [h("h2", {}, "Its input must meet this schema"), jsonBlock(agent.schema)]);
-    fill(examples, agent.examples && h("h2", {}, "Or run an example"), agent.examples?.map((text) => h("button", { click: () => start(text) }, text)));
+  const examples = h("div", "examples");
+  const contract = h("div", "examples");
+  const showChosen = () => {
+    box.message.placeholder = `${chosen.schema ? "JSON for" : "Message"} ${chosen.name}`;
+    box.attachments.button.hidden = chosen.schema !== undefined;
+    fill(contract, chosen.schema && [h("h2", {}, "Its input must meet this schema"), jsonBlock(chosen.schema)]);
+    fill(examples, chosen.examples && [h("h2", {}, "Or run an example"), ...chosen.examples.map(example)]);
   };
-  choose(first);
-  message.toggleAttribute("data-focus");
-  const cards = agents.map((agent) => card(agent, agent === first, () => choose(agent)));
-  return h("div", "stack narrow", heading("Start a run"), h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, cards), element, examples, contract);
+  showChosen();
+
+  const cards = agents.map((agent) =>
+    card(agent, agent === first, () => {
+      chosen = agent;
+      remember();
+      showChosen();
+    }),
+  );
+  const choices = h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, cards);
+  return h("div", "stack narrow", heading("Start a run"), choices, box.element, examples, contract);
 }

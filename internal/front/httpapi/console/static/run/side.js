@@ -1,15 +1,21 @@
-// The panels beside a timeline: the meter, the tree of runs, and the facts.
-/** @import { Run } from "../../api.ts" */
-import { address } from "../lib/api.js";
+// What stands beside a timeline: the meter, the tree of runs, the facts and the notices.
+/** @import { Me, Run, RunPage } from "../../api.ts" */
 import { h, sized } from "../lib/dom.js";
-import { amount, cachedShare, cost, costOf, duration, number, percent, runLink, tokensOf, words } from "../lib/format.js";
+import { amount, cachedShare, cost, costOf, duration, markText, number, percent } from "../lib/format.js";
+import { runLink, threadLink, tokensOf, words } from "../lib/format.js";
 import { facts, when } from "../ui/states.js";
 
-/** @param {string} label @param {number} used @param {number | undefined} limit @param {(n: number) => string} format */
-function gauge(label, used, limit, format) {
+/**
+ * @param {string} label
+ * @param {number} used
+ * @param {number | undefined} limit
+ * @param {(n: number) => string} format
+ * @param {string} shown for what is used
+ */
+function gauge(label, used, limit, format, shown = format(used)) {
   return h("div", "gauge",
     h("span", "muted", label),
-    h("span", {}, h("b", {}, format(used)), limit !== undefined && h("span", "muted", ` / ${format(limit)}`)),
+    h("span", {}, h("b", {}, shown), limit !== undefined && h("span", "muted", ` / ${format(limit)}`)),
     limit !== undefined && sized(h("div", used >= 0.8 * limit ? "bar near" : "bar"), used / limit),
   );
 }
@@ -17,17 +23,23 @@ function gauge(label, used, limit, format) {
 /** @param {Run} run @param {number} activeMs */
 export function meter({ usage, limits, turns, tool_calls: calls }, activeMs) {
   return h("section", { class: "panel meter", "aria-label": "Meter" },
-    gauge("Cost", usage.cost_usd, limits.cost, (usd) => (usd === usage.cost_usd ? costOf(usage) : cost(usd))),
+    gauge("Cost", usage.cost_usd, limits.cost, cost, costOf(usage)),
     gauge("Tokens", tokensOf(usage), limits.tokens, amount),
     gauge("Turns", turns, limits.turns, number),
-    gauge("Time", activeMs, limits.time_ms, duration),
+    gauge("Time", activeMs, limits.time_ms, duration, activeMs > 0 ? duration(activeMs) : "–"),
     gauge("Input cached", cachedShare(usage), undefined, percent),
     gauge("Tool calls", calls, undefined, number),
   );
 }
 
-/** @param {Run[]} runs of one tree, the latest first @param {string} current */
-export function tree(runs, current) {
+/** @param {Run[]} runs @returns {(run: Run) => string} one measure for all: dollars if each has a price, or else tokens */
+function measureOf(runs) {
+  const priced = runs.some(({ usage }) => usage.cost_usd > 0) && !runs.some(({ usage }) => usage.unpriced);
+  return ({ usage }) => (priced ? costOf(usage) : `${amount(tokensOf(usage))} tokens`);
+}
+
+/** @param {RunPage} page the runs of one tree, the latest first @param {string} current */
+export function tree({ runs, next_cursor: more }, current) {
   const ids = new Set(runs.map((run) => run.id));
   /** @type {Map<string, Run[]>} */
   const children = new Map();
@@ -35,27 +47,47 @@ export function tree(runs, current) {
     const parent = run.parent && ids.has(run.parent) ? run.parent : "";
     children.set(parent, [run, ...(children.get(parent) ?? [])]);
   }
-  /** @param {string} parent @returns {HTMLElement | false} */
-  const branch = (parent) => children.has(parent) && h("ul", {}, children.get(parent)?.map((run) => h("li", {}, leaf(run, current), branch(run.id))));
-  return h("nav", { class: "panel tree", "aria-label": "Tree of runs" }, branch(""));
-}
-
-/** @param {Run} run @param {string} current */
-function leaf({ id, agent, status, usage }, current) {
-  return h("a", { href: runLink(id), "aria-current": id === current && "page" },
-    h("span", { class: "dot", "data-status": status, role: "img", "aria-label": words(status) }),
-    h("span", "grow", agent),
-    h("span", "took", usage.cost_usd > 0 ? cost(usage.cost_usd) : amount(tokensOf(usage))),
+  const measure = measureOf(runs);
+  /** @param {Run} run */
+  const leaf = (run) => h("a", { href: runLink(run.id), "aria-current": run.id === current && "page" },
+    h("span", { class: "dot", "data-status": run.status, role: "img", "aria-label": words(run.status) }),
+    h("span", "grow", run.agent),
+    h("span", "took", measure(run)),
   );
+  /** @param {string} parent @returns {HTMLElement | undefined} */
+  const branch = (parent) => {
+    const items = children.get(parent)?.map((run) => h("li", {}, leaf(run), branch(run.id)));
+    return items && h("ul", {}, items);
+  };
+  const partial = more && h("p", "muted", `These are the latest ${number(runs.length)}.`);
+  return h("nav", { class: "panel tree", "aria-label": "Tree of runs" }, branch(""), partial);
 }
 
-/** @param {Run} run */
-export function about({ id, created, owner, thread, parent }) {
+/** @param {Run} run @param {Me} me @returns {string | undefined} nothing if it has no thread that this user may read */
+export function conversationOf(run, me) {
+  if (!run.thread || run.parent) return undefined;
+  if (run.owner === me.id) return threadLink(run.thread);
+  return me.admin ? threadLink(run.thread, run.id) : undefined;
+}
+
+/** @param {Run} run @param {Me} me */
+export function about(run, me) {
+  const { id, created, owner, thread, parent, marks } = run;
+  const conversation = conversationOf(run, me);
   return facts([
     ["Run", h("code", "whole", id)],
     ["Started", when(created)],
     owner && ["By", owner],
-    thread && ["Thread", h("a", { href: address("#/runs", { thread }) }, thread)],
+    thread && ["Thread", conversation ? h("a", { href: conversation }, thread) : thread],
     parent && ["Parent", h("a", { href: runLink(parent) }, h("code", {}, parent))],
+    marks && ["Has read", h("ul", "marks", marks.map((mark) => h("li", {}, markText(mark))))],
   ]);
+}
+
+/** What a run went without, and when it tries again. @param {Run} run */
+export function notices({ warnings = [], retry_at: retryAt, error }) {
+  const retry = retryAt && h("p", "notice warn",
+    `It tries again at ${new Date(retryAt).toLocaleTimeString()}, `, when(retryAt), ". ", error?.message,
+  );
+  return [...warnings.map((warning) => h("p", "notice warn", warning)), retry];
 }

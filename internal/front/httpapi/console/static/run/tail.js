@@ -16,7 +16,8 @@ export function tail(items, noun, makeRow) {
   /** @type {Map<T, Row>} */
   let rows = new Map();
   let size = pageSize;
-  const list = h("ol"), hidden = h("span", "muted");
+  const list = h("ol", "tail");
+  const hidden = h("span", "muted");
   /** @param {number} more */
   const widen = (more) => {
     size += more;

@@ -2,7 +2,7 @@
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Part } from "../../api.ts" */
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { bytes } from "../lib/format.js";
 import { isJSON, nesting, tokens } from "../lib/json.js";
 
 const maxLaidOut = 100_000; // characters; longer JSON is shown as it came
@@ -42,10 +42,19 @@ export const isStructured = (text) => /^\s*[[{]/.test(text) && isJSON(text);
 /** @param {string} text */
 export const codeBlock = (text) => (isStructured(text) ? jsonBlock(text) : h("pre", "code", text));
 
+/** Bounds a block's height, and lets the keyboard scroll it. @param {HTMLElement} block @param {string} label */
+export function scrollable(block, label) {
+  block.classList.add("scrollable");
+  block.tabIndex = 0;
+  block.role = "group";
+  block.ariaLabel = label;
+  return block;
+}
+
 /** Pictures come from the journal, never from an address. @param {Part[] | undefined} parts @returns {Child[]} */
 export function media(parts = []) {
   return parts.filter((part) => part.type === "media").map(({ mime = "", data = "", name }) => {
     if (/^image\/(png|jpeg|gif|webp)$/.test(mime)) return h("img", { class: "media", src: `data:${mime};base64,${data}`, alt: name ?? mime });
-    return h("p", "muted", `${name ?? "A file"} (${mime}, ${count(atob(data).length, "byte")})`);
+    return h("p", "muted", `${name ?? "A file"} (${mime}, ${bytes(atob(data).length)})`);
   });
 }

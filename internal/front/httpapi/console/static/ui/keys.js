@@ -30,7 +30,7 @@ function goToTab(n) {
 const actions = new Map([
   ["j", () => move(1)],
   ["k", () => move(-1)],
-  ["/", () => shown("main :is(textarea, select, input:not([type=radio]))")[0]?.focus()],
+  ["/", () => shown("main :is(textarea, select, input:not([type=radio], [type=checkbox]))")[0]?.focus()],
   ["?", () => dialog("Keyboard", [facts(help)])],
 ]);
 

@@ -8,7 +8,22 @@ import { relative, words } from "../lib/format.js";
 export const status = (name) => h("span", { class: "status", "data-status": name }, words(name));
 
 /** @param {string} time */
-export const when = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, relative(time));
+export function when(time) {
+  return h("time", { datetime: time, title: new Date(time).toLocaleString(), "data-age": true }, relative(time));
+}
+
+function updateAges() {
+  for (const element of Array.from(document.querySelectorAll("time[data-age]"))) {
+    const age = relative(element.getAttribute("datetime") ?? "");
+    if (element.textContent !== age) element.textContent = age;
+  }
+}
+
+/** Keeps every age on the page current. */
+export function keepAgesCurrent() {
+  setInterval(updateAges, 5000);
+  document.addEventListener("visibilitychange", updateAges);
+}
 
 /** @param {string} title @param {Child[]} beside */
 export const heading = (title, ...beside) => h("header", "heading", h("h1", {}, title), beside);
