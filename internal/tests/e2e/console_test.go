@@ -75,7 +75,8 @@ func consoleStreams(b context.Context, t *testing.T) {
 models: {live: {provider: openai-compat, model: m, base_url: "` + model + `"}}
 agents: {poet: {model: live}}`)
 	p, server := u.console(b, t, "net::ERR_")
-	p.until("location.hash === '#/'").write("[name=thread]", "verse").run("A poem").shows(".prompt", "A poem").status("running")
+	p.until("location.hash === '#/'").write("[name=thread]", "verse").run("A poem")
+	p.click("a", "Open run").status("running").shows(".prompt", "A poem")
 	words <- "Roses "
 	p.shows(".draft", "Roses")
 
@@ -103,8 +104,8 @@ agents: {poet: {model: live}}`)
 	p.click("label", "Journal").has(strings.Count(events, "\ndata: "), ".entry")
 	p.until("[...document.querySelectorAll('.seq')].every((e, i) => e.innerText == i + 1)")
 
-	p.write(".composer textarea", "Another").click("button", "Send").shows("a", "Earlier in this thread")
-	p.click(".heading button", "Cancel").click("dialog button", "Cancel run").status("cancelled")
+	p.click("a", "Open the conversation").shows("h1", "verse").write(".composer textarea", "Another").click("button", "Send")
+	p.click(".heading button", "Cancel").click("dialog button", "Cancel run").shows(".outcome", "cancelled")
 }
 
 func consoleApproves(b context.Context, t *testing.T) {
@@ -137,7 +138,7 @@ users: {clerk: {token: clerk-token}, ops: {token: ops-token, roles: [manager]}}`
 	p.until("document.documentElement.scrollWidth <= innerWidth")
 	p.write("[name=note]", "It was broken").click("button", "Approve").click("a", "Follow the run")
 	p.status("completed").shows(".timeline", "Approved by ops", "It was broken", "Refunded 250.")
-	p.visit(inbox).shows("main", "no longer open")
+	p.visit(inbox).shows("main", "Approved by ops")
 
 	p.visit("#token=clerk-token").shows(".user", "clerk").visit(link)
 	u.write("tests/.keep", "")
@@ -185,7 +186,7 @@ models: {demo: {provider: script, replies: [{call: {tool: all__trigger-elicitati
 servers: {all: {command: "`+testenv.NodeProgram(t, "mcp-server-everything")+`"}}
 agents: {asker: {model: demo, tools: [all__*]}}`)
 	p, _ := u.console(b, t)
-	p.run("Ask me").status("waiting").do(chromedp.KeyEvent("3")).shows("h1", "Inbox")
+	p.run("Ask me").status("waiting").do(chromedp.KeyEvent("4")).shows("h1", "Inbox")
 	p.write(`[name="answer.name"]`, "Zoë").choose(`[name="answer.check"]`, "true").click("button", "Answer")
 	p.click("a", "Follow the run").status("completed").shows(".reply", "Name: Zoë", "Agreed to terms: true", "Favorite Integer: 42")
 }
@@ -243,6 +244,6 @@ func consoleGuides(b context.Context, t *testing.T) {
 	p, _ := consoleUser(b, t).withPack(`
 models: {demo: {provider: script, replies: [{call: {tool: toolbox__calculate, arguments: {expression: "1"}}}]}}
 agents: {triage: {tools: [toolbox__*], limits: {turns: 1}, input: {type: object, required: [title]}}}`).console(b, t)
-	p.shows("pre", `"title"`).write("[name=thread]", "t").run(`{"title": "Broken"}`).status("limit reached").has(1, ".composer:not([hidden])")
+	p.shows("pre", `"title"`).write("[name=thread]", "t").run(`{"title": "Broken"}`).shows(".outcome", "limit reached").has(1, ".composer:not([hidden])")
 	p.click(".heading button", "Resume").has(1, "dialog").until("history.back() || true").shows("h1", "Start a run").has(0, "dialog")
 }
