@@ -75,6 +75,8 @@ func (rec *recorder) run(ctx context.Context, id string, state *loop.State) (*Ru
 	if err := t.readRun(ctx, id); err != nil {
 		return nil, err
 	}
+	// A fork did not pay for the turns that it inherited, but its test plays them too.
+	result.Usage.CostUSD = max(result.Usage.CostUSD, state.Usage.CostUSD)
 	t.tidy()
 	for _, wait := range t.children {
 		c := t.calls[wait.Call]

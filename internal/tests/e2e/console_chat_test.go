@@ -98,7 +98,7 @@ agents: {helper: {model: demo, tools: [toolbox__*]}}`).deploy()
 	p.click("a", "Open the conversation").shows(".said", "kettle arrived").shows(".said strong", "send a new one").has(0, ".call")
 	p.click(".work summary", "1 call").shows(".work .call", "toolbox__calculate", "42")
 
-	p.attach("a.zip", "PK\x03\x04\x00\x00").click("button", "Send").shows(".problem", "a.zip cannot be attached")
+	p.attach("a.zip", "PK\x03\x04\x00\u00ff").click("button", "Send").shows(".problem", "a.zip cannot be attached")
 	p.click(".attached button", "×").attach("receipt.csv", "\u00ef\u00bb\u00bfitem,price\r\nkettle,25\r\n")
 	p.write(".composer textarea", "Here it is").click("button", "Send").shows(".said", "Attached receipt.csv", "kettle,25")
 	p.has(0, ".attached li").audit("thread")

@@ -17,6 +17,7 @@ func TestConsoleRuns(t *testing.T) {
 	t.Parallel()
 	testConsole(t, []consoleTest{
 		{"ListsInputsAndOwnersFindsMembersAndSaysWhenItIsBehind", consoleFindsRuns},
+		{"FindsARunWhoseProcessWasKilled", consoleFindsInterrupted},
 		{"OffersResumeOnlyWhereItCanSucceedAndFollowsATeamOn", consoleResumes},
 		{"ForksUnderTheAdminsNameAndSavesATestThatPasses", consoleForks},
 		{"ShowsSkillsScriptsSummariesWarningsAndRetries", consoleShowsWork},
@@ -60,6 +61,19 @@ teams: {desk: {steps: [maths, checker]}}`).deploy()
 	// A run that has ended is asked about no more, and its age goes on all the same.
 	p.click("a.row", "maths").status("completed").until("(now => Date.now = () => now() + 7.2e6)(Date.now)")
 	p.shows("aside time", "2h ago")
+}
+
+func consoleFindsInterrupted(b context.Context, t *testing.T) {
+	model, _ := dictation(t)
+	u := consoleUser(b, t).withPack(staff + `
+models: {live: {provider: openai-compat, model: m, base_url: "` + model + `"}}
+agents: {slow: {model: live}}`)
+	_, url := u.serve("--role", "api") // which takes no run over
+	command := u.start("run", "Take your time")
+	p := signedIn(b, t, url, "root-token").open("#/runs?status=running").shows("tbody", "Take your time")
+	command.kill()
+	p.shows(".empty", "No run matches").choose("#filter-status", "interrupted").click("a.row", "slow")
+	p.status("interrupted").shows(".heading button", "Resume")
 }
 
 func consoleResumes(b context.Context, t *testing.T) {

@@ -2,7 +2,7 @@
 /** @import { Visit, Wait, WaitPage } from "../../api.ts" */
 /** @import { Setting } from "../waits/card.js" */
 import { get, waitPath } from "../lib/api.js";
-import { h, refresh } from "../lib/dom.js";
+import { arrange, h, refresh } from "../lib/dom.js";
 import { poll } from "../lib/time.js";
 import { Family } from "../run/live.js";
 import { inboxChanged } from "../ui/bar.js";
@@ -54,7 +54,7 @@ async function decidedWaits({ query, signal }, setting) {
     /** @type {WaitPage} */
     const { approvals, next_cursor: next } = await get("v1/approvals", filter, signal);
     await Promise.all(approvals.map(load));
-    refresh(list, approvals.map((wait) => cards.get(wait.id)?.element));
+    arrange(list, approvals.flatMap((wait) => cards.get(wait.id)?.element ?? []));
     const advice = next ? "Those on this page are all still open." : "What is approved, denied or answered stays here.";
     refresh(none, [list.childElementCount === 0 && empty("Nothing has been decided here", advice)]);
     refresh(links, pageLinks("#/inbox", query, next));

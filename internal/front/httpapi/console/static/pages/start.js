@@ -32,9 +32,9 @@ export async function startPage({ query, me, signal }) {
   /** @type {HTMLInputElement} */
   const thread = h("input", {
     name: "thread",
-    "aria-label": "Conversation",
-    placeholder: "Conversation (optional)",
-    title: "Name a conversation, to be able to reply.",
+    "aria-label": "Thread",
+    placeholder: "Thread (optional)",
+    title: "Name a thread to start a conversation, in which you can reply.",
     value: query.get("thread") ?? kept.thread,
   });
 

@@ -7,6 +7,8 @@ import { poll } from "../lib/time.js";
 import { pageLinks, searchBox } from "../ui/search.js";
 import { empty, heading, status, when } from "../ui/states.js";
 
+const searchAgainMs = 30_000; // a search reads journals, and so is repeated less often than a list
+
 /** @param {Thread} thread */
 function row({ name, agent, status: state, updated, preview, match }) {
   return h("li", {},
@@ -32,15 +34,17 @@ export async function threadsPage({ query, signal }) {
   const list = h("ul", "panel threads");
   const none = h("div", "stack");
   const pager = h("nav", { class: "buttons", "aria-label": "Pages of conversations" });
+  let searched = { words: "", at: 0 };
   const update = async () => {
-    const words = query.get("q");
+    const words = query.get("q") ?? "";
+    if (words && words === searched.words && Date.now() - searched.at < searchAgainMs) return;
     /** @type {ThreadPage} */
     const { threads, next_cursor: next } = await get("v1/threads", { q: words, cursor: query.get("cursor") }, signal);
     refresh(list, threads.map(row));
     list.hidden = threads.length === 0;
     refresh(none, [list.hidden && nothing(query, next !== undefined)]);
     refresh(pager, pageLinks("#/threads", query, next));
-    return !words; // a search reads journals, and so is made only when it is asked for
+    searched = { words, at: Date.now() };
   };
   await update();
   const search = searchBox("Search by words", "#/threads", query, poll(signal, 5000, update));

@@ -65,7 +65,8 @@ export class Exchange {
   #draw() {
     const { story } = this.live;
     const { status: state, agent, turns, tool_calls: calls, usage, created } = this.#run;
-    const facts = [agent, count(turns, "turn")];
+    const facts = [agent];
+    if (turns > 0) facts.push(count(turns, "turn"));
     if (calls > 0) facts.push(count(calls, "call"));
     if (story.activeMs >= 1) facts.push(duration(story.activeMs));
     if (usage.cost_usd > 0) facts.push(costOf(usage));

@@ -77,7 +77,7 @@ function editing(wait, schema, changed) {
 export function decisionForm(wait, review, closed) {
   const [yes, no] = isQuestion(wait) ? ["Answer", "Decline"] : ["Approve", "Deny"];
   const answer = answerForm(wait);
-  const note = h("textarea", { name: "note", rows: 1, placeholder: "Kept in the journal. The agent reads it." });
+  const note = h("textarea", { name: "note", rows: 1, placeholder: "The agent reads it" });
   const approve = h("button", { class: "primary", value: "approve" }, yes);
   const deny = h("button", { class: "danger", value: "deny", formnovalidate: true }, no);
   const relabel = () => fill(approve, edit?.current()?.read() ? "Approve with changes" : yes);
