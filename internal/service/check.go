@@ -1,6 +1,8 @@
 package service
 
 import (
+	"context"
+
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 )
@@ -32,6 +34,14 @@ func (s *Service) tryInput(user User, req Request) (runner.Input, error) {
 		return runner.Input{}, err
 	}
 	return s.input(user, req)
+}
+
+// Obstacle says what would keep a run of an owner's from starting now, whatever its input.
+func (s *Service) Obstacle(ctx context.Context, owner, agent string) error {
+	if s.Draining() {
+		return ErrDraining
+	}
+	return s.runner.Obstacle(ctx, owner, agent)
 }
 
 // CheckPriced refuses a limit on cost that could not be enforced on an agent, or on one that it hands work to.

@@ -163,6 +163,14 @@ func (u User) CheckReadsMetrics() error {
 // seesBatches reports whether the user sees batches and evaluations. An operator starts them, so they have no owner.
 func (u User) seesBatches() bool { return u.Admin() }
 
+// CheckKeepsTriggers says why the user may not list or fire triggers, if they may not. Nobody owns their runs.
+func (u User) CheckKeepsTriggers() error {
+	if u.Admin() {
+		return nil
+	}
+	return Refuse(Forbidden, "triggers are for admins: use a token with the role %s", RoleAdmin)
+}
+
 // checkOperator guards what only someone who can write the store may do.
 func (u User) checkOperator(action string) error {
 	if u.Operator {

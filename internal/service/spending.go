@@ -213,7 +213,7 @@ func (s *spendingSums) sorted() []SpendingLine {
 }
 
 // budgetUse returns where the budgets stand. A user sees their own. An admin sees those of
-// the whole pack, and of each user and agent that has spent in the period.
+// the whole pack, and of each user and agent that has spent in the period. If none has, the entry names nobody.
 func (s *Service) budgetUse(ctx context.Context, user User) ([]BudgetUse, error) {
 	uses, now := []BudgetUse{}, time.Now()
 	for _, b := range s.runner.Calls.Ledger.Budgets {
@@ -238,6 +238,11 @@ func (s *Service) budgetUse(ctx context.Context, user User) ([]BudgetUse, error)
 			if whose != "" || b.Each != budget.EachAgent {
 				spent[whose] = spent[whose].Add(store.AmountOf(e.Usage))
 			}
+		}
+		if len(spent) == 0 {
+			unused := runner.UseOf(whole, store.Amount{})
+			unused.User, unused.Agent = nil, nil
+			uses = append(uses, unused)
 		}
 		for _, whose := range slices.Sorted(maps.Keys(spent)) {
 			limit := b.Limit(store.Payer{Pack: s.Pack(), User: whose, Agent: whose}, now)

@@ -151,11 +151,16 @@ func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 	state := AgentState{Entry: entry, Contract: "text", Tools: []string{}, Status: StateOK}
 	fail := func(err error) {
 		if err != nil {
-			state.Status = StateError
+			c.note(&state.Problems, err)
 			c.note(&c.report.Errors, err)
 		}
 	}
-	defer func() { c.report.Agents = append(c.report.Agents, state) }()
+	defer func() {
+		if len(state.Problems) > 0 {
+			state.Status = StateError
+		}
+		c.report.Agents = append(c.report.Agents, state)
+	}()
 	if entry.Output != nil {
 		state.Contract = "json"
 	}
@@ -163,10 +168,11 @@ func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 	if team := c.app.Pack.Teams[entry.Name]; team != nil {
 		state.Attached = app.Attachments(team)
 		state.Tools = append(state.Tools, c.app.TeamToolNames(team)...)
+		state.Problems = c.lostMembers(team) // the report has their causes among its errors already
 		fail(c.checkMembers(team))
 		c.checkTeamTools(ctx, team, &state, fail)
 	} else {
-		state.Model = definition.Model
+		state.Model, state.Problems = definition.Model, c.lostServers(definition)
 		c.checkTools(ctx, definition, &state, fail)
 	}
 
@@ -180,15 +186,10 @@ func (c *checker) checkAgent(ctx context.Context, entry app.Entry) {
 	}
 	state.Model, state.Limits = agent.Models[0].Name, agent.Limits
 	fail(c.checkPrices(entry, agent.AllModels()))
-	usable := false
-	for i, m := range agent.Models {
-		if i > 0 {
-			state.Fallback = append(state.Fallback, m.Name)
-		}
-		isDown := func(s ModelState) bool { return s.Name == m.Name && s.Status == StateDown }
-		usable = usable || !slices.ContainsFunc(c.report.Models, isDown)
+	for _, m := range agent.Models[1:] {
+		state.Fallback = append(state.Fallback, m.Name)
 	}
-	if !usable {
+	if !c.anyAnswers(agent.Models) {
 		fail(fmt.Errorf("%s %s has no model that answers", entry.Kind, entry.Name))
 	}
 }

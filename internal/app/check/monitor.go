@@ -59,16 +59,15 @@ func NewMonitor(ctx context.Context, a *app.App) *Monitor {
 
 // Report returns the pack's wiring, and how its parts are.
 func (m *Monitor) Report(ctx context.Context) *Report {
-	c := checkParts(m.app, m.findings(ctx))
-	return c.checkAgents(ctx)
+	return checkParts(m.app, m.findings(ctx, m.fleetCalls(ctx))).checkAgents(ctx)
 }
 
-// Health is Report without the agents, which take longer to check.
+// Health is Report for this process alone, and without the agents, which take longer to check.
 func (m *Monitor) Health(ctx context.Context) *Report {
-	return &checkParts(m.app, m.findings(ctx)).report
+	return &checkParts(m.app, m.findings(ctx, m.ownCalls)).report
 }
 
-func (m *Monitor) findings(ctx context.Context) findings {
+func (m *Monitor) findings(ctx context.Context, calls witness) findings {
 	for _, w := range m.refresh() {
 		select {
 		case <-w.done:
@@ -84,7 +83,7 @@ func (m *Monitor) findings(ctx context.Context) findings {
 		if p.server {
 			f = w.unlessHung()
 		} else {
-			f = weigh(f, m.app.Runner.Calls.Health.Of(p.name))
+			f = weigh(f, calls(p.name))
 		}
 		if f.status != "" {
 			found[p] = f
@@ -151,7 +150,7 @@ func weigh(probed finding, seen modelcall.Seen) finding {
 	recently := func(t time.Time) bool { return hasNoList && !t.IsZero() || time.Since(t) < callsSpeakFor }
 
 	switch {
-	case seen.Failures >= failuresToBeDown && recently(seen.Failed):
+	case failing(seen) && recently(seen.Failed):
 		return finding{status: StateDown, err: errors.New(seen.Summary()), at: seen.Failed}
 	case probed.status == StateOK && probed.at.After(seen.Replied), unreachable:
 		return probed

@@ -56,6 +56,7 @@ type AgentState struct {
 	Limits   journal.Limits   `json:"limits"`
 	Attached []app.Attachment `json:"attached,omitempty"`
 	Status   string           `json:"status"`
+	Problems []string         `json:"problems,omitempty"` // why Status is an error
 }
 
 // ModelState is the health of an alias.

@@ -103,7 +103,8 @@ func runTriggerCommand(out *printer, global *globalFlags, open *opener, fg *fore
 				}
 			}
 			svc := serviceOf(a)
-			outcome, err := trigger.New(svc, a.Store, a.Pack.Triggers).Fire(ctx, args[0], body)
+			order := trigger.Order{Trigger: args[0], Body: body}
+			outcome, err := trigger.New(svc, a.Store, a.Pack.Triggers).Fire(ctx, operator(), order)
 			if err != nil {
 				return err
 			}

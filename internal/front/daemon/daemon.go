@@ -76,6 +76,8 @@ type Site struct {
 	Triggers map[string]*pack.Trigger
 	Slack    *slackapp.Config // nil if approvals are not shown there
 
+	Chores []func(context.Context) // each runs beside the worker, until its context is done
+
 	// The front ends. New gives each the service.
 	API     httpapi.API
 	Gateway gateway.Gateway
@@ -117,9 +119,10 @@ func New(site Site, o Options) (*Server, error) {
 	}
 	s.chores = append(s.chores, func(ctx context.Context) { triggers.Keep(ctx, o.Logger) })
 	s.chores = append(s.chores, s.service.KeepPruned)
+	s.chores = append(s.chores, site.Chores...)
 	site.API.Service, site.Gateway.Service, site.MCP.Service = s.service, s.service, s.service
 	site.API.Role, site.API.Logger = string(o.Role), o.Logger
-	site.API.Provider = site.Tokens.Provider()
+	site.API.Provider, site.API.Triggers = site.Tokens.Provider(), triggers
 
 	metrics := web.Mount("/metrics", site.Metrics)
 	metrics.Summary = "Prometheus metrics, for the roles metrics and admin."

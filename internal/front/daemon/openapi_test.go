@@ -2,6 +2,8 @@ package daemon
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 )
 
@@ -24,6 +27,12 @@ func (r *rig) description() *openapi3.T {
 func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T) {
 	c := setup{Users: staff}
 	c.Service.Export = func(context.Context, string) ([]byte, error) { return []byte("version: 1"), nil }
+	dir := t.TempDir()
+	const hooked = `{version: 1, agents: {echo: {model: fixed}}, triggers: {issues: {agent: echo, webhook: github, secret: hush-hush}}}`
+	if err := os.WriteFile(filepath.Join(dir, "troupe.yaml"), []byte(hooked), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.Triggers = must(pack.Load(dir, pack.Options{})).Triggers
 	r := newRig(t, c)
 	doc := r.description()
 	waiting, limited := r.run("root", "refund"), r.run("root", "loop").ID
@@ -49,6 +58,8 @@ func TestTheDescriptionIsValidAndMatchesWhatEveryRouteTakesAndGives(t *testing.T
 		{"GET /v1/spending", "", ""},
 		{"GET /v1/batches", "", ""},
 		{"GET /v1/batches/{id}", batch.ID, ""},
+		{"GET /v1/triggers", "", ""},
+		{"POST /v1/triggers/{name}/run", "issues", `{"body":"{}"}`},
 		{"POST /v1/markdown", "", `{"texts":["*a*"]}`},
 		{"GET /v1/approvals", "", ""},
 		{"GET /v1/approvals/{id}", wait, ""},

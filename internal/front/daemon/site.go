@@ -29,12 +29,14 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 	if err != nil {
 		return Site{}, err
 	}
+	monitor := check.NewMonitor(ctx, a)
 	site := Site{
 		Service:  service.ConfigOf(a),
 		Tokens:   tokens,
 		CORS:     a.Pack.CORS,
 		Triggers: a.Pack.Triggers,
-		API:      apiOf(ctx, a),
+		API:      apiOf(monitor),
+		Chores:   []func(context.Context){monitor.ShareCalls},
 		MCP:      hosting,
 		Console:  http.HandlerFunc(console.Serve),
 		Metrics:  telemetry.NewMetrics(a.Runner),
@@ -47,8 +49,7 @@ func SiteOf(ctx context.Context, a *app.App) (Site, error) {
 	return site, nil
 }
 
-func apiOf(ctx context.Context, a *app.App) httpapi.API {
-	monitor := check.NewMonitor(ctx, a)
+func apiOf(monitor *check.Monitor) httpapi.API {
 	return httpapi.API{
 		Version: version.String(),
 		Wiring:  func(ctx context.Context) any { return monitor.Report(ctx) },

@@ -11,12 +11,14 @@ import (
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
+	"github.com/troupe/troupe/internal/service/trigger"
 	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // API holds what the routes need.
 type API struct {
 	Service  *service.Service
+	Triggers *trigger.Set   // nil where there is no pack to have any
 	Provider *auth.Provider // by which the console signs in; may be nil
 	Version  string
 	// Role is the part that the process plays in a fleet, for GET /health to tell.
@@ -42,6 +44,7 @@ func (a *API) Routes(others ...web.Route) []web.Route {
 		a.approvalRoutes(),
 		a.spendingRoutes(),
 		a.batchRoutes(),
+		a.triggerRoutes(),
 		markdownRoutes(),
 		others,
 	))

@@ -29,6 +29,7 @@ type Outcome struct {
 	Time   time.Time `json:"time"`
 	Due    time.Time `json:"due,omitzero"`
 	Manual bool      `json:"manual,omitempty"`
+	By     string    `json:"by,omitempty"` // who fired it by hand, if it was not at the command line
 	Run    string    `json:"run,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 

@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,6 +23,8 @@ type Status struct {
 	Webhook  string      `json:"webhook,omitempty"`
 	Next     []time.Time `json:"next"`
 	Last     []Past      `json:"last"` // the latest first
+	// Blocked says why it could start no run now, if that is known.
+	Blocked string `json:"blocked,omitempty"`
 }
 
 // Past is an outcome, and where its run stands now.
@@ -30,10 +33,14 @@ type Past struct {
 	Status journal.Status `json:"status,omitempty"` // empty if there is no run, or it has been pruned
 }
 
-// List returns every trigger, in the pack's order. Its user must be able to see their runs.
+// List returns the user's triggers, in the pack's order.
 func (s *Set) List(ctx context.Context, user service.User) ([]Status, error) {
+	triggers, err := s.reachable(user)
+	if err != nil {
+		return nil, err
+	}
 	all := []Status{}
-	for _, t := range pack.InOrder(s.triggers) {
+	for _, t := range pack.InOrder(triggers) {
 		status := Status{Name: t.Name, Agent: t.Agent, Webhook: t.Webhook, Next: []time.Time{}}
 		if t.Schedule != nil {
 			status.Schedule = t.Schedule.String()
@@ -48,6 +55,10 @@ func (s *Set) List(ctx context.Context, user service.User) ([]Status, error) {
 			return nil, err
 		}
 		status.Last = last
+		obstacle := cmp.Or(t.UnsetToFire().Err(), s.service.Obstacle(ctx, ownerOf(t).Name, t.Agent))
+		if obstacle != nil {
+			status.Blocked = s.service.Redact(obstacle.Error())
+		}
 		all = append(all, status)
 	}
 	return all, nil

@@ -12,6 +12,7 @@
 package trigger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,31 +54,55 @@ func (s *Set) Check() error {
 	return unset.Err()
 }
 
-// Fire starts a run now, beside any that is due or at work. A webhook's trigger needs a body, which nobody has signed.
-func (s *Set) Fire(ctx context.Context, name string, body []byte) (Outcome, error) {
-	t := s.triggers[name]
+// Order asks for a trigger to be fired by hand.
+type Order struct {
+	Trigger string
+	Body    []byte // which a webhook's trigger needs, and nobody has signed
+	// IdempotencyKey, if set, has one user's orders with one key start one run.
+	IdempotencyKey string
+}
+
+// reachable returns the triggers that a user may list and fire, by name.
+func (s *Set) reachable(user service.User) (map[string]*pack.Trigger, error) {
+	triggers := maps.Clone(s.triggers)
+	maps.DeleteFunc(triggers, func(_ string, t *pack.Trigger) bool { return !user.Reaches(service.Agent{Name: t.Agent}) })
+	return triggers, user.CheckKeepsTriggers()
+}
+
+// Fire starts a run now, beside any that is due or at work.
+func (s *Set) Fire(ctx context.Context, user service.User, order Order) (Outcome, error) {
+	triggers, err := s.reachable(user)
+	if err != nil {
+		return Outcome{}, err
+	}
+	name, body := order.Trigger, order.Body
+	t := triggers[name]
 	if t == nil {
-		hint := suggest.Hint(name, slices.Sorted(maps.Keys(s.triggers)))
+		hint := suggest.Hint(name, slices.Sorted(maps.Keys(triggers)))
 		return Outcome{}, service.Refuse(service.NotFound, "there is no trigger %.100q%s", name, hint)
 	}
 	if err := t.UnsetToFire().Err(); err != nil {
 		return Outcome{}, err
 	}
-	key := "manual/" + service.NewID()
+	key := "manual/" + runner.HashID(user.Name, cmp.Or(order.IdempotencyKey, service.NewID()))
+	manual := Outcome{Manual: true}
+	if !user.Operator {
+		manual.By = user.Name
+	}
 	switch {
 	case t.Webhook == "" && body != nil:
 		return Outcome{}, invalid("trigger %s is a schedule, so it takes no body", name)
 	case t.Webhook == "":
 		now := s.now().Truncate(time.Second)
-		return s.start(ctx, t, key, Outcome{Manual: true}, dueAt(t, now))
+		return s.start(ctx, t, key, manual, dueAt(t, now))
 	case body == nil:
-		return Outcome{}, invalid("trigger %s is a webhook: give it a delivery's JSON with --body FILE", name)
+		return Outcome{}, invalid("trigger %s is a webhook: give it a delivery's JSON as its body, as with --body FILE", name)
 	}
 	fields, err := decodeBody(body)
 	if err != nil {
 		return Outcome{}, invalid("%v", err)
 	}
-	return s.start(ctx, t, key, Outcome{Manual: true}, firing.Delivered{Body: fields})
+	return s.start(ctx, t, key, manual, firing.Delivered{Body: fields})
 }
 
 // ownerOf returns the user of a trigger's runs. Nobody can act as them, so what names no role is up to admins.

@@ -44,10 +44,20 @@ func (p *tab) on(s screen) *tab {
 // pass axe-core, fit the screen, and let Tab reach each control. It moves the focus.
 func (p *tab) audit(name string) *tab {
 	p.t.Helper()
+	for _, fault := range p.faults(name) {
+		p.t.Errorf("%s: %s", name, fault)
+	}
+	return p
+}
+
+func (p *tab) faults(name string) (faults []string) {
+	p.t.Helper()
 	p.has(0, "main[aria-busy]").loadAudit()
 	for _, s := range []screen{phone, laptop} {
-		p.on(s).picture(name + "-" + s.name)
-		p.findsNothing(name+" on a "+s.name+" screen", "audit.axe().then(faults => [...faults, ...audit.width()])")
+		p.picture(name, s)
+		for _, fault := range p.on(s).findings("audit.axe().then(faults => [...faults, ...audit.width()])") {
+			faults = append(faults, "on a "+s.name+" screen, "+fault)
+		}
 	}
 	p.eval("audit.beginTabbing()")
 	// Some stops are no control, as the parts of a date are, so one round may fall short.
@@ -57,8 +67,7 @@ func (p *tab) audit(name string) *tab {
 			p.do(chromedp.KeyEvent(strings.Repeat("\t", left)))
 		}
 	}
-	p.findsNothing(name+" by keyboard", "audit.keyboard()")
-	return p
+	return append(faults, p.findings("audit.keyboard()")...)
 }
 
 func (p *tab) loadAudit() {
@@ -75,7 +84,7 @@ func (p *tab) loadAudit() {
 	}
 }
 
-func (p *tab) findsNothing(where, audit string) {
+func (p *tab) findings(audit string) []string {
 	p.t.Helper()
 	ctx, stop := context.WithTimeout(p.ctx, testTimeout)
 	defer stop()
@@ -83,19 +92,19 @@ func (p *tab) findsNothing(where, audit string) {
 	if err != nil {
 		p.t.Fatal(err)
 	}
-	for _, fault := range faults {
-		p.t.Errorf("%s: %s", where, fault)
-	}
+	return faults
 }
 
-func (p *tab) picture(name string) {
+// picture makes the screen as tall as the page, so that its bars stay at the edges.
+func (p *tab) picture(name string, s screen) {
 	p.t.Helper()
 	if *screenshots == "" {
 		return
 	}
-	png, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
+	s.height = decode[int64](p.t, p.on(s).eval("document.documentElement.scrollHeight"))
+	png, err := chromedp.Run(p.on(s).ctx, chromedp.CaptureScreenshot())
 	if err == nil {
-		err = os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644)
+		err = os.WriteFile(filepath.Join(*screenshots, name+"-"+s.name+".png"), png, 0o644)
 	}
 	if err != nil {
 		p.t.Fatal(err)

@@ -23,7 +23,7 @@ func chromium(t *testing.T) context.Context {
 		chromedp.ExecPath(testenv.Program(t, "chromium", "install Debian's chromium")), chromedp.WindowSize(1280, 800),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	}
-	for _, flag := range []string{"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync"} {
+	for _, flag := range []string{"headless", "hide-scrollbars", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)

@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -44,9 +44,17 @@ func consoleUser(b context.Context, t *testing.T) *user {
 	return u
 }
 
-func (u *user) onPostgres() bool {
-	return slices.ContainsFunc(u.env, func(variable string) bool { return strings.HasPrefix(variable, databaseVariable) })
+// database returns the URL of the user's Postgres, if they have one.
+func (u *user) database() string {
+	for _, variable := range u.env {
+		if url, ok := strings.CutPrefix(variable, databaseVariable); ok {
+			return url
+		}
+	}
+	return ""
 }
+
+func (u *user) onPostgres() bool { return u.database() != "" }
 
 // consoleSite is the process that serves a console, and the one that works on its runs. On SQLite they are the same.
 type consoleSite struct {
@@ -100,3 +108,6 @@ func (p *tab) open(fragment string) *tab {
 	p.eval("(window.pageBefore = document.querySelector('main').firstChild, location.hash = %s)", fragment)
 	return p.until("!pageBefore.isConnected")
 }
+
+// keyed selects what a page has drawn for a name.
+func keyed(tag, name string) string { return fmt.Sprintf("%s[data-key=%q]", tag, name) }

@@ -236,7 +236,7 @@ agents: {busy: {model: paid, tools: [toolbox__calculate]}, idle: {model: fixed}}
 	p.do(chromedp.KeyEvent("j\r")).shows(".meter", "$0.01", "50%")
 	p.click("nav a", "Runs").choose("#filter-agent", "idle").shows(".empty", "No run matches")
 	p.click("nav a", "Spending").shows(".totals", "$0.52", "52k").shows("tbody", "busy")
-	p.click("nav a", "Wiring").shows("tr", "toolbox__calculate").has(0, ".status:not([data-status=ok])")
+	p.click("nav a", "Wiring").shows(".guards", "toolbox__calculate").has(0, ".status:not([data-status=ok])")
 	p.visit("#/runs/nothing").shows("main", "there is no run")
 }
 

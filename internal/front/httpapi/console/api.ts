@@ -73,15 +73,6 @@ interface Bodies {
 export type RunEvent = { [T in keyof Bodies]: { type: T; seq: number; time: string } & Bodies[T] }[keyof Bodies];
 export interface Delta { text: string; thinking?: boolean; call?: string; after: number }
 
-export interface Wiring {
-  station?: string; errors: string[]; warnings: string[];
-  agents: (Agent & { model: string; fallback?: string[]; contract: string; tools: string[]; limits: Limits; status: string })[];
-  exposures?: { agent: string; untrusted: string[]; private: string[]; sends: string[]; unasked?: string[]; change: string }[];
-  models: { name: string; provider: string; model?: string; status: string; detail?: string }[];
-  servers: { name: string; transport: string; target?: string; protocol?: string; tools: number; required?: boolean; status: string; detail?: string }[];
-}
-
-export interface DaySpending { day: string; agent: string; runs: number; usage: Usage }
 export interface MarkdownNode { tag?: string; text?: string; href?: string; start?: number; right?: boolean; children?: MarkdownNode[] }
 
 export interface Schema {

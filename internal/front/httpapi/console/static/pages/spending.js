@@ -1,95 +1,208 @@
-/** @import { DaySpending, Visit } from "../../api.ts" */
+/** @import { Me, Usage, Visit } from "../../api.ts" */
+/** @import { BudgetUse, Dimension, Spending, SpendingLine, Sum } from "../../operate.ts" */
 import { address, get } from "../lib/api.js";
-import { h, sized } from "../lib/dom.js";
-import { amount, cost, costOf, number, percent, tokensOf } from "../lib/format.js";
-import { empty, heading, select, table } from "../ui/states.js";
+import { h } from "../lib/dom.js";
+import { amount, cachedShare, cost, costOf, count, number, percent, tokensOf } from "../lib/format.js";
+import { budgets, userName } from "../operate/budgets.js";
+import { chart, dayName, swatch } from "../operate/chart.js";
+import { live } from "../operate/live.js";
+import { cards, inCents, notice, remark, section, tiles, timeZone, withheld } from "../operate/parts.js";
+import { empty, heading, select } from "../ui/states.js";
 
-/** @typedef {{of: (entry: DaySpending) => number, format: (n: number) => string}} Measure */
+/**
+ * @typedef {object} Measure
+ * @property {string} name
+ * @property {(usage: Usage) => number} of
+ * @property {(n: number) => string} format
+ * @property {(usage: Usage) => string} describe
+ * @property {(use: BudgetUse) => number | undefined} limit
+ */
 
-/** @type {Measure} */
-const dollars = { of: (entry) => entry.usage.cost_usd, format: cost };
-/** @type {Measure} */
-const tokens = { of: (entry) => tokensOf(entry.usage), format: amount };
+/** @param {Usage} usage */
+const spent = (usage) => costOf({ ...usage, cost_usd: inCents(usage.cost_usd) });
 
-const colours = 6; // the last is shared by all the smaller spenders
+/** @type {Record<"cost" | "tokens", Measure>} */
+const measures = {
+  cost: { name: "Cost", of: (usage) => usage.cost_usd, format: cost, describe: spent, limit: (use) => use.cost },
+  tokens: { name: "Tokens", of: tokensOf, format: amount, describe: (usage) => amount(tokensOf(usage)), limit: (use) => use.tokens },
+};
 
-/** @param {DaySpending[]} entries @param {Measure["of"]} of */
-const sum = (entries, of) => entries.reduce((total, entry) => total + of(entry), 0);
+/** @type {Record<Dimension, {title: string, label: (name: string) => string}>} */
+const dimensions = {
+  agent: { title: "Agent", label: (name) => name || "Outside runs" },
+  user: { title: "User", label: userName },
+  model: { title: "Model", label: (name) => name },
+};
 
-/** @param {DaySpending[]} entries @returns {string[]} runs, tokens, cached share and cost */
-function totals(entries) {
-  const cached = sum(entries, (entry) => entry.usage.cached_input_tokens) / (sum(entries, (entry) => entry.usage.input_tokens) || 1);
-  const spent = {
-    cost_usd: sum(entries, dollars.of),
-    estimated: entries.some((entry) => entry.usage.estimated),
-    unpriced: entries.some((entry) => entry.usage.unpriced),
+const lengths = ["7", "30", "90"];
+const maxRows = 50;
+const namesInADay = 3;
+
+/** @param {Sum[]} sums @returns {Sum} */
+function add(sums) {
+  /** @param {(sum: Sum) => number} of */
+  const total = (of) => sums.reduce((n, sum) => n + of(sum), 0);
+  const usage = {
+    input_tokens: total((sum) => sum.usage.input_tokens),
+    cached_input_tokens: total((sum) => sum.usage.cached_input_tokens),
+    output_tokens: total((sum) => sum.usage.output_tokens),
+    cost_usd: total((sum) => sum.usage.cost_usd),
+    estimated: sums.some((sum) => sum.usage.estimated),
+    unpriced: sums.some((sum) => sum.usage.unpriced),
   };
-  return [number(sum(entries, (entry) => entry.runs)), amount(sum(entries, tokens.of)), percent(cached), costOf(spent)];
+  return { runs: total((sum) => sum.runs), usage };
 }
 
-/** @param {number} length @returns {string[]} the last days by this browser's clock */
+/** @param {number} later days @returns {Date} the start of a day, by this browser's calendar */
+function startOfDay(later) {
+  const now = new Date(Date.now());
+  return new Date(now.getFullYear(), now.getMonth(), now.getDate() + later);
+}
+
+/** @param {number} length @returns {string[]} the last days, each such as 2026-01-31 */
 function period(length) {
-  const today = Date.now() - new Date().getTimezoneOffset() * 60_000;
-  return Array.from({ length }, (_, i) => new Date(today - (length - 1 - i) * 86_400_000).toISOString().slice(0, 10));
+  const days = Array.from({ length }, (_, i) => startOfDay(i + 1 - length));
+  return days.map((day) => new Date(Date.UTC(day.getFullYear(), day.getMonth(), day.getDate())).toISOString().slice(0, 10));
 }
 
-/** @param {number} most @returns {number} a round number for the top of the axis */
-function ceiling(most) {
-  const power = 10 ** Math.floor(Math.log10(most || 1));
-  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= most) ?? 10);
+/**
+ * Returns the lowest budget that bounds just what a bar of the chart shows.
+ * @param {BudgetUse[]} uses @param {Me} me @param {Measure} measure
+ */
+function dailyBudget(uses, me, measure) {
+  const daily = uses.filter((use) => use.per === "day" && Date.parse(use.renews) === startOfDay(1).getTime());
+  return Math.min(...daily.filter((use) => !me.admin || !use.each).map((use) => measure.limit(use) ?? Infinity));
 }
 
-/** @param {string} day */
-const dayName = (day) => new Date(day).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+/**
+ * Sums lines by their names, the largest first.
+ * @param {SpendingLine[]} lines @param {Dimension} by @param {Measure} measure
+ */
+function ranked(lines, by, measure) {
+  const named = lines.filter((line) => by !== "model" || line.model); // the line with no model only counts runs
+  const sums = Array.from(Map.groupBy(named, (line) => line[by] ?? ""), ([name, own]) => ({ name, ...add(own) }));
+  return sums.toSorted((a, b) => measure.of(b.usage) - measure.of(a.usage) || tokensOf(b.usage) - tokensOf(a.usage));
+}
 
-/** @param {number} rank */
-const series = (rank) => `series-${Math.min(rank + 1, colours)}`;
+/** @param {Usage} usage */
+const figures = (usage) => [amount(tokensOf(usage)), percent(cachedShare(usage)), spent(usage)];
 
-/** @param {string[]} days @param {DaySpending[]} entries @param {string[]} agents @param {Measure} measure */
-function chart(days, entries, agents, { of, format }) {
-  const columns = days.map((day) => entries.filter((entry) => entry.day === day).toSorted((a, b) => agents.indexOf(a.agent) - agents.indexOf(b.agent)));
-  const top = ceiling(Math.max(...columns.map((column) => sum(column, of))));
-  const labelEvery = Math.ceil(days.length / 5);
-  const bars = columns.map((column, i) => {
-    const name = dayName(days[i] ?? "");
-    const title = [`${name}: ${format(sum(column, of))}`, ...column.map((entry) => `${entry.agent}: ${format(of(entry))}`)].join("\n");
-    const parts = column.map((entry) => sized(h("div", series(agents.indexOf(entry.agent))), of(entry) / top));
-    return h("div", { class: "day", role: "img", title }, parts, (days.length - 1 - i) % labelEvery === 0 && h("span", {}, name));
+/** @param {(Sum & {name: string})[]} sums @param {Dimension} by */
+function namesTable(sums, by) {
+  const { title, label } = dimensions[by];
+  const countsRuns = by !== "model"; // a run may use several
+  /** @param {string} name @param {Sum} sum @param {number} rank */
+  const row = (name, { runs, usage }, rank) => ({
+    key: name,
+    cells: [[swatch(rank), h("b", {}, name)], ...(countsRuns ? [number(runs)] : []), ...figures(usage)],
   });
-  return h("figure", "panel chart", h("div", "axis", [top, top / 2, 0].map((n) => h("span", {}, format(n)))), h("div", "days", bars));
+  const rows = sums.slice(0, maxRows).map((sum, rank) => row(label(sum.name), sum, rank));
+  const rest = sums.slice(maxRows);
+  if (rest.length > 0) rows.push(row(count(rest.length, "other"), add(rest), maxRows));
+  return section(`By ${by}`, cards([title, ...(countsRuns ? ["#Runs"] : []), "#Tokens", "#Cached", "#Cost"], rows));
 }
 
-/** @param {string[]} days @param {DaySpending[]} entries @param {Measure} measure */
-function report(days, entries, measure) {
-  /** @param {string} agent */
-  const own = (agent) => entries.filter((entry) => entry.agent === agent);
-  const agents = Array.from(new Set(entries.map((entry) => entry.agent))).toSorted((a, b) => sum(own(b), measure.of) - sum(own(a), measure.of));
-  const names = ["Runs", "Tokens", "Cached", "Cost"];
-  const rows = agents.map((agent, rank) => h("tr", {},
-    h("td", {}, h("span", `swatch ${series(rank)}`), h("a", { class: "row", href: address("#/runs", { agent }) }, agent || "Outside runs")),
-    totals(own(agent)).map((total) => h("td", "number", total)),
-  ));
+/** @param {Map<string, SpendingLine[]>} byDay @param {Dimension} by @param {Measure} measure */
+function daysTable(byDay, by, measure) {
+  const { title, label } = dimensions[by];
+  const rows = Array.from(byDay, ([day, lines]) => {
+    const { runs, usage } = add(lines);
+    const sums = ranked(lines, by, measure);
+    const largest = sums.slice(0, namesInADay).map((sum) => `${label(sum.name)} ${measure.describe(sum.usage)}`);
+    if (sums.length > namesInADay) largest.push(count(sums.length - namesInADay, "other"));
+    return { key: day, cells: [h("b", "moment", dayName(day)), remark(largest.join(" · ")), number(runs), ...figures(usage)] };
+  });
+  return section("By day", cards(["Day", `${title}s`, "#Runs", "#Tokens", "#Cached", "#Cost"], rows.toReversed()));
+}
+
+/** @param {Spending} spending @param {string[]} days @param {Dimension} by @param {Measure} measure @param {Me} me */
+function breakdown(spending, days, by, measure, me) {
+  const sums = ranked(spending.days, by, measure);
+  const byDay = Map.groupBy(spending.days, (line) => line.day ?? "");
+  const bars = days.map((day) => {
+    const own = new Map(byDay.get(day)?.map((line) => [line[by], measure.of(line.usage)]));
+    return { day, values: sums.map(({ name }) => own.get(name) ?? 0) };
+  });
   return [
-    h("div", "totals", totals(entries).map((total, i) => h("div", "panel", h("span", "muted", names[i]), h("b", {}, total)))),
-    chart(days, entries, agents, measure),
-    table(["Agent", ...names.map((name) => `#${name}`)], h("tbody", {}, rows)),
+    chart({
+      label: `${measure.name} by day and ${by}. The tables below have the figures.`,
+      series: sums.map(({ name }) => dimensions[by].label(name)),
+      bars,
+      format: measure.format,
+      budget: dailyBudget(spending.budgets, me, measure),
+    }),
+    namesTable(sums, by),
+    daysTable(byDay, by, measure),
   ];
 }
 
-/** @param {Visit} visit */
-export async function spendingPage({ query, signal }) {
-  const lengths = ["7", "30", "90"], length = lengths.find((days) => days === query.get("days")) ?? "30";
-  const days = period(Number(length));
-  /** @type {{days: DaySpending[]}} */
-  const { days: entries } = await get("v1/spending", { since: days[0], timezone: Intl.DateTimeFormat().resolvedOptions().timeZone }, signal);
-  const by = query.get("by") ?? (sum(entries, dollars.of) > 0 ? "cost" : "tokens");
-  const change = () => location.assign(address("#/spending", { by: measures.value, days: periods.value }));
-  /** @type {HTMLSelectElement} */
-  const measures = select({ id: "measure", "aria-label": "Measure", change }, [["cost", "Cost"], ["tokens", "Tokens"]], by);
-  /** @type {HTMLSelectElement} */
-  const periods = select({ id: "period", "aria-label": "Period", change }, lengths.map((n) => [n, `Last ${n} days`]), length);
-  return h("div", "stack",
-    heading("Spending", h("div", "buttons", measures, periods)),
-    entries.length > 0 ? report(days, entries, by === "cost" ? dollars : tokens) : empty("Nothing spent", `No model was called in the last ${length} days.`),
+/** @param {Sum} total */
+const totals = ({ runs, usage }) => tiles([
+  ["Cost", spent(usage)], ["Runs", number(runs)], ["Tokens", amount(tokensOf(usage))], ["Cached", percent(cachedShare(usage))],
+]);
+
+/** @param {Spending} byModel */
+function unpricedNotice({ days: lines }) {
+  const models = lines.filter((line) => line.usage.unpriced).map((line) => line.model);
+  return notice("warn", `No price is known for ${models.join(", ")}, so the cost leaves out those calls. Give the model a price in the pack.`);
+}
+
+/** @param {Me} me */
+function scope(me) {
+  const whose = me.admin ? "Everyone's calls" : "Only your own calls and budgets: an admin sees everyone's";
+  return remark(`${whose}. Runs that have been pruned still count. Days are in ${timeZone()}.`);
+}
+
+/** @param {Me} me @param {Record<string, string>} chosen */
+function choices(me, chosen) {
+  /** @param {string} name @param {string} label @param {[string, string][]} options */
+  const choice = (name, label, options) => {
+    /** @param {{target: HTMLSelectElement}} event */
+    const change = (event) => location.assign(address("#/spending", { ...chosen, [name]: event.target.value }));
+    const attributes = { id: `spending-${name}`, "data-key": name + JSON.stringify(chosen), "aria-label": label, change };
+    return select(attributes, options, chosen[name]);
+  };
+  return h("div", "buttons",
+    choice("measure", "Measure", [["cost", "Cost"], ["tokens", "Tokens"]]),
+    choice("by", "Sum by", Object.keys(dimensions).filter((by) => me.admin || by !== "user").map((by) => [by, `By ${by}`])),
+    choice("days", "Period", lengths.map((n) => [n, `${n} days`])),
   );
+}
+
+/**
+ * @template {string} T
+ * @param {string | null} asked @param {T[]} known @param {T} otherwise
+ */
+const oneOf = (asked, known, otherwise) => known.find((value) => value === asked) ?? otherwise;
+
+/** @param {Visit} visit */
+export async function spendingPage({ query, me, signal }) {
+  if (!me.can_decide && !me.admin) {
+    return withheld("Spending", "Sign in with a token to see what has been spent.");
+  }
+  const length = oneOf(query.get("days"), lengths, "30");
+  const by = oneOf(query.get("by"), ["agent", "user", "model"], "agent");
+  const element = await live(signal, 30_000, async () => {
+    const days = period(Number(length));
+    /** @param {string} sumBy @returns {Promise<Spending>} */
+    const load = (sumBy) => get("v1/spending", { since: days[0], until: days.at(-1), timezone: timeZone(), by: sumBy }, signal);
+    const spending = await load(`day,${by}`);
+    const { usage } = spending.total;
+    const isFree = usage.cost_usd === 0 && tokensOf(usage) > 0;
+    const measure = oneOf(query.get("measure"), ["cost", "tokens"], isFree ? "tokens" : "cost");
+    const nothing = empty("Nothing spent", `No model was called ${me.admin ? "" : "for you "}in the last ${length} days.`);
+    const [figure, ...tables] = spending.days.length > 0 ? breakdown(spending, days, by, measures[measure], me) : [nothing];
+    return [
+      heading(me.admin ? "Spending" : "Your spending", choices(me, { measure, by, days: length })),
+      scope(me),
+      usage.unpriced && unpricedNotice(await load("model")),
+      usage.estimated && remark("A ~ marks a cost that is partly estimated, since a provider did not report what a call used."),
+      totals(spending.total),
+      figure,
+      spending.budgets.length > 0 && section("Budgets", budgets(spending.budgets)),
+      ...tables,
+    ];
+  });
+  element.classList.add("spending");
+  return element;
 }
