@@ -16,8 +16,8 @@ type group struct {
 	may    []string
 }
 
-// everywhere is what any group may import: the three seams, plain text handling and the version.
-var everywhere = []string{"model", "tool", "store", "text", "version"}
+// everywhere is what any group may import: the three seams, and the small helpers.
+var everywhere = []string{"model", "tool", "store", "text", "ctxtime", "version"}
 
 // shared is the part of the engine that knows nothing of runs.
 var shared = []string{"engine/contract", "engine/policy", "engine/redact"}
@@ -29,6 +29,7 @@ var groups = []group{
 	{"tool", nil},
 	{"store", nil},
 	{"text", nil},
+	{"ctxtime", nil},
 	{"version", nil},
 	{"mcpwire", nil},
 

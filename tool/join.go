@@ -39,7 +39,8 @@ func (j *joined) Call(ctx context.Context, call *Call) (*Result, error) {
 	l := j.latest.Load()
 	if l == nil || l.owner[call.Name] == nil {
 		var err error
-		if l, _, err = j.current(ctx); err != nil {
+		l, _, err = j.current(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%w: %w", err, ErrNotStarted)
 		}
 	}

@@ -154,7 +154,8 @@ func (a *App) withFallbacks(entries []*pack.Model, ref string) ([]*pack.Model, e
 	}
 	entries = append(entries, entry)
 	for _, fallback := range entry.Fallback {
-		if entries, err = a.withFallbacks(entries, fallback); err != nil {
+		entries, err = a.withFallbacks(entries, fallback)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -75,7 +75,8 @@ func (p *Pack) addVariables(s secretSet) {
 
 // isReadByTroupe reports whether troupe, or a library in it, reads a variable with no word from the pack.
 func (p *Pack) isReadByTroupe(name string) bool {
-	switch name = strings.ToUpper(name); name {
+	name = strings.ToUpper(name)
+	switch name {
 	case "HTTP_PROXY", "HTTPS_PROXY":
 		return true
 	case "PGPASSWORD":
@@ -105,7 +106,8 @@ func (s secretSet) add(value string) {
 
 func cutScheme(value string) (token string, ok bool) {
 	scheme, token, _ := strings.Cut(value, " ")
-	switch token = strings.TrimSpace(token); strings.ToLower(scheme) {
+	token = strings.TrimSpace(token)
+	switch strings.ToLower(scheme) {
 	case "bearer", "basic", "token", "apikey", "bot":
 		return token, !strings.Contains(token, " ")
 	}

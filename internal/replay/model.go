@@ -71,7 +71,8 @@ func (m *recordedModel) Complete(ctx context.Context, req *model.Request) (*mode
 			return nil, summary
 		}
 		var err error
-		if turn, err = m.next(ctx, runner.RunOf(ctx)); err != nil {
+		turn, err = m.next(ctx, runner.RunOf(ctx))
+		if err != nil {
 			return nil, err
 		}
 	}

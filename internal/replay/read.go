@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
+	"github.com/troupe/troupe/internal/text/clip"
 )
 
 // MaxFileBytes is the size of the largest test. It has room for the largest input, in base64.
@@ -158,7 +159,7 @@ func (o *Output) UnmarshalNode(d *strictyaml.Decoder, n *strictyaml.Node) {
 	}
 	for _, source := range o.Holds {
 		if _, err := contract.CompileCondition(source); err != nil {
-			d.Problems.Add(n.Get("holds").Position, "holds does not compile: %s", firstLine(err))
+			d.Problems.Add(n.Get("holds").Position, "holds does not compile: %s", clip.Error(err))
 		}
 	}
 	if o.Schema != nil {
@@ -174,9 +175,4 @@ func under(n *strictyaml.Node, key string) *strictyaml.Node {
 		return n.Under(key)
 	}
 	return n
-}
-
-func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
 }

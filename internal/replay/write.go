@@ -88,7 +88,8 @@ func toYAML(n *strictyaml.Node) *yaml.Node {
 
 // roomLeft returns what remains of room once y is on one line. It is negative if y does not fit.
 func roomLeft(y *yaml.Node, room int) int {
-	if room -= len(y.Value) + len(", "); y.Style == yaml.LiteralStyle || y.Style == 0 && len(y.Content) > 0 && room < flowWidth-len(", ") {
+	room -= len(y.Value) + len(", ")
+	if y.Style == yaml.LiteralStyle || y.Style == 0 && len(y.Content) > 0 && room < flowWidth-len(", ") {
 		return -1
 	}
 	for i := 0; i < len(y.Content) && room >= 0; i++ {

@@ -42,7 +42,8 @@ func (s *Service) FindUser(ctx context.Context, user User, name string) (id stri
 			ids = append(ids, entry.User)
 		}
 	}
-	switch ids = slices.Compact(ids); {
+	ids = slices.Compact(ids)
+	switch {
 	case len(ids) == 0 || slices.Contains(ids, name): // an ID means that user alone
 		return name, nil
 	case len(ids) > 1:

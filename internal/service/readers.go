@@ -47,10 +47,12 @@ func (r readers) page(ctx context.Context, user string, read runner.ReadPage) ([
 		if err != nil {
 			return nil, nil, err
 		}
-		if release = r.bytes.TryTake(user, size); release != nil {
+		release = r.bytes.TryTake(user, size)
+		if release != nil {
 			return page, release, nil
 		}
-		if release, err = r.bytes.Take(ctx, user, size); err != nil {
+		release, err = r.bytes.Take(ctx, user, size)
+		if err != nil {
 			return nil, nil, err
 		}
 		room = size

@@ -63,11 +63,13 @@ func checkVolume(ctx context.Context, a *app.App, key, dir string) error {
 		return err // the marker stays, since even a failed write may have been stored
 	}
 	_ = os.Remove(filepath.Join(dir, own)) // a spare one does no harm
-	if marker, err = a.Store.Record(ctx, marker.Scope, key); err != nil {
+	marker, err = a.Store.Record(ctx, marker.Scope, key)
+	if err != nil {
 		return err
 	}
 	path := filepath.Join(dir, string(marker.Value))
-	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("team files in %s are not on the volume that this database's other nodes use: "+
 			"mount that volume there or, if this one replaces it, create the empty file %s", dir, path)
 	}

@@ -28,7 +28,8 @@ func CheckArguments(schema, arguments json.RawMessage) (_ json.RawMessage, err e
 	}
 	if r.changed {
 		arguments = converted
-		if decoded, err = decode(arguments); err != nil {
+		decoded, err = decode(arguments)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // Conform returns the JSON value that a text stands for. Under a nil Contract that is the text, as
@@ -12,7 +14,7 @@ import (
 // JSON of that type, and failing that the text as a string: so a contract for a string takes 1001.
 func (c *Contract) Conform(text string) (json.RawMessage, error) {
 	if c == nil {
-		return marshal(text), nil
+		return plainjson.Of(text), nil
 	}
 	var value bytes.Buffer
 	problem := errors.New("it is not valid JSON")
@@ -25,7 +27,7 @@ func (c *Contract) Conform(text string) (json.RawMessage, error) {
 	if !allows(c.root, stringType) {
 		return nil, problem
 	}
-	asString := marshal(text)
+	asString := plainjson.Of(text)
 	return asString, c.Check(asString)
 }
 

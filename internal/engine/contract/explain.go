@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/troupe/troupe/internal/text/clip"
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // What one message may hold, so that a long value does not drown the rule.
@@ -172,7 +173,7 @@ func decimal(number *big.Rat) string {
 }
 
 // show returns a decoded value as JSON, cut short if it is long.
-func show(value any) string { return shorten(string(marshal(value))) }
+func show(value any) string { return shorten(string(plainjson.Of(value))) }
 
 func shorten(text string) string {
 	if len(text) <= maxShownBytes {

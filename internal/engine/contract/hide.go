@@ -9,6 +9,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -67,7 +68,7 @@ func WithMember(object json.RawMessage, name string, value json.RawMessage) json
 	if len(open) > len("{") {
 		open = slices.Concat(open, []byte(","))
 	}
-	return slices.Concat(open, marshal(name), []byte(":"), value, []byte("}"))
+	return slices.Concat(open, plainjson.Of(name), []byte(":"), value, []byte("}"))
 }
 
 // Hide returns a tool's schema without some of its top-level arguments. All else keeps its order.

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 const (
@@ -72,10 +70,4 @@ func checkDigits(number string) error {
 		return fmt.Errorf("the number %s passes the limit of %d digits", show(json.Number(number)), maxDigits)
 	}
 	return nil
-}
-
-// marshal encodes a decoded value, which cannot fail, and leaves <, > and & as they are.
-func marshal(value any) json.RawMessage {
-	data, _ := plainjson.Marshal(value)
-	return data
 }

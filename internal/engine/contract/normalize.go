@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 const (
@@ -89,7 +91,7 @@ func withoutRepeatedKeys(schema json.RawMessage) json.RawMessage {
 	if err != nil {
 		return schema
 	}
-	return marshal(document)
+	return plainjson.Of(document)
 }
 
 func (n *normalizer) problem(pointer, format string, args ...any) {

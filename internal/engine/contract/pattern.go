@@ -24,7 +24,8 @@ type pattern struct{ *regexp2.Regexp }
 func compilePattern(source string) (_ jsonschema.Regexp, err error) {
 	for _, dialect := range dialects {
 		var re *regexp2.Regexp
-		if re, err = regexp2.Compile(source, dialect, regexp2.OptionMaxBacktrackingStackSize(maxMatchStack)); err == nil {
+		re, err = regexp2.Compile(source, dialect, regexp2.OptionMaxBacktrackingStackSize(maxMatchStack))
+		if err == nil {
 			re.MatchTimeout = maxMatchTime
 			return pattern{re}, nil
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/internal/text/suggest"
 )
 
@@ -179,7 +180,7 @@ func (r *rewriter) object(schemas []*jsonschema.Schema, object gjson.Result) err
 		if name == key.Str {
 			r.out = append(r.out, key.Raw...)
 		} else {
-			r.out = append(r.out, marshal(name)...)
+			r.out = append(r.out, plainjson.Of(name)...)
 			r.changed = true
 		}
 		r.out = append(r.out, ':')
@@ -269,7 +270,7 @@ func (r *rewriter) fillDefaults(schemas []*jsonschema.Schema, written map[string
 			}
 			written[name] = name
 			r.separate()
-			r.out = fmt.Appendf(r.out, "%s:%s", marshal(name), marshal(*property.Default))
+			r.out = fmt.Appendf(r.out, "%s:%s", plainjson.Of(name), plainjson.Of(*property.Default))
 		}
 	}
 }

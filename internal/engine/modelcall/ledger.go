@@ -81,7 +81,8 @@ func (l *Ledger) Reserve(
 		bounds[i] = limit.Limit
 	}
 	hold := store.Hold{ID: id, Charge: store.Charge{Time: time.Now(), Model: call.Model.Name, Usage: grant.Worst}}
-	if err = reserve(ctx, hold, bounds); errors.Is(err, store.ErrNoRoom) {
+	err = reserve(ctx, hold, bounds)
+	if errors.Is(err, store.ErrNoRoom) {
 		return budget.Grant{Wait: true}, nil // another call has taken the room since Size
 	}
 	return grant, err

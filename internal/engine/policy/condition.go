@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/userid"
 	"github.com/troupe/troupe/tool"
 )
@@ -74,7 +74,7 @@ func compile(source string, result ...expr.Option) (*Condition, error) {
 	// It is compiled as written first, since the strict operators would hide its type errors.
 	asWritten, err := expr.Compile(source, append(options, result...)...)
 	if err != nil {
-		return nil, firstLine(err)
+		return nil, clip.Error(err)
 	}
 	c := &Condition{source: source}
 	tree := asWritten.Node()
@@ -87,7 +87,7 @@ func compile(source string, result ...expr.Option) (*Condition, error) {
 
 	c.program, err = expr.Compile(source, append(options, strictOperators()...)...)
 	if err != nil {
-		return nil, firstLine(err)
+		return nil, clip.Error(err)
 	}
 	return c, nil
 }
@@ -115,7 +115,7 @@ func (c *Condition) Holds(call Call) (bool, error) {
 	}
 	result, err := expr.Run(c.program, env)
 	if err != nil {
-		return false, firstLine(err)
+		return false, clip.Error(err)
 	}
 	holds, ok := result.(bool)
 	if !ok {
@@ -189,9 +189,4 @@ func (r *reads) Visit(node *ast.Node) {
 	if name, ok := key.(*ast.StringNode); ok {
 		r.keys = append(r.keys, name.Value)
 	}
-}
-
-func firstLine(err error) error {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return errors.New(line)
 }

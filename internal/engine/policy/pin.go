@@ -10,6 +10,7 @@ import (
 	"github.com/expr-lang/expr"
 
 	"github.com/troupe/troupe/internal/engine/contract"
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/tool"
 )
@@ -55,7 +56,7 @@ func (v *Value) of(call Call) (json.RawMessage, error) {
 	}
 	result, err := expr.Run(v.program, env)
 	if err != nil {
-		return nil, firstLine(err)
+		return nil, clip.Error(err)
 	}
 	value, err := plainjson.Marshal(result)
 	if err == nil && len(v.reads.variables) > 0 && slices.Contains([]string{"null", `""`, "[]", "{}"}, string(value)) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
@@ -298,18 +299,8 @@ func (r *Runner) retrying(ctx context.Context, try func() error) error {
 	began := time.Now()
 	for {
 		err := try()
-		if err == nil || !mayPass(err) || time.Since(began) >= r.storeRetryFor || !sleep(ctx, time.Second/2) {
+		if err == nil || !mayPass(err) || time.Since(began) >= r.storeRetryFor || ctxtime.Sleep(ctx, time.Second/2) != nil {
 			return err
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx was done.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -173,7 +173,8 @@ func (f *follower) execute(run store.Run, x *execution) {
 func (f *follower) executeInTurn(id string, lane store.Lane, rank time.Time, x *execution) error {
 	var p *place
 	if f.places != nil {
-		if p = f.places.await(f.work, lane, rank); p == nil {
+		p = f.places.await(f.work, lane, rank)
+		if p == nil {
 			return f.work.Err()
 		}
 		defer p.free()
@@ -195,7 +196,8 @@ func (r *Runner) execute(ctx context.Context, id string, x *execution, p *place,
 	defer context.AfterFunc(r.alive, stop)()
 
 	if x == nil {
-		if x, err = r.claim(ctx, id, nil); err != nil {
+		x, err = r.claim(ctx, id, nil)
+		if err != nil {
 			return err
 		}
 	}

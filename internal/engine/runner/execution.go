@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
-	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
@@ -62,97 +60,6 @@ func (x *execution) use(agent *Agent) {
 	x.agent, x.world.Agent = agent, agent.policy()
 }
 
-// claim takes a run and brings it to where the loop can go on. The execution that it
-// returns has already released the run if that could go no further.
-func (r *Runner) claim(ctx context.Context, id string, request *journal.RunResumed) (x *execution, err error) {
-	x = r.newExecution()
-	take := r.store.Claim
-	if request != nil {
-		take = r.store.Reopen
-	}
-	if x.writer, err = take(ctx, id, x.notify); err != nil {
-		return nil, err
-	}
-	x.row = x.writer.Run()
-	if err = x.restore(ctx, request); err != nil {
-		if errors.Is(err, journal.ErrUnknownType) {
-			sleep(ctx, time.Second) // or a worker would spin on it until a newer one takes it
-		}
-		x.writer.Abandon()
-		return nil, err
-	}
-	return x, nil
-}
-
-func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (err error) {
-	if request == nil {
-		if parked, err := x.parkAgain(ctx); parked {
-			return err
-		}
-	}
-	var damage *damageError
-	x.folded, err = x.r.load(ctx, x.row)
-	if errors.As(err, &damage) || errors.Is(err, journal.ErrUnknownType) && x.row.Cancel {
-		return x.failDamaged(ctx, err)
-	} else if err != nil {
-		return err
-	}
-
-	switch end := x.state.Ended; {
-	case end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel):
-		return x.end(ctx)
-	case request != nil:
-		err = x.record(request)
-	case x.row.Orphaned || end != nil:
-		err = x.record(&journal.RunResumed{Requested: end != nil}) // one that has ended is here to be cancelled
-	}
-	if err != nil {
-		return err
-	}
-
-	if x.row.Orphaned {
-		if err := x.chargeLostHolds(ctx); err != nil {
-			return err
-		}
-		// The takeover is stored by itself, so that it counts though the next write is what always fails.
-		if err := x.commit(ctx, store.Running); err != nil {
-			return err
-		}
-	}
-
-	agent, err := x.r.agent(x.row.Agent)
-	if err == nil {
-		x.use(agent)
-	} else if !x.row.Cancel {
-		return x.stopWithoutAgent(ctx, err)
-	}
-	for _, wait := range x.state.Waits() {
-		switch {
-		case wait.Kind == journal.Retry && request != nil:
-			if err := x.record(&journal.WaitClosed{ID: wait.ID, Decision: journal.Withdrawn}); err != nil {
-				return err
-			}
-		case wait.Kind == journal.Child && (x.row.Orphaned || request != nil) && !x.row.Cancel:
-			x.batch.children = append(x.batch.children, wait) // it may have died before creating them
-		}
-	}
-	return x.collect(ctx)
-}
-
-func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }
-
-// stopWithoutAgent ends a run whose agent the pack cannot build, so that it can be resumed.
-func (x *execution) stopWithoutAgent(ctx context.Context, cause error) error {
-	end := &journal.RunEnded{
-		Status: journal.RetryRequired,
-		Error:  &journal.Error{Code: "agent_unavailable", Message: cause.Error()},
-	}
-	if err := x.record(end); err != nil {
-		return err
-	}
-	return x.end(ctx)
-}
-
 // run works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
 func (x *execution) run(ctx context.Context) (err error) {
@@ -192,7 +99,8 @@ func (x *execution) run(ctx context.Context) (err error) {
 func (x *execution) failTooLarge(ctx context.Context, cause error) (err error) {
 	x.abort(errRunOver)
 	x.batch = batch{Change: store.Change{Charges: x.batch.Charges, Release: x.batch.Release}}
-	if x.folded, err = x.r.load(ctx, x.row); err != nil {
+	x.folded, err = x.r.load(ctx, x.row)
+	if err != nil {
 		return err
 	}
 	end := &journal.RunEnded{Status: journal.Failed, Error: &journal.Error{Code: "too_large", Message: cause.Error()}}
@@ -293,105 +201,3 @@ func (x *execution) rest(ctx context.Context) error {
 func shortRetry(w *journal.WaitOpened) bool {
 	return w.Kind == journal.Retry && !w.ForOutage() && time.Until(w.Deadline) <= loop.ShortRetry
 }
-
-// await blocks until there is news.
-func (x *execution) await(ctx context.Context) error {
-	var due <-chan time.Time
-	if deadline := x.nextDeadline(); !deadline.IsZero() {
-		due = time.After(time.Until(deadline))
-	}
-	var recheck <-chan time.Time
-	if x.room.settled != nil {
-		recheck = modelcall.Recheck(x.room.since)
-	}
-	var draining <-chan struct{}
-	if !x.busy && len(x.calls) == 0 {
-		draining = x.r.draining
-	}
-	select {
-	case handle := <-x.outcomes:
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		return handle()
-	case <-x.wake:
-		return x.collect(ctx)
-	case <-due:
-		return x.collect(ctx)
-	case <-x.room.settled:
-		return nil
-	case <-recheck:
-		return nil
-	case <-draining:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (x *execution) nextDeadline() (next time.Time) {
-	for _, w := range x.state.Waits() {
-		if !w.Deadline.IsZero() && (next.IsZero() || w.Deadline.Before(next)) {
-			next = w.Deadline
-		}
-	}
-	return next
-}
-
-// collect journals what has come for the run: deadlines, answers and a request to stop.
-// It only notes messages, since a turn may be in flight.
-func (x *execution) collect(ctx context.Context) error {
-	for _, w := range x.state.Waits() {
-		if w.Deadline.IsZero() || time.Now().Before(w.Deadline) {
-			continue
-		}
-		var err error
-		switch expired := (&journal.WaitClosed{ID: w.ID, Decision: journal.Expired}); {
-		case answerable(w.Kind):
-			// Through the store, so that an answer given just in time stands.
-			err = ignore(x.r.answer(ctx, expired), store.ErrAnswered)
-		case w.ForOutage():
-			err = x.beginTry(expired)
-		default:
-			err = x.record(expired)
-		}
-		if err != nil {
-			return err
-		}
-	}
-
-	inbox, err := x.readInbox(ctx)
-	if err != nil {
-		return err
-	}
-	if x.state.CrashLooping() {
-		inbox.Answers = nil // one of them may be the cause, and they keep until the run is resumed
-	}
-	for _, a := range inbox.Answers {
-		answer := &journal.WaitClosed{}
-		if json.Unmarshal(a.Data, answer) != nil {
-			answer = &journal.WaitClosed{Decision: journal.Deny, Note: "the stored answer is damaged"}
-		}
-		answer.ID = a.Wait
-		// Whoever follows a cancelled run gathers the marks of its whole tree, once.
-		if !inbox.Cancel {
-			if err := x.completeReport(ctx, answer); err != nil {
-				return err
-			}
-		}
-		if err := x.record(x.state.Answered(&x.world, answer)...); err != nil {
-			return err
-		}
-		if err := x.commitIfLarge(ctx); err != nil {
-			return err
-		}
-	}
-	if inbox.Cancel && !x.world.Cancel {
-		x.world.Cancel = true
-		x.cancelEffects(ctx)
-	}
-	return nil
-}
-
-// answerable reports whether anything but the clock closes a wait.
-func answerable(k journal.WaitKind) bool { return k != journal.Retry && k != journal.Task }

@@ -58,7 +58,8 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 			"fork at %d for another answer, or at 1 to start over", last, id, f.At, last-1)
 	}
 	kept, left := split(events[1:], f.At)
-	if ask, err = r.wrote(ctx, kept, left); err != nil {
+	ask, err = r.wrote(ctx, kept, left)
+	if err != nil {
 		return nil, err
 	}
 	marks := slices.Concat(started.Marks(), journal.MarkTools(journal.EarlierWrite, slices.Concat(ask, f.Ask)))

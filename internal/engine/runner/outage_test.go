@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/model"
@@ -269,7 +270,7 @@ func (r *rig) killDuring(d time.Duration, id string) {
 
 func slowly(d time.Duration) func(context.Context) any {
 	return func(ctx context.Context) any {
-		if !sleep(ctx, d) {
+		if ctxtime.Sleep(ctx, d) != nil {
 			return ctx.Err()
 		}
 		return says("done")

@@ -58,7 +58,8 @@ func (r *Reader) listed(ctx context.Context, row store.Run) (*Result, error) {
 	tree := []store.Run{row}
 	if row.State != store.Ended {
 		var err error
-		if tree, err = r.subtree(ctx, row); err != nil {
+		tree, err = r.subtree(ctx, row)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/contract"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
@@ -97,7 +98,7 @@ func TestEachLimitStopsTheRunAndCanBeRaised(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			r.handle = func(ctx context.Context, _ *tool.Call) (*tool.Result, error) {
-				sleep(ctx, time.Second)
+				_ = ctxtime.Sleep(ctx, time.Second)
 				return tool.Text("same"), ctx.Err()
 			}
 			r.define(loop.Agent{Limits: c.limits}, plays(calls("read"), calls("read"), calls("read"), calls("read"), says("done")))

@@ -33,7 +33,8 @@ func (r *Runner) Toolset(ctx context.Context, a *Agent) (*loop.Toolset, error) {
 	var servers []tool.Server
 	if a.Tools != nil {
 		var err error
-		if available, servers, err = tool.ListWithServers(ctx, a.Tools); err != nil {
+		available, servers, err = tool.ListWithServers(ctx, a.Tools)
+		if err != nil {
 			return nil, err
 		}
 	}

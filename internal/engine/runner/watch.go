@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/store"
 )
@@ -31,7 +32,7 @@ func (r *Reader) Until(ctx context.Context, root string, wanted func(*Result) bo
 		if err != nil || wanted(run) {
 			return run, err
 		}
-		if pause := pauseAfter(run.runsRead); pause > 0 && !sleep(ctx, pause) {
+		if pause := pauseAfter(run.runsRead); pause > 0 && ctxtime.Sleep(ctx, pause) != nil {
 			return nil, ctx.Err()
 		}
 		select {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/store"
 )
 
@@ -62,7 +63,7 @@ func (w *Worker) Work(ctx context.Context) {
 				return
 			}
 			w.report("", err)
-			sleep(ctx, faultPause)
+			_ = ctxtime.Sleep(ctx, faultPause)
 			continue
 		}
 		place := w.places.take(due.Lane)
@@ -96,7 +97,7 @@ func (w *Worker) workOn(root string) {
 		_, err := w.r.help(w.open, root, w.places)
 		if err != nil && w.open.Err() == nil {
 			w.report(root, err)
-			sleep(w.open, faultPause)
+			_ = ctxtime.Sleep(w.open, faultPause)
 		}
 		if w.release(root) {
 			return

@@ -124,7 +124,8 @@ func (c *chat) converse(ctx context.Context) error {
 		if err != nil && !errors.As(err, new(exitCode)) && !errors.Is(err, context.Canceled) {
 			fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Red, "error:"), c.clean(err.Error()))
 		}
-		if line, err = c.nextLine(ctx); err != nil {
+		line, err = c.nextLine(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -143,7 +143,8 @@ func printClientConfig(out *printer, global *globalFlags, client string, names [
 		case value == "true":
 			command = append(command, "--"+name)
 		case name == "data-dir" || name == "mcp-config":
-			if value, err = filepath.Abs(value); err != nil {
+			value, err = filepath.Abs(value)
+			if err != nil {
 				return err
 			}
 			fallthrough

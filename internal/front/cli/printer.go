@@ -37,7 +37,8 @@ func (p *printer) say(format string, args ...any) {
 
 // print writes a result to stdout: exactly in a pipe, and made safe on a terminal.
 func (p *printer) print(text string) error {
-	if text = p.redactor.String(text); terminal.Is(os.Stdout) {
+	text = p.redactor.String(text)
+	if terminal.Is(os.Stdout) {
 		text = terminal.Safe(text)
 	}
 	_, err := fmt.Fprintln(p.stdout, text)

@@ -134,7 +134,8 @@ func toolsCall(out *printer, global *globalFlags, open *opener) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if name, err = pickTool(name, specs); err != nil {
+			name, err = pickTool(name, specs)
+			if err != nil {
 				return err
 			}
 			call := &tool.Call{Name: name, Arguments: json.RawMessage(arguments), Key: runner.NewID()}

@@ -75,7 +75,8 @@ func serveBuiltin(ctx context.Context, out *printer, global *globalFlags, open *
 	}
 	var team *pack.Team
 	if needsTeam || teamName != "" || name == teamserve.Files && len(a.Pack.Teams) == 1 {
-		if team, err = a.Team(teamName); err != nil {
+		team, err = a.Team(teamName)
+		if err != nil {
 			return err
 		}
 	}

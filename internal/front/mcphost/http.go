@@ -89,7 +89,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // this machine who has no token. Its errors are all known to package web.
 func (h *Handler) admit(r *http.Request) (user service.User, err error) {
 	if h.identify != nil {
-		if user, err = h.identify(r); err != nil {
+		user, err = h.identify(r)
+		if err != nil {
 			return user, service.Refuse(service.Unauthorized, "%v", err)
 		}
 	}

@@ -79,7 +79,8 @@ func callsFromText(parts []model.Part) []model.Part {
 
 func callsIn(text string) (parts []model.Part) {
 	said, rest, found := strings.Cut(text, callOpen)
-	if said = strings.TrimSpace(said); said != "" {
+	said = strings.TrimSpace(said)
+	if said != "" {
 		parts = append(parts, model.Text(said))
 	}
 	for between := ""; found && !strings.Contains(between, resultOpen); {

@@ -2,7 +2,6 @@ package catalogue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +11,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/internal/text/textfile"
 )
 
 const (
@@ -99,18 +100,8 @@ func open(ctx context.Context, source string) (io.ReadCloser, error) {
 
 // replaceFile writes a file so that a reader finds the old text or the new, even after a crash.
 func replaceFile(path, text string) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil { // the data folder is private
 		return err
 	}
-	draft, err := os.CreateTemp(dir, "models-*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(text)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return textfile.Write(path, []byte(text))
 }

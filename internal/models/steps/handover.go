@@ -3,6 +3,8 @@ package steps
 import (
 	"encoding/json"
 	"strings"
+
+	"github.com/troupe/troupe/internal/text/plainjson"
 )
 
 // task is what the team was asked.
@@ -77,8 +79,8 @@ func asJSON(all []work) string {
 	for i, w := range all {
 		values[i] = json.RawMessage(w.text)
 		if !json.Valid(values[i]) {
-			values[i] = encode(w.text)
+			values[i] = plainjson.Of(w.text)
 		}
 	}
-	return string(encode(values))
+	return string(plainjson.Of(values))
 }

@@ -8,13 +8,11 @@ package steps
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/contract"
-	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 )
 
@@ -117,10 +115,4 @@ func (s Source) answer(last []work) (string, error) {
 		return "", failure(stepFailed, "the answer of %s does not meet the team's contract: %v", last[0].by, err)
 	}
 	return text, nil
-}
-
-// encode is for values that are made of JSON's own types, which cannot fail.
-func encode(v any) json.RawMessage {
-	data, _ := plainjson.Marshal(v)
-	return data
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/troupe/troupe/internal/text/plainjson"
 	"github.com/troupe/troupe/model"
 )
 
@@ -126,12 +127,12 @@ func (r *Review) holds(review work) (bool, error) {
 
 // dispatch returns what a member did at a place in the steps, or else asks for it.
 func (w *walk) dispatch(to Member, place string, message func() string) (work, error) {
-	key := encode(map[string]string{"step": place, "agent": to.Name})
+	key := plainjson.Of(map[string]string{"step": place, "agent": to.Name})
 	result := w.results[string(key)]
 	delete(w.results, string(key))
 	switch {
 	case result == nil:
-		arguments := encode(map[string]string{"message": message()})
+		arguments := plainjson.Of(map[string]string{"message": message()})
 		w.due = append(w.due, model.Part{Type: model.CallPart, Name: to.Tool, Arguments: arguments, Opaque: key})
 		return work{}, errDue
 	case result.IsError:

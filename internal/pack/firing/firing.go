@@ -2,13 +2,13 @@
 package firing
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/troupe/troupe/internal/text/clip"
 )
 
 // Variables are what expressions read. A schedule has only Due, and a webhook only Body.
@@ -37,7 +37,7 @@ func NewCondition(source string, like Variables) (*Condition, error) {
 	}
 	program, err := expr.Compile(source, expr.Env(like), expr.AsBool())
 	if err != nil {
-		return nil, firstLine(err)
+		return nil, clip.Error(err)
 	}
 	return &Condition{program}, nil
 }
@@ -49,7 +49,7 @@ func (c *Condition) Holds(vars Variables) (bool, error) {
 	}
 	result, err := expr.Run(c.program, vars)
 	if err != nil {
-		return false, fmt.Errorf("when cannot be judged: %w", firstLine(err))
+		return false, fmt.Errorf("when cannot be judged: %w", clip.Error(err))
 	}
 	return result == true, nil
 }
@@ -65,7 +65,7 @@ type expression struct {
 func compile(source string, like Variables) (*expression, error) {
 	program, err := expr.Compile(source, expr.Env(like), expr.Optimize(false))
 	if err != nil {
-		return nil, firstLine(err)
+		return nil, clip.Error(err)
 	}
 	e := &expression{source: source, program: program}
 	if field, ok := program.Node().(*ast.MemberNode); ok {
@@ -79,7 +79,7 @@ func compile(source string, like Variables) (*expression, error) {
 func (e *expression) evaluate(vars Variables) (any, error) {
 	value, err := expr.Run(e.program, vars)
 	if err != nil {
-		return nil, fmt.Errorf("{{ %s }} has no value: %w", e.source, firstLine(err))
+		return nil, fmt.Errorf("{{ %s }} has no value: %w", e.source, clip.Error(err))
 	}
 	if value == nil && e.present != nil {
 		if present, _ := expr.Run(e.present, vars); present != true {
@@ -87,9 +87,4 @@ func (e *expression) evaluate(vars Variables) (any, error) {
 		}
 	}
 	return value, nil
-}
-
-func firstLine(err error) error {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return errors.New(line)
 }

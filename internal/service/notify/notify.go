@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/store"
 )
 
@@ -47,7 +48,7 @@ func Deliver(ctx context.Context, records store.Records, pack string, c Config) 
 			s.warn("webhook events cannot be sent for now: %v", err)
 		}
 		failing = err != nil
-		if !sleep(ctx, pollEvery) {
+		if ctxtime.Sleep(ctx, pollEvery) != nil {
 			return
 		}
 	}
@@ -63,7 +64,7 @@ func Flush(ctx context.Context, records store.Records, pack string, c Config) {
 	defer stop()
 	s := newSender(records, pack, c)
 	err := s.sendDue(ctx)
-	for errors.Is(err, ErrLeased) && sleep(ctx, pollEvery/10) {
+	for errors.Is(err, ErrLeased) && ctxtime.Sleep(ctx, pollEvery/10) == nil {
 		err = s.sendDue(ctx)
 	}
 	if err != nil {
@@ -134,14 +135,4 @@ func (s *sender) attempt(ctx context.Context, n queued) error {
 		return s.queues.putOff(ctx, n, wait, queue)
 	}
 	return s.queues.remove(context.WithoutCancel(ctx), n)
-}
-
-// sleep reports whether d passed before ctx was done.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

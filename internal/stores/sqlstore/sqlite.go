@@ -71,7 +71,8 @@ func (d *sqlite) open(ctx context.Context) error {
 	_ = file.Close()
 	// SQLite does not wait when two processes put a new file in WAL mode at once.
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		if err = d.connect(); !errors.Is(err, sqlite3.BUSY) || ctx.Err() != nil || time.Since(start) > busyTimeout {
+		err = d.connect()
+		if !errors.Is(err, sqlite3.BUSY) || ctx.Err() != nil || time.Since(start) > busyTimeout {
 			break
 		}
 	}
@@ -98,7 +99,8 @@ func (d *sqlite) connect() error {
 		err = c.transact(c.migrate)
 	}
 	c.query(`PRAGMA data_version`).first(&d.version)
-	if err = c.outcome(err); err != nil {
+	err = c.outcome(err)
+	if err != nil {
 		_ = c.close()
 		return err
 	}
@@ -143,7 +145,8 @@ func (d *sqlite) read(_ context.Context, _ time.Duration, op func(conn) error) e
 		defer func() { d.readers <- c }()
 		if c == nil {
 			var err error
-			if c, err = dialSQLite(d.uri()); err != nil {
+			c, err = dialSQLite(d.uri())
+			if err != nil {
 				return d.explain(err)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -97,7 +98,7 @@ func (m flakyModel) Complete(ctx context.Context, req *model.Request) (*model.Re
 	}
 	task, turn := progress(req)
 	d := m.p.dice("attempt", task, turn, m.p.count(fmt.Sprint("attempt", task, turn)))
-	if err := sleep(ctx, d.upTo(time.Second/2)); err != nil {
+	if err := ctxtime.Sleep(ctx, d.upTo(time.Second/2)); err != nil {
 		return nil, err
 	}
 	outage := m.p.dice("outage", task, turn).oneIn(15)
@@ -176,7 +177,7 @@ func (t tools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) 
 	if err := p.step(call.Run); errors.Is(err, errDead) {
 		return nil, err
 	}
-	if err := sleep(ctx, d.upTo(time.Second)); err != nil || d.oneIn(12) {
+	if err := ctxtime.Sleep(ctx, d.upTo(time.Second)); err != nil || d.oneIn(12) {
 		return nil, errors.New("the server went away")
 	}
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
@@ -72,7 +73,7 @@ func (w *world) write(id string) {
 	d := w.dice("messages", id)
 	front := service.New(service.Config{Runner: w.desk, Store: w.store})
 	for i := range 1 + d.IntN(4) {
-		if sleep(w.ctx, d.upTo(2*time.Second)) != nil {
+		if ctxtime.Sleep(w.ctx, d.upTo(2*time.Second)) != nil {
 			return
 		}
 		text := fmt.Sprint(said, id, "/", i)
@@ -86,7 +87,7 @@ func (w *world) write(id string) {
 			w.violate("%q got %v", text, err)
 		}
 		l.accepted = err == nil
-		if l.accepted && d.oneIn(3) && sleep(w.ctx, d.upTo(time.Second)) == nil {
+		if l.accepted && d.oneIn(3) && ctxtime.Sleep(w.ctx, d.upTo(time.Second)) == nil {
 			if again, err := front.Send(w.ctx, owner, id, m); !again.Repeat {
 				w.violate("%q was not taken for a repeat: %v", text, err)
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/service"
@@ -138,7 +139,7 @@ func (w *world) raceToResume(id string) {
 }
 
 func (w *world) cancel(id string, delay time.Duration) {
-	if sleep(w.ctx, delay) != nil {
+	if ctxtime.Sleep(w.ctx, delay) != nil {
 		return
 	}
 	w.meet("cancel")
@@ -157,7 +158,7 @@ func (w *world) answer(wait runner.Wait) {
 	if !wait.Deadline.IsZero() && d.oneIn(3) {
 		delay = time.Until(wait.Deadline) + pick(d, -time.Microsecond, 0, time.Second)
 	}
-	if sleep(w.ctx, delay) != nil {
+	if ctxtime.Sleep(w.ctx, delay) != nil {
 		return
 	}
 	if wait.Kind == journal.Completion {

@@ -125,15 +125,6 @@ func (w *world) shutDown() {
 	time.Sleep(time.Minute) // for calls that take no notice of their context
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)

@@ -2,6 +2,7 @@
 package clip
 
 import (
+	"errors"
 	"strings"
 	"unicode/utf8"
 )
@@ -25,4 +26,13 @@ func Line(s string, n int) string {
 		line += "…"
 	}
 	return line
+}
+
+// Error returns the first line of an error, such as one of expr's without the drawing under it. Nil stays nil.
+func Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return errors.New(line)
 }

@@ -16,3 +16,9 @@ func Marshal(v any) ([]byte, error) {
 	}
 	return buf.Bytes()[:buf.Len()-1], nil // without the encoder's line break
 }
+
+// Of is Marshal for a value that is made of JSON's own types, which cannot fail.
+func Of(v any) json.RawMessage {
+	data, _ := Marshal(v)
+	return data
+}

@@ -31,7 +31,7 @@ func Replace(path string, write func(io.Writer) error) error {
 	if err := write(buffered); err != nil {
 		return err
 	}
-	err = cmp.Or(buffered.Flush(), draft.Close())
+	err = cmp.Or(buffered.Flush(), draft.Sync(), draft.Close())
 	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/mcpwire"
 )
 
@@ -150,7 +151,7 @@ func (s *session) probe(ctx context.Context, send func(context.Context) (mcp.Res
 	defer cancel()
 	go func() {
 		for silent := 0; silent < ticks; silent++ {
-			if sleep(ctx, s.server.pool.pace.probe/ticks) != nil {
+			if ctxtime.Sleep(ctx, s.server.pool.pace.probe/ticks) != nil {
 				return
 			}
 			if s.process != nil && !s.process.HasReadInput() {
@@ -184,7 +185,7 @@ func (s *session) listen(ctx context.Context, send func(context.Context) (mcp.Re
 		if time.Since(began) > shortLife {
 			failures = 0
 		}
-		if ex.refusal() != nil || sleep(s.ctx, backoff(s.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
+		if ex.refusal() != nil || ctxtime.Sleep(s.ctx, backoff(s.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
 			return result, err
 		}
 	}

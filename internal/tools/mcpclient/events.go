@@ -13,6 +13,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/ctxtime"
 )
 
 // drainTimeout is how long a stream gets to end after its answer, so that its connection is reused.
@@ -152,7 +154,7 @@ func (w *web) standalone(req *http.Request) *http.Response {
 			if time.Since(began) > shortLife {
 				failures = 0
 			}
-			if sleep(ctx, backoff(w.session.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
+			if ctxtime.Sleep(ctx, backoff(w.session.server.pool.pace.retry/10, failures, maxRetryDelay)) != nil {
 				return
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
@@ -88,7 +89,7 @@ type host struct {
 
 func (h *host) Ask(ctx context.Context, q tool.Question) (tool.Answer, error) {
 	h.asked.add(q.Message + q.URL)
-	return tool.Answer{Accepted: h.answer != "", Content: json.RawMessage(h.answer)}, sleep(ctx, h.delay)
+	return tool.Answer{Accepted: h.answer != "", Content: json.RawMessage(h.answer)}, ctxtime.Sleep(ctx, h.delay)
 }
 
 // Complete calls the first tool on offer, and otherwise repeats the last message.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
 )
@@ -220,7 +221,7 @@ func (in *instance) reach(old *session) (*session, *catalog, error) {
 		}
 		if in.crashes > 1 {
 			delay := backoff(10*time.Millisecond, in.crashes, in.server.pool.pace.listTimeout)
-			_ = sleep(ctx, delay) // connect notices the end of ctx
+			_ = ctxtime.Sleep(ctx, delay) // connect notices the end of ctx
 		}
 	}
 	if in.server.perUserLogin {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/mcpwire"
 	"github.com/troupe/troupe/tool"
 )
@@ -70,7 +71,7 @@ func TestProgressKeepsACallAliveUpToTheHardCap(t *testing.T) {
 				var args struct{ Steps, Seconds int }
 				_ = json.Unmarshal(req.Params.Arguments, &args)
 				for range args.Steps {
-					if sleep(ctx, time.Duration(args.Seconds)*time.Second) != nil {
+					if ctxtime.Sleep(ctx, time.Duration(args.Seconds)*time.Second) != nil {
 						cancels.Add(1)
 						break
 					}

@@ -162,15 +162,6 @@ func backoff(first time.Duration, n int, limit time.Duration) time.Duration {
 	return min(first<<min(n, 20), limit)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // excerpt makes a server's text fit in a one-line message.
 func excerpt(text []byte) string {
 	const limit = 300

@@ -96,7 +96,8 @@ func decodeSkill(raw json.RawMessage) (uri string, s servedSkill, err error) {
 	if !isMain {
 		return entry.URI, s, fmt.Errorf("its URI does not end in /%s", skills.MainFile)
 	}
-	if s.Skill, err = entry.Frontmatter.Tidy(); err != nil {
+	s.Skill, err = entry.Frontmatter.Tidy()
+	if err != nil {
 		return entry.URI, s, err
 	}
 	s.path = excerpt([]byte(strings.TrimPrefix(root, "skill://")))
@@ -171,7 +172,8 @@ func (s servedSkill) verified(name string, data []byte) (*tool.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if said, _ = said.Tidy(); said != s.Skill { // the listed one is tidy, so one that is not differs
+	said, _ = said.Tidy()
+	if said != s.Skill { // the listed one is tidy, so one that is not differs
 		return nil, errors.New("its name or description is not the one that its server listed")
 	}
 	others := slices.DeleteFunc(slices.Sorted(maps.Keys(s.files)), func(other string) bool { return other == name })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -69,7 +70,7 @@ func (c *call) follow(p *parked) (*tool.Result, error) {
 			return p.wait(t.interval()), nil
 		}
 		c.pause()
-		err = sleep(c.ctx, delay)
+		err = ctxtime.Sleep(c.ctx, delay)
 		c.unpause()
 		if err != nil {
 			return nil, err

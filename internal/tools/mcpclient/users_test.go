@@ -18,6 +18,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
@@ -139,7 +140,7 @@ func TestAtTheCapCallsWaitAndNoneInFlightIsCutOff(t *testing.T) {
 		server := inProcess(func(ctx context.Context, _ *mcp.CallToolRequest) string {
 			most.Store(max(most.Load(), working.Add(1)))
 			defer working.Add(-1)
-			if sleep(ctx, 40*time.Second) != nil {
+			if ctxtime.Sleep(ctx, 40*time.Second) != nil {
 				return "cut off"
 			}
 			return "done"

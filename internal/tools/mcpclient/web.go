@@ -16,6 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
 )
 
@@ -126,7 +127,7 @@ func (w *web) send(req *http.Request, ex *exchange) (*http.Response, error) {
 			}
 		case isTransient(resp.StatusCode) && resends < maxResends && repeatable:
 			resends++
-			err = sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
+			err = ctxtime.Sleep(ctx, backoff(50*time.Millisecond, resends, time.Second))
 		default:
 			return resp, nil
 		}
@@ -157,7 +158,8 @@ func (w *web) sendOnce(req *http.Request, ex *exchange) (resp *http.Response, to
 		req.Header.Set("Mcp-Name", ex.params.TaskID)
 	}
 	if w.auth != nil {
-		if token, err = w.auth.Token(req.Context()); err != nil {
+		token, err = w.auth.Token(req.Context())
+		if err != nil {
 			return nil, "", err
 		}
 		if token != "" {

@@ -92,7 +92,8 @@ func (f *finder) add(dir, main string) error {
 		return err
 	}
 	folder := Folder{main: main}
-	if folder.dir, err = filepath.EvalSymlinks(dir); err != nil || f.seen[folder.dir] {
+	folder.dir, err = filepath.EvalSymlinks(dir)
+	if err != nil || f.seen[folder.dir] {
 		return err
 	}
 	f.seen[folder.dir] = true
@@ -106,7 +107,8 @@ func (f *finder) add(dir, main string) error {
 		return err
 	}
 	skill.Name = cmp.Or(skill.Name, filepath.Base(dir))
-	if folder.Skill, err = skill.Tidy(); err != nil {
+	folder.Skill, err = skill.Tidy()
+	if err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(f.found, func(other Folder) bool { return other.Name == folder.Name }); i >= 0 {

@@ -107,7 +107,8 @@ func (p play) draft(ctx context.Context, drafter string) (string, error) {
 	if err := json.Unmarshal([]byte(textOf(resolved)), &record); err != nil {
 		return "", err
 	}
-	if run, err = p.service.Drive(ctx, director, run.ID); err != nil {
+	run, err = p.service.Drive(ctx, director, run.ID)
+	if err != nil {
 		return "", err
 	}
 	err = p.step(4, "%s verdict recorded → %q", record.TargetRole, *record.Verdict)

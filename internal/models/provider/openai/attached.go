@@ -20,7 +20,7 @@ type attached struct {
 // isAttached tells such a field by its name. A stream has other unknown fields, such as token IDs,
 // that a server would refuse in a request.
 func isAttached(field string) bool {
-	return containsAny(field,
+	return wire.ContainsAny(field,
 		"signature", "thinking", "thought", "reasoning", "encrypted", "opaque", "extra_content", "provider_specific")
 }
 

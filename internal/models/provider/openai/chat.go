@@ -51,7 +51,7 @@ func (c *chat) Rules() wire.Rules {
 	r.SystemMessage, r.Alternates = true, c.alternates
 	r.API = "chat"
 	r.WrongAPI = func(_ int, words string) bool {
-		return containsAny(words, "v1/responses", "use the responses api", "not supported in the v1/chat/completions",
+		return wire.ContainsAny(words, "v1/responses", "use the responses api", "not supported in the v1/chat/completions",
 			"chatcompletion operation does not work", "the requested operation is unsupported")
 	}
 	r.Remedies = []wire.Remedy{

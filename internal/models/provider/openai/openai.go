@@ -3,7 +3,6 @@ package openai
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/models/provider/wire"
@@ -63,10 +62,6 @@ func streamingRemedy() wire.Remedy {
 	}
 }
 
-func containsAny(s string, parts ...string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
-}
-
 // reasons reports whether the model's name may be that of one of OpenAI's reasoning models.
 func (s Settings) reasons() bool { return s.official() && !s.modelIs("gpt-3", "gpt-4") }
 
@@ -122,5 +117,5 @@ func fileName(p model.Part) string {
 }
 
 func (s Settings) modelIs(families ...string) bool {
-	return containsAny(strings.ToLower(s.Model), families...)
+	return wire.ContainsAny(strings.ToLower(s.Model), families...)
 }

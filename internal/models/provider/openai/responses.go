@@ -34,9 +34,9 @@ func (r *responses) Rules() wire.Rules {
 func lacksResponses(status int, words string) bool {
 	switch status {
 	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-		return !containsAny(words, "model_not_found", "deploymentnotfound", "item with id")
+		return !wire.ContainsAny(words, "model_not_found", "deploymentnotfound", "item with id")
 	}
-	return containsAny(words,
+	return wire.ContainsAny(words,
 		"responses api is enabled only", "operationnotsupported", "not supported with the responses api")
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/placeholder"
 	"github.com/troupe/troupe/internal/text/plainjson"
 )
@@ -29,7 +30,7 @@ type scope struct {
 func compileExpression(source string, options ...expr.Option) (*vm.Program, error) {
 	// The builtin last() would hide the variable.
 	program, err := expr.Compile(source, append(options, expr.Env(scope{}), expr.DisableBuiltin("last"))...)
-	return program, firstLine(err)
+	return program, clip.Error(err)
 }
 
 func compileCondition(source string) (*vm.Program, error) {
@@ -39,18 +40,9 @@ func compileCondition(source string) (*vm.Program, error) {
 func (s scope) eval(program *vm.Program) (any, error) {
 	value, err := expr.Run(program, s)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", program.Source().String(), firstLine(err))
+		return nil, fmt.Errorf("%s: %w", program.Source().String(), clip.Error(err))
 	}
 	return value, nil
-}
-
-// firstLine drops the drawing that expr puts under a message.
-func firstLine(err error) error {
-	if err == nil {
-		return nil
-	}
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return errors.New(line)
 }
 
 // template is a string cut into literal text and expressions.

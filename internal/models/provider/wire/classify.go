@@ -46,22 +46,22 @@ func (r *refusal) aboutContent() bool {
 
 // aboutMedia reports whether some attachment may be what was refused.
 func (r *refusal) aboutMedia() bool {
-	return containsAny(r.words, "image", "pdf", "mime", "media_type", "media type", "multimodal", "multi-modal",
+	return ContainsAny(r.words, "image", "pdf", "mime", "media_type", "media type", "multimodal", "multi-modal",
 		"file_data", "document.", "document ", "base64")
 }
 
 // aboutTools reports whether some tool's definition may be what was refused.
 func (r *refusal) aboutTools() bool {
 	if r.Fault != model.Permanent || r.Status == http.StatusNotFound {
-		return containsAny(r.words, "schema", "grammar") // llama.cpp answers 500 to a schema too
+		return ContainsAny(r.words, "schema", "grammar") // llama.cpp answers 500 to a schema too
 	}
 	// These are about calls in the conversation, or about tools as such.
-	if containsAny(r.words, "tool_call", "tool call", "tool_use", "tool use", "tool_result", "tool_choice", "tool choice",
+	if ContainsAny(r.words, "tool_call", "tool call", "tool_use", "tool use", "tool_result", "tool_choice", "tool choice",
 		"function call", "function_call", "function response", "function tools", "role", "not support tool", "--jinja",
 		"array too long") {
 		return false
 	}
-	return containsAny(r.words, "schema", "tool", "function", "regex", "pattern", "grammar", "properties", "enum", "$ref")
+	return ContainsAny(r.words, "schema", "tool", "function", "regex", "pattern", "grammar", "properties", "enum", "$ref")
 }
 
 func refusalOf(resp *http.Response) *refusal {
@@ -99,17 +99,17 @@ func errorIn(chunk gjson.Result, status int) error {
 
 func statusOfName(name string) int {
 	switch {
-	case containsAny(name, "rate_limit", "resource_exhausted", "too_many_requests"):
+	case ContainsAny(name, "rate_limit", "resource_exhausted", "too_many_requests"):
 		return http.StatusTooManyRequests
-	case containsAny(name, "authentication", "unauthenticated", "permission", "api_key"):
+	case ContainsAny(name, "authentication", "unauthenticated", "permission", "api_key"):
 		return http.StatusUnauthorized
-	case containsAny(name, "billing", "insufficient_quota"):
+	case ContainsAny(name, "billing", "insufficient_quota"):
 		return http.StatusPaymentRequired
-	case containsAny(name, "too_large"):
+	case ContainsAny(name, "too_large"):
 		return http.StatusRequestEntityTooLarge
-	case containsAny(name, "invalid", "not_found", "content_filter", "policy", "failed_precondition"):
+	case ContainsAny(name, "invalid", "not_found", "content_filter", "policy", "failed_precondition"):
 		return http.StatusBadRequest
-	case containsAny(name, "overloaded", "server_error", "api_error", "unavailable", "internal", "timeout"):
+	case ContainsAny(name, "overloaded", "server_error", "api_error", "unavailable", "internal", "timeout"):
 		return http.StatusServiceUnavailable
 	}
 	return 0
@@ -154,14 +154,14 @@ func faultOf(status int, shouldRetry, body string, namesWait bool) model.Fault {
 }
 
 func overflows(body string) bool {
-	saysSo := containsAny(body,
+	saysSo := ContainsAny(body,
 		"context_length_exceeded", "exceed_context_size", "context_window_exceeded", "prompt is too long",
 		"prompt too long", "input is too long", "maximum context length", "maximum prompt length",
 		"maximum model length", "reduce the length of the messages", "exceeded model token limit",
 		"tokens to keep from the initial prompt", "`inputs` tokens + `max_new_tokens`", "range of input length",
 		"prompt exceeds max length")
-	tooManyMessages := strings.Contains(body, "array too long") && containsAny(body, "'messages'", "'input'")
-	overWindow := containsAny(body, "exceed", "longer than", "greater than", "too long") && containsAny(body,
+	tooManyMessages := strings.Contains(body, "array too long") && ContainsAny(body, "'messages'", "'input'")
+	overWindow := ContainsAny(body, "exceed", "longer than", "greater than", "too long") && ContainsAny(body,
 		"context window", "context length", "context size", "context limit", "input token count",
 		"prompt token count", "allowed input length")
 	return saysSo || tooManyMessages || overWindow
@@ -171,13 +171,13 @@ func overflows(body string) bool {
 // and OpenAI use it of both. Gemini also names a short wait when the allowance is a day's.
 func outOfCredit(body string, limited, namesWait bool) bool {
 	switch {
-	case containsAny(body, "insufficient_quota", "credit_balance_exhausted", "billing_not_active",
+	case ContainsAny(body, "insufficient_quota", "credit_balance_exhausted", "billing_not_active",
 		"spend_limit_exceeded", "usage_limit_exceeded", "spend_limit_reached"):
 		return true
 	case !limited:
 		return false
 	}
-	return strings.Contains(body, "perday") || !namesWait && containsAny(body, "credit balance",
+	return strings.Contains(body, "perday") || !namesWait && ContainsAny(body, "credit balance",
 		"credits are depleted", "insufficient balance", "spend limit", "spending limit", "spending cap", "usage limits")
 }
 
@@ -262,6 +262,7 @@ func namedWindow(body string) (tokens int64) {
 	return tokens
 }
 
-func containsAny(s string, parts ...string) bool {
+// ContainsAny reports whether s holds one of the parts.
+func ContainsAny(s string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(s, part) })
 }

@@ -58,7 +58,7 @@ func (m Remedy) concession() model.Concession {
 }
 
 func (m Remedy) fits(r *refusal) bool {
-	return containsAny(r.words, m.Signs...) && (m.And == nil || containsAny(r.words, m.And...))
+	return ContainsAny(r.words, m.Signs...) && (m.And == nil || ContainsAny(r.words, m.And...))
 }
 
 // NotTaken returns the words with which servers say that they take no such field.
@@ -227,7 +227,7 @@ func (d *diagnosis) namedTool() *model.Tool {
 	}
 	for i, t := range sent {
 		name := strings.ToLower(ToolName(t.Name))
-		if d.refusal.aboutTools() && containsAny(d.refusal.words, "function '"+name+"'", "tool '"+name+"'") {
+		if d.refusal.aboutTools() && ContainsAny(d.refusal.words, "function '"+name+"'", "tool '"+name+"'") {
 			return &sent[i]
 		}
 	}
@@ -310,17 +310,17 @@ func (d *diagnosis) setting() string {
 	switch {
 	case d.rules.API == "chat" && d.rules.WrongAPI(r.Status, r.words):
 		return "; set api: responses"
-	case containsAny(r.words, "api-version", "api version"):
+	case ContainsAny(r.words, "api-version", "api version"):
 		return "; change or remove api_version"
-	case containsAny(r.words, "not support tool", "support tool use", "tool choice requires", "--jinja"):
+	case ContainsAny(r.words, "not support tool", "support tool use", "tool choice requires", "--jinja"):
 		return "; pick a model and server that can call tools, or give the agent no tools"
 	case d.turn.Temperature != nil && strings.Contains(r.words, "temperature"):
 		return "; change or remove temperature"
-	case cmp.Or(d.turn.Effort(""), options.ReasoningEffort) != "" && containsAny(r.words, "reasoning", "effort", "think"):
+	case cmp.Or(d.turn.Effort(""), options.ReasoningEffort) != "" && ContainsAny(r.words, "reasoning", "effort", "think"):
 		return "; change or remove reasoning_effort"
-	case containsAny(r.words, "max_tokens", "max_completion_tokens") && containsAny(r.words, NotTaken()...):
+	case ContainsAny(r.words, "max_tokens", "max_completion_tokens") && ContainsAny(r.words, NotTaken()...):
 		return "; max_tokens_field sets the name of this field"
-	case containsAny(r.words, "max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"):
+	case ContainsAny(r.words, "max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"):
 		return "; change max_tokens, or the agent's limits.output_tokens"
 	}
 	return ""

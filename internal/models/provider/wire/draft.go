@@ -255,7 +255,7 @@ func (b *Block) call(tools *toolList, cut bool) model.Part {
 
 // spellsACall reports whether text holds some model's marker of a call, or is a call as bare JSON.
 func spellsACall(text string, tools *toolList) bool {
-	if containsAny(text, "<tool_call>", "<function=", "<invoke name=", "[TOOL_CALLS]",
+	if ContainsAny(text, "<tool_call>", "<function=", "<invoke name=", "[TOOL_CALLS]",
 		"<|python_tag|>", "<|tool_call", "<｜tool▁call") {
 		return true
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/service"
@@ -60,7 +61,7 @@ func (a *App) keepChannel(ctx context.Context) {
 		if limited, ok := errors.AsType[*slack.RateLimitedError](err); ok {
 			pause = max(pause, min(limited.RetryAfter, time.Hour))
 		}
-		if !sleep(ctx, max(pause, backoff)) {
+		if ctxtime.Sleep(ctx, max(pause, backoff)) != nil {
 			return
 		}
 	}

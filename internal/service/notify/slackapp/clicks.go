@@ -9,6 +9,7 @@ import (
 	"github.com/slack-go/slack"
 	"github.com/slack-go/slack/socketmode"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/service"
 )
 
@@ -27,7 +28,7 @@ func (a *App) takeClicks(ctx context.Context) {
 			if ctx.Err() == nil {
 				a.warn("Slack's buttons do not work: check notify.slack.app_token, and that Socket Mode is on", err)
 			}
-			if !sleep(ctx, longestPause) {
+			if ctxtime.Sleep(ctx, longestPause) != nil {
 				return
 			}
 		}

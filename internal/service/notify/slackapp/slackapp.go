@@ -85,13 +85,3 @@ func (a *App) Run(ctx context.Context) {
 func (a *App) warn(message string, err error) {
 	a.log.Warn(message, "error", a.service.Redact(err.Error()))
 }
-
-// sleep reports whether d passed before ctx was done.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

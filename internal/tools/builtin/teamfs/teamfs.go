@@ -142,7 +142,8 @@ func (o Options) run(op operation) func(context.Context, request) (any, error) {
 			return nil, err
 		}
 		defer r.review.Close()
-		if err = refuseSymlinks(r.workspace, r.Path); err == nil {
+		err = refuseSymlinks(r.workspace, r.Path)
+		if err == nil {
 			result, err = op(ctx, &r)
 		}
 		return result, explain(err, r.Path)
@@ -167,7 +168,8 @@ func (o Options) open(call *tool.Call, name string) (*os.Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(filepath.Join(dir, name)); err != nil {
+	dir, err = filepath.Abs(filepath.Join(dir, name))
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {

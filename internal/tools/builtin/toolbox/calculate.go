@@ -98,7 +98,8 @@ func (p *parser) expression(floor int) (*big.Rat, error) {
 		p.next()
 		var right *big.Rat
 		// Capping the floor makes powers group from the right.
-		if right, err = p.expression(min(binding(operator), products)); err == nil {
+		right, err = p.expression(min(binding(operator), products))
+		if err == nil {
 			left, err = bounded(p.apply(operator, left, right))
 		}
 	}

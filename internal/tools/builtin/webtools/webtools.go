@@ -50,7 +50,8 @@ func (e enveloped) Call(ctx context.Context, call *tool.Call) (*tool.Result, err
 		data = []byte("null")
 	}
 	if inner.IsError {
-		if failure, err = json.Marshal(faultOf(model.TextOf(inner.Content))); err != nil {
+		failure, err = json.Marshal(faultOf(model.TextOf(inner.Content)))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,8 @@ func (p *Process) startConfined(policy sandbox.Policy, search string) (err error
 	if err := policy.Check(); err != nil {
 		return err
 	}
-	if p.temp, err = os.MkdirTemp("", "troupe-server-"); err != nil {
+	p.temp, err = os.MkdirTemp("", "troupe-server-")
+	if err != nil {
 		return err
 	}
 	needs := policy.NeedsOf(search, p.cmd.Path)

@@ -32,7 +32,8 @@ func (c *Credentials) authorizeMachine(ctx context.Context, header []string) err
 	handler := c.machine // it remembers the scopes that it was granted
 	if handler == nil {
 		config := &extauth.ClientCredentialsHandlerConfig{Credentials: c.fixedClient(s), HTTPClient: c.client}
-		if handler, err = extauth.NewClientCredentialsHandler(config); err != nil {
+		handler, err = extauth.NewClientCredentialsHandler(config)
+		if err != nil {
 			return err
 		}
 	}

@@ -99,7 +99,8 @@ func (c *Credentials) Token(ctx context.Context) (string, error) {
 	token := c.token.Load()
 	if !usable(token) {
 		var err error
-		if token, err = c.fetch(ctx, ""); err != nil {
+		token, err = c.fetch(ctx, "")
+		if err != nil {
 			return "", err
 		}
 		c.token.Store(token)
