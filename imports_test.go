@@ -64,7 +64,7 @@ var groups = []group{
 
 	{"tests", append([]string{"."}, composer...)},
 	{"bench", []string{".", "tests", "pack", "replay", "eval"}},
-	{"examples", []string{"."}},
+	{"examples", []string{".", "troupehttp"}},
 }
 
 var composer = []string{"engine", "models", "tools", "stores", "mcpwire", "pack", "app", "service", "replay", "eval", "front"}
