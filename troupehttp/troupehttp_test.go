@@ -46,7 +46,7 @@ func ExampleHandler() {
 	mux := http.NewServeMux()
 	mux.Handle("/agents/", http.StripPrefix("/agents", troupehttp.Handler(runtime, troupehttp.Options{Identify: signedIn})))
 
-	request := httptest.NewRequest("POST", "/agents/ag-ui/support", strings.NewReader(hello))
+	request := httptest.NewRequest(http.MethodPost, "/agents/ag-ui/support", strings.NewReader(hello))
 	request.AddCookie(&http.Cookie{Name: "session", Value: "customer-1"})
 	answer := httptest.NewRecorder()
 	mux.ServeHTTP(answer, request)

@@ -46,7 +46,7 @@ func (w withoutWrites) Call(ctx context.Context, call *tool.Call) (*tool.Result,
 	return w.Set.Call(ctx, call)
 }
 
-// JudgePrefix, and then an alias or PROVIDER/MODEL, names an agent that every pack has. It scores
+// JudgePrefix followed by an alias or PROVIDER/MODEL names an agent that every pack has. It scores
 // another agent's answer. It is no Entry, so only an operator can start it.
 const JudgePrefix = "judge:"
 

@@ -108,8 +108,8 @@ func (l *Loaded) Warn(message string) {
 	}
 }
 
-func (l *Loaded) warnOnce(format string, args ...any) {
-	message := fmt.Sprintf(format, args...)
+func (l *Loaded) warnOnce(problem any) {
+	message := fmt.Sprint(problem)
 	if _, again := l.warned.LoadOrStore(message, true); !again {
 		l.Warn(message)
 	}

@@ -35,7 +35,7 @@ func (t *watchedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool
 // warnOfMissingTools tells a run what check would say of an agent's tools.
 func (a *App) warnOfMissingTools(agent *pack.Agent, available []tool.Spec) {
 	for _, problem := range a.MissingTools(agent, available, a.serverStates()) {
-		a.warnOnce("%v", problem)
+		a.warnOnce(problem)
 	}
 }
 

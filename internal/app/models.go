@@ -137,7 +137,7 @@ func (a *App) modelChain(ref, endpoint string) ([]model.Model, error) {
 	for _, drop := range dropped {
 		causes = append(causes, "model "+drop.Alias+": "+drop.Cause)
 		if len(chain) > 0 {
-			a.warnOnce("%v", drop)
+			a.warnOnce(drop)
 		}
 	}
 	if len(chain) == 0 {
@@ -184,7 +184,7 @@ func (a *App) model(m *pack.Model, endpoint string) (model.Model, error) {
 			return nil, runner.Invalid("model %s: %v", m.Name, err)
 		}
 		if err := a.Retired(m); err != nil && endpoint == "" {
-			a.warnOnce("%v", err)
+			a.warnOnce(err)
 		}
 		return built, nil
 	})

@@ -32,7 +32,7 @@ func (a *App) skillsOf(agent *pack.Agent) foundSkills {
 func (a *App) withSkills(agent *pack.Agent, tools tool.Set) tool.Set {
 	found := a.skillsOf(agent)
 	for _, problem := range found.problems {
-		a.warnOnce("%v", problem)
+		a.warnOnce(problem)
 	}
 	return skills.With(tools, a.ToolGlobs(agent), found.folders)
 }

@@ -80,11 +80,12 @@ func (l *loader) checkSlack(s *Slack, n *node) {
 // checkSlackIDs makes sure that a click can be of only one user.
 func (l *loader) checkSlackIDs(users []*User) {
 	owners := map[string]string{}
+	memberID := regexp.MustCompile(`^[UW][A-Z0-9]+$`)
 	for _, u := range users {
 		if u.Slack == "" {
 			continue
 		}
-		if isID, _ := regexp.MatchString(`^[UW][A-Z0-9]+$`, u.Slack); !isID {
+		if !memberID.MatchString(u.Slack) {
 			l.problems.Add(u.At("slack"), "slack must be a member ID such as U0123456789: use Copy member ID in their profile")
 		} else if other, taken := owners[u.Slack]; taken {
 			l.problems.Add(u.At("slack"), "%q and %q have the same Slack ID", other, u.Name)

@@ -127,7 +127,7 @@ func (u User) CheckDecides(w Wait) error {
 			"which under `troupe serve` is in the console's link")
 	case u.Admin():
 		return nil
-	case u.Guest && !(u.owns(w.Owner) && meantForGuest(&w.WaitOpened)):
+	case u.Guest && (!u.owns(w.Owner) || !meantForGuest(&w.WaitOpened)):
 		return Refuse(Forbidden, "deciding %s is up to staff", w.ID)
 	case w.Role == policy.Guest && u.owns(w.Owner):
 		return nil

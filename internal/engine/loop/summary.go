@@ -56,8 +56,10 @@ func summaryReturned(info model.Info, ask AskModel, reply *model.Reply, err erro
 	}
 	b.Usage = Priced(reply.Usage, info.Price)
 	text := strings.TrimSpace(validText(model.TextOf(reply.Parts)))
-	switch stop := cmp.Or(reply.Stop, model.StopEnd); {
-	case stop != model.StopEnd && !(cut(stop) && ask.plan.Fills(text)):
+	stop := cmp.Or(reply.Stop, model.StopEnd)
+	longEnough := cut(stop) && ask.plan.Fills(text)
+	switch {
+	case stop != model.StopEnd && !longEnough:
 		b.Error = fmt.Sprintf("its reply ended early (%s)", stop)
 	case text == "":
 		b.Error = "its reply had no text"

@@ -128,22 +128,21 @@ func TestASummaryIsPaidForButIsNoTurnAndTheNextBuildsOnIt(t *testing.T) {
 }
 
 func TestAListStandsInForAFailedSummaryAndTheLastGoodOneStays(t *testing.T) {
-	for name, fail := range map[string]func() (*model.Reply, error){
-		"an error": func() (*model.Reply, error) { return nil, errors.New("down") },
-		"overflow": func() (*model.Reply, error) { return nil, errOverflow },
-		"no text":  func() (*model.Reply, error) { return says(" "), nil },
-		"a refusal": func() (*model.Reply, error) {
-			return &model.Reply{Parts: says("No.").Parts, Stop: model.StopRefusal}, nil
-		},
-		"cut short": func() (*model.Reply, error) {
-			return &model.Reply{Parts: says("Ta").Parts, Stop: model.StopLength}, nil
-		},
+	for name, failure := range map[string]struct {
+		reply *model.Reply
+		err   error
+	}{
+		"an error":  {err: errors.New("down")},
+		"overflow":  {err: errOverflow},
+		"no text":   {reply: says(" ")},
+		"a refusal": {reply: &model.Reply{Parts: says("No.").Parts, Stop: model.StopRefusal}},
+		"cut short": {reply: &model.Reply{Parts: says("Ta").Parts, Stop: model.StopLength}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDriver(narrow(8000), allergy)
 			d.summarise = func(*model.Request) (*model.Reply, error) { return says("The plan is to bake."), nil }
 			d.talkUntil(1)
-			d.summarise = func(*model.Request) (*model.Reply, error) { return fail() }
+			d.summarise = func(*model.Request) (*model.Reply, error) { return failure.reply, failure.err }
 			expectText(t, d.talkUntil(3), "> The plan is to bake.", "- assistant (id said_", allergy)
 			if d.Ended.Status != journal.Completed || len(d.Warnings) != 1 || d.count("model.summarised") != 3 {
 				t.Errorf("%+v after %d attempts, warning of %q", d.Ended, d.count("model.summarised"), d.Warnings)

@@ -69,7 +69,7 @@ func (p *samplingPurse) Reserve(ctx context.Context, id string, sizing budget.Ca
 		limits := x.limits(sizing.Model)
 		refusal = budget.CheckPrice(sizing.Model, limits)
 		if refusal != nil || len(limits) == 0 {
-			return nil
+			return nil //nolint:nilerr // the refusal is not the run's
 		}
 		grant, err = x.reserve(context.WithoutCancel(ctx), id, sizing, limits)
 		return err

@@ -69,7 +69,7 @@ func (x *execution) beginTurn(ctx context.Context, ask loop.AskModel, waited roo
 	}
 	if err := budget.CheckPrice(info, limits); err != nil {
 		unpriced := &journal.Error{Code: "unpriced", Message: err.Error()}
-		return []journal.Body{&journal.RunEnded{Status: journal.RetryRequired, Error: unpriced}}, nil
+		return []journal.Body{&journal.RunEnded{Status: journal.RetryRequired, Error: unpriced}}, nil //nolint:nilerr // the event holds it
 	}
 
 	settled := x.r.Calls.Ledger.NextSettled()

@@ -15,7 +15,7 @@ import (
 func triggersCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	return parent("triggers", "List and fire the schedules and webhooks that start runs",
 		listTriggersCommand(out, global, open),
-		runTriggerCommand(out, global, open, fg),
+		runTriggerCommand(global, open, fg),
 	)
 }
 
@@ -76,7 +76,7 @@ func (p *printer) printTriggers(all []trigger.Status) {
 	}
 }
 
-func runTriggerCommand(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
+func runTriggerCommand(global *globalFlags, open *opener, fg *foreground) *cobra.Command {
 	var show display
 	var bodyFile string
 	cmd := &cobra.Command{

@@ -31,7 +31,10 @@ func TestAFloodOfSessionsEndsOnlyItsOwnOldest(t *testing.T) {
 		if session != "" {
 			req.Header.Set("Mcp-Session-Id", session)
 		}
-		resp := must(server.Client().Do(req))
+		resp, err := server.Client().Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer resp.Body.Close()
 		return resp.StatusCode, resp.Header.Get("Mcp-Session-Id"), string(must(io.ReadAll(resp.Body)))
 	}

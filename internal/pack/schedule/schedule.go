@@ -58,7 +58,7 @@ func Cron(expression string, zone *time.Location) (Schedule, error) {
 	case len(words) != 5 && !strings.HasPrefix(expression, "@"):
 		return nil, fmt.Errorf("it has %d fields and needs 5: minute, hour, day of the month, month and weekday", len(words))
 	}
-	parsed, err := cron.NewParser(syntax).WithMaxSearchYears(searchYears).Parse(expression)
+	parsed, err := cron.MustNewParser(syntax).WithMaxSearchYears(searchYears).Parse(expression)
 	if err != nil {
 		return nil, err
 	}

@@ -202,7 +202,7 @@ func (w *work) advance(ctx context.Context, limits journal.Limits) error {
 
 	req := w.Request
 	req.Limits = limits
-	req.Records = []store.Record{service.RowRecord(w.Batch.ID, req.ID)}
+	req.Records = []store.Record{service.RowRecord(w.ID, req.ID)}
 	var err error
 	if w.Queue {
 		err = w.enqueue(ctx, req)

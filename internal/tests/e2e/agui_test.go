@@ -139,7 +139,7 @@ agents: {a: {instructions: Help.}}
 			// open returns a function that reads the stream up to a text.
 			open := func(url string) func(text string) string {
 				const body = `{"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "go"}]}`
-				req, _ := http.NewRequest("POST", url+"/ag-ui/a", strings.NewReader(body))
+				req, _ := http.NewRequest(http.MethodPost, url+"/ag-ui/a", strings.NewReader(body))
 				req.Header.Set("Authorization", "Bearer "+soakToken)
 				resp, err := (&http.Client{Timeout: testTimeout}).Do(req)
 				if err != nil {

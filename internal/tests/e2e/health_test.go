@@ -52,7 +52,7 @@ func TestAModelsHealthComesFromItsRealCalls(t *testing.T) {
 			}
 		}
 		expect(beforeAnyCall)
-		id := submitRun(t, url, "", "a", "hi")
+		id := submitRun(t, url, "", "hi")
 		awaitStatus(t, url, "", id, journal.RetryRequired)
 		expect("down")
 		up.Store(true)
@@ -115,7 +115,7 @@ done`))
 	}
 	for range 20 {
 		input := strings.Repeat("long input ", 20_000)
-		awaitStatus(t, url, "", submitRun(t, url, "", "a", input), journal.Completed)
+		awaitStatus(t, url, "", submitRun(t, url, "", input), journal.Completed)
 	}
 	expectHealth(http.StatusOK)
 	do(`! cat /dev/zero > disk/filler`)

@@ -54,7 +54,7 @@ func BenchmarkOneUsersMemory(b *testing.B) {
 			const greeting = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params":
 				{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "flood", "version": "1"}}}`
 			for range 20_000 {
-				req, _ := http.NewRequest("POST", url+"/mcp", strings.NewReader(greeting))
+				req, _ := http.NewRequest(http.MethodPost, url+"/mcp", strings.NewReader(greeting))
 				req.Header.Set("Authorization", "Bearer "+token)
 				req.Header.Set("Content-Type", "application/json")
 				req.Header.Set("Accept", "application/json, text/event-stream")

@@ -385,7 +385,7 @@ func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
 	}
 	expect(bobsToken, "/run", `{"input":"go"}`, 200, `"completed"`)
 
-	refused, _ := http.NewRequest("POST", url+"/v1/runs", strings.NewReader(`{"input":"go"}`))
+	refused, _ := http.NewRequest(http.MethodPost, url+"/v1/runs", strings.NewReader(`{"input":"go"}`))
 	refused.Header.Set("Authorization", "Bearer "+annsToken)
 	resp, err := http.DefaultClient.Do(refused)
 	if err != nil {

@@ -37,9 +37,9 @@ func (u *user) setServerDown(down bool) {
 	}
 }
 
-func submitRun(t testing.TB, url, token, agent, input string) (id string) {
+func submitRun(t testing.TB, url, token, input string) (id string) {
 	t.Helper()
-	status, body := request(t, "POST", url+"/v1/runs", token, fmt.Sprintf(`{"agent": %q, "input": %q}`, agent, input))
+	status, body := request(t, "POST", url+"/v1/runs", token, fmt.Sprintf(`{"agent": "a", "input": %q}`, input))
 	if status != http.StatusAccepted {
 		t.Fatalf("%d: %s", status, body)
 	}
@@ -131,7 +131,7 @@ func TestARunStopsTryingAfterRetryFor(t *testing.T) {
 	t.Parallel()
 	u := newUser(t).withModelAt(endpoint(t, http.StatusOK, new(atomic.Bool)), "retry_for: 1s")
 	_, url := u.serve()
-	_, events := request(t, "GET", url+"/v1/runs/"+submitRun(t, url, "", "a", "hi")+"/events", "", "")
+	_, events := request(t, "GET", url+"/v1/runs/"+submitRun(t, url, "", "hi")+"/events", "", "")
 	contains(t, events, `"code":"model_unavailable"`, "run.ended", `"status":"retry_required"`)
 }
 
@@ -143,7 +143,7 @@ func TestQueuedRunsOutlastARequiredServerThatIsDownBeforeTheirFirstTurn(t *testi
 	_, url := u.serve("--max-running", "8")
 	var ids []string
 	for range 40 {
-		ids = append(ids, submitRun(t, url, "", "a", "go"))
+		ids = append(ids, submitRun(t, url, "", "go"))
 	}
 	if parked := awaitStatus(t, url, "", ids[39], journal.RetryRequired); parked.Error.Code != "tools_unavailable" {
 		t.Errorf("the error is %+v", parked.Error)
@@ -178,7 +178,7 @@ models: {m: {provider: openai-compat, model: test, base_url: %q}}
 servers: {r: {url: "http://%s/mcp", required: true}}
 agents: {a: {tools: [r__calculate]}}`, s.URL, addr))
 	_, url := u.serve()
-	id := submitRun(t, url, "", "a", "go")
+	id := submitRun(t, url, "", "go")
 	awaitStatus(t, url, "", id, journal.RetryRequired)
 	serveTools(addr)
 	awaitStatus(t, url, "", id, journal.Completed)
@@ -192,13 +192,13 @@ func TestAResumeTriesAtOnceThoughTheProviderAskedForADay(t *testing.T) {
 		wiretest.Answer{Text: "And again."},
 	))
 	_, url := newUser(t).withModelAt(s.URL).serve()
-	id := submitRun(t, url, "", "a", "hi")
+	id := submitRun(t, url, "", "hi")
 	if parked := awaitStatus(t, url, "", id, journal.RetryRequired); time.Until(parked.RetryAt) < 23*time.Hour {
 		t.Errorf("it is tried again at %s", parked.RetryAt)
 	}
 	request(t, "POST", url+"/v1/runs/"+id+"/resume", "", "{}")
 	awaitStatus(t, url, "", id, journal.Completed)
-	awaitStatus(t, url, "", submitRun(t, url, "", "a", "hi"), journal.Completed)
+	awaitStatus(t, url, "", submitRun(t, url, "", "hi"), journal.Completed)
 }
 
 func TestOrdinaryRunsOutlastNineKillsDuringALongModelCall(t *testing.T) {
@@ -214,7 +214,7 @@ func TestOrdinaryRunsOutlastNineKillsDuringALongModelCall(t *testing.T) {
 	server, url := u.serve()
 	var ids []string
 	for range 20 {
-		ids = append(ids, submitRun(t, url, "", "a", "hi"))
+		ids = append(ids, submitRun(t, url, "", "hi"))
 	}
 	for range 9 {
 		for _, id := range ids {

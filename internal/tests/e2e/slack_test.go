@@ -53,9 +53,9 @@ func (r slackRig) park(team, input string) runner.Wait {
 
 // shows waits until the nth message that a user sees, or that the channel has, holds a text.
 func (r slackRig) shows(user string, n int, text string) slacktest.Message {
-	r.user.t.Helper()
+	r.t.Helper()
 	var seen []slacktest.Message
-	eventually(r.user.t, &seen, func() bool {
+	eventually(r.t, &seen, func() bool {
 		seen = r.Messages(user)
 		return len(seen) > n && strings.Contains(seen[n].String(), text)
 	})
@@ -63,13 +63,13 @@ func (r slackRig) shows(user string, n int, text string) slacktest.Message {
 }
 
 func (r slackRig) connected(n int) {
-	eventually(r.user.t, "connections to Slack", func() bool { return r.Connections() == n })
+	eventually(r.t, "connections to Slack", func() bool { return r.Connections() == n })
 }
 
 func (r slackRig) answers(run, want string) {
-	r.user.t.Helper()
+	r.t.Helper()
 	var result *runner.Result
-	eventually(r.user.t, &result, func() bool {
+	eventually(r.t, &result, func() bool {
 		result = r.troupe(0, "runs", "show", run, "--json").result()
 		return result.Text() == want
 	})

@@ -132,7 +132,7 @@ func (s *soak) ledgerSize() int64 {
 }
 
 func (s *soak) submit(url string) string {
-	id := submitRun(s.t, url, soakToken, "a", fmt.Sprint("job ", len(s.accepted)))
+	id := submitRun(s.t, url, soakToken, fmt.Sprint("job ", len(s.accepted)))
 	s.accepted = append(s.accepted, id)
 	return id
 }

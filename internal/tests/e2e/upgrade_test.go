@@ -254,7 +254,7 @@ func (up *upgrade) leaveAReview() (goOn func()) {
 // A user's run stays theirs, its Idempotency-Key still finds it, and only the role that was asked may decide.
 func (up *upgrade) leaveAUsersRun() (goOn func()) {
 	start := func(url string) *runner.Result {
-		req, _ := http.NewRequest("POST", url+"/run", strings.NewReader(`{"agent": "payer", "input": "the bill", "thread": "anns"}`))
+		req, _ := http.NewRequest(http.MethodPost, url+"/run", strings.NewReader(`{"agent": "payer", "input": "the bill", "thread": "anns"}`))
 		req.Header = http.Header{
 			"Authorization": {"Bearer ann-has-a-token"}, "Content-Type": {"application/json"}, "Idempotency-Key": {"once"},
 		}

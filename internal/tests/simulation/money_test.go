@@ -99,12 +99,12 @@ func (t *trader) step() error {
 	if t.life.Err() != nil {
 		return errDead
 	}
-	t.market.mu.Lock()
+	t.mu.Lock()
 	crashes := t.crashes > 0 && t.dice.oneIn(40)
 	if crashes {
 		t.crashes--
 	}
-	t.market.mu.Unlock()
+	t.mu.Unlock()
 	if !crashes {
 		return nil
 	}
@@ -169,19 +169,19 @@ func (billingModel) Info() model.Info {
 
 func (b billingModel) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
 	reply := b.write(req)
-	run := must(b.market.store.Get(context.Background(), runner.RunOf(ctx)))
+	run := must(b.store.Get(context.Background(), runner.RunOf(ctx)))
 	paid := store.Amount{Tokens: store.AmountOf(reply.Usage).Tokens, CostUSD: marketPrice.Cost(reply.Usage)}
-	b.market.mu.Lock()
+	b.mu.Lock()
 	b.billed[run.Root] = b.billed[run.Root].Add(paid)
 	b.billed[run.Owner] = b.billed[run.Owner].Add(paid)
 	b.busy++
 	b.met["side by side"] += b.busy - 1
-	b.market.mu.Unlock()
+	b.mu.Unlock()
 
 	time.Sleep(time.Duration(b.roll(500)) * time.Millisecond)
-	b.market.mu.Lock()
+	b.mu.Lock()
 	b.busy--
-	b.market.mu.Unlock()
+	b.mu.Unlock()
 	if err := b.step(); err != nil {
 		return nil, err
 	}

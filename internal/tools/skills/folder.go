@@ -92,7 +92,7 @@ func (f Folder) files() (names []string) {
 		case !e.IsDir() && !isHidden(name):
 			names = append(names, name)
 		}
-		return nil
+		return nil //nolint:nilerr // a file that cannot be read is not listed
 	})
 	return names
 }

@@ -159,14 +159,14 @@ func (s *set) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
 	}
 	e, err := l.find(request.Name)
 	if err != nil {
-		return tool.Error(err.Error()), nil //nolint:nilerr // likewise
+		return tool.Error(err.Error()), nil
 	}
 	if e.folder == nil {
 		return s.loadFromServer(ctx, *call, e, request.File)
 	}
 	result, err := e.folder.load(request)
 	if err != nil {
-		return tool.Error(err.Error()), nil //nolint:nilerr // likewise
+		return tool.Error(err.Error()), nil
 	}
 	return result, nil
 }

@@ -206,7 +206,7 @@ func (d *diagnosis) firstThatFits(remedies []Remedy) []model.Concession {
 // changesRequest reports whether the request would be different with one more concession.
 func (d *diagnosis) changesRequest(c model.Concession) bool {
 	if d.sent == nil {
-		d.sent = d.encoding.whole(d.req)
+		d.sent = d.whole(d.req)
 	}
 	changed := d.client.newEncoding(append(slices.Clip(d.conceded), c)).whole(d.req)
 	return changed != nil && !bytes.Equal(changed, d.sent)

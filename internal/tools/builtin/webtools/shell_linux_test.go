@@ -38,15 +38,15 @@ func run(c builtintest.Client, line string) execution {
 	return result.Data
 }
 
-func needLandlock(t *testing.T, version int) {
+func needLandlock(t *testing.T) {
 	t.Helper()
-	if sandbox.Version() < version {
-		t.Skipf("this kernel lacks Landlock version %d", version)
+	if sandbox.Version() == 0 {
+		t.Skip("this kernel lacks Landlock")
 	}
 }
 
 func TestTheDefaultProgramsWorkInAFolderThatIsThenRemoved(t *testing.T) {
-	needLandlock(t, 1)
+	needLandlock(t)
 	c := setup(t, nil, nil)
 	for program := range strings.FieldsSeq(defaultAllowlist) {
 		if program == "uptime" && c.Call("run_shell_safe", args{"command": program}).IsError {
@@ -76,7 +76,7 @@ func TestARefusedCommandSaysWhy(t *testing.T) {
 }
 
 func TestACommandReachesOnlyItsFolder(t *testing.T) {
-	needLandlock(t, 1)
+	needLandlock(t)
 	_, outside := shellIn(t, "", map[string]string{"secret": "secret"})
 	c, dir := shellIn(t, "cat cp ls chown env", map[string]string{"mine": "mine"})
 	if err := os.Symlink(outside, filepath.Join(dir, "link")); err != nil {
@@ -100,7 +100,7 @@ func TestACommandReachesOnlyItsFolder(t *testing.T) {
 }
 
 func TestACommandHasNoNetwork(t *testing.T) {
-	needLandlock(t, 1)
+	needLandlock(t)
 	testenv.Program(t, "bash", "install bash")
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
@@ -160,7 +160,7 @@ func TestWordsAreSplitAsAShellSplitsThem(t *testing.T) {
 
 func shellWith(t *testing.T, env variables, config Shell) builtintest.Client {
 	t.Helper()
-	needLandlock(t, 1)
+	needLandlock(t)
 	set, err := New(env.get, config)
 	if err != nil {
 		t.Fatal(err)
