@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/modelcall"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
@@ -47,12 +48,7 @@ func (m *Monitor) callsKey(alias string) string {
 // ShareCalls stores what this process's calls show of each model, until ctx is done. An idle process writes nothing.
 func (m *Monitor) ShareCalls(ctx context.Context) {
 	shared := map[string]modelcall.Seen{}
-	for {
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
-			return
-		}
+	for ctxtime.Sleep(ctx, lookEvery) == nil {
 		for p := range m.parts {
 			if p.server {
 				continue

@@ -3,7 +3,8 @@ window.audit = (() => {
   const describe = (element) => element.outerHTML.slice(0, 160);
   const scope = () => document.querySelector("dialog[open]") ?? document.body;
   const visible = (selector) => [...scope().querySelectorAll(selector)].filter((e) => e.checkVisibility({ visibilityProperty: true }));
-  const controls = "a[href], button, input, select, textarea, summary, [tabindex]";
+  const controls = "a[href], button, input, select, textarea, summary, [tabindex='0']";
+  const takesKeys = (element) => element.closest(controls) || element.closest("label")?.control?.checkVisibility();
 
   // Tab stops once in a group of radio buttons, and the arrows reach the rest.
   const stopOf = (element) => (element.type === "radio" ? element.name : element);
@@ -37,7 +38,7 @@ window.audit = (() => {
     stopsLeft: () => new Set(unreached().map(stopOf)).size,
 
     keyboard() {
-      const forMouseOnly = visible("*").filter((e) => getComputedStyle(e).cursor === "pointer" && !e.closest(`${controls}, label`));
+      const forMouseOnly = visible("*").filter((e) => getComputedStyle(e).cursor === "pointer" && !takesKeys(e));
       return [
         ...unreached().map((element) => `Tab does not reach ${describe(element)}`),
         ...unmarked.map((element) => `the focus does not show on ${describe(element)}`),
