@@ -101,6 +101,7 @@ func (p *tab) picture(name string, s screen) {
 	if *screenshots == "" {
 		return
 	}
+	p.eval(`document.documentElement.style.scrollbarGutter = "auto"`)
 	s.height = decode[int64](p.t, p.on(s).eval("document.documentElement.scrollHeight"))
 	png, err := chromedp.Run(p.on(s).ctx, chromedp.CaptureScreenshot())
 	if err == nil {

@@ -108,7 +108,7 @@ func consoleTour(b context.Context, t *testing.T) {
 	u.start("eval", "cases.csv", "--agent", "sorter").wait()
 	u.troupe(0, "triggers", "run", "nightly")
 	d.ask("ana-token", `{"agent": "sorter", "thread": "teapot", "input": "My parcel is a week late."}`, journal.Completed)
-	waiting := d.ask("ben-token", `{"agent": "desk", "input": "My teapot arrived broken. It is order 1002."}`, journal.Waiting)
+	waiting := d.ask("ben-token", `{"agent": "desk", "input": "My espresso machine arrived broken. It is order 1002."}`, journal.Waiting)
 
 	p := newTab(b, t, d.url, "401").visit("").shows("h1", "Sign in").audit("sign-in")
 	p.visit("#token=ana-token").shows("h1", "Start a run")

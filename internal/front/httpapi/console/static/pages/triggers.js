@@ -10,7 +10,7 @@ import { dialog, empty, field, heading, status, when } from "../ui/states.js";
 /** Asks before it starts a run, and then shows that run. @param {Trigger} trigger */
 function runNow({ name, agent, webhook }) {
   const post = once();
-  const body = h("textarea", { name: "body", class: "mono", rows: 6, required: true, spellcheck: "false" });
+  const body = h("textarea", { name: "body", class: "mono delivery", required: true, spellcheck: "false" });
   const send = async () => {
     /** @type {Firing} */
     const fired = await post(`v1/triggers/${encodeURIComponent(name)}/run`, webhook ? { body: body.value } : {});
