@@ -9,7 +9,7 @@ const batchSize = 20;
 const maxLength = 64 << 10;
 
 /** @type {HTMLElement[]} */
-let pending = [];
+const pending = [];
 let working = false;
 
 /** @param {MarkdownNode} node @returns {Node | string} */
@@ -23,8 +23,8 @@ function build({ tag, text = "", href, start, right, children = [] }) {
 
 async function work() {
   working = true;
-  await sleep(0); // for the elements to be put in the page
-  while ((pending = pending.filter((element) => element.isConnected)).length > 0) {
+  await sleep(0); // for the texts of one frame to gather
+  while (pending.length > 0) {
     const batch = pending.splice(-batchSize);
     /** @type {{trees: MarkdownNode[][]}} */
     const { trees } = await post("v1/markdown", { texts: batch.map((element) => element.textContent) }).catch(() => ({ trees: [] }));
