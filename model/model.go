@@ -29,8 +29,8 @@ type Info struct {
 	Price         *Price // nil if unknown
 	// Offline says that it asks no provider. Nothing is reserved for it, and its usage is never estimated.
 	Offline bool
-	// Scripted says that its replies are fixed beforehand. It is not told of its last turn, and writes the
-	// summaries of compactions only for an agent that names it for that.
+	// Scripted says that its replies are fixed beforehand. It writes summaries, for a compaction or of a
+	// run that has used up its turns, only for an agent that names it for that.
 	Scripted bool
 }
 

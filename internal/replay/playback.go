@@ -135,8 +135,12 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 		if own.Program {
 			agent = own.With(agent.Tools, liveProgram{own.Model(), pb})
 		} else if !liveModel {
-			agent = own.With(agent.Tools, &recordedModel{pb, name})
+			recorded := &recordedModel{pb, name}
+			agent = own.With(agent.Tools, recorded)
 			agent.NoSummaries = true // but those that it has recorded
+			if err := agent.SummariseWith(recordedAccounts{recorded}); err != nil {
+				return nil, err
+			}
 		}
 		if !liveTools { // a test lists only some of the servers' tools
 			agent.Unlisted = func(string) bool { return true }

@@ -114,8 +114,6 @@ type transcript struct {
 	waits    map[string]*Decision
 	children []*journal.WaitOpened
 	next     Turn // what is known of the coming turn
-
-	wasLastTurn bool // the latest notice was of the last turn
 }
 
 // readRun reads a run's journal, after those of the stopped children whose work it continues.
@@ -175,9 +173,6 @@ func (t *transcript) read(ctx context.Context, e journal.Event) error {
 		t.replied(b, took)
 	case *journal.ModelSummarised:
 		t.summarised(b, took)
-	case *journal.ModelTold:
-		t.told()
-		t.wasLastTurn = b.LastTurn
 	case *journal.RunEnded:
 		t.Shortfall = nil
 		if b.Needed > 0 || b.Limit == budget.LimitBudget {

@@ -39,24 +39,31 @@ func TestSummariesAreReplayedWithTheirCost(t *testing.T) {
 	}
 }
 
-func TestARunThatGaveAnAccountAtItsLastTurnIsReplayed(t *testing.T) {
+func TestARunThatGaveAnAccountIsReplayedWithItsCost(t *testing.T) {
 	r := newRig(t, scripted(`[Unused.]`))
 	r.options.Models = func(string, func() ([]model.Model, error)) ([]model.Model, error) {
 		return []model.Model{modelFunc{"live", func(req *model.Request) (*model.Reply, error) {
-			switch last := model.TextOf(req.Messages[len(req.Messages)-1].Parts); {
+			switch {
 			case len(req.Messages) > 6:
 				return &model.Reply{Parts: []model.Part{model.Text("Done.")}}, nil
-			case strings.Contains(last, "last turn"):
-				return &model.Reply{Parts: []model.Part{model.Text("UNFINISHED: one order is left.")}}, nil
+			case len(req.Tools) == 0:
+				return &model.Reply{Parts: []model.Part{model.Text("One order is left.")}, Usage: model.Usage{CostUSD: 0.25}}, nil
 			}
 			return &model.Reply{Parts: []model.Part{{Type: model.CallPart, Name: "orders__get"}}}, nil
 		}}}, nil
 	}
+	replays := func(run *runner.Result) {
+		t.Helper()
+		r.save(run)
+		if got := r.passes(Options{}).Usage.CostUSD; got < 0.25 || got != run.Usage.CostUSD {
+			t.Errorf("the run cost %v, and its replay %v", run.Usage.CostUSD, got)
+		}
+	}
 	run := r.run(runner.Input{Limits: journal.Limits{Turns: 2}})
-	if run.Status != journal.LimitReached || run.RawOutput != "UNFINISHED: one order is left." {
+	if run.Status != journal.LimitReached || run.RawOutput != "One order is left." {
 		t.Fatalf("%+v", run)
 	}
-	r.save(run)
+	replays(run)
 
 	runs := r.runner()
 	id, err := runs.Resume(t.Context(), run.ID, runner.Resumption{Limits: journal.Limits{Turns: 9}})
@@ -65,5 +72,5 @@ func TestARunThatGaveAnAccountAtItsLastTurnIsReplayed(t *testing.T) {
 	if r.must(err); run.Text() != "Done." {
 		t.Fatalf("%+v", run)
 	}
-	r.save(run)
+	replays(run)
 }

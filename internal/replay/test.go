@@ -51,7 +51,7 @@ type Run struct {
 	Turns  []*Turn        `json:"turns,omitempty"`
 	Status journal.Status `json:"status,omitempty" oneof:"completed failed limit_reached waiting retry_required cancelled"`
 	// Summaries are those that a model wrote when the conversation was compacted, in order.
-	Summaries []*Compaction `json:"summaries,omitempty"`
+	Summaries []*WrittenSummary `json:"summaries,omitempty"`
 	// Down names the servers that were down when the run stopped for want of them.
 	Down []string `json:"down,omitempty"`
 	// Shortfall is set if the run stopped because its next model call did not fit a limit.

@@ -20,25 +20,20 @@ type ContextCompacted struct {
 }
 
 // ModelSummarised is the one attempt at the summary for a compaction, which follows in the same
-// write. It is paid for like a turn, but is none.
+// write, or at an account. It is paid for like a turn, but is none.
 type ModelSummarised struct {
 	Model string `json:"model"`
-	Text  string `json:"text,omitempty"`
-	// Error says why there is no Text. A list then stands in.
+	// Account says that Text tells where a run stands that has used up its turns. Nothing is compacted.
+	Account bool   `json:"account,omitempty"`
+	Text    string `json:"text,omitempty"`
+	// Error says why there is no Text. In a compaction, a list then stands in.
 	Error string `json:"error,omitempty"`
 	// Spared counts the newest messages, which it does not stand for.
-	Spared   int         `json:"spared"`
+	Spared   int         `json:"spared,omitempty"`
 	Usage    model.Usage `json:"usage"`
 	Duration Millis      `json:"duration_ms"`
 
 	Redaction
-}
-
-// ModelTold is a notice to the model about the turns that it has left.
-type ModelTold struct {
-	Text string `json:"text"`
-	// LastTurn says that the next turn is the last that the run's limit allows.
-	LastTurn bool `json:"last_turn,omitempty"`
 }
 
 // Type implements Body.
@@ -46,6 +41,3 @@ func (*ContextCompacted) Type() string { return "context.compacted" }
 
 // Type implements Body.
 func (*ModelSummarised) Type() string { return "model.summarised" }
-
-// Type implements Body.
-func (*ModelTold) Type() string { return "model.told" }

@@ -40,7 +40,6 @@ var bodies = map[string]func() Body{
 	"model.interrupted": func() Body { return new(ModelInterrupted) },
 	"model.lent":        func() Body { return new(ModelLent) },
 	"model.summarised":  func() Body { return new(ModelSummarised) },
-	"model.told":        func() Body { return new(ModelTold) },
 	"answer.rejected":   func() Body { return new(AnswerRejected) },
 	"context.compacted": func() Body { return new(ContextCompacted) },
 	"message.received":  func() Body { return new(MessageReceived) },

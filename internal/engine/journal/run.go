@@ -129,7 +129,7 @@ type RunEnded struct {
 	// Needed is the least that a Limit on cost or tokens would have to be for the run to go on, if that is known.
 	Needed float64 `json:"needed,omitempty"`
 	Error  *Error  `json:"error,omitempty"`
-	// RawOutput is the text of a last reply that could not be accepted.
+	// RawOutput is the text of a last reply that could not be accepted, or an account of unfinished work.
 	RawOutput string `json:"raw_output,omitempty"`
 }
 

@@ -30,7 +30,7 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 		return c.refuse(journal.NotStarted,
 			notMade+"its arguments are not a complete JSON object. You wrote: "+clip.Bytes(c.Text, 200))
 	case c.consent.denial != nil:
-		return c.refuse(journal.Denied, describeDenial(c.consent.denial))
+		return c.refuse(journal.Denied, c.consent.describeDenial())
 	case t == nil && (window.IsHelper(c.Name) || c.consent.given()):
 		return nil
 	case t == nil:

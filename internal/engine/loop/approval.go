@@ -23,6 +23,16 @@ type consent struct {
 	warnedOf gain
 	// remarks is the edits and notes that the model is to hear of, a sentence each.
 	remarks []string
+	// nameless keeps from the model who has decided, since a guest reads what it writes.
+	nameless bool
+}
+
+// nameOf returns what the model is to call whoever has decided. It is empty if the model is not to know.
+func (c *consent) nameOf(by string) string {
+	if c.nameless {
+		return ""
+	}
+	return by
 }
 
 func (c *consent) given() bool { return len(c.roles) > 0 }
@@ -109,6 +119,7 @@ func (s *State) autoApproval(w *World, wait *journal.WaitOpened) journal.Body {
 // approvalOpened fixes the arguments as the person sees them.
 func (s *State) approvalOpened(c *call, b *journal.WaitOpened) {
 	c.arguments = b.Arguments
+	c.consent.nameless = s.forGuest()
 	if b.Why() == policy.UnknownOutcome {
 		c.consent.warnedOf = s.marks.held[unknownOutcome(c.Name)]
 	}
@@ -123,7 +134,7 @@ func (c *call) approvalClosed(opened *journal.WaitOpened, b *journal.WaitClosed)
 	}
 	c.consent.roles = append(c.consent.roles, opened.Role)
 	if b.Note != "" {
-		c.consent.remark("%s approved this call, with the note: %s", cmp.Or(b.By, "A person"), b.Note)
+		c.consent.remark("%s approved this call, with the note: %s", cmp.Or(c.consent.nameOf(b.By), "A person"), b.Note)
 	}
 }
 
@@ -133,7 +144,7 @@ func (c *call) edited(b *journal.ToolEdited) {
 	c.checked = checked{}
 	c.consent.denial = nil
 	c.consent.roles = []string{b.Role}
-	c.consent.remark("%s changed this call's arguments to %s", cmp.Or(b.By, "A person"), b.Arguments)
+	c.consent.remark("%s changed this call's arguments to %s", cmp.Or(c.consent.nameOf(b.By), "A person"), b.Arguments)
 	if b.Note != "" {
 		c.consent.remark("Their note: %s", b.Note)
 	}
@@ -150,13 +161,14 @@ func (c *consent) remark(format string, args ...any) {
 // note returns what the model is told beside the call's result.
 func (c *consent) note() string { return strings.Join(c.remarks, "\n") }
 
-func describeDenial(b *journal.WaitClosed) string {
+func (c *consent) describeDenial() string {
+	b := c.denial
 	message := notMade + "it was denied"
 	if b.Decision == journal.Expired {
 		message = notMade + "its approval timed out"
 	}
-	if b.By != "" {
-		message += " by " + b.By
+	if name := c.nameOf(b.By); name != "" {
+		message += " by " + name
 	}
 	if b.Note != "" {
 		return message + ". Note: " + b.Note

@@ -206,7 +206,7 @@ func (s *State) showResults(r *round) {
 			s.window.AddResult(c.wireID, c.result, text, media)
 			c.shown = true
 		case !r.shown:
-			s.window.AddPending(c.wireID, c.Name, c.standing()+waitingAdvice)
+			s.window.AddPending(c.wireID, c.Name, s.standing(c)+waitingAdvice)
 		}
 	}
 	r.shown = true
@@ -238,16 +238,27 @@ func (s *State) repeatCalls(r *round) {
 }
 
 // standing tells the model where a call is that has no result yet.
-func (c *call) standing() string {
+func (s *State) standing(c *call) string {
 	switch {
 	case len(c.waits) == 0:
 		return "This call has no result yet: it is waiting for its turn."
 	case c.waits[0].Gates():
-		return "This call has not been made yet: it is waiting for approval from " + cmp.Or(c.waits[0].Role, "a person") + "."
+		return "This call has not been made yet: it is waiting for approval from " + s.awaited(c.waits[0]) + "."
 	case c.waits[0].Kind.Owed():
-		return "This call has no result yet: it is waiting for an answer from " + cmp.Or(c.waits[0].Role, "a person") + "."
+		return "This call has no result yet: it is waiting for an answer from " + s.awaited(c.waits[0]) + "."
 	case c.waits[0].Kind == journal.Child:
 		return "This call has no result yet: it is still being worked on, or is waiting for a person."
 	}
 	return "This call has no result yet: it is still running."
+}
+
+// awaited tells the model whom a wait is for. It learns of no role that it could repeat to a guest.
+func (s *State) awaited(wait *journal.WaitOpened) string {
+	switch {
+	case wait.Role == "", wait.Role == policy.Guest:
+		return "a person"
+	case s.forGuest():
+		return "staff"
+	}
+	return wait.Role
 }

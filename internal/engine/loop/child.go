@@ -142,7 +142,7 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 	case journal.LimitReached:
 		report.Note = "it reached its limit on " + end.Limit
 		if end.Limit == "turns" && end.RawOutput != "" {
-			report.Note += ", and last said: " + end.RawOutput
+			report.Note += ". Where it stands: " + end.RawOutput
 		}
 		if s.inherits(a, end) {
 			report.Limit, report.Above, report.Needed = end.Limit, end.Above, end.Needed

@@ -72,15 +72,21 @@ func (s *State) cannotSearch(w *World, info model.Info) bool {
 // promptCut returns the overflow that a reply amounts to if its server cut the request, and otherwise nil.
 // Such a reply answers a question that nobody asked, so none of it is used.
 func (s *State) promptCut(w *World, ask AskModel, usage model.Usage) *journal.ModelFailed {
-	f := s.frame(w)
-	if !s.window.WasCut(f, usage) {
+	cut := s.window.CutOf(s.frame(w), usage)
+	if cut == window.Whole {
 		return nil
 	}
-	return &journal.ModelFailed{
-		Fault: model.Overflow, CutTo: usage.InputTokens, Usage: usage,
+	failed := &journal.ModelFailed{
+		Fault: model.Overflow, Usage: usage,
 		Message: fmt.Sprintf("its server cut the prompt: it counted %d tokens for %d bytes, so raise the server's context length",
 			usage.InputTokens, ask.bytes),
 	}
+	if cut == window.CutToWindow {
+		failed.CutTo = usage.InputTokens
+	} else {
+		failed.Code = window.DroppedCode
+	}
+	return failed
 }
 
 // inputOverflowed reports whether the model has not taken the run's input, whatever was compacted for it.

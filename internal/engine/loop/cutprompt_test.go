@@ -78,3 +78,28 @@ func TestAServerThatOnlyCountsOddlyIsNotTakenToCut(t *testing.T) {
 		}
 	}
 }
+
+func TestALongResultThatTheServerDroppedBeforeAMessageIsCompactedToFit(t *testing.T) {
+	const size = 1500
+	for _, pageBytes := range []int{7000, 20_000, 45_000} {
+		d := newDriver(Agent{}, task, readTool)
+		var answered *model.Request
+		d.drive(func(req *model.Request) (*model.Reply, error) {
+			reply, kept := calls("read"), *req
+			if d.Turns > 0 {
+				reply, answered = says("done"), req
+			}
+			for len(kept.Messages) > 1 && tokensOf(&kept) > size {
+				kept.Messages = kept.Messages[1:]
+			}
+			reply.Usage.InputTokens = 100 + tokensOf(&kept)
+			return reply, nil
+		}, func(*tool.Call) string {
+			d.record(&journal.MessageReceived{Input: []model.Part{model.Text("Be brief.")}})
+			return strings.Repeat("word ", pageBytes/5)
+		})
+		if d.Ended.Status != journal.Completed || tokensOf(answered) > size || !strings.Contains(textOf(answered), "word word") {
+			t.Errorf("a page of %d bytes: %+v, answering %d tokens", pageBytes, d.Ended, tokensOf(answered))
+		}
+	}
+}

@@ -49,7 +49,9 @@ type AskModel struct {
 	// Grant is what has been reserved for it. It is zero under no limit, and the runner fills it in.
 	Grant budget.Grant
 	bytes int
-	plan  *window.Plan // that the reply is the summary for, if it is no turn
+
+	summary bool         // the reply is no turn
+	plan    *window.Plan // that the summary is for; nil for an account
 }
 
 // CallTool asks for Started to be recorded and on disk, and only then for the call to

@@ -235,3 +235,9 @@ func (s *State) user() tool.User {
 	via, name := userid.Split(s.Started.Owner)
 	return tool.User{ID: s.Started.Owner, Name: name, Via: via, Roles: s.Started.Roles}
 }
+
+// forGuest reports whether the run is for someone from outside the pack who has no role.
+func (s *State) forGuest() bool {
+	user := s.user()
+	return user.Via != "" && len(user.Roles) == 0
+}

@@ -67,7 +67,7 @@ type run struct {
 	scriptTurns int // those of Turns that are a script's own replies
 	lostReplies int // since the last call
 	crashes     crashes
-	lastTurn    lastTurn
+	account     account
 
 	outage       outage
 	hasOutlasted bool // it has parked in an outage
@@ -129,8 +129,6 @@ func (s *State) apply(e journal.Event) error {
 	case *journal.ModelSummarised:
 		s.spend(e.Time, b.Duration, b.Usage)
 		s.summarised(b)
-	case *journal.ModelTold:
-		s.told(b)
 	case *journal.AnswerRejected:
 		s.rejected(b)
 	case *journal.ContextCompacted:

@@ -24,31 +24,49 @@ func (a *Agent) ModelAt(i int) model.Info {
 	return a.Models[i]
 }
 
-// ForSummary reports whether the call is for a summary, and so no part of the conversation.
-func (a AskModel) ForSummary() bool { return a.plan != nil }
+// ForSummary reports whether the call is for a summary or an account, and so no part of the conversation.
+func (a AskModel) ForSummary() bool { return a.summary }
 
 // compact returns the call for a plan's summary or, if it needs none, its event.
 func (s *State) compact(w *World, plan *window.Plan) Action {
+	if w.Agent.NoSummaries {
+		return Record{&plan.Event}
+	}
+	ask, ok := s.askWriter(w, func(writer model.Info) *model.Request {
+		return s.window.SummaryRequest(s.frame(w), plan, writer)
+	})
+	if !ok {
+		return Record{&plan.Event}
+	}
+	ask.plan = plan
+	return ask
+}
+
+// askWriter returns a call of the model that writes summaries, unless there is none or request returns nil.
+func (s *State) askWriter(w *World, request func(writer model.Info) *model.Request) (AskModel, bool) {
 	writer := s.CurrentModel(w.Agent)
 	if w.Agent.Summariser != nil {
 		writer = SummaryModel
 	}
 	info := w.Agent.ModelAt(writer)
-	if w.Agent.NoSummaries || info.Scripted && writer != SummaryModel {
-		return Record{&plan.Event}
+	if info.Scripted && writer != SummaryModel {
+		return AskModel{}, false
 	}
-	req := s.window.SummaryRequest(s.frame(w), plan, info)
+	req := request(info)
 	if req == nil {
-		return Record{&plan.Event}
+		return AskModel{}, false
 	}
 	req.Conceded = s.conceded(info)
 	req.Insist = s.attempts.insist
-	return AskModel{Model: writer, Request: req, Timeout: s.timeLeft(w.Agent), plan: plan}
+	return AskModel{Model: writer, Request: req, Timeout: s.timeLeft(w.Agent), summary: true}, true
 }
 
 // summaryReturned returns the events for the outcome of a call for a summary.
 func summaryReturned(info model.Info, ask AskModel, reply *model.Reply, err error, took journal.Millis) []journal.Body {
-	b := &journal.ModelSummarised{Model: info.Name, Spared: ask.plan.Spared, Duration: took}
+	b := &journal.ModelSummarised{Model: info.Name, Account: ask.plan == nil, Duration: took}
+	if !b.Account {
+		b.Spared = ask.plan.Spared
+	}
 	if err != nil {
 		failed := failureOf(err)
 		b.Error, b.Usage = cmp.Or(failed.Message, "it failed"), Priced(failed.Usage, info.Price)
@@ -57,7 +75,7 @@ func summaryReturned(info model.Info, ask AskModel, reply *model.Reply, err erro
 	b.Usage = Priced(reply.Usage, info.Price)
 	text := strings.TrimSpace(validText(model.TextOf(reply.Parts)))
 	stop := cmp.Or(reply.Stop, model.StopEnd)
-	longEnough := cut(stop) && ask.plan.Fills(text)
+	longEnough := cut(stop) && (b.Account || ask.plan.Fills(text))
 	switch {
 	case stop != model.StopEnd && !longEnough:
 		b.Error = fmt.Sprintf("its reply ended early (%s)", stop)
@@ -95,7 +113,9 @@ func (s *State) replaySummary(w *World, recorded journal.ModelSummarised, took j
 
 func (s *State) summarised(b *journal.ModelSummarised) {
 	s.crashes = crashes{}
-	if b.Error != "" {
+	if b.Account {
+		s.account = account{after: s.Turns, text: b.Text}
+	} else if b.Error != "" {
 		s.warn(b.Model, "a list stands in for its summary of the conversation: "+b.Error)
 	}
 }

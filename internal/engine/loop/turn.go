@@ -19,10 +19,10 @@ import (
 // advanceTurn leads up to the next model call.
 func (s *State) advanceTurn(w *World) Action {
 	if end := s.Exhausted(w); end != nil {
+		if ask, ok := s.askForAccount(w, end); ok {
+			return ask
+		}
 		return Record{end}
-	}
-	if notice := s.turnsNotice(w); notice != nil && s.steering.held == nil {
-		return Record{notice}
 	}
 	if plan := s.compaction(w); plan != nil {
 		return s.compact(w, plan)
@@ -222,13 +222,12 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	if len(b.Citations) > 0 || hasPart(b, model.MediaPart) {
 		s.AttachedAt = s.Seq
 	}
-	unfinished := s.takeAccount(b)
 	switch {
 	case hasPart(b, model.CallPart) && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
 		s.round = newRound(s.Turns, b, s.window.AddReply(b))
 	case b.Stop == journal.StopLimit:
 		// It is no part of the conversation, and a higher limit asks for it again.
-	case b.Stop == model.StopPaused, b.Stop == model.StopEnd && unfinished:
+	case b.Stop == model.StopPaused:
 		s.window.AddReply(b)
 	case b.Stop == model.StopEnd:
 		s.window.AddReply(b)

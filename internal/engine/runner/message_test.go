@@ -69,7 +69,6 @@ func TestAMessageFollowsTheResultsOfTheCallsInFlight(t *testing.T) {
 func TestAMessageThatBeatsTheEndIsAnsweredEvenAtTheLastTurn(t *testing.T) {
 	r := newRig(t)
 	m := plays(r.interrupted("and in French", says("hello")), says("bonjour"))
-	m.info.Scripted = true
 	r.define(loop.Agent{Limits: journal.Limits{Turns: 1}}, m)
 	result := r.run(task("greet"))
 	m.expectHeard(t, "user greet", "assistant hello", "user and in French")

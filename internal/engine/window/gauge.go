@@ -25,8 +25,9 @@ const (
 // gauge learns how much text fits the current model, since troupe has no tokenizer for it.
 type gauge struct {
 	TokensPerByte float64
-	TooBig        int // bytes of the smallest request that overflowed
-	CutTo         int // tokens that a server cut a request down to
+	TooBig        int  // bytes of the smallest request that overflowed
+	CutTo         int  // tokens that a server cut a request down to
+	Drops         bool // the server has left whole messages out of a request
 
 	// What the server has counted, by which a cut is told from a cache.
 	LastBytes    int
@@ -49,7 +50,7 @@ func (g *gauge) calibrate(b *journal.ModelReplied, messages int) {
 	}
 	// The floor keeps a server that leaves out cached tokens from making requests look small.
 	g.TokensPerByte = min(max(float64(tokens)/float64(b.RequestBytes), 0.2), 2)
-	if tokens*maxBytesPerToken >= b.RequestBytes && tokens <= b.RequestBytes {
+	if couldCount(tokens, b.RequestBytes) {
 		g.MostTokens = max(g.MostTokens, tokens)
 	}
 }
@@ -61,6 +62,7 @@ func (w *Window) Overflowed(b *journal.ModelFailed) {
 		g.TooBig = b.RequestBytes
 	}
 	g.CutTo = cmp.Or(b.CutTo, g.CutTo)
+	g.Drops = g.Drops || b.Code == DroppedCode
 }
 
 // ForgetOverflows drops what was learnt of the window's size, which may have grown since.
@@ -93,12 +95,63 @@ func (w *Window) ResultBytes(f Frame) int {
 // KeptBytes is ResultBytes for a result that is marked to be kept, which is of little use in part.
 func (w *Window) KeptBytes(f Frame) int { return max(w.ResultBytes(f), w.room(f)/3) }
 
-// WasCut reports whether a server has plainly cut the request that it counted as usage.
+// Cut is what a server has done to a request that was too long for it, instead of refusing it.
+type Cut int
+
+// The kinds of Cut.
+const (
+	Whole           Cut = iota // nothing, as far as its count shows
+	CutToWindow                // it kept as many tokens as it has room for
+	DroppedMessages            // it kept only the newest messages, so its count says nothing of its room
+)
+
+// DroppedCode is the code of the overflow that DroppedMessages amounts to.
+const DroppedCode = "messages_dropped"
+
+// CutOf returns what a server has plainly done to the request that it counted as usage.
+func (w *Window) CutOf(f Frame, usage model.Usage) Cut {
+	switch {
+	case w.cutToWindow(f, usage):
+		return CutToWindow
+	case w.droppedMessages(f, usage):
+		return DroppedMessages
+	}
+	return Whole
+}
+
+// droppedMessages sees through Ollama, which keeps the instructions, the tools and the newest messages that fit.
+// When a short message follows a long one, that leaves a count far below its window.
+//
+// The server must have counted the last request in earnest, and this count must cover all that it would keep.
+// Even so it must be too low for what has been added since, which no cache can have held.
+func (w *Window) droppedMessages(f Frame, usage model.Usage) bool {
+	g, tokens := w.gauge, usage.InputTokens
+	if usage.Estimated || usage.CachedInputTokens > tokens || tokens == g.LastTokens {
+		return false
+	}
+	if g.LastTokens == 0 || !couldCount(g.LastTokens, g.LastBytes) {
+		return false
+	}
+	if kept := w.fixedBytes(f) + sizeOf(w.messages[len(w.messages)-1]); tokens*maxBytesPerToken < kept {
+		return false
+	}
+	added := w.Bytes(f) - g.LastBytes - w.optionalBytes()
+	least := added / maxBytesPerToken
+	if g.Drops { // so it is not one of those that leave out what they had cached
+		least += g.LastTokens
+	}
+	return added >= minGaugedBytes && tokens < least
+}
+
+// couldCount reports whether a text of so many bytes can have so many tokens.
+func couldCount(tokens, bytes int) bool { return tokens*maxBytesPerToken >= bytes && tokens <= bytes }
+
+// cutToWindow reports whether a count shows that the prompt was cut where the window ends.
 //
 // Far too few tokens for the text is not proof, since some servers leave out what they had cached,
-// and some make a count up. A cut also leaves the count where the window ends: at a size that
-// windows have, or at a level that it no longer rises above.
-func (w *Window) WasCut(f Frame, usage model.Usage) bool {
+// and some make a count up. A cut also leaves the count at a size that windows have, or at a level
+// that it no longer rises above.
+func (w *Window) cutToWindow(f Frame, usage model.Usage) bool {
 	g, tokens, bytes := w.gauge, usage.InputTokens, w.Bytes(f)
 	if tokens < minWindowTokens || tokens > bytes || usage.CachedInputTokens > tokens {
 		return false
@@ -114,20 +167,20 @@ func (w *Window) WasCut(f Frame, usage model.Usage) bool {
 		return false
 	}
 	added := bytes - g.LastBytes
-	if g.LastBytes > 0 && tokens <= added && tokens*maxBytesPerToken >= added {
+	if g.LastBytes > 0 && couldCount(tokens, added) {
 		return false // it is what the newest messages would count for, were the rest cached
 	}
 	levelledOff := tokens >= g.MostTokens*3/4 && tokens <= g.MostTokens*5/4
 	return atWindowSize || levelledOff
 }
 
-// WasCut is Window.WasCut for a request that belongs to no run.
+// WasCut reports whether a server has plainly cut a request that belongs to no run.
 func WasCut(req *model.Request, m model.Info, usage model.Usage) bool {
 	var w Window
 	for _, message := range req.Messages {
 		w.add(message)
 	}
-	return w.WasCut(Frame{Model: m, Tools: &Tools{}, FixedBytes: len(req.Instructions)}, usage)
+	return w.cutToWindow(Frame{Model: m, Tools: &Tools{}, FixedBytes: len(req.Instructions)}, usage)
 }
 
 // optionalBytes is the part of the conversation's size that a provider may count as next to nothing.

@@ -118,27 +118,22 @@ func (w *Window) SummaryRequest(f Frame, p *Plan, writer model.Info) *model.Requ
 	}
 	const bytesPerWord = 10 // more than a word takes, since models overrun
 	order := fmt.Sprintf(summaryOrder, p.summaryBytes/bytesPerWord)
-	var earlier string
-	if w.summaryText != "" {
-		earlier = "<earlier_notes>\n" + w.summaryText + "\n</earlier_notes>\n\n"
-	}
-	room := w.room(f)
+	return w.transcript(&p.Event).request(summaryInstructions, w.earlierNotes(), order, w.roomOf(writer, f)-p.summaryBytes)
+}
+
+// roomOf is room for the model that writes a summary.
+func (w *Window) roomOf(writer model.Info, f Frame) int {
 	if writer.Name != f.Model.Name && writer.ContextWindow > 0 {
-		room = new(Window).room(Frame{Model: writer})
+		return new(Window).room(Frame{Model: writer})
 	}
-	room -= len(summaryInstructions) + len(earlier) + len(order) + p.summaryBytes
-	if room < minSummaryBytes {
-		return nil
+	return w.room(f)
+}
+
+func (w *Window) earlierNotes() string {
+	if w.summaryText == "" {
+		return ""
 	}
-	transcript := w.transcript(&p.Event).within(room)
-	if transcript == "" {
-		return nil
-	}
-	text := earlier + "<transcript>" + transcript + "\n</transcript>\n\n" + order
-	return &model.Request{
-		Instructions: summaryInstructions,
-		Messages:     []*model.Message{{Role: model.User, Parts: []model.Part{model.Text(text)}}},
-	}
+	return "<earlier_notes>\n" + w.summaryText + "\n</earlier_notes>\n\n"
 }
 
 // transcript is messages as the writer of a summary reads them.
@@ -171,6 +166,23 @@ func (w *Window) transcript(b *journal.ContextCompacted) (t transcript) {
 		}
 	}
 	return t
+}
+
+// request returns a request of a size that has the transcript between a preface and an order, or nil if none fits.
+func (t transcript) request(instructions, preface, order string, bytes int) *model.Request {
+	bytes -= len(instructions) + len(preface) + len(order)
+	if bytes < minSummaryBytes {
+		return nil
+	}
+	text := t.within(bytes)
+	if text == "" {
+		return nil
+	}
+	text = preface + "<transcript>" + text + "\n</transcript>\n\n" + order
+	return &model.Request{
+		Instructions: instructions,
+		Messages:     []*model.Message{{Role: model.User, Parts: []model.Part{model.Text(text)}}},
+	}
 }
 
 // within returns the transcript in a size. Results are shortened first, and the user's words last.

@@ -26,7 +26,11 @@ func (v advisor) sayWhy(r *service.Result) {
 	if r.Error != nil {
 		fmt.Fprintln(v.stderr, v.stderr.Paint(terminal.Red, "error:"), v.clean(r.Error.Message))
 	}
-	if r.RawOutput != "" && !v.json {
+	switch {
+	case r.RawOutput == "" || v.json:
+	case r.Limit == "turns":
+		v.say("Where the run stands:\n%s", r.RawOutput)
+	default:
 		v.say("The model's last reply was:\n%s", r.RawOutput)
 	}
 	if r.Unanswered > 0 {

@@ -195,15 +195,15 @@ func TestACappedRunSaysWhereItStandsAndCanBeResumed(t *testing.T) {
 	inEachFormat(t, func(t *testing.T, format wiretest.Format) {
 		s := wiretest.NewServer(t, format, func(body []byte) wiretest.Answer {
 			switch {
-			case bytes.Contains(body, []byte("given more turns")):
+			case bytes.Contains(body, []byte("its last turn")):
+				return wiretest.Answer{Text: "Only the glaze is left."}
+			case bytes.Count(body, []byte("Done.")) > 3:
 				return allDone
-			case bytes.Contains(body, []byte("your last turn")):
-				return wiretest.Answer{Text: "UNFINISHED: the glaze is left."}
 			}
 			return callOf("s__t0", `{}`)
 		})
 		u := newUser(t).standInPack(alias(s)+", api_key: '${KEY}'", webServer(t, listsTools(1, 10), returnsText("Done.")))
 		u.set("KEY=test-key").troupe(3, "run", "--limit", "turns=3", "Cook.").says("the glaze is left")
-		u.troupe(0, "runs", "resume", "last", "--limit", "turns=9").says(allDone.Text)
+		u.troupe(0, "runs", "resume", "last", "--limit", "turns=5").says(allDone.Text)
 	})
 }

@@ -74,7 +74,7 @@ func TestOverflowIsCompactedOnLlamaAndWhereOllamaCutsThePrompt(t *testing.T) {
 	u.troupe(0, "run", "--events", "Read it.").says(`"fault":"overflow"`, `"type":"context.compacted"`, small.Answer)
 
 	u = newUser(t).withFilesystem(strings.Repeat(note, 5), "provider: openai-compat, base_url: "+puppet.Ollama(t, small))
-	run := u.start("run", "--limit", "turns=3", "Read it.")
+	run := u.start("run", "--limit", "turns=2", "Read it.")
 	run.wait()
 	run.says("its server cut the prompt", "compacted the context")
 }
@@ -111,4 +111,12 @@ agents:
   caller: {instructions: Call them.}
 `)
 	u.troupe(0, "run", "--mcp-config", "mcp.json", "go").says("Echo: stdio, Echo: http, Echo: sse")
+}
+
+func TestOllamaIsSeenToDropALongResultThatAMessageFollows(t *testing.T) {
+	small := readsTheNote
+	small.ContextSize = 4096
+	u := newUser(t).withFilesystem(strings.Repeat("Buy oat milk. ", 3000), "provider: openai-compat, base_url: "+puppet.Ollama(t, small))
+	u.troupe(3, "run", "--thread", "t", "--limit", "turns=1", "Read it.")
+	u.troupe(0, "run", "--thread", "t", "Go on, and be brief.").says("its server cut the prompt", "compacted the context", small.Answer)
 }

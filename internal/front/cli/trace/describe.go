@@ -62,14 +62,7 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 	case *journal.ModelLent:
 		return []line{{style: terminal.Cyan, mark: "↔", title: "sampling", detail: b.Prompt + " ⇒ " + model.TextOf(b.Parts), note: Duration(b.Duration)}}
 	case *journal.ModelSummarised:
-		if b.Error != "" {
-			return []line{warning(b.Model + " wrote no summary, so a list stands in: " + b.Error)}
-		}
-		return []line{aside(b.Model + " wrote a summary (" + CostOf(b.Usage) + ")")}
-	case *journal.ModelTold:
-		if b.LastTurn {
-			return []line{aside("told the model that this is its last turn")}
-		}
+		return []line{describeSummary(b)}
 	case *journal.AnswerRejected:
 		if b.Empty {
 			return []line{aside("asking the model again")}
@@ -265,4 +258,16 @@ var interruptions = map[journal.Interruption]string{
 	journal.Crashed:    "a model call was lost with its process, so all that was reserved for it counts as spent",
 	journal.Outgrew:    "the reply outgrew its share of the limit, and is asked for again",
 	journal.CapRefused: "the model refused the limit's cap on its reply as too high, and is asked again",
+}
+
+func describeSummary(b *journal.ModelSummarised) line {
+	switch {
+	case b.Account && b.Error != "":
+		return aside(b.Model + " gave no account of where the run stands: " + b.Error)
+	case b.Account:
+		return aside(b.Model + " gave an account of where the run stands (" + CostOf(b.Usage) + ")")
+	case b.Error != "":
+		return warning(b.Model + " wrote no summary, so a list stands in: " + b.Error)
+	}
+	return aside(b.Model + " wrote a summary (" + CostOf(b.Usage) + ")")
 }

@@ -57,8 +57,7 @@ interface Bodies {
   "model.interrupted": Interrupted;
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
-  "model.summarised": { model: string; error?: string; usage: Usage };
-  "model.told": { text: string; last_turn?: boolean };
+  "model.summarised": { model: string; account?: boolean; text?: string; error?: string; usage: Usage };
   "answer.rejected": { problem: string; empty?: boolean };
   "context.compacted": { dropped?: number; summary?: string; cleared?: number; hide_tools?: boolean };
   "message.received": Received;

@@ -61,9 +61,8 @@ function stepOf(e) {
     case "model.switched":
       return note("warn", `Fell back from ${e.from} to ${e.to}`);
     case "model.summarised":
+      if (e.account) return note("plain", `${e.model} gave ${e.error ? "no" : "an"} account of where the run stands`, e.error ?? e.text);
       return e.error ? note("warn", `${e.model} wrote no summary, so a list stands in`, e.error) : undefined;
-    case "model.told":
-      return e.last_turn ? note("plain", "Told the model that this is its last turn") : undefined;
     case "answer.rejected":
       return note("warn", e.empty ? "The reply arrived empty" : "The answer missed its contract", e.problem);
     case "aside.closed":
