@@ -154,7 +154,7 @@ func (s *State) Report(a *Agent) *journal.WaitClosed {
 	}
 	// A script that fails gives its own account, but one that is stopped cannot.
 	if s.Started.Script != nil && s.ToolCalls > 0 && report.Decision == journal.Deny && s.Ended.Status != journal.Failed {
-		report.Note += fmt.Sprintf(". The calls that it had made, %d in all, are not undone.", s.ToolCalls)
+		report.Note += s.scriptProgress()
 	}
 	return report
 }

@@ -3,11 +3,13 @@ package loop
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/window"
+	"github.com/troupe/troupe/internal/text/tally"
 	"github.com/troupe/troupe/model"
 )
 
@@ -60,6 +62,12 @@ func (s *State) startScript(a *Agent, c *call, child string, started *journal.Ru
 	own := s.Started.Ancestry
 	started.Ancestry.Members = slices.Clone(own.Members)
 	started.Ancestry.Depth, started.Ancestry.Abreast = own.Depth, own.Abreast
+}
+
+// scriptProgress ends a sentence on why a script was stopped, and says how far it had come.
+func (s *State) scriptProgress() string {
+	text := fmt.Sprintf(" after starting %d of its calls.\n", s.ToolCalls)
+	return strings.TrimRight(text+tally.Succeeded(s.window.Messages(model.Info{})), "\n")
 }
 
 // inputText returns the input that rules and pins read.

@@ -26,15 +26,44 @@ func (r *Runner) Send(ctx context.Context, run store.Run, m journal.MessageRecei
 	if err := checkMessage(m.Input); err != nil {
 		return false, err
 	}
+	if _, isScript := journal.AgentOf(run.Agent); isScript {
+		return false, explain(ErrNoModel, "run %s is a script, so no model would read a message: send it to run %s", run.ID, run.Parent)
+	}
 	if agent, err := r.agent(run.Agent); err == nil && agent.Program {
-		return false, explain(ErrNoModel, "run %s follows fixed steps or a script, so no model would read a message: "+
+		return false, explain(ErrNoModel, "run %s follows fixed steps, so no model would read a message: "+
 			"send it to the run of the member who is at work, or cancel this one", run.ID)
 	}
 	data, _, err := r.marshalRedacted(&m)
 	if err != nil {
 		return false, err
 	}
-	return r.store.Send(ctx, run.ID, store.Message{ID: m.ID, Data: data})
+	message := store.Message{ID: m.ID, Data: data}
+	if m.Withdraw {
+		return r.sendWithdrawal(ctx, run, message)
+	}
+	return r.store.Send(ctx, run.ID, message)
+}
+
+// sendWithdrawal also stops the run's children. Were that left to the run, a child could act on an approval
+// after the withdrawal was acknowledged. They are listed first, since a later one is work for the message itself.
+func (r *Runner) sendWithdrawal(ctx context.Context, run store.Run, m store.Message) (repeat bool, err error) {
+	tree, err := r.Runs.subtree(ctx, run)
+	if err != nil {
+		return false, err
+	}
+	repeat, err = r.store.Send(ctx, run.ID, m)
+	if err != nil || repeat {
+		return repeat, err
+	}
+	for _, child := range tree {
+		if child.Parent != run.ID {
+			continue
+		}
+		if err := ignore(r.askToStop(context.WithoutCancel(ctx), child.ID), store.ErrNotFound); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 func checkMessage(parts []model.Part) error {
@@ -129,7 +158,7 @@ func (x *execution) end(ctx context.Context) error {
 }
 
 // cancelWithdrawn stops the children whose work the user has withdrawn, once that is on disk.
-// It is done before each rest, so no crash can skip it.
+// It is done before each rest, so no crash can skip it, and nor can a child that Send was too early to see.
 func (x *execution) cancelWithdrawn(ctx context.Context) error {
 	for _, child := range x.state.WithdrawnChildren() {
 		if err := x.commit(ctx, store.Running); err != nil {

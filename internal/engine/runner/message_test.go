@@ -195,6 +195,21 @@ func TestALeadAnswersForAMemberThatWaitsAndCanWithdrawItsWork(t *testing.T) {
 	r.expectCalls()
 }
 
+func TestAMemberActsOnNoApprovalOnceItsWorkIsWithdrawn(t *testing.T) {
+	r := newRig(t)
+	r.define(leadOf("clerk"), plays(calls(`clerk {"message":"refund"}`, "write"), says("dropped")))
+	r.define(loop.Agent{Name: "clerk", Approve: needsManager}, plays(calls("write")))
+	run := r.run(task("refund"))
+	approval := run.Waiting[0]
+	check(r.Decide(t.Context(), approval, "ops", Decision{Approve: true}))
+	check(r.send(run.ID, journal.MessageReceived{Withdraw: true}, "never mind"))
+	if !must(r.store.Get(t.Context(), approval.Run)).Cancel {
+		t.Error("a worker that took the member before its lead would make the call")
+	}
+	r.expect(must(r.Drive(t.Context(), run.ID)), journal.Completed)
+	r.expectCalls()
+}
+
 func TestAWriteThatAWithdrawalCutsOffTwoLevelsDownNeedsAnApprovalToRepeat(t *testing.T) {
 	r := newRig(t)
 	r.define(leadOf("clerk"), plays(calls(`clerk {"message":"a"}`), calls("write"), says("done")))

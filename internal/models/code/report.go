@@ -2,11 +2,10 @@ package code
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/internal/text/clip"
+	"github.com/troupe/troupe/internal/text/tally"
 	"github.com/troupe/troupe/model"
 )
 
@@ -42,31 +41,12 @@ func (s *session) answer(messages []*model.Message) string {
 	return notes(messages) + output
 }
 
-// failure also tells what the script had done, which the model would otherwise do again.
 func (s *session) failure(err error, messages []*model.Message) string {
-	text := clip.Bytes(err.Error(), maxFaultBytes) + "\n" + tally(messages) + notes(messages)
+	text := clip.Bytes(err.Error(), maxFaultBytes) + "\n" + tally.Succeeded(messages) + notes(messages)
 	if len(s.output) > 0 {
 		text += "Its output so far:\n" + strings.Join(s.output, "\n")
 	}
 	return strings.TrimSpace(text)
-}
-
-// tally counts the calls that succeeded, by tool.
-func tally(messages []*model.Message) string {
-	counts := map[string]int{}
-	for _, m := range messages {
-		if m.Role == model.ToolResult && !m.IsError {
-			counts[m.Tool]++
-		}
-	}
-	if len(counts) == 0 {
-		return ""
-	}
-	var made []string
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		made = append(made, fmt.Sprintf("%d of %s", counts[name], name))
-	}
-	return "These calls had succeeded, and are not undone: " + strings.Join(made, ", ") + ".\n"
 }
 
 // notes returns what approvers wrote or changed. The script never sees that, and the model must.

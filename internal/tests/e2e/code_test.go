@@ -57,6 +57,51 @@ func TestAScriptWaitsForApprovalsInOtherProcessesAndIsSavedAsATest(t *testing.T)
 	u.troupe(2, "runs", "fork", child, "--at", "1").says("a script runs only for the model that wrote it")
 }
 
+func TestAScriptThatWaitsIsSteeredThroughItsAgent(t *testing.T) {
+	waiting := func(t *testing.T) *user {
+		t.Parallel()
+		u := newUser(t).withScripts(`await tools.l__write({text: "noted"}); await tools.l__pay({text: "paid"}); return "all done"`)
+		u.changePack(`"I got:`, `{when: waiting, repeat: 9, text: Not yet.}, "I got:`)
+		u.troupe(4, "run", "go")
+		return u
+	}
+	ends := func(u *user, ledger string) {
+		u.t.Helper()
+		if got := u.read("ledger.txt"); got != ledger {
+			u.t.Errorf("the ledger has %q", got)
+		}
+		u.troupe(0, "runs", "save", "last", "tests/steered.yaml")
+		u.troupe(0, "test")
+	}
+	t.Run("any news", func(t *testing.T) {
+		u := waiting(t)
+		u.troupe(4, "runs", "send", "last", "Any news?", "--resume").says("Not yet.", "needs an approval")
+		child := u.troupe(0, "runs", "show", "last", "--events").prints(`"child":"(\w+)"`)
+		u.troupe(1, "runs", "send", child, "Any news?").says("is a script", "send it to run")
+		u.troupe(0, "approvals", "approve", "last", "--resume").says("I got: all done")
+		ends(u, "noted\npaid\n")
+	})
+	t.Run("a message beside the approval", func(t *testing.T) {
+		u := waiting(t)
+		u.troupe(0, "approvals", "approve", "last")
+		u.troupe(0, "runs", "send", "last", "Thank you.")
+		u.troupe(0, "runs", "resume", "last").says("Thank you.", "I got: all done")
+		ends(u, "noted\npaid\n")
+	})
+	t.Run("a withdrawal", func(t *testing.T) {
+		u := waiting(t)
+		u.troupe(0, "runs", "send", "last", "--withdraw", "--resume").says("are not undone: 1 of l__write.")
+		u.troupe(0, "approvals", "list").says("Nothing is waiting")
+		ends(u, "noted\n")
+	})
+	t.Run("a withdrawal just after the approval", func(t *testing.T) {
+		u := waiting(t)
+		u.troupe(0, "approvals", "approve", "last")
+		u.troupe(0, "runs", "send", "last", "--withdraw", "--resume").says("are not undone: 1 of l__write.")
+		ends(u, "noted\n")
+	})
+}
+
 func TestAKilledScriptRepeatsNoWriteAndItsUnknownOutcomeReachesTheAgent(t *testing.T) {
 	u := newUser(t).withScripts(`
 		await tools.l__write({text: "first"})

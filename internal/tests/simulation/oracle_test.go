@@ -153,6 +153,8 @@ func (w *world) judgeJournal(row store.Run) (used model.Usage) {
 			if !inAside {
 				turns++
 			}
+		case *journal.ModelSummarised:
+			used = used.Add(b.Usage)
 		case *journal.ModelLent:
 			turns, used = turns+1, used.Add(b.Usage)
 		case *journal.ToolFinished:
