@@ -39,7 +39,7 @@ func TestTheTrainedModel(t *testing.T) {
 	for peer := range peerScripts {
 		t.Run(peer, func(t *testing.T) {
 			testenv.Python(t)
-			passes(t, peer, "contract/refund")
+			passes(t, peer, "refund/partial")
 		})
 	}
 
