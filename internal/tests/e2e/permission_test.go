@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,6 +16,8 @@ import (
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/tests/slacktest"
+	"github.com/troupe/troupe/troupehttp"
 )
 
 // Each user's token is their name, with this after it.
@@ -22,10 +26,13 @@ const tokenSuffix = "-has-a-token"
 const permissionPack = `version: 1
 name: desk
 users:
-  owner: {token: owner-has-a-token}
-  other: {token: other-has-a-token}
-  boss: {token: boss-has-a-token, roles: [manager]}
-  root: {token: root-has-a-token, roles: [admin]}
+  owner: {token: owner-has-a-token, slack: UOWNER}
+  other: {token: other-has-a-token, slack: UOTHER}
+  boss: {token: boss-has-a-token, slack: UBOSS, roles: [manager]}
+  root: {token: root-has-a-token, slack: UROOT, roles: [admin]}
+notify:
+  slack: {channel: ` + slacktest.Channel + `, bot_token: ` + slacktest.BotToken + `, app_token: ` + slacktest.AppToken + `,
+    api_url: %q}
 models:
   m: {provider: script, replies: [{call: {tool: l__write, arguments: {text: x}}}, Done.]}
 servers:
@@ -58,6 +65,7 @@ type frontEnd map[action]func(user string, run *runner.Result) (answer string)
 // asOperator stands for the command line and the library, which have no other user.
 const asOperator = "operator"
 
+// A webhook and a batch have no user to try: triggers_test.go has whose a trigger's runs are, and batches are an operator's.
 func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 	cases := []struct {
 		agent   string
@@ -89,6 +97,8 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 		{"MCP", withToken, d.overMCP()},
 		{"gateway", withToken, d.overGateway()},
 		{"AG-UI", withToken, d.overAGUI()},
+		{"a Go program's handler", withToken, d.overHandler()},
+		{"Slack", withToken, d.inSlack()},
 		{"command line", []string{asOperator}, d.atCommandLine()},
 		{"library", []string{asOperator}, d.inLibrary()},
 	}
@@ -107,7 +117,8 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 				// The first four take turns at starting the run, since where it came from must not matter.
 				starter := fronts[tried%4]
 				tried++
-				if front.name == "AG-UI" { // which reaches a run only by its thread
+				// AG-UI reaches a run only by its thread, and a program's users are not the pack's.
+				if front.name == "AG-UI" || front.name == "a Go program's handler" {
 					starter = front
 				}
 				run := d.waitingRun(starter.frontEnd, c.agent)
@@ -124,15 +135,17 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 // desk is a served pack, and the ways to reach it.
 type desk struct {
 	*user
-	t   *testing.T
-	url string
+	t     *testing.T
+	url   string
+	slack *slacktest.Server
 }
 
 func newDesk(t *testing.T) desk {
 	u := newUser(t)
-	u.write("troupe.yaml", fmt.Sprintf(permissionPack, program(t, "./internal/tests/e2e/ledger")))
+	slack := slacktest.Start(t)
+	u.write("troupe.yaml", fmt.Sprintf(permissionPack, slack.URL, program(t, "./internal/tests/e2e/ledger")))
 	_, url := u.serve()
-	return desk{u, t, url}
+	return desk{u, t, url, slack}
 }
 
 func (d desk) ask(user, method, path, body string) string {
@@ -156,11 +169,14 @@ func (d desk) settled(id string) (run *runner.Result) {
 func (d desk) waitingRun(starter frontEnd, agent string) *runner.Result {
 	answer := starter[startAgain]("owner", &runner.Result{Agent: agent})
 	run := d.settled(d.latestRun().ID)
-	if run.Status != journal.Waiting || run.Owner != "owner" || !strings.Contains(answer, run.ID) {
+	if run.Status != journal.Waiting || nameOf(run.Owner) != "owner" || !strings.Contains(answer, run.ID) {
 		d.t.Fatalf("the run is %+v, after the answer %s", run, answer)
 	}
 	return run
 }
+
+// nameOf returns the name in the ID of one of the pack's users, or of their namesake in a Go program.
+func nameOf(id string) string { return strings.Trim(strings.TrimPrefix(id, "via:(program)"), ":") }
 
 // tookEffect judges by what an admin now sees, and not by what the front end said.
 func (d desk) tookEffect(tried action, user string, run *runner.Result, answer string) bool {
@@ -179,7 +195,7 @@ func (d desk) tookEffect(tried action, user string, run *runner.Result, answer s
 		return d.settled(run.ID).Limits.Turns == 50
 	}
 	latest := d.latestRun()
-	if owner := strings.TrimPrefix(user, asOperator); latest.ID != run.ID && latest.Owner != owner {
+	if owner := strings.TrimPrefix(user, asOperator); latest.ID != run.ID && nameOf(latest.Owner) != owner {
 		d.t.Errorf("a run of %s belongs to %q", user, latest.Owner)
 	}
 	return latest.ID != run.ID
@@ -309,9 +325,38 @@ func (d desk) atCommandLine() frontEnd {
 	}
 }
 
-func (d desk) inLibrary() frontEnd {
-	ctx := d.t.Context()
-	runs, err := troupe.OpenSQLite(ctx, d.dataDir)
+func (d desk) inSlack() frontEnd {
+	return frontEnd{toDecide: func(user string, run *runner.Result) string {
+		eventually(d.t, "a connection to Slack", func() bool { return d.slack.Connections() > 0 })
+		id := "U" + strings.ToUpper(user)
+		refusals := len(d.slack.Messages(id))
+		d.slack.Click(id, slacktest.Message{}, slacktest.Button{Action: "approve", Value: run.Waiting[0].ID})
+		eventually(d.t, "what comes of a click", func() bool {
+			return len(d.slack.Messages(id)) > refusals || d.settled(run.ID).Status != journal.Waiting
+		})
+		return fmt.Sprint(d.slack.Messages(id)[refusals:])
+	}}
+}
+
+// overHandler is the HTTP API as a program mounts it. The program vouches for its users, who are all staff.
+func (d desk) overHandler() frontEnd {
+	roles := map[string]string{"owner": "staff", "other": "staff", "boss": "manager", "root": "admin"}
+	identify := func(r *http.Request) (troupe.User, error) {
+		name := strings.TrimSuffix(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), tokenSuffix)
+		if roles[name] == "" {
+			return troupe.User{}, errors.New("no such user")
+		}
+		return troupe.User{Name: name, Roles: []string{roles[name]}}, nil
+	}
+	server := httptest.NewServer(troupehttp.Handler(d.runtime(), troupehttp.Options{Identify: identify}))
+	d.t.Cleanup(server.Close)
+	d.url = server.URL
+	return d.overHTTP()
+}
+
+// runtime loads the pack in this process, on the server's store.
+func (d desk) runtime() *troupe.Runtime {
+	runs, err := troupe.OpenSQLite(d.t.Context(), d.dataDir)
 	if err != nil {
 		d.t.Fatal(err)
 	}
@@ -321,6 +366,11 @@ func (d desk) inLibrary() frontEnd {
 		d.t.Fatal(err)
 	}
 	d.t.Cleanup(func() { rt.Close() })
+	return rt
+}
+
+func (d desk) inLibrary() frontEnd {
+	ctx, rt := d.t.Context(), d.runtime()
 	told := func(result *troupe.Result, err error) string { return fmt.Sprintf("%+v %v", result, err) }
 	return frontEnd{
 		toSee:    func(_ string, run *runner.Result) string { return told(rt.Result(ctx, run.ID)) },

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -138,11 +139,12 @@ func (up *upgrade) test() {
 		up.leaveALogin(),
 		up.leaveAThread(),
 		up.leaveAMemory(),
-		up.leaveAWriteCutOff(),
+		up.leaveAnUnknownOutcome(),
 		up.leaveATeamInMidStep(),
 		up.leaveAQuestion(),
 		up.leaveAReview(),
 		up.leaveAUsersRun(),
+		up.leaveAKilledRun(), // left last and taken up first, or a server would take it over
 	}
 	journals := map[string]string{}
 	for _, run := range decode[[]runner.Result](up.t, up.released(0, "runs", "list", "--children", "--json").stdout.String()) {
@@ -155,7 +157,7 @@ func (up *upgrade) test() {
 			up.t.Errorf("a journal reads as\n%s\nand was\n%s", now, stored)
 		}
 	}
-	for _, step := range goOn {
+	for _, step := range slices.Backward(goOn) {
 		step()
 	}
 	for _, run := range decode[[]runner.Result](up.t, up.troupe(0, "runs", "list", "--children", "--json").stdout.String()) {
@@ -167,8 +169,9 @@ func (up *upgrade) test() {
 	if len(journals) > 0 {
 		up.t.Errorf("these runs are no longer listed: %v", journals)
 	}
-	if got, want := up.read("ledger.txt"), "cut\nagain\n"; !strings.HasPrefix(got, want) || strings.Count(got, "cut\n") != 1 {
-		up.t.Errorf("the ledger has %q", got)
+	writes := up.read("ledger.txt")
+	if strings.Count(writes, "cut\n") != 2 || strings.Count(writes, "again\n") != 2 || strings.Count(writes, "the bill\n") != 1 {
+		up.t.Errorf("a write was lost or repeated: %q", writes)
 	}
 }
 
@@ -210,21 +213,33 @@ func (up *upgrade) leaveAMemory() (goOn func()) {
 	return func() { up.troupe(0, "run", "-a", "notes", "recall").says("Buy oat milk") }
 }
 
-func (up *upgrade) leaveAWriteCutOff() (goOn func()) {
+// killInMidWrite has the release die after a write has taken effect, and returns the run's ID.
+func (up *upgrade) killInMidWrite() string {
+	before := up.read("ledger.txt")
 	p := up.startReleased("run", "-a", "writer", "go")
-	eventually(up.t, p, func() bool { return up.read("ledger.txt") != "" })
+	eventually(up.t, p, func() bool { return up.read("ledger.txt") != before })
 	p.kill()
-	id := up.released(0, "runs", "show", "last", "--json").result().ID
-	// Its outcome is unknown, so the next write asks.
-	var wait string
-	eventually(up.t, "the takeover", func() bool {
-		resume := up.startReleased("runs", "resume", id, "--json")
-		if resume.wait() == 4 {
-			wait = resume.result().Waiting[0].ID
-		}
-		return wait != ""
+	return up.released(0, "runs", "show", "last", "--json").result().ID
+}
+
+// takeOver resumes such a run. The write's outcome is unknown, so the next one asks: it returns that wait's ID.
+func (up *upgrade) takeOver(start func(args ...string) *process, run string) string {
+	var resume *process
+	eventually(up.t, "the takeover", func() bool { // Postgres may not yet have noticed the death
+		resume = start("runs", "resume", run, "--json")
+		return resume.wait() == 4
 	})
+	return resume.result().Waiting[0].ID
+}
+
+func (up *upgrade) leaveAnUnknownOutcome() (goOn func()) {
+	wait := up.takeOver(up.startReleased, up.killInMidWrite())
 	return func() { up.troupe(0, "approvals", "approve", wait, "--resume").says("Written.") }
+}
+
+func (up *upgrade) leaveAKilledRun() (goOn func()) {
+	run := up.killInMidWrite()
+	return func() { up.troupe(0, "approvals", "approve", up.takeOver(up.start, run), "--resume").says("Written.") }
 }
 
 func (up *upgrade) leaveATeamInMidStep() (goOn func()) {
@@ -272,7 +287,8 @@ func (up *upgrade) leaveAUsersRun() (goOn func()) {
 	server.exits(0)
 
 	return func() {
-		_, url := up.serve()
+		server, url := up.serve()
+		defer server.kill()
 		if again := start(url); again.ID != run.ID || again.Owner != "ann" {
 			up.t.Errorf("the same request got %+v, and first got %+v", again, run)
 		}
