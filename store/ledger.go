@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/model"
@@ -29,12 +30,24 @@ type Ledger interface {
 	RenameUser(ctx context.Context, pack, from, to string) error
 }
 
-// Payer is whom a charge is booked to. For a run, that is its pack, its owner, and the agent of
-// its top-level run.
+// Payer is whom a charge is booked to. For a run, [PayerOf] says who that is.
 type Payer struct {
 	Pack  string
 	User  string
 	Agent string
+}
+
+// EvaluationSuffix follows a pack's name in the runs of its evaluations. No worker, user or webhook
+// of the pack meets those, so none goes on under another model, or with writes allowed.
+const EvaluationSuffix = "/eval"
+
+// PayerOf returns who pays for a top-level run and its descendants: its pack, owner and agent.
+// An evaluation spends its pack's budgets, but not those of the users whom its cases name.
+func PayerOf(top Run) Payer {
+	if pack, isEvaluation := strings.CutSuffix(top.Pack, EvaluationSuffix); isEvaluation {
+		return Payer{Pack: pack, Agent: top.Agent}
+	}
+	return Payer{Pack: top.Pack, User: top.Owner, Agent: top.Agent}
 }
 
 // Charge is what one model call used.

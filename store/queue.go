@@ -3,6 +3,7 @@ package store
 import "context"
 
 // Queue hands out the runs that are due: those that are Ready, Parked past their WakeAt, or Running with a dead owner.
+// It neither hands out nor counts one that is Unqueued.
 type Queue interface {
 	// Next blocks until one of the pack's runs is due and passes the gate, and returns it to be claimed.
 	// It may make Ready a run that is past its WakeAt.

@@ -33,6 +33,9 @@ type Run struct {
 
 	Original string // for a fork, the run that it was made from and still reads
 
+	// Unqueued keeps the run from the Queue, so that it is claimed only by a process that is asked for it by ID.
+	Unqueued bool
+
 	State     State
 	Status    string // as the last Change gave it; for display and filtering
 	Orphaned  bool   // Running, but its owner is dead or its lease has run out

@@ -38,7 +38,7 @@ type Store interface {
 	// leaves it Running. Of run it reads the fields above State. It fails with ErrExists
 	// if the ID is taken, and with ErrThread unless run.Previous is the thread's latest
 	// run (empty for a new thread) and has Ended. A child's Parent must exist; it takes
-	// its Root and Cancel from it. So must a fork's Original. For wake, see Claim.
+	// its Root, Unqueued and Cancel from it. So must a fork's Original. For wake, see Claim.
 	Create(ctx context.Context, run Run, first Change, wake func()) (Writer, error)
 
 	// Claim makes the caller the run's one writer, and its state Running. It fails with

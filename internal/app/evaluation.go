@@ -9,17 +9,14 @@ import (
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
-
-// EvaluationSuffix follows a pack's name in the runs of its evaluations. A worker takes only its own
-// pack's runs, so none goes on with one of these under another model, or with writes allowed.
-const EvaluationSuffix = "/eval"
 
 // runsName is the name of the pack that the runs are stored under.
 func (l *Loaded) runsName() string {
 	if l.options.Evaluation {
-		return l.Pack.Name + EvaluationSuffix
+		return l.Pack.Name + store.EvaluationSuffix
 	}
 	return l.Pack.Name
 }

@@ -38,7 +38,7 @@ func Load(o Options) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Name = cmp.Or(strings.TrimSuffix(o.Name, EvaluationSuffix), p.Name)
+	p.Name = cmp.Or(strings.TrimSuffix(o.Name, store.EvaluationSuffix), p.Name)
 	l := &Loaded{Pack: p, options: o, warned: new(sync.Map)}
 	l.Catalogue = catalogue.Open(o.DataDir, l.Warn)
 	l.noteIdleLimits()

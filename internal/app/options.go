@@ -26,8 +26,9 @@ type Options struct {
 	MCPConfig         string
 	AllowInsecureHTTP bool
 	ShareFiles        bool // a team without a workspace works in DataDir, and not in a folder for each run
-	Evaluation        bool // runs are stored apart (see EvaluationSuffix), and tell no webhook or Slack
+	Evaluation        bool // runs are stored apart (see store.EvaluationSuffix), and tell no webhook or Slack
 	NoWrites          bool // a call of a tool that is not read-only gets WriteNotMade
+	Replay            bool // the runs are those of saved tests
 
 	Name   string // replaces the pack's
 	NoPack bool   // read no pack, even if the folder has one

@@ -11,8 +11,12 @@ import (
 )
 
 // account returns what a user's memories, sessions, logins and folders are kept under.
-// Whoever runs troupe has the empty account, by whichever way they come.
+// Whoever runs troupe has the empty account, by whichever way they come. So has the user of a
+// test or an evaluation: anyone can write a name in a file, and its bearer has asked for nothing.
 func (a *App) account(user tool.User) string {
+	if a.options.Replay || a.options.Evaluation {
+		return ""
+	}
 	if userid.IsOperator(user.ID) && a.Pack.Users[user.ID] == nil {
 		return ""
 	}

@@ -47,6 +47,7 @@ type Suite struct {
 func Open(o Options) (*Suite, error) {
 	s := &Suite{Options: o}
 	s.App.Redactor = cmp.Or(s.App.Redactor, redact.New())
+	s.App.Replay = true
 	if !o.LiveModel {
 		s.App.EditPack = s.forgiveUnset
 		s.App.Models = func(name string, own func() ([]model.Model, error)) ([]model.Model, error) {

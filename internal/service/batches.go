@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/store"
@@ -146,7 +145,7 @@ func (s *Service) visibleBatches(ctx context.Context, user User) ([]StoredBatch,
 }
 
 // batchPack returns the pack that batches are listed under. An evaluation's runs have a name of their own.
-func (s *Service) batchPack() string { return strings.TrimSuffix(s.Pack(), app.EvaluationSuffix) }
+func (s *Service) batchPack() string { return strings.TrimSuffix(s.Pack(), store.EvaluationSuffix) }
 
 func (s *Service) storedBatches(ctx context.Context) (batches []StoredBatch, err error) {
 	records, err := s.config.Store.FindRecords(ctx, store.RecordQuery{Scope: batchScope})

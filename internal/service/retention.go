@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
 )
@@ -46,7 +45,7 @@ func (s *Service) pruneIfDue(ctx context.Context, now time.Time) error {
 		return err
 	}
 	before := now.Add(-s.config.Retention)
-	evaluations := runner.NewRetention(s.config.Store, s.Pack()+app.EvaluationSuffix)
+	evaluations := runner.NewRetention(s.config.Store, s.Pack()+store.EvaluationSuffix)
 	for _, retention := range []*runner.Retention{s.retention, evaluations} {
 		old, err := retention.Prunable(ctx, before)
 		if err == nil {

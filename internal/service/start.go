@@ -41,6 +41,8 @@ type Request struct {
 	Traceparent string
 	// Records are stored in one step with the run. If one is not new, the start fails with store.ErrExists.
 	Records []store.Record
+	// Unqueued, for Run, keeps the run from workers, whose models and servers may not be this process's.
+	Unqueued bool
 }
 
 func (r Request) owner(caller User) User {
@@ -96,6 +98,7 @@ func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, err
 	if err != nil {
 		return nil, err
 	}
+	in.Unqueued = req.Unqueued
 	return s.runner.Run(ctx, in)
 }
 

@@ -12,6 +12,7 @@ import (
 func ledgerPromises() []promise {
 	return []promise{
 		{"charges are booked to the top-level run's agent, and outlive their runs", chargesOutliveRuns},
+		{"an evaluation is booked to its pack, and to no user", evaluationsAreBookedToThePack},
 		{"an account over time selects by pack, user, agent and slot", accountsSelect},
 		{"a hold counts against its run's ancestors until it is released", holdsCountUntilReleased},
 		{"of reservations that race for the same room, only those that fit succeed", reservationsTakeTurns},
@@ -78,6 +79,16 @@ func chargesOutliveRuns(f *fixture) {
 		{User: "ann", Agent: "review", Model: "smart", Usage: total},
 	})
 	f.balance(lastDay(), 3.5, 0)
+}
+
+func evaluationsAreBookedToThePack(f *fixture) {
+	run := store.Run{ID: "case", Pack: pack + store.EvaluationSuffix, Owner: "ann"}
+	w := f.create(run, charging(store.Running, dollars(1)))
+	f.ok(w.Reserve(f.Context(), store.Hold{ID: "turn", Charge: dollars(2)}, upTo(3, lastDay())))
+	f.balance(lastDay(), 1, 2)
+	anns := lastDay()
+	anns.User = &run.Owner
+	f.balance(anns, 0, 0)
 }
 
 func accountsSelect(f *fixture) {

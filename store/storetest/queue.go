@@ -16,6 +16,7 @@ func queuePromises() []promise {
 		{"children and runs that come back stay ahead of later runs", oldestTreeFirst},
 		{"a lane that the gate refuses keeps its place and holds up no other", gateRefuses},
 		{"Queued counts the ready top-level runs of each owner", countsQueued},
+		{"an unqueued run and its children are claimed only by their IDs", passesOverUnqueued},
 	}
 }
 
@@ -103,4 +104,26 @@ func countsQueued(f *fixture) {
 	queued, err := f.s.Queued(f.Context(), pack)
 	f.ok(err)
 	f.equal("queued", queued, map[string]int{"a": 2, "b": 1})
+}
+
+func passesOverUnqueued(f *fixture) {
+	for id, change := range map[string]store.Change{
+		"ready": to(store.Ready), "overdue": parkedUntil(time.Now().Add(-time.Hour)), "orphan": to(store.Running),
+	} {
+		if w := f.create(store.Run{ID: id, Pack: pack, Unqueued: true}, change); w != nil {
+			w.Abandon()
+		}
+	}
+	f.create(child("member", "ready", "ready"), to(store.Ready))
+	f.enqueue("ordinary", "", "")
+
+	queued, err := f.s.Queued(f.Context(), pack)
+	f.ok(err)
+	f.equal("queued", queued, map[string]int{"": 1})
+	f.equal("taken", f.take(1, store.Gate{}), "ordinary")
+	_, err = f.next(pack, briefly)
+	f.fails(err, context.DeadlineExceeded)
+	for _, id := range []string{"ready", "overdue", "orphan", "member"} {
+		f.equal(id+" is unqueued", f.claim(id).Run().Unqueued, true)
+	}
 }

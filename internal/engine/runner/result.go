@@ -56,6 +56,8 @@ type Result struct {
 	Root    string  `json:"-"` // its own ID for a top-level run
 	Ended   bool    `json:"-"`
 	Overdue bool    `json:"-"` // a deadline has passed that no process has acted on yet
+	// Unqueued says that no worker takes the run.
+	Unqueued bool `json:"-"`
 
 	attachedAt int64 // as in summary
 	runsRead   int   // to work it out

@@ -29,7 +29,7 @@ type roomWait struct {
 
 // payer returns whom the run's calls are booked to.
 func (x *execution) payer() store.Payer {
-	return store.Payer{Pack: x.row.Pack, User: x.row.Owner, Agent: x.topAgent}
+	return store.PayerOf(store.Run{Pack: x.row.Pack, Owner: x.row.Owner, Agent: x.topAgent})
 }
 
 // limits returns all that bounds the run's calls to a model.
@@ -137,7 +137,7 @@ func (x *execution) chargeLostHolds(ctx context.Context) error {
 
 // checkBudgets refuses to start a run whose first call a budget has no room for.
 func (r *Runner) checkBudgets(ctx context.Context, agent *Agent, in Input) error {
-	limits := r.Calls.Ledger.Limits(store.Payer{Pack: r.pack, User: in.Owner, Agent: in.Agent})
+	limits := r.Calls.Ledger.Limits(store.PayerOf(store.Run{Pack: r.pack, Owner: in.Owner, Agent: in.Agent}))
 	if len(limits) == 0 {
 		return nil
 	}

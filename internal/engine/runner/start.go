@@ -45,6 +45,8 @@ type Input struct {
 	Traceparent string
 	// Records are stored in one step with the run. One that is not new fails with store.ErrExists.
 	Records []store.Record
+	// Unqueued keeps the run and its descendants from workers, so only Run and Drive work on them.
+	Unqueued bool
 }
 
 // Start stores a run as queued, for a worker or Drive to take, and returns its ID.
@@ -92,8 +94,9 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 	if refusal != nil {
 		return nil, refusal
 	}
+	row := store.Run{ID: id, Unqueued: in.Unqueued}
 	if in.Thread == "" {
-		return r.begin(ctx, id, agent, started, state, in.Records...)
+		return r.begin(ctx, row, agent, started, state, in.Records...)
 	}
 	started.Scope = ScopeOf(store.Run{Pack: r.pack, Owner: in.Owner, Thread: in.Thread})
 	for {
@@ -106,7 +109,7 @@ func (r *Runner) create(ctx context.Context, in Input, state store.State) (*exec
 		unreported, err := r.unreportedMarks(ctx, previous)
 		if err == nil {
 			started.SetMarks(slices.Concat(in.Marks, unreported))
-			x, err = r.begin(ctx, id, agent, started, state, in.Records...)
+			x, err = r.begin(ctx, row, agent, started, state, in.Records...)
 		}
 		// Meanwhile the thread may have gained a run, or been pruned while it was read.
 		if err == nil || !errors.Is(err, store.ErrThread) && !r.isGone(ctx, previous.ID) {
@@ -187,16 +190,15 @@ func checkInput(agent *Agent, in Input) error {
 	return agent.CheckCostLimit(in.Limits.Cost)
 }
 
-// begin stores a run's first event, and any records with it.
+// begin stores a run's first event, and any records with it. Of row it reads ID and Unqueued.
 func (r *Runner) begin(
-	ctx context.Context, id string, agent *Agent, started *journal.RunStarted, state store.State, records ...store.Record,
+	ctx context.Context, row store.Run, agent *Agent,
+	started *journal.RunStarted, state store.State, records ...store.Record,
 ) (*execution, error) {
 	started.Instructions = agent.Instructions
 	started.Origin.Digest = agent.Digest
-	row := store.Run{
-		ID: id, Root: id, Pack: r.pack, Agent: started.Agent,
-		Owner: started.Owner, Thread: started.Thread, Previous: started.Previous,
-	}
+	row.Root, row.Pack, row.Agent = row.ID, r.pack, started.Agent
+	row.Owner, row.Thread, row.Previous = started.Owner, started.Thread, started.Previous
 	if above := started.Ancestry.Runs; len(above) > 0 {
 		row.Root, row.Parent = above[0], above[len(above)-1]
 	}
@@ -240,7 +242,7 @@ func (x *execution) startChild(ctx context.Context, wait *journal.WaitOpened) er
 		refusal := &journal.WaitClosed{ID: wait.ID, Decision: journal.Deny, Note: err.Error()}
 		return ignore(x.r.answer(ctx, refusal), store.ErrAnswered)
 	}
-	_, err = x.r.begin(ctx, wait.Child, agent, started, store.Ready)
+	_, err = x.r.begin(ctx, store.Run{ID: wait.Child}, agent, started, store.Ready)
 	x.spawned()
 	return ignore(err, store.ErrExists)
 }

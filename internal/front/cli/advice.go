@@ -149,3 +149,12 @@ func (v advisor) describeWait(w service.Wait) {
 		v.say("It times out at %s.", w.Deadline.Local().Format(time.DateTime))
 	}
 }
+
+// howItGoesOn says what will work on a run that has been given an answer or a message.
+func (g *globalFlags) howItGoesOn(run *service.Result) string {
+	resume := g.command("runs resume " + run.Root)
+	if run.Unqueued {
+		return "The run is a row of a batch, so give that command again. For this row alone:\n  " + resume
+	}
+	return "troupe serve resumes the run by itself. Without it:\n  " + resume
+}

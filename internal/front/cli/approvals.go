@@ -135,15 +135,15 @@ func contentFor(w service.Wait, typed string) json.RawMessage {
 }
 
 func reportDecision(ctx context.Context, out *printer, global *globalFlags, svc *service.Service, w service.Wait, approved bool) error {
+	result, err := svc.Result(ctx, operator(), w.Root)
+	if err != nil {
+		return err
+	}
 	if out.json {
-		result, err := svc.Result(ctx, operator(), w.Root)
-		if err != nil {
-			return err
-		}
 		return out.printJSON(result)
 	}
 	if !w.Held {
-		defer out.say("troupe serve resumes the run by itself. Without it:\n  %s", global.command("runs resume "+w.Root))
+		defer out.say("%s", global.howItGoesOn(result))
 	}
 	switch {
 	case !approved:

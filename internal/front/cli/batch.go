@@ -38,7 +38,7 @@ func batchCommand(out *printer, global *globalFlags, open *opener) *cobra.Comman
 A row's input is its input column, or else all of it.
 
 However it was stopped, the same command goes on, and repeats no finished row.
-On Postgres, the pack's workers run the rows.
+On Postgres, the pack's workers run the rows, unless a flag changes the pack.
 
 Exit codes: 0 all completed, 1 some failed, 2 wrong flags, pack or file, 3 out of budget,
 4 some wait for a person, 5 some need a retry, 130 stopped.`,
@@ -50,6 +50,7 @@ Exit codes: 0 all completed, 1 some failed, 2 wrong flags, pack or file, 3 out o
 		if err != nil {
 			return err
 		}
+		flags.local = flags.local || cmd.Flags().Changed("station") // the workers have their own
 		return runBatch(ctx, out, global, &flags, job)
 	})
 	flags.addTo(cmd, global, "8, or 64 on a fleet")

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/app"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/service"
@@ -50,7 +49,7 @@ func onRun(global *globalFlags, open *opener, cmd *cobra.Command, do runAction) 
 		}
 		run, err := findRun(ctx, svc, args[0])
 		if errors.Is(err, store.ErrNotFound) && svc.Pack() != "" && args[0] != last { // it may be an evaluation's
-			svc, err = open.readerOf(ctx, app.EvaluationSuffix)
+			svc, err = open.readerOf(ctx, store.EvaluationSuffix)
 			if err == nil {
 				run, err = findRun(ctx, svc, args[0])
 			}

@@ -59,7 +59,7 @@ func reportSent(ctx context.Context, v advisor, svc *service.Service, run *servi
 		return v.printJSON(result)
 	}
 	if run.Status != journal.Running {
-		defer v.say("troupe serve resumes the run by itself. Without it:\n  %s", v.global.command("runs resume "+run.Root))
+		defer v.say("%s", v.global.howItGoesOn(run))
 	}
 	return v.print("sent to run " + run.ID)
 }

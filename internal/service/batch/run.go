@@ -203,6 +203,7 @@ func (w *work) advance(ctx context.Context, limits journal.Limits) error {
 	req := w.Request
 	req.Limits = limits
 	req.Records = []store.Record{service.RowRecord(w.ID, req.ID)}
+	req.Unqueued = !w.Queue
 	var err error
 	if w.Queue {
 		err = w.enqueue(ctx, req)
@@ -230,9 +231,14 @@ func (w *work) enqueue(ctx context.Context, req service.Request) error {
 	}
 }
 
+// follow sees a run to its rest. One that an earlier command began itself is no worker's to take.
 func (w *work) follow(ctx context.Context) error {
 	id := w.Request.ID
-	if w.Queue {
+	run, err := w.Service.Result(ctx, w.User, id)
+	if err != nil {
+		return err
+	}
+	if w.Queue && !run.Unqueued {
 		return w.note(w.Service.Await(ctx, w.User, id))
 	}
 	return w.drive(ctx, func(ctx context.Context) (*service.Result, error) { return w.Service.Drive(ctx, w.User, id) })

@@ -56,7 +56,7 @@ func (l *ledger) entries(a store.Account, until time.Time) (entries []store.Entr
 }
 
 func (s *Store) payerOf(r *run) store.Payer {
-	payer := store.Payer{Pack: r.Pack, User: r.Owner, Agent: r.Agent}
+	payer := store.PayerOf(r.Run)
 	if r.Parent != "" {
 		payer.Agent = s.runs[r.Root].Agent
 	}

@@ -159,6 +159,7 @@ func (s *Store) admit(r *run) error {
 			return err
 		}
 		r.Root = parent.Root
+		r.Unqueued = parent.Unqueued
 		r.Cancel = parent.Cancel
 		r.tree = parent.tree
 	} else {

@@ -40,7 +40,7 @@ func (s *Store) handOut(pack string, gate store.Gate) (due store.Due, soonest ti
 	passes := map[store.Lane]bool{}
 	var best *run
 	for r := range s.queued {
-		if r.Pack != pack {
+		if r.Pack != pack || r.Unqueued {
 			continue
 		}
 		at := r.handedOut.Add(askAgain)
@@ -88,7 +88,7 @@ func (s *Store) Queued(_ context.Context, pack string) (map[string]int, error) {
 	defer s.unlock()
 	byOwner := map[string]int{}
 	for r := range s.queued {
-		if r.Pack == pack && r.State == store.Ready && r.Parent == "" {
+		if r.Pack == pack && r.State == store.Ready && r.Parent == "" && !r.Unqueued {
 			byOwner[r.Owner]++
 		}
 	}

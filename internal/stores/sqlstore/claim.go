@@ -69,6 +69,7 @@ func admit(t *tx, r *runRow) error {
 			return err
 		}
 		r.Root = parent.Root
+		r.Unqueued = parent.Unqueued
 		r.Cancel = parent.Cancel
 	}
 	if !insertRun(t, r) {

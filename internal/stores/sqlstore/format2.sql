@@ -57,9 +57,11 @@ CREATE INDEX messages_run ON messages (run, place);
 ALTER TABLE runs ADD COLUMN unread BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN sealed BOOLEAN NOT NULL DEFAULT FALSE; -- its latest change was to 'ended'
 
+ALTER TABLE runs ADD COLUMN unqueued BOOLEAN NOT NULL DEFAULT FALSE;
+
 -- The queue, lane by lane, and the timers. These columns keep the meaning that a worker of format 1 gives
 -- them, and runs_due stays for such a worker, so that it can go on during an upgrade.
-CREATE INDEX runs_queue ON runs (pack, owner, agent, due, n) WHERE due > 0 AND state <> 'parked';
+CREATE INDEX runs_queue ON runs (pack, owner, agent, due, n) WHERE due > 0 AND state <> 'parked' AND NOT unqueued;
 CREATE INDEX runs_timer ON runs (pack, due) WHERE due > 0 AND state = 'parked';
 CREATE INDEX runs_timer_status ON runs (status) WHERE due > 0 AND state = 'parked';
 

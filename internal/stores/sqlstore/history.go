@@ -25,7 +25,7 @@ func bookHistory(c conn) {
 }
 
 func bookTree(c conn, root runRow) {
-	payer := store.Payer{Pack: root.Pack, User: root.Owner, Agent: root.Agent}
+	payer := store.PayerOf(root.Run)
 	book(c, payer, 0, store.Charge{Time: root.Created}, 1)
 
 	tree := scanRuns(c.query(`SELECT `+runColumns+` FROM runs WHERE root = $1`, root.ID))

@@ -13,8 +13,8 @@ import (
 	"github.com/troupe/troupe/store"
 )
 
-// The queue is the runs table. A run is in it if its due is set and it is not parked, and due is then
-// its rank: the time at which its top-level run was created. The due of a parked run is its timer.
+// The queue is the runs table. A run is in it if its due is set and it is neither parked nor unqueued.
+// Then due is its rank: the time at which its top-level run was created. A parked run's is its timer.
 //
 // Next goes round the owners in the order of their names, from the one that it served last. Each step
 // is one seek in an index, so the cost follows the lanes that the gate refuses, and not the queue's length.
@@ -179,7 +179,8 @@ func (s laneSearch) bestOfOwner(lane []candidate) (best candidate) {
 // The space in its hint keeps Postgres from planning the query anew each time.
 func (s laneSearch) firstLane(condition string, args ...any) (lane []candidate) {
 	sql := `SELECT id, owner, agent, epoch, due, n FROM runs /* INDEXED BY runs_queue */
-		WHERE pack = $1 AND due > 0 AND state <> 'parked' AND ` + condition + ` ORDER BY owner, agent, due, n LIMIT $2`
+		WHERE pack = $1 AND due > 0 AND state <> 'parked' AND NOT unqueued AND ` + condition + `
+		ORDER BY owner, agent, due, n LIMIT $2`
 	for scan := range s.conn.query(sql, append([]any{s.pack, s.schedule.lookahead()}, args...)...) {
 		var c candidate
 		scan(&c.ID, &c.Owner, &c.Agent, &c.epoch, &c.rank, &c.n)
@@ -299,7 +300,7 @@ func (s *Store) Queued(ctx context.Context, pack string) (byOwner map[string]int
 	err = s.db.read(ctx, callTimeout, func(c conn) error {
 		byOwner = map[string]int{}
 		for scan := range c.query(`SELECT owner, count(*) FROM runs /*INDEXED BY runs_state*/
-			WHERE state = 'ready' AND pack = $1 AND parent = '' GROUP BY owner`, pack) {
+			WHERE state = 'ready' AND pack = $1 AND parent = '' AND NOT unqueued GROUP BY owner`, pack) {
 			var owner string
 			var n int
 			scan(&owner, &n)

@@ -36,7 +36,7 @@ func (w *writer) begin(c conn, r runRow) {
 	w.updated = r.Updated
 	w.ancestors = nil
 	w.lineage = []string{r.ID}
-	w.payer = store.Payer{Pack: r.Pack, User: r.Owner, Agent: r.Agent}
+	w.payer = store.PayerOf(r.Run)
 	for id := r.Parent; id != ""; {
 		var n int64
 		var parent string

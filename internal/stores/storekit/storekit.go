@@ -149,7 +149,8 @@ func NewRun(r store.Run, first store.Change) store.Run {
 	}
 	return store.Run{
 		ID: r.ID, Pack: r.Pack, Agent: r.Agent, Owner: r.Owner, Thread: r.Thread, Previous: r.Previous,
-		Parent: r.Parent, Root: r.ID, Original: r.Original, Created: Stamp(created), Updated: Stamp(created),
+		Parent: r.Parent, Root: r.ID, Original: r.Original, Unqueued: r.Unqueued,
+		Created: Stamp(created), Updated: Stamp(created),
 	}
 }
 

@@ -172,6 +172,23 @@ func TestARowThatWaitsHoldsUpNoOther(t *testing.T) {
 	u.troupe(4, command...)
 }
 
+func TestNoServerFinishesARowUnderAnotherModel(t *testing.T) {
+	u := newBatchUser(t)
+	u.write("troupe.yaml", strings.Replace(batchPack, "models:\n", `models:
+  other: {provider: script, replies: [{call: {tool: l__pay, arguments: {text: "{{ input }}"}}}, "other did it"]}
+`, 1))
+	u.write("rows.csv", "input\npay 1\n")
+	command := []string{"batch", "rows.csv", "-a", "writer", "--model", "other"}
+	u.troupe(4, command...)
+	if said := u.troupe(0, "approvals", "approve", "last").String(); strings.Contains(said, "by itself") {
+		t.Error(said)
+	}
+	// The row is due before this run is, so a worker that took it would have by the time that this has ended.
+	_, url := u.serve()
+	patron{t: t, url: url, token: "root-has-a-token"}.run("writer", "", "later")
+	u.troupe(0, command...).says("other did it")
+}
+
 func TestAQuestionThatHoldsItsCallOpenHoldsUpNoOtherRow(t *testing.T) {
 	u := newUser(t)
 	u.write("troupe.yaml", fmt.Sprintf(`version: 1
@@ -292,6 +309,19 @@ func TestOnPostgresTheFleetRunsTheRows(t *testing.T) {
 	if len(f.writes()) != 41 {
 		t.Errorf("%d writes", len(f.writes()))
 	}
+}
+
+func TestOnPostgresTheCommandRunsWhatNoWorkerShould(t *testing.T) {
+	f := newFleet(t)
+	f.write("troupe.yaml", batchPack)
+	f.write("env/picky.yaml", "agents: {echo: {model: picky}}\n")
+	f.write("rows.csv", "input\npay 1\n")
+	f.node("worker")
+	f.troupe(0, "batch", "rows.csv", "-a", "echo", "--station", "picky").says(`"output":"fine"`)
+
+	f.troupe(4, "batch", "rows.csv", "-a", "writer", "--local")
+	f.troupe(0, "approvals", "approve", "last")
+	f.troupe(0, "batch", "rows.csv", "-a", "writer").says("did pay 1")
 }
 
 func TestABatchShowsABarOnATerminal(t *testing.T) {

@@ -90,6 +90,18 @@ func TestAnEvaluationWritesOnlyWhenTold(t *testing.T) {
 	}
 }
 
+func TestAnEvaluationSpendsThePacksBudget(t *testing.T) {
+	u := newBatchUser(t)
+	u.write("troupe.yaml", batchPack+"budgets: [{per: month, cost: 0.35}]\n") // a run costs 0.10
+	u.write("cases.csv", "input,user,expected\na,ann,done\nb,ann,done\nc,ann,done\nd,ann,done\n")
+	u.troupe(0, "run", "-a", "dear", "first")
+	u.troupe(3, "eval", "cases.csv", "-a", "dear", "--parallel", "1").says("budget")
+	u.troupe(3, "run", "-a", "dear", "last")
+	if spent := u.troupe(0, "spending", "-f", ".", "--by", "user").String(); strings.Contains(spent, "ann") {
+		t.Errorf("a case has spent its user's budget:\n%s", spent)
+	}
+}
+
 func TestAJudgesScoreIsMarkedAsAModels(t *testing.T) {
 	u := newBatchUser(t)
 	u.write("troupe.yaml", strings.Replace(batchPack, "models:\n", `models:

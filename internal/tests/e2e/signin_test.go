@@ -54,6 +54,24 @@ func TestAGuestSignsInToAServerInABrowser(t *testing.T) {
 	contains(t, chat, "to go on. "+linkOf(t, bob.run("a", "", "go")))
 }
 
+func TestAFileThatNamesAUserDoesNotGetTheirLogin(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("troupe.yaml", fmt.Sprintf(signInPack, serveAccounts(t)))
+	_, url := u.serve()
+	ann := patron{t: t, url: url, token: "shop-token", customer: "ann"}
+	run := ann.run("a", "", "go")
+	newLinkBrowser(t).expect("POST", linkOf(t, run), http.StatusOK, "Signed in")
+	contains(t, ann.outcome(run.ID), "notes: ann")
+
+	u.troupe(0, "runs", "save", run.ID, "ann.yaml")
+	u.troupe(1, "test", "ann.yaml", "--live-tools", "--allow-writes").says("troupe login crm")
+	u.write("cases.csv", "input,user,expected\ngo,via:shop:ann,nothing\n")
+	if said := u.troupe(0, "eval", "cases.csv", "--allow-writes", "--json").String(); strings.Contains(said, "notes: ") {
+		t.Errorf("the case reached her account:\n%s", said)
+	}
+}
+
 func TestAnyNodeOfAFleetCompletesALoginIfItHasTheKey(t *testing.T) {
 	t.Parallel()
 	accounts := serveAccounts(t)

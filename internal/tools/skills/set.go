@@ -32,9 +32,16 @@ func With(tools tool.Set, globs []string, folders []Folder) tool.ServerSet {
 	return &set{tools: tools, globs: globs, folders: folders}
 }
 
-// Specs returns what [With] would list, given what the tools list.
+// Specs returns what [With] would list, given what the tools list. But the tool that loads skills has
+// every label that one of its results can have, so that a check knows what a run may read.
 func Specs(available []tool.Spec, globs []string, folders []Folder) []tool.Spec {
-	return (&set{globs: globs, folders: folders}).index(available).specs
+	l := (&set{globs: globs, folders: folders}).index(available)
+	for _, e := range l.entries {
+		loader := &l.specs[len(l.specs)-1]
+		loader.Untrusted = loader.Untrusted || e.labels().Untrusted
+		loader.Private = loader.Private || e.labels().Private
+	}
+	return l.specs
 }
 
 type set struct {

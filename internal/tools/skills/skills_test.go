@@ -153,6 +153,19 @@ func TestAnAgentHasTheSkillsOfOnlyThoseServersThatItHasAToolOf(t *testing.T) {
 	}
 }
 
+func TestACheckSeesTheLabelsOfAServersSkillBesideAFolders(t *testing.T) {
+	loader := ServerSpec([]Skill{{Name: "guide", Description: "From docs."}})
+	loader.Name = policy.Join("docs", ServerTool)
+	available := []tool.Spec{loader, {Name: "docs__search"}}
+	folders := []Folder{{Skill: Skill{Name: "own"}}}
+	if got := Specs(available, []string{"docs__*"}, folders)[1]; !got.Untrusted || got.Private {
+		t.Errorf("with the server's skill: %+v", got)
+	}
+	if got := Specs(available, nil, folders)[1]; got.Untrusted || got.Private {
+		t.Errorf("with only the folder's: %+v", got)
+	}
+}
+
 // TROUPE_TEST_SKILLS names another collection to try.
 func TestPublishedSkillsLoadUnchanged(t *testing.T) {
 	dir := os.Getenv("TROUPE_TEST_SKILLS")
