@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/pack/rows"
@@ -34,7 +35,7 @@ const MaxRuns = 100_000
 var Columns = []string{"expect", "expected"}
 
 // settings are the columns that say how a case is run. Without an input column they are data like any other.
-var settings = []string{"agent", "user", "roles", "approval"}
+var settings = []string{"agent", "user", "roles", "marks", "approval"}
 
 type testCase struct {
 	*replay.Case
@@ -57,6 +58,7 @@ func (c *testCase) name() string { return cmp.Or(c.ID, fmt.Sprint("line ", c.lin
 func (e *Evaluation) request(c *testCase) service.Request {
 	req := e.Request
 	req.Agent, req.Parts = cmp.Or(c.Agent, req.Agent), c.Input
+	req.Labels = req.Labels.Or(policy.LabelsNamed(c.Marks))
 	if c.User != "" {
 		req.For = &service.User{Name: c.User, Roles: c.Roles}
 	}
@@ -108,7 +110,7 @@ func (e *Evaluation) readCase(row rows.Row) (*testCase, error) {
 	}
 	for _, key := range keys {
 		value := row.Given(key)
-		if value != nil && row.Cells && slices.Contains([]string{"expect", "roles", "approval"}, key) {
+		if value != nil && row.Cells && slices.Contains([]string{"expect", "roles", "marks", "approval"}, key) {
 			var problems strictyaml.Problems
 			value, problems = strictyaml.Parse(e.File.Name, value.Text)
 			if problems != nil {

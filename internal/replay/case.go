@@ -21,6 +21,7 @@ type Case struct {
 	User  string   `json:"user,omitempty"`
 	Roles []string `json:"roles,omitempty"`
 	Input Content  `json:"input"`
+	Marks []string `json:"marks,omitempty"` // of the input: untrusted, private
 	// Approval is said to each approval that the run asks for. Without it, the run stops there.
 	Approval *Decision `json:"approval,omitempty"`
 	Expect   Expect    `json:"expect"`
@@ -32,6 +33,7 @@ func ReadCase(n, expected *strictyaml.Node) (*Case, strictyaml.Problems) {
 	c := new(Case)
 	d.Decode(n, c)
 	checkCallsListed(d, n.Get("expect"))
+	checkMarks(d, n)
 	e := &c.Expect
 	switch {
 	case expected != nil && e.Output != nil:
@@ -68,7 +70,7 @@ func (t *Test) AsCase() (*Case, error) {
 		return nil, runner.Invalid("run %s goes on from earlier runs of its thread, and a case has only one input: "+
 			"save it as a test, in a .yaml file", t.result.ID)
 	}
-	c := &Case{ID: t.result.ID, Agent: t.Agent, User: t.User, Roles: t.Roles, Input: t.Input}
+	c := &Case{ID: t.result.ID, Agent: t.Agent, User: t.User, Roles: t.Roles, Input: t.Input, Marks: t.Marks}
 	c.Expect = Expect{Output: t.Expect.Output, Calls: t.Expect.Calls}
 	for _, call := range t.calls() {
 		if a := call.Approval; a != nil && a.last().Decision == journal.Deny {

@@ -168,6 +168,20 @@ func TestASavedTestKeepsItsMarks(t *testing.T) {
 	u.withLeak("untrusted: [], private: []", "").troupe(1, "test").says("s__post")
 }
 
+func TestACaseKeepsTheMarksOfTheRunThatItWasMadeFrom(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).withLeak("untrusted: []", "")
+	u.troupe(4, "run", "--untrusted", "Go.")
+	u.troupe(0, "approvals", "deny", "last", "--resume")
+	u.troupe(0, "runs", "save", "last", "cases.jsonl")
+	u.troupe(0, "eval", "cases.jsonl", "--allow-writes", "--min-pass", "1")
+	if strings.Contains(u.read("calls.txt"), "post") {
+		t.Error("the case has sent what the run was not let to")
+	}
+	u.write("cases.jsonl", `{"input": "Go.", "marks": ["untrustd"], "expected": "a"}`)
+	u.troupe(2, "eval", "cases.jsonl").says("a mark is untrusted or private")
+}
+
 func TestTheReferenceFilesystemServerIsPrivate(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
