@@ -17,11 +17,11 @@ import (
 	"github.com/troupe/troupe/internal/front/hooks"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/front/mcphost"
+	"github.com/troupe/troupe/internal/front/slackapp"
 	"github.com/troupe/troupe/internal/front/web"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
-	"github.com/troupe/troupe/internal/service/notify/slackapp"
 	"github.com/troupe/troupe/internal/service/trigger"
 )
 

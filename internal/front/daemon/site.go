@@ -11,10 +11,10 @@ import (
 	"github.com/troupe/troupe/internal/front/httpapi/console"
 	"github.com/troupe/troupe/internal/front/mcphost"
 	"github.com/troupe/troupe/internal/front/pmcp"
+	"github.com/troupe/troupe/internal/front/slackapp"
 	"github.com/troupe/troupe/internal/replay"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/auth"
-	"github.com/troupe/troupe/internal/service/notify/slackapp"
 	"github.com/troupe/troupe/internal/service/telemetry"
 	"github.com/troupe/troupe/internal/version"
 )
