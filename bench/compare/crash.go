@@ -29,8 +29,9 @@ func (r rig) crash(d driver) (got recovery, _ error) {
 			_, _ = t.printed.ReadString('\n') // fails only when the trial is over
 			_ = victim.Process.Kill()
 		}()
-		if err := victim.Wait(); victim.ProcessState.Exited() {
-			return fmt.Errorf("it ended before it was killed: %v", err)
+		_ = victim.Wait() // its state says how it ended
+		if victim.ProcessState.Exited() {
+			return fmt.Errorf("it ended before it was killed: %s", victim.ProcessState)
 		}
 
 		ending, err := t.command(d, crash, "-resume").Output()

@@ -54,7 +54,9 @@ func start(c drive.Config) string {
 	dir := c.Dir()
 	drive.Check(os.WriteFile(filepath.Join(dir, "troupe.yaml"), fmt.Appendf(nil, pack, c.URL, drive.System, c.MaxSteps), 0o600))
 	troupe := filepath.Join(filepath.Dir(drive.Must(os.Executable())), "troupe")
-	cmd := exec.Command(troupe, "serve", "--pack", dir, "--data-dir", dir, "--addr", "127.0.0.1:0", "--max-running", "1000")
+	// One user gets only a share of each limit, and W3 needs 1,000.
+	cmd := exec.Command(troupe, "serve", "--pack", dir, "--data-dir", dir, "--addr", "127.0.0.1:0",
+		"--max-running", "2000", "--max-queued", "2000")
 	cmd.Env = []string{} // none of the user's settings
 	log := bufio.NewReader(drive.Must(cmd.StderrPipe()))
 	drive.Check(cmd.Start())
