@@ -99,7 +99,7 @@ func (t trial) command(d driver, w workload, flags ...string) *exec.Cmd {
 		args = slices.Insert(args, 0, filepath.Join(t.checkout, d.source))
 	}
 	cmd := exec.CommandContext(t.ctx, program, args...)
-	cmd.Env = append(os.Environ(), "FASTMCP_CHECK_FOR_UPDATES=off", "LANGSMITH_TRACING=false", "PYTHONWARNINGS=ignore")
+	cmd.Env = append(os.Environ(), "FASTMCP_CHECK_FOR_UPDATES=off", "LANGSMITH_TRACING=false")
 	cmd.Stderr = os.Stderr
 	return cmd
 }
