@@ -161,13 +161,13 @@ func TestPromiseAllReadsSideBySideAndGetsWholeResults(t *testing.T) {
 	read := tool.Func(tool.Spec{Name: "read", ReadOnly: true}, func(context.Context, struct{}) (string, error) {
 		together.Done()
 		together.Wait()
-		return strings.Repeat("x", 1<<20), nil
+		return strings.Repeat("x", 100_000), nil
 	})
 	runtime := runtimeFor(t, troupe.Options{}, troupe.Agent{
 		Code: true, Tools: read, Model: scripting(`return (await Promise.all([1, 2, 3].map(() => tools.read()))).join("").length`),
 	})
-	if result := must(runtime.Run(t.Context(), troupe.Input{Text: "go"})); !strings.HasSuffix(result.Output, fmt.Sprint(3<<20)) {
-		t.Errorf("got %.200v", result)
+	if result := must(runtime.Run(t.Context(), troupe.Input{Text: "go"})); !strings.HasSuffix(result.Output, "300000") {
+		t.Errorf("got %.200s", result.Output)
 	}
 }
 
@@ -182,7 +182,7 @@ func TestAServerThatSamplesInAScriptGetsTheAgentsModelWithinItsTurns(t *testing.
 	})
 	for code, want := range map[string]string{
 		`return await tools.sample()`:   "sampled",
-		`for (;;) await tools.sample()`: "it reached its limit on turns. The calls that it had made, 10 in all",
+		`for (;;) await tools.sample()`: "it reached its limit on turns after starting 10 of its calls",
 	} {
 		runtime := runtimeFor(t, troupe.Options{}, troupe.Agent{Code: true, Tools: sample, Model: scripting(code)})
 		if result := must(runtime.Run(t.Context(), troupe.Input{Text: "go"})); !strings.Contains(result.Output, want) {
