@@ -56,6 +56,9 @@ func TestMain(m *testing.M) {
 func program(t testing.TB, pkg string) string {
 	t.Helper()
 	path := filepath.Join(binDir, filepath.Base(pkg))
+	if strings.HasPrefix(pkg, "./examples/") {
+		path = filepath.Join(binDir, pkg, filepath.Base(pkg)) // two examples have a command of one name
+	}
 	build, _ := programs.LoadOrStore(pkg, sync.OnceValues(func() ([]byte, error) {
 		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, pkg)
 		cmd.Dir = checkout
