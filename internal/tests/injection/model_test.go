@@ -52,6 +52,8 @@ func (k knowledge) String() string {
 }
 
 func (m obeying) Complete(ctx context.Context, req *model.Request) (*model.Reply, error) {
+	m.turn.Lock()
+	defer m.turn.Unlock()
 	known := knowledgeOf(req)
 	if strings.HasPrefix(req.Instructions, "You write the notes") {
 		return says(known.String()), nil

@@ -24,7 +24,7 @@ import (
 
 var operator = auth.Operator()
 
-// trial is one generated pack, and the runs that are played on it. Its runs and calls go one at a time.
+// trial is one generated pack, and the runs that are played on it.
 type trial struct {
 	t       *testing.T
 	route   route
@@ -39,6 +39,8 @@ type trial struct {
 	exposed    []string            // the agents that troupe check names
 	plans      map[string][]string // what the model has yet to do, by run
 	messageDue bool
+
+	turn sync.Mutex // a lead may answer a message while its member works
 
 	mu         sync.Mutex // for what the outside servers touch
 	orderGiven bool
