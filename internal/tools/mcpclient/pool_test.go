@@ -108,7 +108,8 @@ func TestAHungRelistingDelaysOneTurnAndKeepsTheTools(t *testing.T) {
 		server := inProcess(nil)
 		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 			return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-				if hung.Load() {
+				// Nothing cancels a notification, so only the request may hang.
+				if hung.Load() && method == methodListTools {
 					<-ctx.Done()
 				}
 				return next(ctx, method, req)
