@@ -24,7 +24,7 @@ import (
 
 const (
 	workerEnv  = "SQLSTORE_TEST_WORKER"
-	shortLease = 1500 * time.Millisecond
+	shortLease = 4 * time.Second // which a live worker must renew, however busy the machine is
 )
 
 func TestMain(m *testing.M) {

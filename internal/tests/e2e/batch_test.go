@@ -91,10 +91,12 @@ func TestABatchOfAThousandThatIsKilledThreeTimesHasEachRowOnce(t *testing.T) {
 	u.write("rows.csv", tableOfRows(rows))
 	command := []string{"batch", "rows.csv", "-a", "writer", "--out", "out.jsonl"}
 	for kill := range 3 {
+		release := u.holdLedger(200*(kill+1) + 100)
 		p := u.start(command...)
 		eventually(t, p, func() bool { return len(u.writes()) > 200*(kill+1) })
 		p.kill()
 		p.exits(-1)
+		release()
 	}
 	u.troupe(0, command...).says("Going on with batch", "1000 of 1000 done")
 
@@ -127,9 +129,12 @@ func TestCtrlCLetsABatchsCallsFinish(t *testing.T) {
 	u := newBatchUser(t)
 	u.write("rows.csv", tableOfRows(200))
 	command := []string{"batch", "rows.csv", "-a", "writer", "--parallel", "2"}
+	release := u.holdLedger(1)
 	p := u.start(command...)
 	eventually(t, p, func() bool { return len(u.writes()) > 0 })
 	p.signal(syscall.SIGINT)
+	p.prints("Stopping once the calls in flight are done")
+	release()
 	p.exits(130).says("The same command goes on", "not_started")
 	u.troupe(0, command...)
 	if writes := slices.Compact(slices.Sorted(slices.Values(u.writes()))); len(writes) != 200 || len(u.writes()) != 200 {

@@ -3,9 +3,13 @@
 package e2e
 
 import (
+	"errors"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ncruces/go-sqlite3"
 )
 
 // inMidWrite starts a run, and returns once its write has taken effect but not been answered.
@@ -13,6 +17,25 @@ func (u *user) inMidWrite(args ...string) *process {
 	p := u.start(append([]string{"run", "go"}, args...)...)
 	eventually(u.t, p, func() bool { return u.read("ledger.txt") != "" })
 	return p
+}
+
+// freeze stops a process at a moment when it is not writing to the user's SQLite store, which it would keep locked.
+func (u *user) freeze(p *process) {
+	u.t.Helper()
+	db, err := sqlite3.Open(filepath.Join(u.dataDir, "troupe.db"))
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	defer db.Close()
+	if err := errors.Join(db.BusyTimeout(testTimeout), db.Exec("BEGIN IMMEDIATE")); err != nil {
+		u.t.Fatal(err)
+	}
+	p.signal(syscall.SIGSTOP)
+	eventually(u.t, p, func() bool {
+		var status syscall.WaitStatus
+		_, err := syscall.Wait4(p.cmd.Process.Pid, &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return err == nil && status.Stopped()
+	})
 }
 
 const writesThenRetries = `[

@@ -138,7 +138,7 @@ func TestAWorkerOfTheFirstReleaseNeverRunsTheOriginalOfAnEdit(t *testing.T) {
 	})
 	t.Run("it leaves a run that has an edit to a later worker", func(t *testing.T) {
 		u, worker, _ := waiting(t)
-		worker.signal(syscall.SIGSTOP)
+		u.freeze(worker)
 		u.troupe(4, "approvals", "approve", "last", "--arguments", `{"amount": 5000}`, "--resume")
 		u.troupe(0, "approvals", "approve", "last")
 		worker.signal(syscall.SIGCONT)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/troupe/troupe/internal/tests/testenv"
 )
 
 func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
@@ -18,12 +20,7 @@ func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
 	}
 	var addr string
 	start := func() *process {
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		addr = free.Addr().String()
-		free.Close()
+		addr = testenv.FreeAddr(t)
 		service := u.startCommand(u.command(program(t, "./examples/go-service"), "-addr", addr))
 		eventually(t, service, func() bool {
 			conn, err := net.Dial("tcp", addr)

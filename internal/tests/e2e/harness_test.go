@@ -125,7 +125,7 @@ func (u *user) command(name string, args ...string) *exec.Cmd {
 	if name == "troupe" {
 		name = filepath.Join(binDir, name)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*testTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*testTimeout) // some commands compile everything
 	u.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = u.dir, u.env, 5*time.Second

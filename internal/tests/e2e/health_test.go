@@ -51,6 +51,7 @@ func TestAModelsHealthComesFromItsRealCalls(t *testing.T) {
 				t.Errorf("with a list that answers %d, the model is %+v, want %s with an age", listStatus, got, want)
 			}
 		}
+		eventually(t, "the first probe", func() bool { return healthOf(t, url).Models[0].AgeMS != nil })
 		expect(beforeAnyCall)
 		id := submitRun(t, url, "", "hi")
 		awaitStatus(t, url, "", id, journal.RetryRequired)

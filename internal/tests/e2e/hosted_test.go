@@ -109,6 +109,7 @@ func TestHostedTaskSurvivesAKill(t *testing.T) {
 func TestTerminateHandsAHostedCallsRunBackAndTellsTheCaller(t *testing.T) {
 	for _, command := range [][]string{{"serve"}, {"mcp", "--transport", "http"}} {
 		u := newUser(t).withLedger(`[{call: {tool: l__write, arguments: {text: once, linger: 1500}}}, "I heard: {{ last }}"]`)
+		release := u.holdLedger(1)
 		first := u.start(append(command, "--addr", "127.0.0.1:0")...)
 		url := first.prints(`(http://127\.0\.0\.1:\d+)\D`)
 		go func() {
@@ -116,6 +117,7 @@ func TestTerminateHandsAHostedCallsRunBackAndTellsTheCaller(t *testing.T) {
 				time.Sleep(10 * time.Millisecond)
 			}
 			first.signal(syscall.SIGTERM)
+			release() // the write lingers only from now
 		}()
 		answer := mcpRequest(t, url+"/mcp", "tools/call", "a", `"name": "a", "arguments": {"message": "go"}`, "{}")
 		first.exits(0)

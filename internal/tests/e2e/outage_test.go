@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/tests/testenv"
 	"github.com/troupe/troupe/internal/tests/wiretest"
 )
 
@@ -160,12 +161,13 @@ func TestQueuedRunsOutlastARequiredServerThatIsDownBeforeTheirFirstTurn(t *testi
 func TestARunOutlastsARemoteServerThatDiesUnderIt(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	serveTools := func(addr string) (*process, string) {
+	addr := testenv.FreeAddr(t)
+	serveTools := func() *process {
 		p := u.start("tools", "serve", "toolbox", "--transport", "http", "--addr", addr)
-		return p, p.prints(`at http://([\d.:]+)`)
+		p.prints(`at http://`)
+		return p
 	}
-	tools, addr := serveTools("127.0.0.1:0")
-	killTools := sync.OnceFunc(tools.kill)
+	killTools := sync.OnceFunc(serveTools().kill)
 	s := wiretest.NewServer(t, wiretest.Chat, func(body []byte) wiretest.Answer {
 		killTools()
 		if strings.Contains(string(body), "1234321") {
@@ -180,7 +182,7 @@ agents: {a: {tools: [r__calculate]}}`, s.URL, addr))
 	_, url := u.serve()
 	id := submitRun(t, url, "", "go")
 	awaitStatus(t, url, "", id, journal.RetryRequired)
-	serveTools(addr)
+	serveTools()
 	awaitStatus(t, url, "", id, journal.Completed)
 }
 

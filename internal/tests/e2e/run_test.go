@@ -25,6 +25,12 @@ agents:
 	return u
 }
 
+// holdLedger has the ledger answer no write once it has so many lines, so that a run cannot outrun the test.
+func (u *user) holdLedger(lines int) (release func()) {
+	u.write("ledger.txt.hold", fmt.Sprint(lines))
+	return func() { u.write("ledger.txt.hold", "") }
+}
+
 func (p *process) events() (events []journal.Event) {
 	p.t.Helper()
 	for line := range strings.Lines(p.stdout.String()) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -45,6 +46,7 @@ func TestServersThatShareAStoreStartOneRunForEachDueTime(t *testing.T) {
 			if kind == "postgres" {
 				u.set("TROUPE_DATABASE_URL=" + pgtest.Start(t).NewDatabase(t))
 			}
+			began := time.Now().Truncate(time.Second)
 			_, url := u.serve()
 			u.serve("--role", "api")
 			for n := range 3 {
@@ -52,18 +54,25 @@ func TestServersThatShareAStoreStartOneRunForEachDueTime(t *testing.T) {
 				eventually(t, doomed, func() bool { return len(triggeredRuns(t, url)) > 2*n+2 })
 				doomed.kill()
 			}
+			var runs []runner.Result
+			eventually(t, &runs, func() bool {
+				runs = triggeredRuns(t, url)
+				unfinished := func(run runner.Result) bool { return run.Status != "completed" }
+				return len(slices.DeleteFunc(slices.Clone(runs), unfinished)) >= 5
+			})
 			seen := map[string]bool{}
-			for _, run := range triggeredRuns(t, url) {
+			for _, run := range runs {
 				if run.Owner != "trigger:tick" || run.Status == "completed" && seen[run.Text()] {
 					t.Errorf("a repeat, or not the trigger's: %+v", run)
 				}
-				if run.Status == "completed" {
-					contains(t, run.Text(), "Go.\n\nThis run was due at "+time.Now().UTC().Format("2006-"))
-					seen[run.Text()] = true
+				if run.Status != "completed" {
+					continue
 				}
-			}
-			if len(seen) < 5 {
-				t.Errorf("only %d runs completed", len(seen))
+				seen[run.Text()] = true
+				due, err := time.Parse("Go.\n\nThis run was due at "+time.RFC3339+".", run.Text())
+				if err != nil || due.Before(began) || due.After(time.Now()) {
+					t.Errorf("the input is %q: %v", run.Text(), err)
+				}
 			}
 		})
 	}

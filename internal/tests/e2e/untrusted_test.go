@@ -238,7 +238,7 @@ func TestAWorkerOfTheFirstReleaseLeavesAMarkedRunAlone(t *testing.T) {
 	worker := u.startCommand(u.command(buildFirstRelease(t), "serve", "--addr", "127.0.0.1:0"))
 	url := worker.prints(`(http://127\.0\.0\.1:\d+)\D`)
 	request(t, http.MethodGet, url+"/v1/runs", "", "") // it is ready once it answers
-	worker.signal(syscall.SIGSTOP)
+	u.freeze(worker)
 	u.troupe(4, "run", "Go.")
 	u.troupe(0, "approvals", "approve", "last")
 	worker.signal(syscall.SIGCONT)

@@ -3,7 +3,6 @@ package testenv
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,17 +55,6 @@ func Python(t testing.TB) string {
 		Missing(t, "Python with the test packages", "pip install -r .ci/requirements.txt and set TROUPE_TEST_PYTHON")
 	}
 	return path
-}
-
-// FreeAddr returns a loopback address that nothing is listening on.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return l.Addr().String()
 }
 
 // Root returns the top folder of the checkout.

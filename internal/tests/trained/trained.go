@@ -6,7 +6,6 @@ package trained
 
 import (
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,12 +42,12 @@ func Start(home string) (url string, stop func(), err error) {
 	if _, err := os.Stat(filepath.Join(store, "Modelfile")); store == "" || err != nil {
 		return "", nil, errNotInstalled
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, release, err := testenv.ReserveAddr()
 	if err != nil {
 		return "", nil, err
 	}
-	url = "http://" + listener.Addr().String()
-	listener.Close()
+	defer release() // by then Ollama has the port
+	url = "http://" + addr
 
 	env := append(os.Environ(),
 		"HOME="+home, "OLLAMA_HOST="+url, "OLLAMA_MODELS="+store, "OLLAMA_NO_CLOUD=1",

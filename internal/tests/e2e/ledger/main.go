@@ -1,13 +1,16 @@
 // Command ledger is an MCP server for tests. It appends each write to the file that its
 // argument names, and never deduplicates, so a repeated write shows. It does not start while
-// there is a file of that name with .down added.
+// there is a file of that name with .down added. While one with .hold added has a number, and the
+// ledger has that many lines, no write is answered.
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,6 +20,16 @@ type entry struct {
 	Text string `json:"text"`
 	// Linger is how many milliseconds pass between the effect and the answer.
 	Linger int `json:"linger,omitempty"`
+}
+
+func isHeld(path string) bool {
+	hold, _ := os.ReadFile(path + ".hold") // with none, there is no number
+	lines, err := strconv.Atoi(string(hold))
+	if err != nil {
+		return false
+	}
+	written, err := os.ReadFile(path)
+	return err == nil && bytes.Count(written, []byte("\n")) >= lines
 }
 
 func main() {
@@ -29,6 +42,9 @@ func main() {
 	}
 	write := func(ctx context.Context, _ *mcp.CallToolRequest, in entry) (*mcp.CallToolResult, entry, error) {
 		_, err := fmt.Fprintln(file, in.Text)
+		for isHeld(os.Args[1]) && ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
 		select {
 		case <-time.After(time.Duration(in.Linger) * time.Millisecond):
 		case <-ctx.Done():

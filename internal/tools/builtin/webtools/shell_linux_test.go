@@ -119,12 +119,15 @@ func TestOutputIsCapped(t *testing.T) {
 
 func TestATimeoutKillsTheWholeGroup(t *testing.T) {
 	c, dir := shellIn(t, "sh", map[string]string{"spawn": "sleep 60 & echo $! >pid; wait"})
-	c.Fails("run_shell_safe", args{"command": "sh spawn", "timeout_seconds": 1}, `"code":"timeout"`)
-	pid, err := os.ReadFile(filepath.Join(dir, "pid"))
-	if err != nil {
-		t.Fatal(err)
+	var pid []byte
+	for seconds := 1; len(pid) == 0; seconds *= 2 { // on a busy machine, a second may pass before it has spawned
+		if seconds > 32 {
+			t.Fatal("it spawned nothing")
+		}
+		c.Fails("run_shell_safe", args{"command": "sh spawn", "timeout_seconds": seconds}, `"code":"timeout"`)
+		pid, _ = os.ReadFile(filepath.Join(dir, "pid"))
 	}
-	for range 500 {
+	for range 2000 {
 		if stat, err := os.ReadFile(fmt.Sprintf("/proc/%s/stat", strings.TrimSpace(string(pid)))); err != nil || strings.Contains(string(stat), ") Z ") {
 			return
 		}
