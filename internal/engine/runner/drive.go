@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/store"
@@ -17,20 +18,40 @@ func (r *Runner) Drive(ctx context.Context, id string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.drive(ctx, row.Root, nil)
+	f := r.newFollower(ctx, row.Root)
+	f.ownsRun = true
+	return f.follow(ctx)
 }
 
-// drive is Drive for a top-level run, which first may already hold.
-func (r *Runner) drive(ctx context.Context, root string, first *execution) (*Result, error) {
-	f := &follower{r: r, id: root, ownsRun: true}
-	return f.follow(ctx, first)
+// driveNew is Drive for a top-level run that x has just created. It executes the run on the caller's goroutine.
+// The follower has nothing to do until there is a child, a cancel or an outcome, and only then gets its own.
+func (r *Runner) driveNew(ctx context.Context, x *execution) (result *Result, err error) {
+	id := x.row.ID
+	f := r.newFollower(ctx, id)
+	f.ownsRun = true
+	f.active[id] = true
+	var following sync.WaitGroup
+	startFollowing := sync.OnceFunc(func() {
+		following.Go(func() { result, err = f.follow(ctx) })
+	})
+	defer context.AfterFunc(ctx, startFollowing)()
+
+	failure := r.execute(f.work, id, x, nil, func() {
+		signal(f.changed)
+		startFollowing()
+	})
+	startFollowing()
+	f.done <- outcome{id, failure}
+	following.Wait()
+	return result, err
 }
 
 // help works on a run's tree as Drive does, but if ctx is cancelled it leaves the run as a crash would.
 // Unless limit is nil, each run of the tree stays queued until it has a place.
 func (r *Runner) help(ctx context.Context, id string, limit *places) (*Result, error) {
-	f := &follower{r: r, id: id, places: limit}
-	return f.follow(ctx, nil)
+	f := r.newFollower(ctx, id)
+	f.places = limit
+	return f.follow(ctx)
 }
 
 // follower sees one run's tree through: it executes whatever comes due there, until the tree is at rest.
@@ -41,6 +62,7 @@ type follower struct {
 	places  *places
 
 	work     context.Context
+	stopWork context.CancelFunc
 	active   map[string]bool // the runs that it is working on
 	done     chan outcome
 	changed  chan struct{}
@@ -54,15 +76,17 @@ type outcome struct {
 	err error
 }
 
-func (f *follower) follow(ctx context.Context, first *execution) (*Result, error) {
-	r, id := f.r, f.id
-	work, stop := context.WithCancel(context.WithoutCancel(ctx))
-	f.work = work
-	f.active = map[string]bool{}
-	f.done = make(chan outcome)
-	f.changed = make(chan struct{}, 1)
+// newFollower returns a follower, whose follow must then be called.
+func (r *Runner) newFollower(ctx context.Context, id string) *follower {
+	f := &follower{r: r, id: id, active: map[string]bool{}, done: make(chan outcome), changed: make(chan struct{}, 1)}
+	f.work, f.stopWork = context.WithCancel(context.WithoutCancel(ctx))
+	return f
+}
+
+func (f *follower) follow(ctx context.Context) (*Result, error) {
+	r := f.r
 	defer func() {
-		stop()
+		f.stopWork()
 		for range len(f.active) {
 			<-f.done
 		}
@@ -71,9 +95,7 @@ func (f *follower) follow(ctx context.Context, first *execution) (*Result, error
 		}
 	}()
 
-	if first != nil {
-		f.execute(first.row, first)
-	} else {
+	if len(f.active) == 0 {
 		signal(f.changed)
 	}
 	var due <-chan time.Time
@@ -94,7 +116,7 @@ func (f *follower) follow(ctx context.Context, first *execution) (*Result, error
 				return nil, ctx.Err()
 			}
 			cancelled = nil
-			if err := r.askToStop(work, id); err != nil {
+			if err := r.askToStop(f.work, f.id); err != nil {
 				return nil, err
 			}
 		}
@@ -126,7 +148,7 @@ func (f *follower) scan() (*Result, time.Duration, error) {
 	next, busy := orphanPoll, false
 	for _, run := range tree {
 		if isDue(run) && !f.active[run.ID] && !f.r.Draining() {
-			f.execute(run, nil)
+			f.execute(run)
 		}
 		if run.State == store.Parked && time.Now().Before(run.WakeAt) {
 			next = min(next, time.Until(run.WakeAt))
@@ -164,13 +186,13 @@ func overdue(run store.Run) bool {
 	return run.State == store.Parked && !run.WakeAt.IsZero() && !time.Now().Before(run.WakeAt)
 }
 
-func (f *follower) execute(run store.Run, x *execution) {
+func (f *follower) execute(run store.Run) {
 	id, lane, rank := run.ID, store.Lane{Owner: run.Owner, Agent: run.Agent}, f.rank
 	f.active[id] = true
-	go func() { f.done <- outcome{id, f.executeInTurn(id, lane, rank, x)} }()
+	go func() { f.done <- outcome{id, f.executeInTurn(id, lane, rank)} }()
 }
 
-func (f *follower) executeInTurn(id string, lane store.Lane, rank time.Time, x *execution) error {
+func (f *follower) executeInTurn(id string, lane store.Lane, rank time.Time) error {
 	var p *place
 	if f.places != nil {
 		p = f.places.await(f.work, lane, rank)
@@ -179,7 +201,7 @@ func (f *follower) executeInTurn(id string, lane store.Lane, rank time.Time, x *
 		}
 		defer p.free()
 	}
-	return f.r.execute(f.work, id, x, p, func() { signal(f.changed) })
+	return f.r.execute(f.work, id, nil, p, func() { signal(f.changed) })
 }
 
 // execute takes a run as far as it goes, first claiming it unless x already holds it.

@@ -65,7 +65,7 @@ func (r *Runner) Run(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.drive(ctx, x.row.ID, x)
+	return r.driveNew(ctx, x)
 }
 
 func (r *Runner) create(ctx context.Context, in Input, state store.State) (*execution, error) {
