@@ -13,7 +13,6 @@ import (
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/models/provider"
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/internal/text/terminal"
 )
 
 // advisor tells a person where a run stands, and what to type next.
@@ -24,7 +23,7 @@ type advisor struct {
 
 func (v advisor) sayWhy(r *service.Result) {
 	if r.Error != nil {
-		fmt.Fprintln(v.stderr, v.stderr.Paint(terminal.Red, "error:"), v.clean(r.Error.Message))
+		v.sayError(r.Error.Message)
 	}
 	switch {
 	case r.RawOutput == "" || v.json:
@@ -111,18 +110,14 @@ func (v advisor) noteModel(a *app.App, name string) {
 	if err != nil {
 		return
 	}
-	var note string
 	switch m := agent.Models[0]; {
 	case m.Provider == "script" && v.global.options.Model == "":
-		note = "This plays a scripted model. For a real one add --model PROVIDER/MODEL, " +
-			"such as --model anthropic/claude-sonnet-5-5 or --model ollama/llama3.2."
+		v.hint("This plays a scripted model. For a real one add --model PROVIDER/MODEL, " +
+			"such as --model anthropic/claude-sonnet-5-5 or --model ollama/llama3.2.")
 	case m.Price == nil && provider.KeyVariable(m.Provider) != "":
-		note = fmt.Sprintf("The price of %s is not known, so neither is its cost. "+
-			"`troupe models update` may find it, and an alias in a pack can set price.", m.Name)
-	default:
-		return
+		v.hint(fmt.Sprintf("The price of %s is not known, so neither is its cost. "+
+			"`troupe models update` may find it, and an alias in a pack can set price.", v.clean(m.Name)))
 	}
-	fmt.Fprintln(v.stderr, v.stderr.Paint(terminal.Dim, v.clean(note)))
 }
 
 // describeWait shows all that a person needs to decide. Nothing in it is cut short.

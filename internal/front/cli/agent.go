@@ -153,7 +153,7 @@ func agentDev(out *printer, global *globalFlags, open *opener, fg *foreground) *
 	f.StringVar(&endpoint, "endpoint", localEndpoint, "the model server's base `URL`")
 	f.StringVar(&modelID, "model", localModel, "the model's `NAME` on that server")
 	f.StringVar(&keyVariable, "api-key-env", "", "the `VARIABLE` that holds the server's key")
-	f.BoolVar(&global.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	global.addInsecureFlag(cmd)
 	return cmd
 }
 
@@ -170,14 +170,18 @@ agents:
     limits: {turns: 5}
 `
 
-// packageOrDemo returns the package to run. The demo is a file too, so that its runs can be resumed.
+// packageOrDemo returns the package to run.
 func packageOrDemo(global *globalFlags, path string) (string, error) {
 	if _, err := os.Stat(agentPackageFile); path != "" || err == nil {
 		return cmp.Or(path, agentPackageFile), nil
 	}
-	dir := global.dataDir()
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	return writeDemo(global.dataDir(), "demo-agent.yaml", demoPack)
+}
+
+// writeDemo puts a built-in package in the data folder, since only a run that came from a file can be resumed.
+func writeDemo(dataDir, name, content string) (path string, err error) {
+	if err := os.MkdirAll(dataDir, 0o700); err != nil {
 		return "", err
 	}
-	return filepath.Join(dir, "demo-agent.yaml"), writeTree(dir, map[string]string{"demo-agent.yaml": demoPack})
+	return filepath.Join(dataDir, name), writeTree(dataDir, map[string]string{name: content})
 }

@@ -169,10 +169,10 @@ func (p *printer) adviseOnBatch(global *globalFlags, b service.Batch) error {
 	switch {
 	case has(journal.Waiting):
 		p.say("Some rows wait for a person: see %s. Then give this command again.", global.command("approvals list"))
-		return exitCodeOf(journal.Waiting)
+		return exitWaiting
 	case b.Status != service.BatchFinished:
 		p.say("Some rows could not finish yet. The same command tries them again.")
-		return exitCodeOf(journal.RetryRequired)
+		return exitRetry
 	case b.Failed > 0:
 		return exitFailed
 	}

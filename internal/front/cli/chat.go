@@ -122,7 +122,7 @@ func (c *chat) converse(ctx context.Context) error {
 			return err
 		}
 		if err != nil && !errors.As(err, new(exitCode)) && !errors.Is(err, context.Canceled) {
-			fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Red, "error:"), c.clean(err.Error()))
+			c.sayError(err.Error())
 		}
 		line, err = c.nextLine(ctx)
 		if err != nil {
@@ -235,10 +235,6 @@ func (c *chat) turn(ctx context.Context, id string, begin beginFunc) error {
 		c.advise(result)
 	}
 	return exitCodeOf(result.Status)
-}
-
-func (c *chat) hint(text string) {
-	fmt.Fprintln(c.stderr, c.stderr.Paint(terminal.Dim, text))
 }
 
 func (c *chat) greet() {

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,6 @@ import (
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/text/suggest"
-	"github.com/troupe/troupe/internal/text/terminal"
 	"github.com/troupe/troupe/internal/version"
 	"github.com/troupe/troupe/store"
 )
@@ -30,6 +30,8 @@ const (
 	exitFailed     exitCode = 1
 	exitUsage      exitCode = 2
 	exitLimit      exitCode = 3
+	exitWaiting    exitCode = 4
+	exitRetry      exitCode = 5
 	exitCancelled  exitCode = 130
 	exitHandedBack exitCode = 143 // as after SIGTERM
 )
@@ -43,9 +45,9 @@ func exitCodeOf(status journal.Status) error {
 	case journal.LimitReached:
 		return exitLimit
 	case journal.Waiting:
-		return exitCode(4)
+		return exitWaiting
 	case journal.RetryRequired:
-		return exitCode(5)
+		return exitRetry
 	case journal.Cancelled:
 		return exitCancelled
 	}
@@ -82,7 +84,7 @@ func reportError(out *printer, cmd *cobra.Command, err error) exitCode {
 		fmt.Fprintln(out.stderr, out.clean(err.Error()))
 		return exitUsage
 	}
-	fmt.Fprintln(out.stderr, out.stderr.Paint(terminal.Red, "error:"), out.clean(strings.TrimSpace(err.Error())))
+	out.sayError(strings.TrimSpace(err.Error()))
 	switch {
 	case !accepted:
 		fmt.Fprintf(out.stderr, "See `%s --help`.\n", cmd.CommandPath())
@@ -206,9 +208,4 @@ func takes(names ...string) cobra.PositionalArgs {
 // usage returns an error that the user can fix by typing something else.
 func usage(format string, args ...any) error { return runner.Invalid(format, args...) }
 
-func envOr(name, fallback string) string {
-	if value := os.Getenv(name); value != "" {
-		return value
-	}
-	return fallback
-}
+func envOr(name, fallback string) string { return cmp.Or(os.Getenv(name), fallback) }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/eval"
 	"github.com/troupe/troupe/internal/front/cli/evalreport"
 	"github.com/troupe/troupe/internal/replay"
@@ -169,7 +168,7 @@ func runEvaluation(ctx context.Context, out *printer, flags *evalFlags, e *eval.
 	stop()
 	if incomplete, ok := errors.AsType[*eval.IncompleteError](err); ok {
 		out.say("%v\nThe same command tries them again.", incomplete)
-		return exitCodeOf(journal.RetryRequired)
+		return exitRetry
 	}
 	if err != nil {
 		return out.explainStop(err)

@@ -58,9 +58,13 @@ func (g *globalFlags) addModelFlags(cmd *cobra.Command) {
 }
 
 func (g *globalFlags) addEndpointFlags(cmd *cobra.Command) {
-	f := cmd.Flags()
-	f.StringVar(&g.options.Endpoint, "endpoint", "", "send model requests to this base `URL`")
-	f.BoolVar(&g.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	cmd.Flags().StringVar(&g.options.Endpoint, "endpoint", "", "send model requests to this base `URL`")
+	g.addInsecureFlag(cmd)
+}
+
+func (g *globalFlags) addInsecureFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&g.options.AllowInsecureHTTP, "allow-insecure-http", false,
+		"allow plain HTTP to a model off this machine")
 }
 
 func (g *globalFlags) addServerFlag(cmd *cobra.Command) {

@@ -35,6 +35,15 @@ func (p *printer) say(format string, args ...any) {
 	fmt.Fprintln(p.stderr, p.clean(fmt.Sprintf(format, args...)))
 }
 
+func (p *printer) sayError(message string) {
+	fmt.Fprintln(p.stderr, p.stderr.Paint(terminal.Red, "error:"), p.clean(message))
+}
+
+// hint prints a line that can be read past.
+func (p *printer) hint(text string) {
+	fmt.Fprintln(p.stderr, p.stderr.Paint(terminal.Dim, text))
+}
+
 // print writes a result to stdout: exactly in a pipe, and made safe on a terminal.
 func (p *printer) print(text string) error {
 	text = p.redactor.String(text)

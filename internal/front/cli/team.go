@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -56,7 +54,7 @@ func teamCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 	f.StringVar(&d.llm, "llm", "", "the base `URL` of an OpenAI-compatible server, for every member")
 	f.StringVar(&d.modelID, "model", localModel, "the model's `NAME` on that server")
 	f.StringVar(&d.keyVariable, "llm-api-key-env", "", "the `VARIABLE` that holds the server's key")
-	f.BoolVar(&global.options.AllowInsecureHTTP, "allow-insecure-http", false, "allow plain HTTP to a model off this machine")
+	global.addInsecureFlag(cmd)
 	f.BoolVar(&d.serve, "serve", false, "serve team-mcp over HTTP instead")
 	f.Uint16Var(&d.port, "port", 8080, "the `PORT` to serve on")
 	global.addAgentFlag(cmd, &d.team)
@@ -103,22 +101,17 @@ func (d teamDev) run(ctx context.Context) error {
 	})
 }
 
-func (d teamDev) appOptions() (app.Options, error) {
+func (d teamDev) appOptions() (options app.Options, err error) {
 	d.global.options.DataDir = cmp.Or(d.global.options.DataDir, teamDataDir)
-	options := d.global.options
+	options = d.global.options
 	options.Path, options.ShareFiles = d.path, true
 	if d.llm != "" {
 		options.Model, options.Endpoint, options.KeyVariable = "openai-compat/"+d.modelID, d.llm, d.keyVariable
 	}
-	if d.path != "" {
-		return options, nil
+	if d.path == "" {
+		options.Path, err = writeDemo(options.DataDir, "doc-review-team.yaml", walkthrough.Team)
 	}
-	const file = "doc-review-team.yaml" // so that its runs can be resumed
-	options.Path = filepath.Join(options.DataDir, file)
-	if err := os.MkdirAll(options.DataDir, 0o700); err != nil {
-		return options, err
-	}
-	return options, writeTree(options.DataDir, map[string]string{file: walkthrough.Team})
+	return options, err
 }
 
 // hosting calls work while the team's servers are up, and then reports how many it stopped.

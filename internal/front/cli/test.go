@@ -119,7 +119,7 @@ func runTests(ctx context.Context, out *printer, global *globalFlags, open *open
 	}
 	report := out.newTestReport(flags, len(jobs))
 	results := inParallel(ctx, jobs, flags.parallel, report.add)
-	report.clear()
+	report.stderr.ClearLine()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -35,14 +35,8 @@ func (r *testReport) progress() {
 	}
 }
 
-func (r *testReport) clear() {
-	if r.stderr.Live {
-		fmt.Fprint(r.stderr, "\r\x1b[K")
-	}
-}
-
 func (r *testReport) add(result *replay.Result) {
-	r.clear()
+	r.stderr.ClearLine()
 	defer r.progress()
 	out, style, verdict := r.stdout, terminal.Green, "ok     "
 	if r.json {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pkg/browser"
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/mcpwire"
@@ -165,9 +165,7 @@ func callToEnd(ctx context.Context, set tool.Set, call *tool.Call) (*tool.Result
 			return nil, fmt.Errorf("%s asks a question, which only a run can wait for: %s",
 				call.Name, pending.Questions[0].Message)
 		}
-		select {
-		case <-time.After(pending.After):
-		case <-ctx.Done():
+		if ctxtime.Sleep(ctx, pending.After) != nil {
 			giveUp(ctx, set, call, pending)
 			return nil, ctx.Err()
 		}
@@ -219,40 +217,4 @@ func (p *printer) printToolResult(result *tool.Result) (err error) {
 		return exitFailed
 	}
 	return err
-}
-
-func loginCommand(out *printer, global *globalFlags, open *opener) *cobra.Command {
-	var noBrowser bool
-	cmd := &cobra.Command{
-		Use: "login SERVER", Short: "Sign in to a remote MCP server with OAuth", Args: takes("a server's name"),
-		Long: "Sign in to one of the pack's remote MCP servers. The tokens are kept in the store, for this pack alone.",
-		RunE: action(func(ctx context.Context, args []string) error {
-			a, err := open.app(ctx, global.options)
-			if err != nil {
-				return err
-			}
-			if err := a.ServerError(args[0]); err != nil {
-				return err
-			}
-			err = a.Pool.Login(ctx, args[0], func(url string) {
-				out.say("To sign in, open:\n  %s", url)
-				if !noBrowser && out.stderr.Live {
-					openBrowser(url)
-				}
-			})
-			if err != nil {
-				return err
-			}
-			return out.print("signed in to " + args[0])
-		}),
-	}
-	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the link")
-	global.addServerFlag(cmd)
-	return cmd
-}
-
-// openBrowser does its best: the link is on the screen anyway.
-func openBrowser(url string) {
-	browser.Stdout, browser.Stderr = nil, nil
-	go browser.OpenURL(url) //nolint:errcheck // it may last as long as the browser does
 }

@@ -42,6 +42,13 @@ func (s *Screen) Width() int {
 	return 80
 }
 
+// ClearLine wipes the line that the cursor is on, where one can be redrawn.
+func (s *Screen) ClearLine() {
+	if s.Live {
+		fmt.Fprint(s, "\r\x1b[K")
+	}
+}
+
 // Style is an ANSI graphic rendition.
 type Style string
 

@@ -226,7 +226,7 @@ func (t *Trace) redraw() {
 
 func (t *Trace) erase() {
 	if t.stop != nil {
-		fmt.Fprint(t.screen, "\r\x1b[K")
+		t.screen.ClearLine()
 	}
 }
 
