@@ -4,6 +4,11 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -71,4 +76,24 @@ func TestTheTrainedModel(t *testing.T) {
 			t.Errorf("the second prompt does not hold the first run: %+v, then %+v", before, second.Usage)
 		}
 	})
+}
+
+// run is what troupe prints with --json.
+type run struct {
+	Status string
+	Output any
+	Usage  struct {
+		InputTokens  int `json:"input_tokens"`
+		OutputTokens int `json:"output_tokens"`
+	}
+}
+
+// troupe runs a command that ends with a run's result, whatever the run's status.
+func (r *rig) troupe(ctx context.Context, trace io.Writer, args ...string) (run, error) {
+	out, err := r.command(ctx, trace, r.path("built", "troupe"), append(args, "--json")...).Output()
+	var last run
+	if json.Unmarshal(out, &last) != nil || last.Status == "" {
+		return last, errors.Join(fmt.Errorf("troupe %s printed no result: %s", args[0], out), err)
+	}
+	return last, nil
 }

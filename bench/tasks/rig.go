@@ -120,26 +120,6 @@ func (r *rig) command(ctx context.Context, stderr io.Writer, program string, arg
 	return cmd
 }
 
-// run is what troupe prints with --json.
-type run struct {
-	Status string
-	Output any
-	Usage  struct {
-		InputTokens  int `json:"input_tokens"`
-		OutputTokens int `json:"output_tokens"`
-	}
-}
-
-// troupe runs a command that ends with a run's result, whatever the run's status.
-func (r *rig) troupe(ctx context.Context, trace io.Writer, args ...string) (run, error) {
-	out, err := r.command(ctx, trace, r.path("built", "troupe"), append(args, "--json")...).Output()
-	var last run
-	if json.Unmarshal(out, &last) != nil || last.Status == "" {
-		return last, errors.Join(fmt.Errorf("troupe %s printed no result: %s", args[0], out), err)
-	}
-	return last, nil
-}
-
 // runTroupe has troupe eval run one task. It also returns that command's own verdict.
 func (r *rig) runTroupe(ctx context.Context, t task, trace io.Writer) (_ outcome, passed bool, err error) {
 	troupe := r.path("built", "troupe")

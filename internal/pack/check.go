@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"net"
 	"net/url"
 	"strings"
 
@@ -111,6 +112,12 @@ func (l *loader) checkURL(e *Entry, key, address string) {
 func isWebAddress(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// isPlainHTTPElsewhere reports whether requests to an address would leave this machine unencrypted.
+func isPlainHTTPElsewhere(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
 }
 
 func (l *loader) checkHeaders(e *Entry, headers map[string]string) {

@@ -1,8 +1,6 @@
 package pack
 
 import (
-	"net"
-	"net/url"
 	"regexp"
 	"strings"
 
@@ -70,10 +68,8 @@ func (l *loader) checkSlack(s *Slack, n *node) {
 		l.problems.Add(s.At("app_token"), "app_token must start with xapp-: it is under Basic Information, App-Level Tokens")
 	}
 	l.checkURL(&s.Entry, "api_url", s.APIURL)
-	if api, err := url.Parse(s.APIURL); err == nil && api.Scheme == "http" {
-		if host := api.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-			l.problems.Add(s.At("api_url"), "api_url must use https: over plain HTTP, anyone on the way could approve calls")
-		}
+	if isPlainHTTPElsewhere(s.APIURL) {
+		l.problems.Add(s.At("api_url"), "api_url must use https: over plain HTTP, anyone on the way could approve calls")
 	}
 }
 

@@ -1,8 +1,6 @@
 package pack
 
 import (
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -106,10 +104,8 @@ func (l *loader) checkAuth(auth *node) {
 	l.require(&o.Entry, "issuer")
 	l.require(&o.Entry, "audience")
 	l.checkURL(&o.Entry, "issuer", o.Issuer)
-	if issuer, err := url.Parse(o.Issuer); err == nil && issuer.Scheme == "http" {
-		if host := issuer.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-			l.problems.Add(o.At("issuer"), "issuer must use https: over plain HTTP, anyone on the way could supply its keys")
-		}
+	if isPlainHTTPElsewhere(o.Issuer) {
+		l.problems.Add(o.At("issuer"), "issuer must use https: over plain HTTP, anyone on the way could supply its keys")
 	}
 	if o.Roles != nil && !o.has("roles_claim") {
 		l.problems.Add(o.At("roles"), "roles needs roles_claim, the claim that lists them")

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/troupe/troupe/internal/app"
 )
@@ -25,7 +24,7 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	if err := s.checkResumption(ctx, user, run, f.Resumption); err != nil {
 		return Forked{}, err
 	}
-	if user.Agents != nil && !slices.Contains(user.Agents, run.Agent) {
+	if !user.mayStart(run.Agent) {
 		return Forked{}, Refuse(Forbidden, "this user may not start %s, and so cannot fork its runs", run.Agent)
 	}
 	f.Owner, f.Roles = user.owner(), user.Roles

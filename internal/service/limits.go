@@ -58,7 +58,7 @@ func limitsByKey(l journal.Limits) map[string]float64 {
 
 // checkResumption judges what a user changes in a run as they resume or fork it.
 func (s *Service) checkResumption(ctx context.Context, user User, run store.Run, with Resumption) error {
-	if err := checkAutoApprove(user, with.AutoApprove); err != nil {
+	if err := user.checkAutoApprove(with.AutoApprove); err != nil {
 		return err
 	}
 	if with.Limits == (journal.Limits{}) {
@@ -69,11 +69,4 @@ func (s *Service) checkResumption(ctx context.Context, user User, run store.Run,
 		return err
 	}
 	return s.checkLimits(user, run.Agent, with.Limits, inherited, user.Admin())
-}
-
-func checkAutoApprove(user User, asked bool) error {
-	if !asked {
-		return nil
-	}
-	return user.checkOperator("approve calls in advance")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/store"
 )
@@ -37,8 +38,11 @@ func (u User) Reaches(agent Agent) bool {
 	if u.Guest && !u.escorted && !agent.Public {
 		return false
 	}
-	return u.Agents == nil || slices.Contains(u.Agents, agent.Name)
+	return u.mayStart(agent.Name)
 }
+
+// mayStart is Reaches for staff, who need no agent to be public.
+func (u User) mayStart(agent string) bool { return u.Agents == nil || slices.Contains(u.Agents, agent) }
 
 // MayAsk reports whether the user may ask an alias outside any run.
 func (u User) MayAsk(alias string) bool {
@@ -177,4 +181,19 @@ func (u User) checkOperator(action string) error {
 		return nil
 	}
 	return Refuse(Forbidden, "only the command line or a Go program can %s", action)
+}
+
+func (u User) checkAutoApprove(asked bool) error {
+	if !asked {
+		return nil
+	}
+	return u.checkOperator("approve calls in advance")
+}
+
+// checkSupplies lets only a run's owner, or an admin, stand in for its model.
+func (u User) checkSupplies(w Wait) error {
+	if w.Kind != journal.Completion || u.Guest || !u.owns(w.Owner) {
+		return Refuse(Forbidden, "%s does not wait for this caller's model", w.ID)
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/store"
 )
@@ -29,9 +30,7 @@ func (s *Service) KeepPruned(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			s.reportFault("", fmt.Errorf("deleting the runs that are past the retention: %w", err))
 		}
-		select {
-		case <-time.After(pruneEvery(s.config.Retention) / 4):
-		case <-ctx.Done():
+		if ctxtime.Sleep(ctx, pruneEvery(s.config.Retention)/4) != nil {
 			return
 		}
 	}

@@ -7,6 +7,8 @@
 //	start.go                 starting a run, at most once for an idempotency key
 //	admission.go, limits.go  the bounds on the queue and on open requests; the ceilings on limits
 //	runs.go, waits.go        reading runs, and deciding what they wait for
+//	page.go, refusal.go      how a list is cut into pages; why a request is turned down
+//	send.go, attachment.go   messages to a run that is under way; files that come with a request
 //	search.go                finding runs and threads by their words
 //	review.go, actions.go    what a decision needs, and what came of it; what can be done to a run
 //	control.go, fork.go      resuming, cancelling and forking
@@ -17,6 +19,11 @@
 //	threads.go               listing, reading and deleting a user's conversations
 //	batches.go, check.go     what is kept of a batch; judging a request without starting it
 //	readers.go               the bound on what slow readers hold
+//	spending.go              what has been spent, by whom, and of which budget
+//	login.go, key.go         a user's sign-in to a server; the key that signs what a client holds
+//	webhook.go               sending the pack's events
+//	destructive.go           whether an agent may destroy something unasked
+//	program.go               users whom a Go program vouches for
 //	retention.go             deleting runs by their age
 //	prune.go, forget.go      deleting old runs, and all that is stored of a user
 package service

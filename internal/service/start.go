@@ -108,7 +108,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	if err != nil {
 		return runner.Input{}, err
 	}
-	if err := checkAutoApprove(user, req.AutoApprove); err != nil {
+	if err := user.checkAutoApprove(req.AutoApprove); err != nil {
 		return runner.Input{}, err
 	}
 	if err := s.checkLimits(user, agent, req.Limits, journal.Limits{}, user.Operator); err != nil {

@@ -134,7 +134,7 @@ func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) 
 
 // OwedRequest returns the request that a run has for its caller's model. w is one of the run's Waiting.
 func (s *Service) OwedRequest(ctx context.Context, user User, w Wait) (*model.Request, error) {
-	if err := checkSupplies(user, w); err != nil {
+	if err := user.checkSupplies(w); err != nil {
 		return nil, err
 	}
 	return s.runner.OwedRequest(ctx, w)
@@ -142,19 +142,12 @@ func (s *Service) OwedRequest(ctx context.Context, user User, w Wait) (*model.Re
 
 // Supply answers an OwedRequest with the reply of the caller's model, or with why there is none.
 func (s *Service) Supply(ctx context.Context, user User, w Wait, reply *model.Reply, failure error) error {
-	if err := checkSupplies(user, w); err != nil {
+	if err := user.checkSupplies(w); err != nil {
 		return err
 	}
 	if err := s.runner.Supply(ctx, w, reply, failure); err != nil {
 		return err
 	}
 	s.calledFor(w.Root, w.Owner)
-	return nil
-}
-
-func checkSupplies(user User, w Wait) error {
-	if w.Kind != journal.Completion || user.Guest || !user.owns(w.Owner) {
-		return Refuse(Forbidden, "%s does not wait for this caller's model", w.ID)
-	}
 	return nil
 }

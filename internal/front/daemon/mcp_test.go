@@ -32,7 +32,7 @@ func TestShutdownLetsAnOpenToolCallFinish(t *testing.T) {
 		time.Sleep(50 * time.Millisecond) // for a wrong shutdown to cut the call off
 		return "finished", ctx.Err()
 	})
-	server := must(NewMCP(svc, must(auth.NewTokens(nil, "")), must(mcphost.NewTools("test", "1", slow)), Options{Addr: "127.0.0.1:0"}))
+	server := must(NewMCP(svc, must(auth.NewTokens(nil, "", nil)), must(mcphost.NewTools("test", "1", slow)), Options{Addr: "127.0.0.1:0"}))
 	listener := must(server.Listen())
 	served := make(chan error)
 	go func() { served <- server.Serve(ctx, listener) }()

@@ -64,7 +64,7 @@ type setup struct {
 }
 
 func (c setup) build() (*Server, error) {
-	tokens, err := auth.NewTokens(c.Users, c.AdminToken)
+	tokens, err := auth.NewTokens(c.Users, c.AdminToken, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -87,7 +87,7 @@ func newRig(t *testing.T, definition loop.Agent, models ...model.Model) *rig {
 	}
 	s := must(daemon.New(daemon.Site{
 		Service: service.Config{Runner: r, Store: runs, Agents: []service.Agent{offered}, Models: aliases},
-		Tokens:  must(auth.NewTokens([]*pack.User{{Entry: pack.Entry{Name: "ops"}, Token: "key"}}, "")),
+		Tokens:  must(auth.NewTokens([]*pack.User{{Entry: pack.Entry{Name: "ops"}, Token: "key"}}, "", nil)),
 		Gateway: gateway.Gateway{Aliases: []string{"smart"}},
 	}, daemon.Options{}))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))

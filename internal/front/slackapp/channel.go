@@ -162,7 +162,7 @@ func (a *App) showOutcome(ctx context.Context, id string, at posted) error {
 	w, err := a.service.Wait(ctx, reader, id)
 	var answer *journal.WaitClosed
 	if err == nil {
-		answer, err = a.service.AnswerTo(ctx, reader, id)
+		answer, err = a.service.Outcome(ctx, reader, id)
 	}
 	message := settled(w, outcomeOf(w, answer))
 	if service.CodeOf(err) == service.NotFound {

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/slack-go/slack"
@@ -92,12 +91,7 @@ func decider(w service.Wait) string {
 }
 
 func outcomeOf(w service.Wait, answer *journal.WaitClosed) string {
-	if answer == nil {
-		answer = &journal.WaitClosed{Decision: journal.Withdrawn}
-		if !w.Deadline.IsZero() && !time.Now().Before(w.Deadline) {
-			answer.Decision = journal.Expired
-		}
-	}
+	answer = cmp.Or(answer, &journal.WaitClosed{Decision: journal.Withdrawn})
 	by := cmp.Or(answer.By, "someone")
 	if answer.Note != "" {
 		by += ": " + clip.Line(answer.Note, 300)

@@ -52,18 +52,15 @@ func TokensOf(p *pack.Pack) (*Tokens, error) {
 	if err := unset.Err(); err != nil {
 		return nil, err
 	}
-	return newTokens(users, p.Getenv("TROUPE_TOKEN"), provider)
-}
-
-// NewTokens returns the tokens of the users, and of the admin unless that is empty. Given none, it generates one.
-func NewTokens(users []*pack.User, adminToken string) (*Tokens, error) {
-	return newTokens(users, adminToken, nil)
+	return NewTokens(users, p.Getenv("TROUPE_TOKEN"), provider)
 }
 
 // Delegate returns Tokens that know none, and leave it to a program to say who sent a request.
 func Delegate(identify Identify) *Tokens { return &Tokens{delegate: identify} }
 
-func newTokens(users []*pack.User, adminToken string, provider *Provider) (*Tokens, error) {
+// NewTokens returns the tokens of the users, of the admin unless that is empty, and of a provider unless that is nil.
+// Given none, it generates one.
+func NewTokens(users []*pack.User, adminToken string, provider *Provider) (*Tokens, error) {
 	t := &Tokens{provider: provider}
 	admin := []string{service.RoleAdmin}
 	for _, u := range users {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
@@ -223,9 +224,7 @@ func (w *work) enqueue(ctx context.Context, req service.Request) error {
 		if service.CodeOf(err) != service.QueueFull {
 			return err
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if ctxtime.Sleep(ctx, time.Second) != nil {
 			return ctx.Err()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/pack/firing"
 	"github.com/troupe/troupe/internal/service"
@@ -53,9 +54,7 @@ func (k *keeper) keep(ctx context.Context) {
 			k.log.Warn("a scheduled run cannot start for now, and is tried again", "error", k.service.Redact(err.Error()))
 		}
 		k.failing = err != nil
-		select {
-		case <-time.After(min(k.trigger.Schedule.Next(now).Sub(k.now()), lookEvery)):
-		case <-ctx.Done():
+		if ctxtime.Sleep(ctx, min(k.trigger.Schedule.Next(now).Sub(k.now()), lookEvery)) != nil {
 			return
 		}
 	}
