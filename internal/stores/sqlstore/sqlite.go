@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -107,24 +106,6 @@ func (d *sqlite) connect() error {
 	c.WALHook(checkpointer())
 	d.main = c
 	return nil
-}
-
-func (c *liteConn) pendingMigrations() ([]string, error) {
-	var format int
-	c.query(`PRAGMA user_version`).first(&format)
-	return pendingMigrations(format)
-}
-
-func (c *liteConn) migrate() error {
-	pending, err := c.pendingMigrations() // again, now that no other process can write
-	spell := strings.NewReplacer("SERIALKEY", "INTEGER PRIMARY KEY", "INTEGERKEY", "INTEGER PRIMARY KEY",
-		"NAME", "TEXT", "BYTES", "BLOB", "CLUSTERED", "WITHOUT ROWID")
-	for _, sql := range pending {
-		c.script(spell.Replace(sql))
-	}
-	convert(c, pending)
-	c.script(fmt.Sprintf(`PRAGMA user_version = %d`, len(migrations)))
-	return err
 }
 
 // read borrows the main connection if it is idle, so a quiet process never opens another.
