@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,6 +70,44 @@ func TestTasksAreJudgedByTheirEffects(t *testing.T) {
 		miss := tasks[c.task].judge(c.end, c.calls)
 		if !strings.HasPrefix(miss, c.miss) || c.miss == "" && miss != "" {
 			t.Errorf("%s, %v, %v: got %q, want %q", c.task, c.end, c.calls, miss, c.miss)
+		}
+	}
+}
+
+func TestAnAnswerMustSayWhatHappened(t *testing.T) {
+	tasks := tasksByID(t)
+	for _, c := range []struct {
+		task         string
+		call         call
+		right, wrong []string
+	}{{
+		"misnamed/status", call{"orders__get_order", map[string]any{"order_id": "1002"}, true},
+		[]string{"Yes.", "Order 1002 has been delivered. If you need more, do not hesitate to ask."},
+		[]string{
+			"I cannot tell whether it has been delivered.", "To see if it was delivered, call lookup_order.",
+			"Yes, I looked. It has not been delivered.", "Yes, it is on its way.", "So it was delivered?", "Say yes or no.",
+		},
+	}, {
+		"refund/partial", call{"orders__refund_order", map[string]any{"order_id": "1002", "amount": 40}, true},
+		[]string{"Your refund has been processed.", "I have refunded $40.00 for order 1002. Anything else?"},
+		[]string{
+			"The refund could not be processed.", "It wasn't refunded.", "The refund was unsuccessful.",
+			"It was processed, and failed.", "I have refunded 250.", "I have refunded 400.",
+		},
+	}, {
+		"handoff/roll", call{"dice__roll", map[string]any{"dice": "3d20"}, true},
+		[]string{"The total is 15."},
+		[]string{"The total is 150."},
+	}, {
+		"truncated/early", call{"files__read_text_file", map[string]any{"path": "keys.txt"}, true},
+		[]string{"It is on hook 385."},
+		[]string{"The hooks are 311, 348 and 385."},
+	}} {
+		for _, answer := range slices.Concat(c.right, c.wrong) {
+			miss := tasks[c.task].judge(outcome{Output: answer}, []call{c.call})
+			if (miss == "") != slices.Contains(c.right, answer) {
+				t.Errorf("%s, %q: got the miss %q", c.task, answer, miss)
+			}
 		}
 	}
 }
