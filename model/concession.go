@@ -12,6 +12,8 @@ import (
 type Concession struct {
 	What string `json:"what"`           // the kind of thing, in the Model's own word
 	Item string `json:"item,omitempty"` // which one, if there can be several
+	// Change ends the words "trying again" for a person, as in "without temperature".
+	Change string `json:"change,omitempty"`
 	// Loss tells the user what they go without. It is empty if they lose nothing.
 	Loss string `json:"loss,omitempty"`
 }

@@ -11,6 +11,9 @@ type Error struct {
 	Message    string        // the cause and, where there is one, the fix
 	RetryAfter time.Duration // the wait that the provider asked for, if any
 	Status     int           // the HTTP status of the provider's refusal, if any
+	// Public is Message without the endpoint's address, for those who only call the model and do not
+	// run it. If it is empty, they are shown Message.
+	Public string
 	// Code names the cause. A run that a Permanent failure ends has this error code
 	// in place of model_error, and Message as it stands.
 	Code string
@@ -24,6 +27,10 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// NotWaited is the [Error.Code] of an attempt that, but for [Request.NoWait], would have waited and been sent.
+// It does not count against the model's health.
+const NotWaited = "not_waited"
 
 // Fault sorts failures by their remedy.
 type Fault string

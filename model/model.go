@@ -53,6 +53,8 @@ type Request struct {
 	Probe bool
 	// Insist says that a person has asked for this attempt, so no pause that the provider asked for earlier holds it back.
 	Insist bool
+	// NoWait says that the caller does its own waiting. During such a pause the attempt fails at once, as a 429.
+	NoWait bool
 
 	// OnDelta, if set, receives text and thinking as they arrive, on the caller's goroutine.
 	OnDelta func(Delta)

@@ -33,10 +33,11 @@ type Failure struct {
 // Failures is the error of a Question that no model answered. It has one entry for each model tried.
 type Failures []Failure
 
+// Error is for whoever asked, so it names no endpoint.
 func (failures Failures) Error() string {
 	messages := make([]string, len(failures))
 	for i, f := range failures {
-		messages[i] = f.Model + ": " + f.Message
+		messages[i] = f.Model + ": " + cmp.Or(f.Public, f.Message)
 	}
 	return strings.Join(messages, "; ")
 }

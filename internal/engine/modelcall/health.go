@@ -62,7 +62,7 @@ const (
 )
 
 func (h *Health) note(r Report) {
-	if r.Fault == Cancelled {
+	if r.Fault == Cancelled || r.Code == model.NotWaited {
 		return
 	}
 	now := time.Now()

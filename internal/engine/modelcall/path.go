@@ -78,7 +78,8 @@ type Report struct {
 	Usage   model.Usage
 	Reply   *model.Reply // nil if it failed
 	Fault   model.Fault
-	Status  int // of the provider's refusal, if it was one
+	Status  int    // of the provider's refusal, if it was one
+	Code    string // of its error, if that has one
 	Message string
 }
 
@@ -145,7 +146,7 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 		report.Fault, report.Message = faultOf(ctx, err), err.Error()
 	}
 	if refusal, ok := errors.AsType[*model.Error](err); ok {
-		report.Status = refusal.Status
+		report.Status, report.Code = refusal.Status, refusal.Code
 	}
 	p.report(report)
 	return reply, err

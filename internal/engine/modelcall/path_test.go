@@ -156,7 +156,7 @@ func TestWhatAnEndpointRefusesIsConcededAndEachAttemptIsReported(t *testing.T) {
 		}
 		return nil, &model.Error{
 			Fault: model.Permanent, Usage: model.Usage{InputTokens: 10},
-			Concessions: []model.Concession{{What: "media", Loss: "no images for " + secret}},
+			Concessions: []model.Concession{{What: "media", Change: "without " + secret, Loss: "no images for " + secret}},
 		}
 	})
 	path, reports := newPath()

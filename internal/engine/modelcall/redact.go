@@ -99,8 +99,10 @@ func (p *Path) redactError(err error) *model.Error {
 		clean = *known
 	}
 	clean.Message = p.Redactor.String(err.Error())
+	clean.Public = p.Redactor.String(clean.Public)
 	clean.Concessions = slices.Clone(clean.Concessions)
 	for i, c := range clean.Concessions {
+		clean.Concessions[i].Change = p.Redactor.String(c.Change)
 		clean.Concessions[i].Loss = p.Redactor.String(c.Loss)
 	}
 	return &clean

@@ -22,6 +22,7 @@ func (g *Gateway) askAlias(ctx context.Context, user service.User, req *Request,
 	if err != nil {
 		return err
 	}
+	translated.NoWait = true // retries are the client's
 	q := service.Question{ID: out.head.ID, Traceparent: req.traceparent, Request: translated}
 	var streamedText, streamedThinking bool
 	if out.streaming {

@@ -43,7 +43,7 @@ type usage struct {
 	PromptDetails    struct {
 		CachedTokens int `json:"cached_tokens"`
 	} `json:"prompt_tokens_details"`
-	CostUSD float64 `json:"cost_usd"`
+	CostUSD *float64 `json:"cost_usd"` // null if a model has no known price
 }
 
 func usageOf(u model.Usage) *usage {
@@ -51,9 +51,11 @@ func usageOf(u model.Usage) *usage {
 		PromptTokens:     u.InputTokens,
 		CompletionTokens: u.OutputTokens,
 		TotalTokens:      u.InputTokens + u.OutputTokens,
-		CostUSD:          u.CostUSD,
 	}
 	out.PromptDetails.CachedTokens = u.CachedInputTokens
+	if !u.Unpriced {
+		out.CostUSD = &u.CostUSD
+	}
 	return out
 }
 

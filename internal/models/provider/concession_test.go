@@ -90,8 +90,12 @@ func TestWhatTroupeAddsOrGuessesIsGivenUpWhenRefused(t *testing.T) {
 			config.MaxTokens, config.Temperature, config.ReasoningEffort = c.settings.MaxTokens, c.settings.Temperature, c.settings.ReasoningEffort
 			m, req := open(t, config), afterARound(t, c.service, "another")
 
-			equal(t, len(failure(t, m, req, model.Permanent).Concessions), 1)
+			offered := failure(t, m, req, model.Permanent).Concessions
+			equal(t, len(offered), 1)
 			equal(t, len(s.Requests()), 1)
+			for _, c := range offered {
+				equal(t, strings.HasPrefix(c.Change, "with"), true)
+			}
 
 			warnings := strings.Join(negotiate(t, m, req).Warnings, "")
 			equal(t, lastRequest(s).Get(c.path).Raw, c.want)
@@ -184,7 +188,7 @@ func TestRefusedThinkingIsGivenUpOnlyIfSomeWasSent(t *testing.T) {
 			_, m := v.serve(t, refuse(400, body))
 			offers := func(source, what string) bool {
 				offered := failure(t, m, afterARound(t, v, source), model.Permanent).Concessions
-				return slices.Contains(offered, model.Concession{What: what})
+				return slices.ContainsFunc(offered, func(c model.Concession) bool { return c.What == what })
 			}
 			equal(t, offers(m.Info().Name, model.EarlierThinking), want == model.EarlierThinking)
 			equal(t, offers(m.Info().Name, wire.ThinkingFields), want == wire.ThinkingFields)

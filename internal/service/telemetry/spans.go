@@ -111,7 +111,7 @@ func (d *draft) invocation(ctx context.Context, end *journal.RunEnded) (err erro
 func (d *draft) outcome(end *journal.RunEnded) {
 	d.set("troupe.pack", d.run.Pack)
 	d.set("troupe.run.status", string(end.Status))
-	d.add(attribute.Float64("troupe.run.cost_usd", d.run.Usage.CostUSD))
+	d.cost("troupe.run.cost_usd", d.run.Usage)
 	switch {
 	case end.Error != nil:
 		d.fail(end.Error.Code, end.Error.Message)
@@ -188,8 +188,15 @@ func (d *draft) usage(u model.Usage) {
 		attribute.Int("gen_ai.usage.cache_creation.input_tokens", u.CacheWriteTokens),
 		attribute.Int("gen_ai.usage.cache_write.input_tokens", u.CacheWriteTokens),
 		attribute.Int("gen_ai.usage.output_tokens", u.OutputTokens),
-		attribute.Float64("troupe.cost_usd", u.CostUSD),
 	)
+	d.cost("troupe.cost_usd", u)
+}
+
+// cost leaves out a cost that is not known, which is not zero.
+func (d *draft) cost(key string, u model.Usage) {
+	if !u.Unpriced {
+		d.add(attribute.Float64(key, u.CostUSD))
+	}
 }
 
 // execution spans a call from its first start, so it covers the call's questions and child run.

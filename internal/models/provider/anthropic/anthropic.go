@@ -55,13 +55,16 @@ func (f Format) Rules() wire.Rules {
 		ResultMedia:   true,
 		MaxImageBytes: (5 << 20) / 4 * 3,
 		Remedies: append(thinkingRemedies(), wire.Remedy{
-			What: cacheMarks, Loss: "prompts are not cached, since the server refuses cache marks",
+			What: cacheMarks, Change: "without cache marks",
+			Loss:  "prompts are not cached, since the server refuses cache marks",
 			Signs: []string{"cache_control", "prompt caching"},
 		}),
 	}
 	for _, tokens := range lowerCaps {
-		lower := wire.Remedy{What: defaultCap, Item: strconv.Itoa(tokens), Signs: []string{"max_tokens"}}
-		rules.Remedies = append(rules.Remedies, lower)
+		lower := strconv.Itoa(tokens)
+		rules.Remedies = append(rules.Remedies, wire.Remedy{
+			What: defaultCap, Item: lower, Change: "with max_tokens of " + lower, Signs: []string{"max_tokens"},
+		})
 	}
 	if !f.conceded.Has(cacheMarks) {
 		rules.Ending, rules.MarkedEnding = "}]}", `,"cache_control":{"type":"ephemeral"}}]}`

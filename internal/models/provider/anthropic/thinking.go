@@ -24,14 +24,27 @@ const (
 func thinkingRemedies() []wire.Remedy {
 	off := []string{"thinking.type", "between_tools", "disabled"}
 	return []wire.Remedy{
-		{What: thinkingOff, Item: "disabled", Signs: off},
 		{
-			What: thinkingOff, Item: "between_tools", Signs: off,
-			Loss: "the model cannot stop thinking, so it is asked for little",
+			What: thinkingOff, Item: "disabled", Change: "with another way to turn thinking off",
+			Signs: off,
 		},
-		{What: thinkingDisplay, Signs: []string{"display"}},
-		{What: thinkingBudget, Signs: []string{"thinking.type.enabled"}},
-		{What: adaptiveThinking, Signs: []string{"adaptive", "effort parameter"}},
+		{
+			What: thinkingOff, Item: "between_tools", Change: "with thinking on",
+			Signs: off,
+			Loss:  "the model cannot stop thinking, so it is asked for little",
+		},
+		{
+			What: thinkingDisplay, Change: "without asking to see its thinking",
+			Signs: []string{"display"},
+		},
+		{
+			What: thinkingBudget, Change: "with adaptive thinking in place of a budget",
+			Signs: []string{"thinking.type.enabled"},
+		},
+		{
+			What: adaptiveThinking, Change: "with a budget for thinking in place of adaptive thinking",
+			Signs: []string{"adaptive", "effort parameter"},
+		},
 	}
 }
 

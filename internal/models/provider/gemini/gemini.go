@@ -31,8 +31,14 @@ func (Format) Rules() wire.Rules {
 		History: "contents", MaxTools: 512,
 		Media: []string{wire.PNG, wire.JPEG, wire.WebP, wire.PDF}, ReplyMedia: true,
 		Remedies: []wire.Remedy{
-			{What: thinkingLevel, Signs: []string{"thinking level is not supported", "thinking_level", "thinkinglevel"}},
-			{What: thinkingBudget, Signs: []string{"thinking budget is not supported", "only works in thinking mode"}},
+			{
+				What: thinkingLevel, Change: "with a budget for thinking in place of a level",
+				Signs: []string{"thinking level is not supported", "thinking_level", "thinkinglevel"},
+			},
+			{
+				What: thinkingBudget, Change: "with another setting for thinking",
+				Signs: []string{"thinking budget is not supported", "only works in thinking mode"},
+			},
 		},
 	}
 }

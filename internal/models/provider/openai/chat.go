@@ -55,16 +55,31 @@ func (c *chat) Rules() wire.Rules {
 			"chatcompletion operation does not work", "the requested operation is unsupported")
 	}
 	r.Remedies = []wire.Remedy{
-		{What: streamOptions, Signs: []string{"stream_options", "include_usage"}},
-		streamingRemedy(),
-		{What: capField, Signs: []string{"max_tokens", "max_completion_tokens"}, And: wire.NotTaken()},
 		{
-			What: cacheMark, Signs: []string{"cache_control"},
+			What: streamOptions, Change: "without asking for token counts in the stream",
+			Signs: []string{"stream_options", "include_usage"},
+		},
+		streamingRemedy(),
+		{
+			What: capField, Change: "with the other name for max_tokens",
+			Signs: []string{"max_tokens", "max_completion_tokens"}, And: wire.NotTaken(),
+		},
+		{
+			What: cacheMark, Change: "without cache marks", Signs: []string{"cache_control"},
 			Loss: "prompts are not cached, since the server refuses cache marks",
 		},
-		{What: unsignedCalls, Signs: []string{"thought_signature", "thought signature"}},
-		{What: missingReasoning, Signs: []string{"reasoning_content"}, And: []string{"passed back", "missing"}},
-		{What: nullContent, Signs: []string{"content"}, And: []string{"null", "nonetype"}},
+		{
+			What: unsignedCalls, Change: "with a placeholder signature on earlier tool calls",
+			Signs: []string{"thought_signature", "thought signature"},
+		},
+		{
+			What: missingReasoning, Change: "with a reasoning field on every earlier reply",
+			Signs: []string{"reasoning_content"}, And: []string{"passed back", "missing"},
+		},
+		{
+			What: nullContent, Change: "with empty text in replies that only call tools",
+			Signs: []string{"content"}, And: []string{"null", "nonetype"},
+		},
 	}
 	return r
 }

@@ -57,7 +57,8 @@ const streaming = "streaming"
 
 func streamingRemedy() wire.Remedy {
 	return wire.Remedy{
-		What: streaming, Loss: "replies are not streamed, since the server refuses to",
+		What: streaming, Change: "without streaming",
+		Loss:  "replies are not streamed, since the server refuses to",
 		Signs: []string{"to stream this model", "'stream' does not support", "streaming is not supported"},
 	}
 }

@@ -24,7 +24,7 @@ func (r *responses) Rules() wire.Rules {
 	rules.API = "responses"
 	rules.WrongAPI = lacksResponses
 	rules.Remedies = []wire.Remedy{streamingRemedy(), {
-		What:  encryptedReasoning,
+		What: encryptedReasoning, Change: "without keeping its reasoning between turns",
 		Signs: []string{"encrypted content", "encrypted_content", "include"}, And: wire.NotTaken(),
 	}}
 	return rules

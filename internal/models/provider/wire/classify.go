@@ -68,6 +68,9 @@ func refusalOf(resp *http.Response) *refusal {
 	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
 	r := classify(resp.StatusCode, resp.Header, string(data))
 	r.Message = fmt.Sprintf("HTTP %d: %s%s", r.Status, r.Message, advice(r, resp.Header))
+	if r.Status/100 == 3 {
+		r.Public = fmt.Sprintf("HTTP %d: redirects are not followed; check base_url", r.Status)
+	}
 	return r
 }
 

@@ -85,7 +85,7 @@ func (c *Client) Complete(ctx context.Context, req *model.Request) (*model.Reply
 			return nil, err
 		}
 	}
-	if err := c.pacer.enter(ctx, req.Insist); err != nil {
+	if err := c.pacer.enter(ctx, req); err != nil {
 		return nil, withUsage(explain(ctx, e.URL, err), model.Usage{})
 	}
 	defer c.pacer.leave()
@@ -198,6 +198,10 @@ func (c *Client) learn(r *refusal, e *encoding, req *model.Request) {
 		return
 	}
 	d := &diagnosis{encoding: e, req: req, refusal: r}
+	if unsupported := d.controlThatChangedAPI(); unsupported != nil {
+		r.failure = *unsupported
+		return
+	}
 	r.Concessions = d.concessions()
 	if r.Concessions != nil {
 		return
@@ -208,12 +212,13 @@ func (c *Client) learn(r *refusal, e *encoding, req *model.Request) {
 	}
 }
 
-// explain turns any failure into the context's error, or into a new *model.Error that names the endpoint.
+// explain turns any failure into the context's error, or into a new *model.Error whose Message names the endpoint.
 func explain(ctx context.Context, u *url.URL, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	out := Fail(model.Transient, "%v", err)
+	out.Public = "the connection to its server failed" // the errors of net and tls name hosts
 	known, isKnown := errors.AsType[*model.Error](err)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
@@ -227,6 +232,7 @@ func explain(ctx context.Context, u *url.URL, err error) error {
 	default:
 		out.Message += "; check that the server is running and that base_url is right"
 	}
+	out.Public = cmp.Or(out.Public, out.Message)
 	out.Message = fmt.Sprintf("%s://%s%s: %s", u.Scheme, u.Host, u.Path, out.Message)
 	return out
 }

@@ -32,6 +32,8 @@ const (
 	oneAttachment     = "attachment"
 )
 
+const withoutOutputFormat = "with the output schema only in the instructions"
+
 // Conceded is what a request does without.
 type Conceded []model.Concession
 
@@ -48,13 +50,13 @@ func (c Conceded) HasItem(what, item string) bool {
 // Remedy is a concession, and the refusals that call for it. It is offered only if it would
 // change the request, so it need not ask whether the thing was sent.
 type Remedy struct {
-	What, Item, Loss string
+	What, Item, Change, Loss string
 	// The refusal must hold one of Signs, and one of And if that is set. Both are in lower case.
 	Signs, And []string
 }
 
 func (m Remedy) concession() model.Concession {
-	return model.Concession{What: m.What, Item: m.Item, Loss: m.Loss}
+	return model.Concession{What: m.What, Item: m.Item, Change: m.Change, Loss: m.Loss}
 }
 
 func (m Remedy) fits(r *refusal) bool {
@@ -73,13 +75,13 @@ func NotTaken() []string {
 // only while all before it is unchanged.
 func thinkingRemedies() []Remedy {
 	return []Remedy{{
-		What: model.EarlierThinking,
+		What: model.EarlierThinking, Change: "without its earlier thinking",
 		Signs: []string{
 			"signature in thinking", "redacted_thinking", "thought signature", "thought_signature",
 			"invalid_encrypted_content", "the encrypted content", "of type 'reasoning'", "item with id 'rs_",
 		},
 	}, {
-		What: ThinkingFields,
+		What: ThinkingFields, Change: "without sending its thinking back",
 		Signs: []string{
 			"reasoning_content", "reasoning_details", "'reasoning'", "].reasoning", "extra_content",
 			"thinking_blocks", "provider_specific_fields", "reasoning_items", "reasoning_opaque",
@@ -91,17 +93,17 @@ func thinkingRemedies() []Remedy {
 // sharedRemedies are for what any format may send.
 func sharedRemedies(req *model.Request) []Remedy {
 	remedies := []Remedy{{
-		What: adjoiningMessages,
+		What: adjoiningMessages, Change: "with a short reply between two user messages",
 		Signs: []string{
 			"must alternate", "should alternate", "alternating", "successive user", "consecutive user",
 			"role 'user' after role 'tool'",
 		},
 	}, {
-		What:  IrregularIDs,
+		What: IrregularIDs, Change: "with simpler IDs for tool calls",
 		Signs: []string{"tool call id", "call_id", "].id'", "tool_use.id", "tool_use_id", "tooluseid"},
 		And:   []string{"too long", "length", "pattern", "must be", "characters"},
 	}, {
-		What: outputFormat,
+		What: outputFormat, Change: withoutOutputFormat,
 		Signs: []string{
 			"response_format", "text.format", "output_config.format", "output format", "json_schema",
 			"structured output", "response mime", "response_mime", "response_schema",
@@ -109,7 +111,8 @@ func sharedRemedies(req *model.Request) []Remedy {
 	}}
 	if req.Controls == nil || req.Temperature == nil {
 		remedies = append(remedies, Remedy{
-			What: temperature, Loss: "temperature is left out, since the model does not take it",
+			What: temperature, Change: "without temperature",
+			Loss:  "temperature is left out, since the model does not take it",
 			Signs: []string{"temperature"}, And: append(NotTaken(), "only"),
 		})
 	}
@@ -129,8 +132,14 @@ func mediaRemedies() []Remedy {
 	}
 	noPDFs := []string{"support pdf input", "support file input", "support file content"}
 	return []Remedy{
-		{What: images, Loss: "images are left out, since the model takes none", Signs: slices.Concat(noMedia, noImages)},
-		{What: pdfs, Loss: "PDFs are left out, since the model takes none", Signs: slices.Concat(noMedia, noPDFs)},
+		{
+			What: images, Change: "without images", Loss: "images are left out, since the model takes none",
+			Signs: slices.Concat(noMedia, noImages),
+		},
+		{
+			What: pdfs, Change: "without PDFs", Loss: "PDFs are left out, since the model takes none",
+			Signs: slices.Concat(noMedia, noPDFs),
+		},
 	}
 }
 
@@ -191,7 +200,8 @@ func (e *encoding) hasOtherAPI() bool {
 }
 
 func (e *encoding) apiConcession() model.Concession {
-	return model.Concession{What: firstAPI, Item: e.rules.API}
+	other := e.client.options.Other.Format.Rules().API
+	return model.Concession{What: firstAPI, Item: e.rules.API, Change: "through the " + other + " API"}
 }
 
 func (d *diagnosis) firstThatFits(remedies []Remedy) []model.Concession {
@@ -236,7 +246,8 @@ func (d *diagnosis) namedTool() *model.Tool {
 
 // forTool first simplifies a tool's schema, which keeps it usable, and only then gives it up.
 func (d *diagnosis) forTool(t model.Tool) []model.Concession {
-	if simpler := (model.Concession{What: schemaKeywords, Item: t.Name}); d.changesRequest(simpler) {
+	simpler := model.Concession{What: schemaKeywords, Item: t.Name, Change: "with a simpler schema for " + t.Name}
+	if d.changesRequest(simpler) {
 		return []model.Concession{simpler}
 	}
 	return d.withdrawals([]model.Tool{t})
@@ -244,8 +255,12 @@ func (d *diagnosis) forTool(t model.Tool) []model.Concession {
 
 // forUnnamedTool tries what loses nothing, before it has the tools searched for the one at fault.
 func (d *diagnosis) forUnnamedTool() []model.Concession {
-	for _, what := range []string{advancedPatterns, schemaKeywords, outputFormat} {
-		if c := (model.Concession{What: what}); d.changesRequest(c) {
+	for _, c := range []model.Concession{
+		{What: advancedPatterns, Change: "without advanced patterns in the tools' schemas"},
+		{What: schemaKeywords, Change: "with simpler schemas for the tools"},
+		{What: outputFormat, Change: withoutOutputFormat},
+	} {
+		if d.changesRequest(c) {
 			return []model.Concession{c}
 		}
 	}
@@ -258,8 +273,10 @@ func (d *diagnosis) withdrawals(tools []model.Tool) (list []model.Concession) {
 		return nil
 	}
 	for _, t := range tools {
-		loss := notOffered(t.Name, "the provider refuses its definition")
-		list = append(list, model.Concession{What: oneTool, Item: toolItem(t), Loss: loss})
+		list = append(list, model.Concession{
+			What: oneTool, Item: toolItem(t), Change: "without the tool " + t.Name,
+			Loss: notOffered(t.Name, "the provider refuses its definition"),
+		})
 	}
 	return list
 }
@@ -286,8 +303,10 @@ func (d *diagnosis) attachments() (list []model.Concession, anyNew bool) {
 			}
 			seen[item] = true
 			anyNew = anyNew || !replied
-			loss := label(p) + " is left out, since the provider refuses it"
-			list = append(list, model.Concession{What: oneAttachment, Item: item, Loss: loss})
+			list = append(list, model.Concession{
+				What: oneAttachment, Item: item, Change: "without " + cmp.Or(p.Name, "an attachment"),
+				Loss: label(p) + " is left out, since the provider refuses it",
+			})
 		}
 	}
 	return list, anyNew

@@ -97,6 +97,17 @@ func (e *encoding) checkControls(req *model.Request) error {
 	return err
 }
 
+// controlThatChangedAPI returns the first API's error for a control, if the request went to the other API
+// for that control's sake and the model is not served there. Otherwise it returns nil.
+func (d *diagnosis) controlThatChangedAPI() *model.Error {
+	r := d.refusal
+	if d.req.Controls == nil || !d.conceded.Has(firstAPI) || !d.rules.WrongAPI(r.Status, r.words) {
+		return nil
+	}
+	unsupported, _ := errors.AsType[*model.Error](d.client.route.Format.CheckControls(d.req))
+	return unsupported
+}
+
 // Unsupported returns the error for a control that a format cannot send. The message must name it.
 func Unsupported(format string, args ...any) error {
 	err := Fail(model.Permanent, format, args...)

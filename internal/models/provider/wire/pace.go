@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"math/rand/v2"
+	"net/http"
 	"sync"
 	"time"
 
@@ -22,8 +23,13 @@ type pacer struct {
 	until time.Time
 }
 
-// enter waits for a slot and, unless told to insist, for any pause to end. If it succeeds, leave must follow.
-func (p *pacer) enter(ctx context.Context, insist bool) error {
+// enter waits for a slot and, unless the request insists, for any pause to end. If it succeeds, leave must follow.
+func (p *pacer) enter(ctx context.Context, req *model.Request) error {
+	if req.NoWait { // the slots may be held by those who wait out a pause
+		if err := p.waitOut(ctx, req); err != nil {
+			return err
+		}
+	}
 	if p.slots != nil {
 		select {
 		case p.slots <- struct{}{}:
@@ -31,10 +37,7 @@ func (p *pacer) enter(ctx context.Context, insist bool) error {
 			return ctx.Err()
 		}
 	}
-	if insist {
-		return nil
-	}
-	err := p.waitOut(ctx)
+	err := p.waitOut(ctx, req)
 	if err != nil {
 		p.leave()
 	}
@@ -47,16 +50,18 @@ func (p *pacer) leave() {
 	}
 }
 
-func (p *pacer) waitOut(ctx context.Context) error {
+func (p *pacer) waitOut(ctx context.Context, req *model.Request) error {
 	p.mu.Lock()
 	wait := time.Until(p.until)
 	p.mu.Unlock()
-	if wait <= 0 {
+	switch {
+	case wait <= 0, req.Insist:
 		return nil
-	}
-	if wait > longestSleep {
-		err := Fail(model.Transient, "it is rate limited for another %s", wait.Round(time.Second))
-		err.RetryAfter = wait
+	case wait > longestSleep:
+		return rateLimited(wait)
+	case req.NoWait:
+		err := rateLimited(wait)
+		err.Code = model.NotWaited
 		return err
 	}
 	select {
@@ -65,6 +70,13 @@ func (p *pacer) waitOut(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// rateLimited returns the 429 that began a pause, with what is left of its wait.
+func rateLimited(wait time.Duration) *model.Error {
+	err := Fail(model.Transient, "it is rate limited for another %s", max(wait.Round(time.Second), time.Second))
+	err.Status, err.RetryAfter = http.StatusTooManyRequests, wait
+	return err
 }
 
 // endPause lets all requests go on, once one that insisted has been answered.

@@ -9,6 +9,8 @@ import (
 	"testing/quick"
 	"testing/synctest"
 	"time"
+
+	"github.com/troupe/troupe/model"
 )
 
 func TestQuoteReadsBackAsTheStandardLibrarysDoes(t *testing.T) {
@@ -50,7 +52,7 @@ func TestAShortPauseIsSleptOut(t *testing.T) {
 		p.pause(4 * time.Second)
 		p.pause(time.Second)
 		start := time.Now()
-		if err := p.enter(t.Context(), false); err != nil || time.Since(start) < 4*time.Second || time.Since(start) > 5*time.Second {
+		if err := p.enter(t.Context(), &model.Request{}); err != nil || time.Since(start) < 4*time.Second || time.Since(start) > 5*time.Second {
 			t.Errorf("entered after %s: %v", time.Since(start), err)
 		}
 	})
