@@ -47,12 +47,24 @@ func modelsUpdate(out *printer, global *globalFlags) *cobra.Command {
 			if out.json {
 				return out.printJSON(change)
 			}
-			return out.print(fmt.Sprintf("Updated %s: %d new, %d changed.", change.File, len(change.Added), len(change.Changed)))
+			warnOfSkipped(out, change.Skipped)
+			return out.print(fmt.Sprintf("Updated %s: %d new, %d changed, %d skipped.",
+				change.File, len(change.Added), len(change.Changed), len(change.Skipped)))
 		}),
 	}
 	cmd.Flags().StringArrayVar(&sources, "from", nil,
 		"read this `URL` or file instead, in LiteLLM's format or OpenRouter's; repeatable")
 	return cmd
+}
+
+func warnOfSkipped(out *printer, skipped []catalogue.Skipped) {
+	const most = 10
+	for _, row := range skipped[:min(len(skipped), most)] {
+		out.warn(fmt.Sprintf("skipped %.100q: %s", row.Name, row.Reason))
+	}
+	if len(skipped) > most {
+		out.warn(fmt.Sprintf("skipped %d more, which --json lists", len(skipped)-most))
+	}
 }
 
 func listModels(out *printer, global *globalFlags, words []string, withRetired bool) error {

@@ -77,6 +77,8 @@ const liteLLMList = `{
 	"gpt-5.4": {"litellm_provider": "openai", "mode": "chat", "input_cost_per_token": 0, "output_cost_per_token": 0},
 	"gpt-owes": {"litellm_provider": "openai", "mode": "chat", "input_cost_per_token": -1, "output_cost_per_token": 1e-6},
 	"two\nlines": {"litellm_provider": "openai", "mode": "chat", "input_cost_per_token": 1e-6, "output_cost_per_token": 1e-6},
+	"gpt-null": null,
+	"gpt-vague": {"litellm_provider": "openai", "input_cost_per_token": 1e-6, "output_cost_per_token": 1e-6},
 	"embeds": {"litellm_provider": "openai", "mode": "embedding", "input_cost_per_token": 1e-6, "output_cost_per_token": 1e-6}
 }`
 
@@ -108,6 +110,14 @@ func TestUpdateAddsAndChangesModels(t *testing.T) {
 		File:    savedPath(dir),
 		Added:   []string{"anthropic/claude-next-20990101", "openrouter/lab/next", "openrouter/lab/next:free"},
 		Changed: []string{"gemini/gemini-3.5-flash"},
+		Skipped: []Skipped{
+			{"gpt-null", "it has no litellm_provider"},
+			{"openai/gpt-vague", "it has no mode"},
+			{"openai/gpt-5.4", "its price is missing, zero or out of range"},
+			{"openai/gpt-owes", "its price is missing, zero or out of range"},
+			{"openai/two\nlines", "its name is not 1 to 200 visible ASCII characters"},
+			{"openrouter/lab/router", "its price is missing, zero or out of range"},
+		},
 	}
 	if err != nil || !reflect.DeepEqual(change, want) {
 		t.Fatalf("got %+v, %v", change, err)

@@ -24,33 +24,49 @@ func Sources() []string {
 	}
 }
 
-// readList returns the models of a list in either source's format. It leaves out those that
+// readList returns the models of a list in either source's format. It skips those that
 // make no sense, so that one odd entry among thousands does not stop every update.
-func readList(data []byte) ([]Entry, error) {
+func readList(data []byte) (entries []Entry, skipped []Skipped, _ error) {
 	if !json.Valid(data) {
-		return nil, errors.New("it is not JSON, or it is cut short")
+		return nil, nil, errors.New("it is not JSON, or it is cut short")
 	}
-	var entries []Entry
+	var listed []Entry
 	if list := gjson.ParseBytes(data); list.Get("data").IsArray() {
-		entries = readOpenRouter(list.Get("data"))
+		listed = readOpenRouter(list.Get("data"))
 	} else {
-		entries = readLiteLLM(list)
+		listed, skipped = readLiteLLM(list)
 	}
 	legalName := regexp.MustCompile(`^[a-z]+/[[:graph:]]{1,200}$`)
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return !legalName.MatchString(e.Name) || e.Price == nil })
-	if len(entries) == 0 {
-		return nil, errors.New("it prices no model in LiteLLM's format or in OpenRouter's")
+	for _, e := range listed {
+		switch {
+		case !legalName.MatchString(e.Name):
+			skipped = append(skipped, Skipped{e.Name, "its name is not 1 to 200 visible ASCII characters"})
+		case e.Price == nil:
+			skipped = append(skipped, Skipped{e.Name, "its price is missing, zero or out of range"})
+		default:
+			entries = append(entries, e)
+		}
 	}
-	return entries, nil
+	if len(entries) == 0 {
+		return nil, nil, errors.New("it prices no model in LiteLLM's format or in OpenRouter's")
+	}
+	return entries, skipped, nil
 }
 
-func readLiteLLM(list gjson.Result) (entries []Entry) {
+// readLiteLLM passes over what troupe has no use for, and reports only the rows that it cannot tell about.
+func readLiteLLM(list gjson.Result) (entries []Entry, skipped []Skipped) {
 	tierField := regexp.MustCompile(`^input_cost_per_token(_above_(\d{1,5})k_tokens)$`)
 	for key, m := range list.ForEach {
 		provider := m.Get("litellm_provider").Str
 		id := strings.TrimPrefix(key.Str, provider+"/")
 		switch {
+		case provider == "":
+			skipped = append(skipped, Skipped{key.Str, "it has no litellm_provider"})
+			continue
 		case !slices.Contains([]string{"openai", "azure", "anthropic", "gemini"}, provider):
+			continue
+		case m.Get("mode").Str == "":
+			skipped = append(skipped, Skipped{provider + "/" + id, "it has no mode"})
 			continue
 		case !slices.Contains([]string{"chat", "responses"}, m.Get("mode").Str):
 			continue
@@ -81,7 +97,7 @@ func readLiteLLM(list gjson.Result) (entries []Entry) {
 			Retires: day(m.Get("deprecation_date")),
 		})
 	}
-	return entries
+	return entries, skipped
 }
 
 func readOpenRouter(list gjson.Result) (entries []Entry) {

@@ -22,20 +22,34 @@ const (
 
 // Change is what an Update did.
 type Change struct {
-	File    string   `json:"file"`
-	Added   []string `json:"added"`
-	Changed []string `json:"changed"` // in price, window or the day that they retire
+	File    string    `json:"file"`
+	Added   []string  `json:"added"`
+	Changed []string  `json:"changed"` // in price, window or the day that they retire
+	Skipped []Skipped `json:"skipped"`
+}
+
+// Skipped is a row of a list that could not be used. What was known of its model stays.
+type Skipped struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 // Update reads lists of models, each at a URL or in a file, into a data folder's table. A model that
 // they no longer have is kept. Unless every list is good, the table stays as it was.
 func Update(ctx context.Context, dataDir string, sources []string) (*Change, error) {
+	change := &Change{File: savedPath(dataDir), Added: []string{}, Changed: []string{}, Skipped: []Skipped{}}
 	listed := map[string]Entry{}
 	for _, source := range sources {
-		entries, err := readSource(ctx, source)
+		data, err := readSource(ctx, source)
+		var entries []Entry
+		var skipped []Skipped
+		if err == nil {
+			entries, skipped, err = readList(data)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w; the catalogue is left as it was", source, err)
 		}
+		change.Skipped = append(change.Skipped, skipped...)
 		for _, e := range entries {
 			listed[e.Name] = e
 		}
@@ -46,7 +60,6 @@ func Update(ctx context.Context, dataDir string, sources []string) (*Change, err
 	for _, e := range Open(dataDir, func(string) {}).All() { // a damaged table is about to be replaced
 		updated.entries[e.Name] = e
 	}
-	change := &Change{File: savedPath(dataDir), Added: []string{}, Changed: []string{}}
 	for _, e := range byName(listed) {
 		if before, known := updated.entries[e.Name]; !known {
 			change.Added = append(change.Added, e.Name)
@@ -61,7 +74,7 @@ func Update(ctx context.Context, dataDir string, sources []string) (*Change, err
 	return change, nil
 }
 
-func readSource(ctx context.Context, source string) ([]Entry, error) {
+func readSource(ctx context.Context, source string) ([]byte, error) {
 	ctx, stop := context.WithTimeout(ctx, fetchTimeout)
 	defer stop()
 	list, err := open(ctx, source)
@@ -76,7 +89,7 @@ func readSource(ctx context.Context, source string) ([]Entry, error) {
 	if len(data) > maxListBytes {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", maxListBytes>>20)
 	}
-	return readList(data)
+	return data, nil
 }
 
 func open(ctx context.Context, source string) (io.ReadCloser, error) {

@@ -25,7 +25,8 @@ func TestAModelNewerThanTheBinaryNeedsOnlyAnUpdate(t *testing.T) {
 			return
 		}
 		_, _ = io.WriteString(w, `{"claude-next": {"litellm_provider": "anthropic", "mode": "chat",
-			"max_input_tokens": 2000000, "input_cost_per_token": 7e-6, "output_cost_per_token": 35e-6}}`)
+			"max_input_tokens": 2000000, "input_cost_per_token": 7e-6, "output_cost_per_token": 35e-6},
+			"claude-odd": {"litellm_provider": "anthropic", "mode": "chat", "input_cost_per_token": "cheap"}}`)
 	}))
 	defer lists.Close()
 	hello := wiretest.Answer{Text: "Hello.", Usage: model.Usage{InputTokens: 1000, OutputTokens: 200}}
@@ -36,7 +37,8 @@ func TestAModelNewerThanTheBinaryNeedsOnlyAnUpdate(t *testing.T) {
 	u.troupe(0, "models", "claude-next").says("No model")
 	u.troupe(2, run...).says("troupe models update")
 
-	u.troupe(0, "models", "update", "--from", lists.URL+"/models.json").says("1 new, 0 changed")
+	u.troupe(0, "models", "update", "--from", lists.URL+"/models.json").
+		says("1 new, 0 changed, 1 skipped", `skipped "anthropic/claude-odd": its price is missing`)
 	u.troupe(1, "models", "update", "--from", lists.URL+"/gone").says("HTTP 404", "left as it was")
 	u.troupe(0, "models", "Anthropic", "next").prints(`anthropic/claude-next +2000000 +7 +7 +35`)
 	u.troupe(0, "models", "claude-next", "--json").says(`"context_window": 2000000`, `"output": 35`)
