@@ -73,6 +73,15 @@ func exchangeOf(ctx context.Context) *exchange {
 	return nil
 }
 
+// keep stores the answer, unless its call was given up first. What a server says to a cancelled
+// request, such as a partial result or an error, does not tell whether the work was done.
+func (ex *exchange) keep(reply *jsonrpc.Response) {
+	if ex.call != nil && ex.call.ctx.Err() != nil {
+		return
+	}
+	ex.reply.Store(reply)
+}
+
 // refusal returns the JSON-RPC error that the server answered with, if it did.
 func (ex *exchange) refusal() *jsonrpc.Error {
 	if reply := ex.reply.Load(); reply != nil {

@@ -56,7 +56,7 @@ func (s *session) capture(reply *jsonrpc.Response, ex *exchange) jsonrpc.Message
 	if ex == nil {
 		return reply
 	}
-	ex.reply.Store(reply)
+	ex.keep(reply)
 	switch {
 	case ex.call == nil, reply.Error != nil:
 		return reply

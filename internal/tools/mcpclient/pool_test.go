@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/ctxtime"
@@ -100,6 +101,22 @@ func TestTheClockStopsWhileAPersonThinks(t *testing.T) {
 		})})
 		contains(t, r.text(&host{answer: `{}`, delay: 72 * time.Hour}, "s__work", `{}`), "accept")
 	})
+}
+
+func TestWhatAServerSaysToACancelledCallIsNotItsOutcome(t *testing.T) {
+	for _, reply := range []*jsonrpc.Response{
+		{Result: json.RawMessage(`{"content":[]}`)},
+		{Error: &jsonrpc.Error{Message: "Request cancelled"}},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		inTime, late := &exchange{call: &call{ctx: ctx}}, &exchange{call: &call{ctx: ctx}}
+		new(session).capture(reply, inTime)
+		cancel()
+		new(session).capture(reply, late)
+		if inTime.reply.Load() != reply || late.reply.Load() != nil {
+			t.Errorf("before the cancel it kept %v, and after it %v", inTime.reply.Load(), late.reply.Load())
+		}
+	}
 }
 
 func TestAHungRelistingDelaysOneTurnAndKeepsTheTools(t *testing.T) {

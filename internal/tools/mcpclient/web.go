@@ -206,7 +206,7 @@ func (w *web) refuse(req *http.Request, resp *http.Response, ex *exchange) (*htt
 		w.session.changed() // whatever the status, the next listing shows whether the session still works
 	}
 	if answered && !dropped {
-		ex.reply.Store(reply)
+		ex.keep(reply)
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, nil
 	}
