@@ -73,6 +73,7 @@ func serve(ctx context.Context, addr, dataDir string) error {
 	mux.Handle("/agents/", http.StripPrefix("/agents", troupehttp.Handler(runtime, troupehttp.Options{Identify: identify})))
 	server := &http.Server{Addr: addr, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
+	log.Printf("serving at http://%s/agents/, with runs in %s", addr, dataDir)
 	return server.ListenAndServe()
 }
 

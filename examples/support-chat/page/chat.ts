@@ -16,22 +16,24 @@ function show(messages: readonly Readonly<Message>[]) {
   list.lastElementChild?.scrollIntoView();
 }
 
-/** Follows the thread's run to its end. With no new message, it only catches up. */
-async function follow(agent: HttpAgent) {
+/** Follows the thread's run to its end, or until a new message takes over. With no message, it only catches up. */
+async function follow(agent: HttpAgent, abortController: AbortController) {
   send.disabled = true;
   status.textContent = "…";
   let failure = "";
   try {
-    do {
+    for (;;) {
       // Only a manager can decide what this agent waits for. An entry with no payload asks for the outcome.
       const resume = agent.pendingInterrupts.map(({ id }): ResumeEntry => ({ interruptId: id, status: "resolved" }));
-      if (resume.length > 0) status.textContent = "A manager is looking at this. You can leave, and come back later.";
-      await agent.runAgent({ resume }, { onRunErrorEvent: ({ event }) => { failure = event.message; } });
-      if (failure) break;
-    } while (agent.pendingInterrupts.length > 0);
+      await agent.runAgent({ resume, abortController }, { onRunErrorEvent: ({ event }) => { failure = event.message; } });
+      if (failure || abortController.signal.aborted || agent.pendingInterrupts.length === 0) break;
+      status.textContent = "A manager is looking at this. You can write meanwhile, or come back later.";
+      send.disabled = false;
+    }
   } catch (error) {
     failure = String(error);
   }
+  if (abortController.signal.aborted) return;
   status.textContent = failure && `Something went wrong (${failure}). Reload the page to catch up.`;
   send.disabled = false;
 }
@@ -41,11 +43,17 @@ export async function openChat(troupe: string, headers: Record<string, string>) 
   const agent = new HttpAgent({ url: `${troupe}/ag-ui/support`, threadId: "support", headers });
   agent.subscribe({ onMessagesChanged: ({ messages }) => show(messages) });
   form.hidden = false;
-  form.addEventListener("submit", (event) => {
+  let reading = new AbortController();
+  let following = follow(agent, reading);
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    agent.addMessage({ id: crypto.randomUUID(), role: "user", content: input.value });
+    const content = input.value;
     input.value = "";
-    void follow(agent);
+    send.disabled = true;
+    reading.abort(); // Hanging up leaves the run as it is.
+    await following;
+    agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
+    reading = new AbortController();
+    following = follow(agent, reading);
   });
-  await follow(agent);
 }

@@ -123,7 +123,7 @@ func (p *printer) printExposure(e check.Exposure) {
 		"  untrusted: " + listTools(e.Untrusted),
 		"  private:   " + listTools(e.Private),
 		"  sends:     " + listTools(e.Sends),
-		"  To part the three, " + e.Change + ".",
+		"  To keep the three apart, " + e.Change + ".",
 	} {
 		fmt.Fprintln(p.stdout, p.clean(line))
 	}

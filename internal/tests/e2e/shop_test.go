@@ -34,7 +34,10 @@ func TestLargeRefundWaitsForAManagerAndGoesOnFromAnyFolder(t *testing.T) {
 	started.says("troupe approvals approve " + w.ID + " --resume")
 	u.troupe(0, "approvals", "list").says(w.ID, `"amount":250`)
 	u.troupe(0, "runs", "prune", "--older-than", "0", "--yes").says("Nothing to delete")
-	u.troupe(0, "approvals", "approve", w.ID[:10], "--note", "fine", "--resume").says("refunded 250")
+	resumed := u.troupe(0, "approvals", "approve", w.ID[:10], "--note", "fine", "--resume").says("refunded 250", " “fine” ")
+	if !strings.Contains(started.String(), "marked untrusted") || strings.Contains(resumed.String(), "marked untrusted") {
+		t.Errorf("the mark should be shown once, before the wait:\n%s\n%s", started, resumed)
+	}
 	u.troupe(1, "approvals", "deny", w.ID).says("already")
 	u.troupe(0, "runs", "show", "last", "--events").says(`"type":"wait.closed"`, `"note":"fine"`, `"by":"`)
 

@@ -76,13 +76,14 @@ func TestTheSupportChatExample(t *testing.T) {
 	two.shows(".assistant", "I will arrange a refund").shows("[role=status]", "A manager is looking")
 	one.shows(".assistant", "Order 1001 (a teapot) is on its way.")
 	one.chat("<b>Refund</b> order 1002").shows(".assistant", "cannot find that order").shows(".user", "<b>Refund</b>")
+	two.chat("Any news?").shows(".assistant", "still waiting for a manager")
 	two.visit("").shows(".user", "Please refund order 1002").shows("[role=status]", "A manager is looking")
 
 	manager := visitAs(t, url, "manager").has(1, ".refund").shows(".refund", "customer-2 asks for 250 back on order 1002")
 	manager.until("document.querySelector('[name=amount]').value = 180").write("[name=note]", "It was used.")
 	manager.click("button", "Approve").shows("[role=status]", "Decided").has(0, ".refund")
 
-	two.shows(".assistant", "I have refunded 180 for order 1002.").has(3, "li")
+	two.shows(".assistant", "I have refunded 180 for order 1002.").has(5, "li")
 	one.visit("").has(4, "li")
 	if seen := one.String() + two.String(); strings.Contains(seen, "It was used") || strings.Contains(one.String(), "espresso") {
 		t.Errorf("the customers see %s", seen)

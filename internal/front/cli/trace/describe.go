@@ -237,7 +237,10 @@ func describeDecision(b *journal.WaitClosed) line {
 	if b.By != "" {
 		l.detail = "by " + b.By
 	}
-	l.detail += " " + string(b.Content) + string(b.Arguments) + " " + b.Note
+	l.detail += " " + string(b.Content) + string(b.Arguments)
+	if b.Note != "" {
+		l.detail += " “" + b.Note + "”"
+	}
 	return l
 }
 

@@ -70,6 +70,9 @@ func (t *Trace) Continue(r *runner.Result) {
 	} else {
 		t.runs[r.ID] = place{r.Agent, t.runs[r.Parent].depth + 1}
 	}
+	for _, m := range r.Marks {
+		t.marks[r.ID] = append(t.marks[r.ID], m.Kind)
+	}
 }
 
 // Event shows one event.
