@@ -321,7 +321,7 @@ func (t *transcript) opened(b *journal.WaitOpened) {
 		*next = &decision
 		t.waits[b.ID] = &decision
 		c.askedByFork = b.Why() == policy.Forked
-	case b.Kind == journal.Approval || b.Kind == journal.Input:
+	case b.Kind.ForPerson():
 		q := &Question{Message: b.Message, Options: b.Options, Schema: JSON(b.Schema), URL: b.URL, Reply: decision}
 		c.Questions, t.waits[b.ID] = append(c.Questions, q), &q.Reply
 	}

@@ -21,8 +21,11 @@ const (
 	Retry      WaitKind = "retry"      // the next attempt at a model or a server
 )
 
+// ForPerson reports whether a person must act for the wait to close.
+func (k WaitKind) ForPerson() bool { return k == Approval || k == Input }
+
 // Owed reports whether a person or a caller must act for the wait to close.
-func (k WaitKind) Owed() bool { return k == Approval || k == Input || k == Completion }
+func (k WaitKind) Owed() bool { return k.ForPerson() || k == Completion }
 
 // Question is what a person is asked.
 type Question struct {

@@ -34,7 +34,7 @@ func (x *execution) webhookEvents() []store.Record {
 		n := WebhookEvent{ID: fmt.Sprintf("%s-%d", e.Run, e.Seq), Time: e.Time, Run: x.row.Root, Agent: x.row.Agent}
 		switch b := e.Body.(type) {
 		case *journal.WaitOpened:
-			if (b.Kind == journal.Approval || b.Kind == journal.Input) && x.state.Wait(b.ID) != nil {
+			if b.Kind.ForPerson() && x.state.Wait(b.ID) != nil {
 				n.Type, n.Status, n.Waiting = "run.waiting", journal.Waiting, []Wait{x.waitOf(e.Time, b)}
 			}
 		case *journal.RunEnded:

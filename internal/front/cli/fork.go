@@ -104,7 +104,7 @@ func (f *forkFlags) decided(ctx context.Context, svc *service.Service, id string
 	var points []int64
 	err = svc.Events(ctx, operator(), id, 0, func(e journal.Event) error {
 		var w *journal.WaitOpened
-		if opened, ok := e.Body.(*journal.WaitOpened); ok && (opened.Kind == journal.Approval || opened.Kind == journal.Input) {
+		if opened, ok := e.Body.(*journal.WaitOpened); ok && opened.Kind.ForPerson() {
 			w = opened
 			waits[opened.ID] = opened
 			points = append(points, e.Seq)

@@ -252,7 +252,7 @@ func (d *draft) wait(ctx context.Context, b *journal.WaitClosed) error {
 	turn, err := turnOf(ctx, d.runner, d.event)
 	for _, e := range turn {
 		w, ok := e.Body.(*journal.WaitOpened)
-		if ok && w.ID == b.ID && (w.Kind == journal.Approval || w.Kind == journal.Input) {
+		if ok && w.ID == b.ID && w.Kind.ForPerson() {
 			d.Name = strings.TrimSpace("wait " + string(w.Kind) + " " + w.Tool)
 			d.Start = e.Time
 			d.set("troupe.wait.role", w.Role)
