@@ -55,6 +55,9 @@ type Options struct {
 	Redactor      *redact.Redactor // learns the pack's secrets
 }
 
+// Overrides reports whether the options give agents a model or servers other than the pack's.
+func (o Options) Overrides() bool { return o.Model != "" || o.Endpoint != "" || o.MCPConfig != "" }
+
 // InCode is the origin of a run whose agent a Go program defines. Only that program can resume it.
 var InCode = journal.Origin{Flags: map[string]string{"defined": "in code"}}
 

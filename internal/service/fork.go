@@ -29,6 +29,7 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	}
 	f.Owner, f.Roles = user.owner(), user.Roles
 	f.ID = cmp.Or(f.ID, NewID())
+	f.Unqueued = s.config.Unqueued
 	fork := Forked{ID: f.ID}
 	if made, err := s.runs.Get(ctx, f.ID); err == nil && made.Original == id && made.Owner == f.Owner {
 		return fork, nil // the request has come twice, under an ID from IDOfKey

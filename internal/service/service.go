@@ -114,6 +114,8 @@ type Config struct {
 
 	Load
 	Takes Takes
+	// Unqueued keeps every run that this service starts from workers. See Request.Unqueued.
+	Unqueued bool
 	// Fault hears when work on a run fails. The run is taken again later.
 	Fault func(run string, err error)
 }

@@ -41,7 +41,7 @@ type Request struct {
 	Traceparent string
 	// Records are stored in one step with the run. If one is not new, the start fails with store.ErrExists.
 	Records []store.Record
-	// Unqueued, for Run, keeps the run from workers, whose models and servers may not be this process's.
+	// Unqueued keeps the run from workers, whose models and servers may not be this process's.
 	Unqueued bool
 }
 
@@ -98,7 +98,6 @@ func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	in.Unqueued = req.Unqueued
 	return s.runner.Run(ctx, in)
 }
 
@@ -122,6 +121,7 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 		ID:          cmp.Or(req.ID, NewID()),
 		Agent:       agent,
 		Parts:       req.Parts,
+		Unqueued:    req.Unqueued || s.config.Unqueued,
 		Owner:       owner.owner(),
 		Roles:       owner.Roles,
 		Thread:      owner.storedThread(req.Thread),

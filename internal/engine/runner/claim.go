@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/internal/ctxtime"
@@ -70,7 +71,7 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		}
 	}
 
-	agent, err := x.r.agent(x.row.Agent)
+	agent, err := x.agentHere()
 	if err == nil {
 		x.use(agent)
 	} else if !x.row.Cancel {
@@ -87,6 +88,17 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		}
 	}
 	return x.collect(ctx)
+}
+
+// agentHere returns the run's agent as this process has it. A server refuses a run of another station:
+// nobody has asked it to move the run, and what was approved for staging must not be done in production.
+func (x *execution) agentHere() (*Agent, error) {
+	station := x.state.Started.Origin.Station
+	if x.r.served.Load() && station != "" && station != x.r.Origin.Station {
+		return nil, fmt.Errorf("the run began in the station %s, which this server is not in: "+
+			"go on with `troupe runs resume %s`, and give each station a store of its own", station, x.row.Root)
+	}
+	return x.r.agent(x.row.Agent)
 }
 
 func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }

@@ -21,6 +21,7 @@ type Forking struct {
 	Roles []string
 	// OtherModel says that the point of the fork is to hear another model.
 	OtherModel bool
+	Unqueued   bool // as in Input
 	Resumption
 }
 
@@ -114,6 +115,7 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	x := r.newExecution()
 	x.row = store.Run{
 		ID: f.ID, Root: f.ID, Pack: r.pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
+		Unqueued: f.Unqueued,
 	}
 	x.use(agent)
 	x.folded, err = r.foldThread(ctx, started.Previous)

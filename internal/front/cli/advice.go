@@ -149,7 +149,7 @@ func (v advisor) describeWait(w service.Wait) {
 func (g *globalFlags) howItGoesOn(run *service.Result) string {
 	resume := g.command("runs resume " + run.Root)
 	if run.Unqueued {
-		return "The run is a row of a batch, so give that command again. For this row alone:\n  " + resume
+		return "troupe serve leaves this run to the command that began it. To go on with it:\n  " + resume
 	}
 	return "troupe serve resumes the run by itself. Without it:\n  " + resume
 }

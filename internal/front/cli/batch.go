@@ -92,8 +92,7 @@ func (f *batchFlags) newJob(
 
 // onFleet reports whether workers are to run the rows. They know nothing of flags that change the pack.
 func (f *batchFlags) onFleet(global *globalFlags) bool {
-	o := global.options
-	return global.databaseURL != "" && !f.local && o.Model+o.Endpoint+o.MCPConfig == ""
+	return global.databaseURL != "" && !f.local && !global.options.Overrides()
 }
 
 func runBatch(ctx context.Context, out *printer, global *globalFlags, flags *batchFlags, job *batch.Job) error {

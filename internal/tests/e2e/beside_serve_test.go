@@ -1,0 +1,57 @@
+//go:build unix
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
+)
+
+// A command and a server share a store, but not their flags.
+
+func TestAServerLeavesAloneARunWithItsOwnModel(t *testing.T) {
+	u := newUser(t).withLedger("[call: {tool: l__pay, arguments: {text: paid}}, the pack's answer]")
+	u.edit("models:\n", "models:\n  local: {provider: script, replies: [call: {tool: l__pay, arguments: {text: own}}, its own answer]}\n")
+	u.edit("a: {", "a: {model: m, ")
+	plain := u.troupe(4, "run", "--json", "go").result()
+	own := []*runner.Result{
+		u.troupe(4, "run", "--json", "--model", "local", "go").result(),
+		u.troupe(4, "runs", "fork", plain.ID, "--json", "--at", "1", "--model", "local").result(),
+	}
+	for _, run := range own {
+		u.troupe(0, "approvals", "approve", run.Waiting[0].ID).says("troupe serve leaves this run")
+	}
+	u.troupe(0, "approvals", "approve", plain.Waiting[0].ID)
+
+	_, url := u.serve()
+	awaitStatus(t, url, "", plain.ID, journal.Completed) // which came due last
+	for _, run := range own {
+		awaitStatus(t, url, "", run.ID, journal.Queued)
+		u.troupe(0, "runs", "resume", run.ID).prints("its own answer")
+	}
+}
+
+func TestAServerMakesNoCallThatWasApprovedInAnotherStation(t *testing.T) {
+	u := newUser(t).withLedger("[call: {tool: l__pay, arguments: {text: paid}}, done]")
+	u.write("env/staging.yaml", "servers: {l: {args: [staging.txt]}}")
+	u.write("env/production.yaml", "servers: {l: {args: [production.txt]}}")
+	staged := u.troupe(4, "run", "--json", "--station", "staging", "go").result()
+	live := u.troupe(4, "run", "--json", "--station", "production", "go").result()
+	u.troupe(0, "approvals", "approve", staged.Waiting[0].ID)
+	u.troupe(0, "approvals", "approve", live.Waiting[0].ID)
+
+	server, url := u.serve("--station", "production")
+	awaitStatus(t, url, "", live.ID, journal.Completed)
+	if stopped := awaitStatus(t, url, "", staged.ID, journal.RetryRequired); stopped.Error.Code != "agent_unavailable" {
+		t.Errorf("it stopped with %+v", stopped.Error)
+	}
+	server.kill()
+	u.troupe(0, "runs", "resume", staged.ID)
+	for _, ledger := range []string{"staging.txt", "production.txt"} {
+		if got := u.read(ledger); got != "paid\n" {
+			t.Errorf("%s has %q", ledger, got)
+		}
+	}
+}
