@@ -133,6 +133,9 @@ func printClientConfig(out *printer, global *globalFlags, client string, names [
 	if a.Pack.Path != "" {
 		command = append(command, "--pack", a.Pack.Path)
 	}
+	if os.Getenv("XDG_STATE_HOME") != "" { // which the client will not pass on
+		global.options.DataDir = global.dataDir()
+	}
 	repeated := []string{
 		"station", "data-dir", "mcp-config", "model", "endpoint",
 		"llm", "protocol", "allow-insecure-http", "max-running", "max-queued",

@@ -191,6 +191,12 @@ func TestPrintedConfigWorksFromAnyFolder(t *testing.T) {
 	other.troupe(0, "tools", "call", "--mcp-config", "mcp.json", "assistant", `{"message": "one two"}`).says("has 2 words")
 }
 
+func TestPrintedConfigKeepsRunsWhereTheShellLooksForThem(t *testing.T) {
+	u := newUser(t).withLedger(`[done]`)
+	u.set("TROUPE_DATA_DIR=", "XDG_STATE_HOME="+u.dataDir)
+	u.troupe(0, "mcp", "--print-config", "cursor").says("--data-dir", u.dataDir)
+}
+
 func TestPrintedConfigSaysWhatItCannotRepeat(t *testing.T) {
 	u := newUser(t).withLedger(`[done]`)
 	u.troupe(2, "mcp", "--print-config", "cursor", "--transport", "http").says("leave out --transport")
