@@ -1,11 +1,12 @@
 package wire
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -35,20 +36,50 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn{c}, nil
+	return &conn{Conn: c}, nil
 }
 
-// conn sends bodies through a pooled buffer, where net/http would allocate one for each request.
-type conn struct{ net.Conn }
+// conn sends a request's header and the pieces of its body in one system call. net/http would send the header
+// in a packet of its own, and copy the body through a new buffer. Under TLS, it only passes records on.
+type conn struct {
+	net.Conn
+	header []byte // held back until the body comes, which every POST of this package has
+}
 
-type sendBuffer [128 << 10]byte
+func (c *conn) Write(p []byte) (int, error) {
+	if len(c.header) > 0 {
+		n, err := c.send(p)
+		return int(n), err
+	}
+	if bytes.HasPrefix(p, []byte("POST ")) && bytes.HasSuffix(p, []byte("\r\n\r\n")) {
+		c.header = append(c.header, p...)
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
 
-var sendBuffers = sync.Pool{New: func() any { return new(sendBuffer) }}
+// ReadFrom is how net/http hands over a body, limited to the length that the header states.
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	if limited, ok := r.(*io.LimitedReader); ok {
+		if content, ok := limited.R.(*body); ok && int64(content.size()) == limited.N {
+			pieces := *content
+			*content = body{}
+			return c.send(pieces[:]...)
+		}
+	}
+	return io.Copy(struct{ io.Writer }{c}, r) // without this method, which it would call
+}
 
-func (c conn) ReadFrom(r io.Reader) (int64, error) {
-	buffer := sendBuffers.Get().(*sendBuffer)
-	defer sendBuffers.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, buffer[:])
+// send writes any header that is held, and then pieces. It returns how much of those it wrote.
+func (c *conn) send(pieces ...[]byte) (int64, error) {
+	header := c.header
+	c.header = header[:0]
+	all := append(net.Buffers{header}, pieces...)
+	n, err := all.WriteTo(c.Conn)
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		failed.Op = "write" // which post looks for; each system has its own name for this call
+	}
+	return max(n-int64(len(header)), 0), err
 }
 
 // watched is a response's body that puts off a timer whenever bytes arrive.
