@@ -102,7 +102,8 @@ func DecodeParts(raw json.RawMessage) []model.Part {
 		return nil
 	}
 	var list []json.RawMessage
-	if fastjson.Unmarshal(raw, &list) != nil { // the SDK's own decoder
+	rest, err := fastjson.Parse(raw, &list, fastjson.DontCopyRawMessage) // the SDK's own decoder
+	if err != nil || len(rest) > 0 {
 		list = []json.RawMessage{raw}
 	}
 	parts := make([]model.Part, len(list))

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -29,25 +30,39 @@ type events struct {
 	session *session
 	via     *exchange // nil unless the stream answers one request
 	body    io.ReadCloser
-	reader  *bufio.Reader
+	reader  *bufio.Reader // nil once err is set
 	ready   bytes.Buffer
 	err     error
 }
 
+var eventReaders = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+
 func newEvents(s *session, body io.ReadCloser, via *exchange) *events {
-	return &events{session: s, via: via, body: body, reader: bufio.NewReader(body)}
+	reader := eventReaders.Get().(*bufio.Reader)
+	reader.Reset(body)
+	return &events{session: s, via: via, body: body, reader: reader}
 }
 
 func (e *events) Close() error { return e.body.Close() }
 
 func (e *events) Read(p []byte) (int, error) {
-	for e.ready.Len() == 0 {
-		if e.err != nil {
-			return 0, e.err
-		}
-		e.next()
+	e.await()
+	if e.ready.Len() == 0 {
+		return 0, e.err
 	}
 	return e.ready.Read(p)
+}
+
+// await blocks until there is an event for the SDK, or the stream has ended.
+func (e *events) await() {
+	for e.ready.Len() == 0 && e.err == nil {
+		e.next()
+	}
+	if e.err != nil && e.reader != nil {
+		e.reader.Reset(nil)
+		eventReaders.Put(e.reader)
+		e.reader = nil
+	}
 }
 
 // next reads one event.

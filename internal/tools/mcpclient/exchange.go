@@ -82,6 +82,14 @@ func (ex *exchange) keep(reply *jsonrpc.Response) {
 	ex.reply.Store(reply)
 }
 
+// result returns the answer, if there is one and it is no error.
+func (ex *exchange) result() *jsonrpc.Response {
+	if reply := ex.reply.Load(); reply != nil && reply.Error == nil {
+		return reply
+	}
+	return nil
+}
+
 // refusal returns the JSON-RPC error that the server answered with, if it did.
 func (ex *exchange) refusal() *jsonrpc.Error {
 	if reply := ex.reply.Load(); reply != nil {
@@ -147,7 +155,7 @@ func (c *call) send(method string, p *params) (json.RawMessage, error) {
 	if refusal := ex.refusal(); refusal != nil {
 		return nil, &refusedError{refusal}
 	}
-	if reply := ex.reply.Load(); reply != nil && reply.Error == nil {
+	if reply := ex.result(); reply != nil {
 		c.progressed()
 		return reply.Result, nil
 	}

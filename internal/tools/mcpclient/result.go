@@ -46,9 +46,12 @@ func as[T any](raw json.RawMessage) (value T) {
 }
 
 func decodeOutcome(raw json.RawMessage) *outcome {
-	out := as[outcome](raw)
+	out := new(outcome)
+	if _, err := fastjson.Parse(raw, out, fastjson.DontCopyRawMessage); err != nil {
+		*out = outcome{}
+	}
 	out.whole = raw
-	return &out
+	return out
 }
 
 func (out *outcome) taskID() string {
@@ -66,7 +69,7 @@ func (out *outcome) result() *tool.Result {
 	r := &tool.Result{Content: out.content(), IsError: as[bool](out.IsError)}
 	r.Labels = mcpwire.LabelsOf(as[map[string]any](out.Meta))
 	if string(out.StructuredContent) != "null" {
-		r.Structured = out.StructuredContent
+		r.Structured = slices.Clone(out.StructuredContent) // or it would keep the whole result in memory
 	}
 	switch hasContent := slices.ContainsFunc(r.Content, saysSomething); {
 	case hasContent && len(r.Structured) > 0:

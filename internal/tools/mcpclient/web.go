@@ -99,15 +99,34 @@ func (w *web) exchange(req *http.Request, ex *exchange) (*http.Response, error) 
 		return resp, nil
 	}
 	w.unavailable.Store(0)
+	callsTool := ex != nil && ex.method == methodCallTool && req.Method == http.MethodPost && w.session.transport == viaHTTP
 	switch {
 	case isEventStream(resp):
-		resp.Body = newEvents(w.session, resp.Body, ex)
+		stream := newEvents(w.session, resp.Body, ex)
+		if callsTool {
+			stream.await() // the first event is usually the answer
+		}
+		resp.Body = stream
 	case ex != nil && w.session.transport == viaHTTP:
 		if err := w.interceptBody(resp, ex); err != nil {
 			return nil, err
 		}
 	}
+	if callsTool && ex.result() != nil && keepsSession(req, resp) {
+		resp.Body.Close()
+		return nil, errAnswered
+	}
 	return resp, nil
+}
+
+// errAnswered ends a request for the SDK once its exchange has the result, which is all that the call reads.
+// Given a response, the SDK would pass an empty result through two more goroutines.
+var errAnswered = errors.New("the call has its result")
+
+// keepsSession reports whether resp names no other session than req did.
+func keepsSession(req *http.Request, resp *http.Response) bool {
+	id := resp.Header.Get(sessionHeader)
+	return id == "" || id == req.Header.Get(sessionHeader)
 }
 
 // send makes a request, and makes it again if its token was renewed or it is safe to repeat.
