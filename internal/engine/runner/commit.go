@@ -88,7 +88,7 @@ func (r *Runner) encode(e journal.Event) (store.Event, journal.Event, error) {
 
 // marshalRedacted encodes a body without its secrets, and notes in the copy that it had some.
 func (r *Runner) marshalRedacted(body journal.Body) (data []byte, changed bool, err error) {
-	data, err = plainjson.Marshal(body)
+	data, err = r.marshal(body)
 	if err != nil {
 		return nil, false, err
 	}
@@ -103,6 +103,25 @@ func (r *Runner) marshalRedacted(body journal.Body) (data []byte, changed bool, 
 	journal.RedactionOf(clean.Body).Redacted = true
 	data, err = plainjson.Marshal(clean.Body)
 	return data, true, err
+}
+
+// encodedOffer is a list of tools before redaction, which is done afresh since secrets come and go.
+type encodedOffer struct {
+	body *journal.ToolsOffered
+	data []byte
+}
+
+// marshal keeps the latest list of tools: an agent's runs all record the same one, and it is often their largest event.
+func (r *Runner) marshal(body journal.Body) ([]byte, error) {
+	offer, isOffer := body.(*journal.ToolsOffered)
+	if last := r.lastOffer.Load(); last != nil && last.body == offer {
+		return last.data, nil
+	}
+	data, err := plainjson.Marshal(body)
+	if isOffer && offer.Tools != nil && err == nil {
+		r.lastOffer.Store(&encodedOffer{offer, data})
+	}
+	return data, err
 }
 
 // index keeps what the store knows about the run in step with an event.

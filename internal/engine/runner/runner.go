@@ -96,6 +96,7 @@ type Runner struct {
 	clock     Clock
 	observers observers
 	states    stateCache
+	lastOffer atomic.Pointer[encodedOffer]
 
 	retryFor      time.Duration
 	storeRetryFor time.Duration
