@@ -112,26 +112,43 @@ func TestAnAnswerMustSayWhatHappened(t *testing.T) {
 	}
 }
 
-func TestTapPairsCallsWithTheirResults(t *testing.T) {
+// tap returns the calls in the two streams of a server.
+func tap(t *testing.T, in, out string) ([]call, error) {
+	t.Helper()
 	logs := t.TempDir()
-	for name, lines := range map[string]string{
-		"jar.7.in": `{"id":1,"method":"tools/list"}
-{"id":2,"method":"tools/call","params":{"name":"a"}}
-{"id":3,"method":"tools/call","params":{"name":"b"}}
-{"id":4,"method":"tools/call","params":{"name":"c"}}`,
-		"jar.7.out": `starting
-{"id":3,"result":{}}
-{"id":2,"result":{"isError":true}}
-{"id":4,"error":{"code":-32602}}`,
-	} {
+	for name, lines := range map[string]string{"jar.7.in": in, "jar.7.out": out} {
 		if err := os.WriteFile(filepath.Join(logs, name), []byte(lines), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	calls, err := tappedCalls(logs)
+	return tappedCalls(logs)
+}
+
+func TestTapPairsCallsWithTheirResults(t *testing.T) {
+	calls, err := tap(t, `{"id":1,"method":"tools/list"}
+{"id":2,"method":"tools/call","params":{"name":"a"}}
+{"id":3,"method":"tools/call","params":{"name":"b"}}
+{"id":4,"method":"tools/call","params":{"name":"c"}}
+{"method":"notifications/cancelled","params":{"requestId":1}}`, `starting
+{"id":3,"result":{}}
+{"id":3,"method":"roots/list"}
+{"id":2,"result":{"isError":true}}
+{"id":4,"error":{"code":-32602}}`)
 	want := []call{{Tool: "jar__a"}, {Tool: "jar__b", Succeeded: true}, {Tool: "jar__c"}}
 	if err != nil || !reflect.DeepEqual(calls, want) {
 		t.Errorf("got %v, %v", calls, err)
+	}
+}
+
+func TestACallThatTimedOutIsNoResult(t *testing.T) {
+	const request = `{"id":2,"method":"tools/call","params":{"name":"a"}}` + "\n"
+	for name, c := range map[string]struct{ in, out string }{
+		"never answered": {request, ""},
+		"answered late":  {request + `{"method":"notifications/cancelled","params":{"requestId":2}}`, `{"id":2,"result":{}}`},
+	} {
+		if calls, err := tap(t, c.in, c.out); err == nil {
+			t.Errorf("%s: got %v, want an error", name, calls)
+		}
 	}
 }
 

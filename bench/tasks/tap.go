@@ -33,6 +33,7 @@ func writeTap(bin, logs, server, program string) error {
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 // tappedCalls returns the calls in a folder of logs, in order within each server process.
+// A call that was cancelled or never answered is an error, since a busy machine must not count as a miss.
 func tappedCalls(logs string) ([]call, error) {
 	entries, err := os.ReadDir(logs)
 	if err != nil {
@@ -52,20 +53,37 @@ func tappedCalls(logs string) ([]call, error) {
 		if err != nil {
 			return nil, err
 		}
-		succeeded := map[string]bool{}
-		for _, m := range responses {
-			if m.Result != nil && !m.Result.IsError {
-				succeeded[string(m.ID)] = true
-			}
-		}
 		server, _, _ := strings.Cut(process, ".")
+		answers := answersInTime(requests, responses)
 		for _, m := range requests {
-			if m.Method == "tools/call" {
-				calls = append(calls, call{server + "__" + m.Params.Name, m.Params.Arguments, succeeded[string(m.ID)]})
+			if m.Method != "tools/call" {
+				continue
 			}
+			tool := server + "__" + m.Params.Name
+			answer, ok := answers[string(m.ID)]
+			if !ok {
+				return nil, fmt.Errorf("a call of %s got no answer in time", tool)
+			}
+			calls = append(calls, call{tool, m.Params.Arguments, answer.Result != nil && !answer.Result.IsError})
 		}
 	}
 	return calls, nil
+}
+
+// answersInTime returns the answer to each request that the client did not give up on, by its ID.
+func answersInTime(requests, responses []message) map[string]message {
+	answers := map[string]message{}
+	for _, m := range responses {
+		if m.Method == "" {
+			answers[string(m.ID)] = m
+		}
+	}
+	for _, m := range requests {
+		if m.Method == "notifications/cancelled" {
+			delete(answers, string(m.Params.RequestID))
+		}
+	}
+	return answers
 }
 
 type message struct {
@@ -74,6 +92,7 @@ type message struct {
 	Params struct {
 		Name      string
 		Arguments map[string]any
+		RequestID json.RawMessage
 	}
 	Result *struct{ IsError bool }
 }
