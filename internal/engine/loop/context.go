@@ -42,7 +42,8 @@ func (s *State) compaction(w *World) *window.Plan {
 
 // withoutArchive is the concession of a model that takes no tools, in an agent that has none of its own.
 var withoutArchive = model.Concession{
-	What: "archive_search", Loss: "it cannot search what compaction has removed, since it takes no tools",
+	What: "archive_search", Change: "without the tool " + window.ReadResultTool,
+	Loss: "it cannot search what compaction has removed, since it takes no tools",
 }
 
 // onlyReadsArchive reports whether tools are those of an agent that has none, once there is an archive.

@@ -46,7 +46,7 @@ func TestARefusedToolStaysOutAcrossApprovalsRestartsAndAThread(t *testing.T) {
 		{"name":"strange","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}]}`)
 	u := newUser(t).standInPack(alias(model), webServer(t, tools, returnsText("Paid.")))
 
-	p := u.troupe(4, "run", "--thread", "t", "Pay three times.").says("trying again without", "s__strange is not offered")
+	p := u.troupe(4, "run", "--thread", "t", "Pay three times.").says("trying again without the tool s__strange\n", "s__strange is not offered")
 	learnt := refused.Load()
 	for _, code := range []int{4, 4, 0} { // each approval is another process
 		wait := u.troupe(0, "runs", "show", "last", "--json").prints(`appr-[a-z0-9]{20}`)

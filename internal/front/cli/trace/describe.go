@@ -146,13 +146,13 @@ func (t *Trace) describeFailure(e journal.Event) []line {
 
 func describeConcessions(b *journal.ModelConceded) line {
 	if b.Probe {
-		return aside("probing without " + Count(len(b.Concessions), "suspect"))
+		return aside("looking for what the provider refuses, by leaving out " + Count(len(b.Concessions), "thing"))
 	}
-	var names []string
+	var changes []string
 	for _, c := range b.Concessions {
-		names = append(names, strings.TrimSpace(c.What+" "+c.Item))
+		changes = append(changes, cmp.Or(c.Change, "without "+c.What))
 	}
-	return aside("trying again without " + strings.Join(names, ", "))
+	return aside("trying again " + strings.Join(changes, ", and "))
 }
 
 // describeLosses warns of what a run gave up to get the reply that has just come.

@@ -53,7 +53,7 @@ interface Bodies {
   "pack.changed": object;
   "model.replied": Reply;
   "model.failed": { model: string; program?: boolean; message: string; duration_ms: number };
-  "model.conceded": { model: string; concessions: { what: string; item?: string; loss?: string }[] };
+  "model.conceded": { model: string; concessions: { what: string; change?: string; loss?: string }[] };
   "model.interrupted": Interrupted;
   "model.switched": { from: string; to: string };
   "model.lent": Reply & { call: string; prompt: string };
