@@ -7,7 +7,7 @@ models:
   demo:
     provider: script
     replies:
-      - call: {tool: troupe__load_skill, arguments: {name: mend-a-test}}
+      - call: {tool: troupe__load_skill, arguments: {name: fix-a-test}}
       - call: {tool: shell__run_shell_safe, arguments: {command: go test ./..., timeout_seconds: 300}}
       - call: {tool: shell__run_shell_safe, arguments: {command: cat bill.go}}
       - call:
@@ -31,10 +31,10 @@ servers:
 
 agents:
   coder:
-    description: Mends a failing test in a Go repository.
+    description: Fixes a failing test in a Go repository.
     prompt: [repo/AGENTS.md]
     instructions: Work in small steps. Edit files with sed. End by saying what was wrong, and whether the tests pass.
     skills: [skills]
     tools: [shell__run_shell_safe]
     limits: {turns: 40, time: 20m}
-    examples: [Mend the failing test.]
+    examples: [Fix the failing test.]

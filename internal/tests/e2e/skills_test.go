@@ -35,7 +35,7 @@ func TestTheCodingAgentMendsAFailingTestInsideItsConfinement(t *testing.T) {
 	u.write("env/warm.yaml", fmt.Sprintf(`servers: {shell: {sandbox: {write: [%[1]q]}, env: {SHELL_ENV: "GOCACHE='%[1]s' GOFLAGS='%s'"}}}`,
 		strings.TrimSpace(string(cache)), os.Getenv("GOFLAGS")))
 
-	result := u.troupe(0, "run", "--station", "warm", "--json", "Mend the failing test.").result()
+	result := u.troupe(0, "run", "--station", "warm", "--json", "Fix the failing test.").result()
 	contains(t, string(result.Output), "the tests pass")
 	u.troupe(0, "runs", "show", result.ID, "--events").says("Never weaken a test", "FAIL: TestNoCentIsLost", "1 file changed, 3 insertions")
 	if changed := u.startCommand(u.command("git", "-C", "repo", "ls-files", "--modified", "--others")).exits(0); changed.String() != "bill.go\n" {
