@@ -245,7 +245,9 @@ func (d *Draft) reply(tools *toolList) (*model.Reply, error) {
 
 // call returns a call under its tool's own name. Cut says that the reply broke off in it.
 func (b *Block) call(tools *toolList, cut bool) model.Part {
-	p := model.Part{Type: model.CallPart, ID: b.ID, Name: cmp.Or(tools.original[b.Name], b.Name), Opaque: b.Opaque}
+	// These are slices of a chunk, all of which the run's history would otherwise keep.
+	id, name := strings.Clone(b.ID), strings.Clone(b.Name)
+	p := model.Part{Type: model.CallPart, ID: id, Name: cmp.Or(tools.original[name], name), Opaque: b.Opaque}
 	p.Arguments = objectIn(b.text(), cut)
 	if p.Arguments == nil {
 		p.Text = b.text()
