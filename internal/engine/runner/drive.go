@@ -24,25 +24,22 @@ func (r *Runner) Drive(ctx context.Context, id string) (*Result, error) {
 }
 
 // driveNew is Drive for a top-level run that x has just created. It executes the run on the caller's goroutine.
-// The follower has nothing to do until there is a child, a cancel or an outcome, and only then gets its own.
+// The follower has nothing to do meanwhile unless there is a child or a cancel, and only then gets its own.
 func (r *Runner) driveNew(ctx context.Context, x *execution) (result *Result, err error) {
 	id := x.row.ID
 	f := r.newFollower(ctx, id)
 	f.ownsRun = true
 	f.active[id] = true
-	var following sync.WaitGroup
-	startFollowing := sync.OnceFunc(func() {
-		following.Go(func() { result, err = f.follow(ctx) })
-	})
+	follow := sync.OnceFunc(func() { result, err = f.follow(ctx) })
+	startFollowing := sync.OnceFunc(func() { go follow() })
 	defer context.AfterFunc(ctx, startFollowing)()
 
 	failure := r.execute(f.work, id, x, nil, func() {
 		signal(f.changed)
 		startFollowing()
 	})
-	startFollowing()
 	f.done <- outcome{id, failure}
-	following.Wait()
+	follow() // or wait for it, if it has begun
 	return result, err
 }
 
@@ -64,7 +61,7 @@ type follower struct {
 	work     context.Context
 	stopWork context.CancelFunc
 	active   map[string]bool // the runs that it is working on
-	done     chan outcome
+	done     chan outcome    // has room for the outcome that comes before follow is called
 	changed  chan struct{}
 	unwatch  func()
 	nextScan time.Time // no sooner, unless it has nothing else to do
@@ -78,7 +75,7 @@ type outcome struct {
 
 // newFollower returns a follower, whose follow must then be called.
 func (r *Runner) newFollower(ctx context.Context, id string) *follower {
-	f := &follower{r: r, id: id, active: map[string]bool{}, done: make(chan outcome), changed: make(chan struct{}, 1)}
+	f := &follower{r: r, id: id, active: map[string]bool{}, done: make(chan outcome, 1), changed: make(chan struct{}, 1)}
 	f.work, f.stopWork = context.WithCancel(context.WithoutCancel(ctx))
 	return f
 }
