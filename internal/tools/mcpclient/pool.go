@@ -167,6 +167,9 @@ func New(servers []Server, opts Options) *Pool {
 			MaxIdleConnsPerHost: maxIdleConnections,
 			IdleConnTimeout:     90 * time.Second,
 			TLSHandshakeTimeout: 10 * time.Second,
+			// A burst of calls leaves as many connections, each with these. Long bodies are written and read past them.
+			WriteBufferSize: 2 << 10,
+			ReadBufferSize:  2 << 10,
 		},
 	}
 	if opts.Folder == nil {
