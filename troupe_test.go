@@ -128,7 +128,7 @@ func TestRulesInCodeAllowDenyAndJudgeAnEdit(t *testing.T) {
 		return "done", nil
 	})
 	// run has the model ask for an amount, and a person change it to another if they are asked.
-	run := func(asked, edited string) {
+	run := func(asked, edited string) error {
 		runtime := must(troupe.New(troupe.Options{}, troupe.Agent{
 			Model: calling{"refund", `{"amount":` + asked + `}`}, Tools: refund,
 			Allow: []troupe.Rule{{Tool: "refund", When: "args.amount <= 10"}},
@@ -139,15 +139,18 @@ func TestRulesInCodeAllowDenyAndJudgeAnEdit(t *testing.T) {
 		for _, wait := range result.Waiting {
 			edit := troupe.Decision{Approve: true, Arguments: []byte(`{"amount":` + edited + `}`)}
 			if err := runtime.Decide(t.Context(), wait.ID, edit); err != nil {
-				t.Fatal(err)
+				return err
 			}
 			must(runtime.Resume(t.Context(), result.ID, troupe.Limits{}))
 		}
+		return nil
 	}
-	run("5", "6")
-	run("250", "120")
-	run("250", "5000")
-	run("5000", "7")
+	if err := errors.Join(run("5", "6"), run("250", "120"), run("5000", "7")); err != nil {
+		t.Error(err)
+	}
+	if err := run("250", "5000"); !errors.Is(err, troupe.ErrInvalid) || !strings.Contains(err.Error(), "rules deny") {
+		t.Errorf("an edit that deny refuses gave %v", err)
+	}
 	if !slices.Equal(refunded, []int{5, 120}) {
 		t.Errorf("refunded %v", refunded)
 	}

@@ -37,8 +37,8 @@ type Payer struct {
 	Agent string
 }
 
-// EvaluationSuffix follows a pack's name in the runs of its evaluations. No worker, user or webhook
-// of the pack meets those, so none goes on under another model, or with writes allowed.
+// EvaluationSuffix follows a pack's name in the runs of its evaluations. No worker or webhook of the pack
+// meets those, and its admins only read them, so none goes on under another model, or with writes allowed.
 const EvaluationSuffix = "/eval"
 
 // PayerOf returns who pays for a top-level run and its descendants: its pack, owner and agent.

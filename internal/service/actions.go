@@ -3,7 +3,9 @@ package service
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/store"
@@ -16,8 +18,10 @@ type Actions struct {
 	Fork   bool `json:"fork"`
 	Save   bool `json:"save" jsonschema:"It can be saved as a test."`
 	Resume bool `json:"resume"`
-	// Raise is the limit that a resumption must raise, if there is one.
-	Raise *Raise `json:"raise,omitempty"`
+	// Decide has the IDs of the waits under the run that the user may decide.
+	Decide []string `json:"decide"`
+	// Raise is the limits that a resumption must raise.
+	Raise []Raise `json:"raise,omitempty"`
 	// Obstacle says why a run that has stalled cannot be resumed.
 	Obstacle string `json:"obstacle,omitempty"`
 }
@@ -30,15 +34,22 @@ type Raise struct {
 	Most  float64 `json:"most,omitempty" jsonschema:"The highest that this user may set, if there is a ceiling."`
 }
 
-// Actions returns what the user can do to a run. Someone who only sees it can do nothing.
+// Actions returns what the user can do to a run. Someone who only sees it can at most decide.
 func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, error) {
-	row, err := s.visible(ctx, user, id)
-	if err != nil || !user.owns(row.Owner) {
+	if err := user.CheckStaff(); err != nil {
 		return Actions{}, err
+	}
+	row, err := s.readable(ctx, user, id)
+	if err != nil || s.isEvaluation(row) {
+		return Actions{Decide: []string{}}, err
 	}
 	run, err := s.runs.ResultOf(ctx, row)
 	if err != nil {
 		return Actions{}, err
+	}
+	decidable := user.Decidable(run.Waiting)
+	if !user.owns(row.Owner) {
+		return Actions{Decide: decidable}, nil
 	}
 	started, err := s.runs.Started(ctx, id)
 	if err != nil {
@@ -51,6 +62,7 @@ func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, e
 		Send:   !run.Ended && !row.Cancel && unbuilt == nil && !agent.Program,
 		Fork:   standsAlone && unbuilt == nil && (user.Agents == nil || slices.Contains(user.Agents, row.Agent)),
 		Save:   standsAlone && run.Settled() && s.config.Export != nil,
+		Decide: decidable,
 	}
 	if !stalled(run.Status) {
 		return can, nil
@@ -64,10 +76,10 @@ func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, e
 		can.Obstacle = unbuilt.Error()
 	case run.Status == journal.LimitReached:
 		ceiling := s.ceiling(row.Agent, agent, started.Fork.Limits)
-		can.Raise, can.Obstacle = raiseFor(user, run, ceiling)
+		can.Raise, can.Obstacle, err = s.obstacleOfLimits(ctx, user, row, run, ceiling)
 	}
 	can.Resume = can.Obstacle == ""
-	return can, nil
+	return can, err
 }
 
 func stalled(status journal.Status) bool {
@@ -96,24 +108,54 @@ func (s *Service) obstacleAround(ctx context.Context, row store.Run, run *Result
 	return "its thread has gone on without it", nil
 }
 
-// raiseFor returns the range in which the user can raise the limit that a run has reached, or else why they cannot.
-func raiseFor(user User, run *Result, ceiling journal.Limits) (raise *Raise, obstacle string) {
-	raise = &Raise{Limit: run.Limit, Least: run.Needed}
-	if run.Limit == "time" {
-		raise.Limit = "time_ms"
+// obstacleOfLimits returns the limits that a user must raise for a run to go on, or else why it cannot.
+func (s *Service) obstacleOfLimits(
+	ctx context.Context, user User, row store.Run, run *Result, ceiling journal.Limits,
+) (raises []Raise, obstacle string, err error) {
+	err = s.runner.ObstacleToResuming(ctx, row)
+	if refusal := RefusalOf(err); refusal != nil {
+		return nil, refusal.Message, nil
 	}
-	inForce, isOwn := limitsByKey(run.Limits)[raise.Limit]
-	if !isOwn || inForce == 0 { // a budget or the model stopped it, and may allow more by now
-		return nil, ""
+	if err != nil {
+		return nil, "", err
 	}
-	used := journal.Limits{Turns: run.Turns, Tokens: run.Usage.InputTokens + run.Usage.OutputTokens, Cost: run.Usage.CostUSD}
-	raise.Above = max(inForce, limitsByKey(used)[raise.Limit])
+	raises = usedUp(run)
 	if user.Admin() {
-		return raise, ""
+		return raises, "", nil
 	}
-	raise.Most = limitsByKey(ceiling)[raise.Limit]
-	if raise.Most > 0 && (raise.Most <= raise.Above || raise.Most < raise.Least) {
-		return nil, fmt.Sprintf("only an admin can raise the limit on %s of %s", run.Limit, run.Agent)
+	for i, raise := range raises {
+		most := limitsByKey(ceiling)[raise.Limit]
+		if most > 0 && (most <= raise.Above || most < raise.Least) {
+			name := strings.TrimSuffix(raise.Limit, "_ms")
+			return nil, fmt.Sprintf("only an admin can raise the limit on %s of %s", name, run.Agent), nil
+		}
+		raises[i].Most = most
 	}
-	return raise, ""
+	return raises, "", nil
+}
+
+// usedUp returns the limit that has stopped a run, if it is the run's own, and any other that would stop it next.
+func usedUp(run *Result) (raises []Raise) {
+	reached := run.Limit
+	if reached == "time" {
+		reached = "time_ms"
+	}
+	own := run.Limits
+	own.Turns -= run.ExtraTurns // they are added to a new limit too
+	inForce := limitsByKey(own)
+	used := limitsByKey(journal.Limits{
+		Turns:  run.Turns - run.ExtraTurns,
+		Tokens: run.Usage.InputTokens + run.Usage.OutputTokens,
+		Cost:   run.Usage.CostUSD,
+	})
+	for _, name := range slices.Sorted(maps.Keys(inForce)) {
+		raise := Raise{Limit: name, Above: max(inForce[name], used[name])}
+		if name == reached {
+			raise.Least = run.Needed
+		}
+		if inForce[name] > 0 && (name == reached || used[name] >= inForce[name]) {
+			raises = append(raises, raise)
+		}
+	}
+	return raises
 }

@@ -72,9 +72,11 @@ func (f *Feed) Play(
 	ctx context.Context, user User, after int64, event func(journal.Event) error, delta func(Delta) error,
 ) (err error) {
 	defer user.conceal(&err)
-	if _, err := f.service.reachable(ctx, user, f.run); err != nil {
+	row, err := f.service.readable(ctx, user, f.run)
+	if err != nil {
 		return err
 	}
+	runs := f.service.throttled(f.service.readerOf(row), user)
 	event = user.viewEvents(event)
 	ctx, stop := context.WithCancel(ctx)
 	events, ended := make(chan journal.Event), make(chan error, 1)
@@ -83,7 +85,7 @@ func (f *Feed) Play(
 	defer following.Wait()
 	defer stop()
 	following.Go(func() {
-		ended <- f.service.readerFor(user).Follow(ctx, f.run, after, func(e journal.Event) error {
+		ended <- runs.Follow(ctx, f.run, after, func(e journal.Event) error {
 			select {
 			case events <- e:
 			case <-ctx.Done():

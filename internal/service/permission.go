@@ -19,7 +19,7 @@ import (
 //	a guest       their own, as in guest.go     yes       their questions, and what names the role guest
 //
 // Guests are refused by default: visible and owned let none through. A method that admits them calls
-// reachable, passes all that it returns through a view of guest.go, and defers conceal.
+// reachable or readable, passes all that it returns through a view of guest.go, and defers conceal.
 //
 // A run that a user may not see is refused exactly as one that does not exist.
 
@@ -86,6 +86,19 @@ func (s *Service) reachable(ctx context.Context, user User, id string) (store.Ru
 	return run, nil
 }
 
+// readable is reachable for a method that changes nothing. Whoever sees an evaluation may also read its runs.
+func (s *Service) readable(ctx context.Context, user User, id string) (store.Run, error) {
+	run, err := s.reachable(ctx, user, id)
+	if CodeOf(err) != NotFound || !user.seesBatches() {
+		return run, err
+	}
+	run, err = s.evaluations.Get(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return store.Run{}, noRun(id)
+	}
+	return run, err
+}
+
 func noRun(id string) error { return Refuse(NotFound, "there is no run %.100q", id) }
 
 // owned returns a run that the user may see whole, and change.
@@ -141,6 +154,17 @@ func (u User) CheckDecides(w Wait) error {
 		return Refuse(Forbidden, "deciding %s is up to the owner of its run", w.ID)
 	}
 	return nil
+}
+
+// Decidable returns the IDs of those approvals and questions that the user may decide.
+func (u User) Decidable(waits []Wait) []string {
+	ids := []string{}
+	for _, w := range waits {
+		if w.Kind != journal.Completion && u.CheckDecides(w) == nil {
+			ids = append(ids, w.ID)
+		}
+	}
+	return ids
 }
 
 // spendingOf returns whose spending the user gets when they ask for someone's. Nil is everyone's.

@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/stores/memstore"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -304,6 +305,38 @@ func TestEachMethodThatTakesAUserIsInTheTable(t *testing.T) {
 			if slices.Contains(slices.Collect(method.Type.Ins()), reflect.TypeFor[User]()) && !listed[method.Name] {
 				t.Errorf("add %s to permissions, to say what it gives a guest", method.Name)
 			}
+		}
+	}
+}
+
+func TestOnlyAnAdminReadsAnEvaluationsRunAndNobodyChangesIt(t *testing.T) {
+	s := newShop(t, byManager)
+	config := s.config
+	config.Runner = runner.New(runner.Config{
+		Store: config.Store, Pack: s.Pack() + store.EvaluationSuffix, Agents: s.runner.Agents,
+	})
+	evaluation := &shop{Service: New(config), t: t}
+	defer evaluation.Close()
+	run := evaluation.say(customer, "")
+
+	ctx := t.Context()
+	listed, _, err := s.Runs(ctx, admin, RunQuery{Root: run.ID})
+	can := succeed(s.Actions(ctx, admin, run.ID))
+	if err != nil || len(listed) != 1 || can.Cancel || len(can.Decide) > 0 {
+		t.Errorf("an admin gets %v, %v and %+v", listed, err, can)
+	}
+	failure := func(_ any, err error) error { return err }
+	for i, err := range []error{
+		failure(s.Result(ctx, customer, run.ID)),
+		failure(s.Result(ctx, manager, run.ID)),
+		failure(s.Cancel(ctx, admin, run.ID)),
+		failure(s.Resume(ctx, admin, run.ID, Resumption{})),
+		failure(s.Fork(ctx, admin, run.ID, Forking{At: 1})),
+		failure(s.Send(ctx, admin, run.ID, Steering{Withdraw: true})),
+		failure(s.Decide(ctx, admin, run.Waiting[0].ID, Decision{Approve: true})),
+	} {
+		if CodeOf(err) != NotFound {
+			t.Errorf("attempt %d gave %v", i, err)
 		}
 	}
 }

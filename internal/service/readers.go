@@ -24,12 +24,23 @@ func newReaders() readers {
 	return readers{reads: share.NewPool(readsAtOnce), bytes: share.NewPool(maxReaderBytes)}
 }
 
-// readerFor returns the Reader through which journals go out to a user.
-func (s *Service) readerFor(user User) *runner.Reader {
-	if user.Operator {
-		return s.runs
+// isEvaluation reports whether a run is one that only readable gives.
+func (s *Service) isEvaluation(run store.Run) bool { return run.Pack == s.evaluations.Pack() }
+
+// readerOf returns the Reader that has a run.
+func (s *Service) readerOf(run store.Run) *runner.Reader {
+	if s.isEvaluation(run) {
+		return s.evaluations
 	}
-	return s.runs.Throttled(func(ctx context.Context, read runner.ReadPage) ([]store.Event, func(), error) {
+	return s.runs
+}
+
+// throttled returns the Reader through which journals go out to a user.
+func (s *Service) throttled(runs *runner.Reader, user User) *runner.Reader {
+	if user.Operator {
+		return runs
+	}
+	return runs.Throttled(func(ctx context.Context, read runner.ReadPage) ([]store.Event, func(), error) {
 		return s.readers.page(ctx, user.owner(), read)
 	})
 }

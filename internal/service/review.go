@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/internal/app"
@@ -16,15 +17,32 @@ import (
 type Review struct {
 	// Request is the start of what the top-level run was asked.
 	Request string `json:"request"`
+	// Messages is what has been said since, to the waiting run or one above it, the oldest first.
+	Messages []LaterMessage `json:"messages,omitempty"`
 	// Schema is that of the tool's arguments, if they can be edited.
 	Schema   json.RawMessage `json:"schema,omitempty"`
 	Document *app.Document   `json:"document,omitempty"`
 }
 
-const maxRequestBytes = 2000
+// LaterMessage is the start of a message that a run was sent after its request.
+type LaterMessage struct {
+	Text string    `json:"text"`
+	By   string    `json:"by,omitempty" jsonschema:"Left out for the run's owner."`
+	Time time.Time `json:"time"`
+}
 
-// Review returns the request that led to a wait, and the schema of the call that it holds up
-// or the document that it asks about.
+const maxExcerptBytes = 2000
+
+func excerptOf(parts []model.Part) string {
+	text := model.TextOf(parts)
+	if len(text) > maxExcerptBytes {
+		return clip.Bytes(text, maxExcerptBytes) + "…"
+	}
+	return text
+}
+
+// Review returns the request and the messages that led to a wait, and the schema of the call that it
+// holds up or the document that it asks about.
 func (s *Service) Review(ctx context.Context, user User, id string) (Review, error) {
 	if err := user.CheckStaff(); err != nil {
 		return Review{}, err
@@ -37,23 +55,42 @@ func (s *Service) Review(ctx context.Context, user User, id string) (Review, err
 	if err != nil {
 		return Review{}, err
 	}
-	request := model.TextOf(root.Input)
-	review := Review{Request: clip.Bytes(request, maxRequestBytes)}
-	if len(request) > maxRequestBytes {
-		review.Request += "…"
+	started, err := s.runs.Started(ctx, w.Run)
+	if err != nil {
+		return Review{}, err
+	}
+	review := Review{Request: excerptOf(root.Input)}
+	review.Messages, err = s.messagesTo(ctx, append(started.Ancestry.Runs, w.Run))
+	if err != nil {
+		return Review{}, err
 	}
 	if w.Gates() {
 		review.Schema, err = s.runner.OfferedSchema(ctx, w.Run, w.Tool)
 	} else {
-		review.Document, err = s.documentOf(ctx, w)
+		review.Document = s.documentOf(started, w)
 	}
 	return review, err
 }
 
-func (s *Service) documentOf(ctx context.Context, w Wait) (*app.Document, error) {
-	started, err := s.runs.Started(ctx, w.Run)
-	if err != nil || s.config.Document == nil {
-		return nil, err
+func (s *Service) messagesTo(ctx context.Context, runs []string) (messages []LaterMessage, err error) {
+	for _, run := range runs {
+		err := s.runs.Events(ctx, run, 0, func(e journal.Event) error {
+			if m, ok := e.Body.(*journal.MessageReceived); ok {
+				messages = append(messages, LaterMessage{Text: excerptOf(m.Input), By: m.By, Time: e.Time})
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(messages, func(a, b LaterMessage) int { return a.Time.Compare(b.Time) })
+	return messages, nil
+}
+
+func (s *Service) documentOf(started *journal.RunStarted, w Wait) *app.Document {
+	if s.config.Document == nil {
+		return nil
 	}
 	document := s.config.Document(started, &w.WaitOpened)
 	if document != nil { // a file has not been through a journal
@@ -61,7 +98,7 @@ func (s *Service) documentOf(ctx context.Context, w Wait) (*app.Document, error)
 			document.Versions[i].Text = s.Redact(version.Text)
 		}
 	}
-	return document, nil
+	return document
 }
 
 // Outcome returns how a wait has closed, or nil while it can be decided. Unlike AnswerTo, it

@@ -13,12 +13,12 @@ import (
 // Result returns where a run stands.
 func (s *Service) Result(ctx context.Context, user User, id string) (_ *Result, err error) {
 	defer user.conceal(&err)
-	row, err := s.reachable(ctx, user, id)
+	row, err := s.readable(ctx, user, id)
 	if err != nil {
 		return nil, err
 	}
-	run, err := s.runs.ResultOf(ctx, row)
-	if err == nil && !run.AtRest() {
+	run, err := s.readerOf(row).ResultOf(ctx, row)
+	if err == nil && !run.AtRest() && !s.isEvaluation(row) {
 		s.calledFor(run.Root, run.Owner)
 	}
 	return user.viewResult(run), err
@@ -29,10 +29,11 @@ func (s *Service) Events(
 	ctx context.Context, user User, id string, after int64, visit func(journal.Event) error,
 ) (err error) {
 	defer user.conceal(&err)
-	if _, err := s.reachable(ctx, user, id); err != nil {
+	row, err := s.readable(ctx, user, id)
+	if err != nil {
 		return err
 	}
-	return s.readerFor(user).Events(ctx, id, after, user.viewEvents(visit))
+	return s.throttled(s.readerOf(row), user).Events(ctx, id, after, user.viewEvents(visit))
 }
 
 // Origin returns the pack and the flags that a run was started with.
@@ -119,9 +120,10 @@ func (s *Service) listRuns(ctx context.Context, user User, q RunQuery) (runs []*
 		filter.Before = q.Cursor
 	}
 	var cursors map[string]string // of the runs whose cursor is not their ID
+	var root store.Run
 	switch owner := user.owner(); {
 	case q.Root != "":
-		_, err = s.reachable(ctx, user, q.Root)
+		root, err = s.readable(ctx, user, q.Root)
 	case q.ThreadOf != "":
 		err = s.narrowToThreadOf(ctx, user, q.ThreadOf, &filter)
 	case q.Own:
@@ -139,7 +141,7 @@ func (s *Service) listRuns(ctx context.Context, user User, q RunQuery) (runs []*
 	filter.Limit = max(q.lookahead()-len(runs), 0)
 	filter.MaxBytes = q.maxBytes(user)
 	if q.Size == 0 || filter.Limit > 0 {
-		more, err := s.runs.List(ctx, filter, q.Status)
+		more, err := s.readerOf(root).List(ctx, filter, q.Status)
 		if err != nil {
 			return nil, "", err
 		}
@@ -172,7 +174,7 @@ func (s *Service) checkRunCursor(ctx context.Context, user User, cursor string) 
 	if wait, amongAsking := strings.CutPrefix(cursor, askingCursor); amongAsking || cursor == "" {
 		return s.checkWaitCursor(ctx, user, wait)
 	}
-	_, err := s.reachable(ctx, user, cursor)
+	_, err := s.readable(ctx, user, cursor)
 	return badCursor(err)
 }
 

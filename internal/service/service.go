@@ -149,6 +149,8 @@ type Service struct {
 	backlog   backlog
 	readers   readers
 
+	evaluations *runner.Reader // of the runs of the pack's evaluations, which are only read
+
 	held      *share.Pool // the requests that are held open
 	warnUnset sync.Once
 }
@@ -167,6 +169,7 @@ func New(c Config) *Service {
 		readers:   newReaders(),
 		backlog:   backlog{starting: map[string]int{}},
 	}
+	s.evaluations = runner.NewReader(c.Store, s.Pack()+store.EvaluationSuffix)
 	s.worker = c.Runner.NewWorker(c.MaxRunning, s.reportFault)
 	return s
 }

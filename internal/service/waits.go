@@ -125,6 +125,9 @@ func (s *Service) Decide(ctx context.Context, user User, id string, d Decision) 
 	if user.Guest && d.Arguments != nil {
 		return Wait{}, Refuse(Forbidden, "a guest approves or denies a call as it is, and cannot edit it")
 	}
+	if err := s.runner.JudgeEdit(ctx, w, d); err != nil {
+		return Wait{}, asWorded(err)
+	}
 	if err := s.runner.Decide(ctx, w, user.Name, d); err != nil {
 		return Wait{}, asWorded(err)
 	}

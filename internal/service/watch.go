@@ -52,10 +52,11 @@ func (s *Service) Follow(
 	ctx context.Context, user User, id string, after int64, visit func(journal.Event) error,
 ) (err error) {
 	defer user.conceal(&err)
-	if _, err := s.reachable(ctx, user, id); err != nil {
+	row, err := s.readable(ctx, user, id)
+	if err != nil {
 		return err
 	}
-	return s.readerFor(user).Follow(ctx, id, after, user.viewEvents(visit))
+	return s.throttled(s.readerOf(row), user).Follow(ctx, id, after, user.viewEvents(visit))
 }
 
 // Observe tells o what this process does in the tree under a top-level run, until stop is called.

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/internal/text/suggest"
+	"github.com/troupe/troupe/model"
 	"github.com/troupe/troupe/tool"
 )
 
@@ -20,9 +21,21 @@ const notMade = "The call was not made: "
 // admit refuses a call that must not be made, or takes it through its approvals.
 // It returns nil if the call is clear to start, or is waiting for a person.
 func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
-	switch {
-	case len(c.waits) > 0:
+	if len(c.waits) > 0 {
 		return s.autoApproval(w, c.waits[0])
+	}
+	if refused := s.refusal(w, c, t); refused != nil {
+		return refused
+	}
+	if t == nil {
+		return nil
+	}
+	return s.nextApproval(w, c)
+}
+
+// refusal returns the result of a call that must not be made, whoever approves, and otherwise nil.
+func (s *State) refusal(w *World, c *call, t *toolEntry) *journal.ToolFinished {
+	switch {
 	case c.cut:
 		return c.refuse(journal.NotStarted,
 			notMade+"your reply reached its length limit in the middle of it. Make it again, shorter.")
@@ -57,7 +70,19 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 	case c.checked.verdict.Refusal != "":
 		return c.refuse(journal.Denied, notMade+c.checked.verdict.Refusal+".")
 	}
-	return s.nextApproval(w, c)
+	return nil
+}
+
+// RefusalOfEdit says why the call that an open wait holds up would be refused with other arguments,
+// or returns "". It changes nothing.
+func (s *State) RefusalOfEdit(w *World, wait *journal.WaitOpened, arguments json.RawMessage) string {
+	c := &call{Part: s.call(wait.Call).Part}
+	c.edited(&journal.ToolEdited{Arguments: arguments, Role: wait.Role})
+	refused := s.refusal(w, c, w.Tools.toolOf(c))
+	if refused == nil {
+		return ""
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(model.TextOf(refused.Content), notMade), ".")
 }
 
 // checked is what a tool's schema and the agent's rules make of a call's arguments. It is no part

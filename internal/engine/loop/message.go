@@ -35,6 +35,9 @@ type steering struct {
 // Unanswered returns how many messages the model has not replied to.
 func (s *State) Unanswered() int { return len(s.steering.messages) }
 
+// ExtraTurns returns how many turns the run's messages have added to its limit.
+func (s *State) ExtraTurns() int { return s.steering.extraTurns }
+
 // Received returns the events for a message found in the run's inbox. They must be stored together.
 func (s *State) Received(b *journal.MessageReceived) []journal.Body {
 	source := journal.Mark{Source: journal.FromMessage, Run: s.ID}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/budget"
@@ -33,8 +34,16 @@ func UseOf(l budget.Limit, spent store.Amount) BudgetUse {
 	return BudgetUse{
 		Budget: l.Budget.String(), Per: l.Budget.Per, Each: l.Budget.Each,
 		User: l.User, Agent: l.Agent, Cost: l.Max.CostUSD, Tokens: l.Max.Tokens,
-		Percent: int(l.Percent(spent)), SpentCost: spent.CostUSD, SpentTokens: spent.Tokens, Renews: l.Renews,
+		Percent: wholePercent(l.Percent(spent)), SpentCost: spent.CostUSD, SpentTokens: spent.Tokens, Renews: l.Renews,
 	}
+}
+
+// wholePercent rounds to the nearest, but never up to 100, which says that a budget is used up.
+func wholePercent(percent float64) int {
+	if percent < 100 {
+		return min(int(math.Round(percent)), 99)
+	}
+	return int(math.Round(percent))
 }
 
 // alert stores a webhook event for a budget, once for each period and level. A budget that has been

@@ -1,6 +1,12 @@
 package runner
 
-import "context"
+import (
+	"context"
+
+	"github.com/troupe/troupe/internal/engine/budget"
+	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/store"
+)
 
 // Obstacle says what would keep a user's run of an agent from starting now, whatever its input. It starts no server.
 func (r *Runner) Obstacle(ctx context.Context, owner, name string) error {
@@ -9,4 +15,24 @@ func (r *Runner) Obstacle(ctx context.Context, owner, name string) error {
 		return err
 	}
 	return r.checkBudgets(ctx, agent, Input{Agent: name, Owner: owner})
+}
+
+// ObstacleToResuming is Obstacle for a top-level run that has reached a limit, whose next call is larger than a first.
+func (r *Runner) ObstacleToResuming(ctx context.Context, top store.Run) error {
+	stopped, err := r.store.List(ctx, store.Filter{Root: top.ID, Statuses: []string{string(journal.LimitReached)}})
+	if err != nil {
+		return err
+	}
+	// Spending only grows, so a budget that stopped a run has no room until it is changed or renews.
+	// Either would change the words, which give its size and the end of its period.
+	for _, limit := range r.Calls.Ledger.Limits(store.PayerOf(top)) {
+		exceeded := &budget.ExceededError{Budget: *limit.Budget, Renews: limit.Renews}
+		for _, run := range stopped {
+			end := summaryOf(run).End
+			if end != nil && end.Error != nil && end.Error.Message == exceeded.Error() {
+				return exceeded
+			}
+		}
+	}
+	return r.Obstacle(ctx, top.Owner, top.Agent)
 }

@@ -40,6 +40,8 @@ type Result struct {
 	ToolCalls int            `json:"tool_calls"`
 	Usage     model.Usage    `json:"usage"`
 	Limits    journal.Limits `json:"limits"`
+	// ExtraTurns is how many of the turns in Limits were added by messages.
+	ExtraTurns int `json:"extra_turns,omitempty"`
 	// Waiting is what people or callers owe, anywhere under the run, oldest first.
 	Waiting []Wait    `json:"waiting"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
@@ -93,6 +95,7 @@ type summary struct {
 	AttachedAt int64  `json:"attached_at,omitempty"`
 	Reply      string `json:"reply,omitempty"`
 	Unanswered int    `json:"unanswered,omitempty"`
+	ExtraTurns int    `json:"extra_turns,omitempty"`
 
 	Traceparent string         `json:"traceparent,omitempty"`
 	Outage      *outageSummary `json:"outage,omitempty"`
@@ -113,9 +116,10 @@ func (x *execution) summary() []byte {
 		Outage:      x.outageSummary(),
 	}
 	if x.agent != nil {
-		s.Limits = x.state.Limits(x.world.Agent)
+		s.Limits, s.ExtraTurns = x.state.Limits(x.world.Agent), x.state.ExtraTurns()
 	} else {
-		s.Limits = summaryOf(x.row).Limits
+		before := summaryOf(x.row)
+		s.Limits, s.ExtraTurns = before.Limits, before.ExtraTurns
 	}
 	if wait := x.state.RetryWait(); s.End == nil && wait != nil {
 		s.End = &journal.RunEnded{Error: &journal.Error{Code: cmp.Or(wait.Code, loop.ModelUnavailable), Message: wait.Message}}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -104,61 +103,6 @@ func (r *Runner) answerFor(ctx context.Context, w Wait, d Decision) (answer *jou
 		answer.Arguments, err = r.checkEdit(ctx, w, d.Arguments)
 	}
 	return answer, err
-}
-
-// checkEdit checks a person's arguments against the tool's schema as the run last saw it, so that
-// they hear of a mistake while the wait is still open. The loop judges the edit again in full.
-func (r *Runner) checkEdit(ctx context.Context, w Wait, arguments json.RawMessage) (json.RawMessage, error) {
-	if !w.Gates() {
-		return nil, explain(ErrInvalid, "%s is a question from a call that has begun, so its arguments cannot change", w.ID)
-	}
-	if !json.Valid(arguments) || !bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) {
-		return nil, explain(ErrInvalid, "the arguments must be a JSON object, which replaces all of %s", w.Arguments)
-	}
-	if _, hasSecret := r.Redactor.JSON(arguments); hasSecret {
-		return nil, explain(ErrInvalid, "the arguments hold one of the pack's secrets, which a journal may not keep")
-	}
-	for _, name := range w.Pinned {
-		if !contract.KeepsMember(arguments, w.Arguments, name) {
-			return nil, explain(ErrInvalid, "the agent pins %s, so an edit cannot change it: leave it as it is, or out", name)
-		}
-	}
-	schema, err := r.OfferedSchema(ctx, w.Run, w.Tool)
-	if w.Pinned != nil { // the loop sets them again, and the model, which is told of the edit, must not see them
-		arguments, schema = contract.WithoutMembers(arguments, w.Pinned), contract.Hide(schema, w.Pinned)
-	}
-	if err != nil || schema == nil {
-		return arguments, err
-	}
-	checked, err := contract.CheckArguments(schema, arguments)
-	if err != nil {
-		return nil, explain(ErrInvalid, "the edit does not fit %s: %v", w.Tool, err)
-	}
-	return checked, nil
-}
-
-// OfferedSchema returns a tool's input schema from a run's journal, or nil if the tool has gone.
-func (r *Runner) OfferedSchema(ctx context.Context, run, name string) (json.RawMessage, error) {
-	var latest *journal.ToolsOffered
-	err := r.Runs.Events(ctx, run, 0, func(e journal.Event) error {
-		if offered, ok := e.Body.(*journal.ToolsOffered); ok {
-			latest = offered
-		}
-		return nil
-	})
-	if err != nil || latest == nil {
-		return nil, err
-	}
-	specs, err := r.Runs.Tools(ctx, latest)
-	if err != nil {
-		return nil, err
-	}
-	for _, spec := range specs {
-		if spec.Name == name {
-			return spec.Input, nil
-		}
-	}
-	return nil, nil
 }
 
 // tooLate says what became of a wait that can no longer be decided.

@@ -16,6 +16,7 @@ type approvalQuery struct {
 
 type approvalPage struct {
 	Approvals  []service.Wait `json:"approvals"`
+	Decidable  []string       `json:"decidable" jsonschema:"The IDs of those that are the caller's to decide."`
 	NextCursor string         `json:"next_cursor,omitempty"`
 }
 
@@ -50,7 +51,7 @@ func (a *API) approvalRoutes() []web.Route {
 		}, a.getApproval),
 		web.Handle(web.Route{
 			ID: "getApprovalReview", Pattern: "GET /v1/approvals/{id}/review",
-			Summary: "The request behind an approval, with the schema of its call or the file that it is about.",
+			Summary: "The request and messages behind an approval, with the schema of its call or the file that it is about.",
 		}, a.review),
 		web.Handle(web.Route{
 			ID: "getApprovalOutcome", Pattern: "GET /v1/approvals/{id}/outcome",
@@ -69,7 +70,7 @@ func (a *API) listApprovals(x *web.Exchange, q approvalQuery) (approvalPage, err
 		query.Among = service.AmongAll
 	}
 	waits, next, err := a.Service.Waits(x.Context(), x.User, query)
-	return approvalPage{waits, next}, err
+	return approvalPage{waits, x.User.Decidable(waits), next}, err
 }
 
 func (a *API) getApproval(x *web.Exchange, _ web.None) (service.Wait, error) {

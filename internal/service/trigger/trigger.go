@@ -127,7 +127,7 @@ func (s *Set) start(ctx context.Context, t *pack.Trigger, key string, o Outcome,
 		o.Kind, o.Reason = Ignored, "when does not hold"
 		return o, nil
 	}
-	input, err := s.input(t, vars)
+	input, err := s.input(t, vars, o.Manual)
 	if err != nil {
 		return s.refuse(ctx, t, key, o, invalid("%v", err))
 	}
@@ -157,8 +157,8 @@ func (s *Set) start(ctx context.Context, t *pack.Trigger, key string, o Outcome,
 	return started, nil
 }
 
-// input returns the input of a run. A due time is added to it, unless that would break the agent's contract.
-func (s *Set) input(t *pack.Trigger, vars firing.Variables) (string, error) {
+// input returns the input of a run. A schedule's time is added to it, unless that would break the agent's contract.
+func (s *Set) input(t *pack.Trigger, vars firing.Variables, manual bool) (string, error) {
 	input, err := t.Template.Render(vars)
 	if err != nil {
 		return "", err
@@ -167,7 +167,12 @@ func (s *Set) input(t *pack.Trigger, vars firing.Variables) (string, error) {
 		return "", errors.New("the input came out empty")
 	}
 	agent, err := s.service.Agent(ownerOf(t), t.Agent)
-	if scheduled, ok := vars.(firing.Scheduled); ok && agent.Input == nil {
+	scheduled, isSchedule := vars.(firing.Scheduled)
+	switch {
+	case !isSchedule || agent.Input != nil:
+	case manual:
+		input += fmt.Sprintf("\n\nThis run was started by hand at %s.", scheduled.Due)
+	default:
 		input += fmt.Sprintf("\n\nThis run was due at %s.", scheduled.Due)
 	}
 	return input, err

@@ -95,7 +95,7 @@ func (p *tab) findings(audit string) []string {
 	return faults
 }
 
-// picture makes the screen as tall as the page, so that its bars stay at the edges.
+// picture saves the page in light and in dark. It makes the screen as tall as the page, so that its bars stay at the edges.
 func (p *tab) picture(name string, s screen) {
 	p.t.Helper()
 	if *screenshots == "" {
@@ -103,11 +103,14 @@ func (p *tab) picture(name string, s screen) {
 	}
 	p.eval(`document.documentElement.style.scrollbarGutter = "auto"`)
 	s.height = decode[int64](p.t, p.on(s).eval("document.documentElement.scrollHeight"))
-	png, err := chromedp.Run(p.on(s).ctx, chromedp.CaptureScreenshot())
-	if err == nil {
-		err = os.WriteFile(filepath.Join(*screenshots, name+"-"+s.name+".png"), png, 0o644)
-	}
-	if err != nil {
-		p.t.Fatal(err)
+	for _, scheme := range []string{"light", "dark"} {
+		s.scheme = scheme
+		png, err := chromedp.Run(p.on(s).ctx, chromedp.CaptureScreenshot())
+		if err == nil {
+			err = os.WriteFile(filepath.Join(*screenshots, name+"-"+s.name+"-"+scheme+".png"), png, 0o644)
+		}
+		if err != nil {
+			p.t.Fatal(err)
+		}
 	}
 }

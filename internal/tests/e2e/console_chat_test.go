@@ -16,6 +16,7 @@ func TestConsoleChat(t *testing.T) {
 	testConsole(t, []consoleTest{
 		{"StartsOneRunForADoubleClickOrALostAnswerAndKeepsADraft", consoleStartsOnce},
 		{"ShowsAThreadAsOnePageAndFindsItByItsWords", consoleConverses},
+		{"SaysWhoDeniedACallWithoutBeingUnfolded", consoleShowsDenials},
 		{"TakesAMessageWhileItWorksAndKeepsWhatWasCutOff", consoleInterrupts},
 	})
 }
@@ -113,6 +114,18 @@ agents: {helper: {model: demo, tools: [toolbox__*]}}`).deploy()
 
 	p.visit("#token=root-token").shows(".user", "root").open("#/runs/"+first).click("a", "Open the conversation")
 	p.has(4, ".exchange").shows("main", "is ana’s").has(0, ".composer:not([hidden])")
+}
+
+func consoleShowsDenials(b context.Context, t *testing.T) {
+	site := consoleUser(b, t).withPack(sumsPack).deploy()
+	p := signedIn(b, t, site.url, "ana-token")
+	for _, agent := range []string{"sums", "desk"} {
+		run := site.ask("ana-token", fmt.Sprintf(`{"agent":%q,"thread":%[1]q,"input":"Add"}`, agent), journal.Waiting)
+		p.open("#/threads/"+agent).shows(".wait", "role manager decides").has(0, ".refusals")
+		site.decide("max-token", run.Waiting[0].ID, `{"decision":"deny"}`)
+		p.shows(".said", "All done.").shows(".work > summary", "denied by max").has(0, ".work[open]")
+	}
+	p.visit("#/threads/desk").shows(".work > summary", "denied by max").audit("thread-denied")
 }
 
 func consoleInterrupts(b context.Context, t *testing.T) {

@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
 
@@ -15,6 +18,8 @@ func TestConsoleInbox(t *testing.T) {
 	t.Parallel()
 	testConsole(t, []consoleTest{
 		{"ShowsWhyItAsksAndApprovesAnEdit", consoleEdits},
+		{"RefusesAnEditThatARuleDeniesAndShowsAnEditsArguments", consoleRefusesAnEdit},
+		{"ShowsWhatWasSaidSinceTheRequestAndNothingAfterTheDecision", consoleShowsMessages},
 		{"ShowsTheDocumentAndCallsAnAnswerAnAnswer", consoleReviews},
 		{"SaysWhoDecidedFirstOnEveryPage", consoleComesSecond},
 		{"SendsNoClearedDefaultAndPassesOnANote", consoleClears},
@@ -67,6 +72,74 @@ agents:
 	p.shows(".call pre", `"order": 12345678901234567891`, `"amount": 25,`, `"pay_at": "2031-01-1`).lacks(".call pre", "reason_code")
 }
 
+// sumsPack has an agent whose call waits for a manager, and a team that it is a member of.
+const sumsPack = staff + `
+models:
+  demo:
+    provider: script
+    replies:
+      - {when: turn == 1 && !waiting, call: {tool: toolbox__calculate, arguments: {expression: "250"}}}
+      - {when: waiting, text: "Noted: {{ input }}", repeat: 9}
+      - All done.
+agents:
+  sums:
+    model: demo
+    tools: [toolbox__calculate]
+    approve:
+      - {tool: toolbox__calculate, when: args.expression == "5000", by: editor}
+      - {tool: toolbox__calculate, by: manager}
+    deny:
+      - {tool: toolbox__calculate, when: args.expression == "9999"}
+      - {tool: toolbox__current_time}
+teams: {desk: {steps: [sums]}}`
+
+func (d *consoleSite) decide(token, id, body string) {
+	d.t.Helper()
+	if status, answer := request(d.t, "POST", d.url+"/v1/approvals/"+id, token, body); status != http.StatusOK {
+		d.t.Fatal(answer)
+	}
+}
+
+func consoleRefusesAnEdit(b context.Context, t *testing.T) {
+	site := consoleUser(b, t).withPack(sumsPack).deploy()
+	run := site.ask("ana-token", `{"agent":"sums","input":"Add"}`, journal.Waiting)
+	const expression = `[name="argument.expression"]`
+	p := signedIn(b, t, site.url, "max-token", "400").open("#/inbox").click("button", "Edit arguments")
+	p.fill(expression, "9999").click("button", "Approve with changes")
+	p.shows(".problem", "rules deny toolbox__calculate", "9999").has(0, ".wait.closed").audit("inbox-refused")
+	p.fill(expression, "5000").click("button", "Approve with changes").shows(".decided", "Approved with changes by max")
+
+	p.visit("#token=mia-token").shows(".user", "mia").open("#/runs/"+run.ID).click("button", "Deny").status("completed")
+	p.shows(".call[data-state=denied] summary .grow", "5000").lacks(".call summary .grow", "250")
+}
+
+func consoleShowsMessages(b context.Context, t *testing.T) {
+	site := consoleUser(b, t).withPack(sumsPack).deploy()
+	run := site.ask("ana-token", `{"agent":"sums","input":"Refund my kettle"}`, journal.Waiting)
+	say := func(text string) {
+		request(t, "POST", site.url+"/v1/runs/"+run.ID+"/messages", "ana-token", `{"input":"`+text+`"}`)
+		eventually(t, text, func() bool {
+			time.Sleep(40 * time.Millisecond)
+			_, body := request(t, "GET", site.url+"/v1/runs/"+run.ID, "ana-token", "")
+			return decode[runner.Result](t, body).Reply == "Noted: "+text
+		})
+	}
+	say("Cancel that, it works again")
+	p := signedIn(b, t, site.url, "mia-token").open("#/inbox").shows(".facts", "Refund my kettle", "Cancel that")
+	say("No, it is broken after all")
+	p.shows(".facts", "broken after all").audit("inbox-messages")
+
+	p.meanwhile("Approve", "GET", func() { say("Only half, please") })
+	p.shows(".problem", "A new message").shows(".facts", "Only half").has(0, ".wait.closed")
+	p.click("button", "Approve").shows(".decided", "Approved by mia")
+
+	p.visit("#/runs/"+run.ID).status("completed").shows(".reply", "All done.")
+	p.shows(".meter", "5 / 10 + 3", "Messages added 3 turns").audit("run-messages")
+	// Once the page has hung up, it has all that it will show.
+	p.open("#/inbox?decided=true").has(3, ".later li").until(noteHangUp).click("summary", "Steps that led here")
+	p.until("window.hungUp").shows(".steps", "Noted: Only half").lacks(".steps", "All done.").has(0, ".steps .end")
+}
+
 func consoleReviews(b context.Context, t *testing.T) {
 	site := consoleUser(b, t).withPack(staff + `
 models:
@@ -96,17 +169,23 @@ agents: {sums: {model: demo, tools: [toolbox__*], approve: [{tool: toolbox__calc
 		return site.ask("ana-token", `{"input":"`+input+`"}`, journal.Waiting).Waiting[0].ID
 	}
 	deny := func(id string) {
-		request(t, "POST", site.url+"/v1/approvals/"+id, "max-token", `{"decision":"deny","note":"Not today"}`)
+		site.decide("max-token", id, `{"decision":"deny","note":"Not today"}`)
 	}
 	linked, raced := ask("1 + 1"), ask("2 + 2")
 	p := signedIn(b, t, newSlowLink(t, site).url, "mia-token", "409").open("#/inbox/"+linked).shows("button", "Approve")
 	deny(linked)
-	p.shows(".decided", "Denied by max", "Not today").has(0, ".wait button")
+	p.shows(".decided", "Denied by max", "Not today").has(0, ".wait button").has(0, ".wait .notice")
 
-	// The tab is hidden, so that it hears of the decision only by making its own.
-	p.open("#/inbox/" + raced).until("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
-	deny(raced)
-	p.click("button", "Approve").shows(".decided", "Denied by max")
+	p.open("#/inbox/"+raced).meanwhile("Approve", "POST", func() { deny(raced) })
+	p.shows(".decided", "Denied by max", "no effect: max decided first").audit("inbox-second")
+
+	// A run's page drops a card that has closed, but not before its user has been told.
+	run := site.ask("ana-token", `{"input":"5 + 5"}`, journal.Waiting)
+	p.visit("#/runs/"+run.ID).meanwhile("Approve", "POST", func() {
+		deny(run.Waiting[0].ID)
+		p.status("completed")
+	})
+	p.shows(".wait .notice", "max decided first")
 
 	oldest := ask("3 + 3")
 	p.visit("#/inbox").has(1, ".wait")

@@ -85,3 +85,15 @@ func (p *tab) lacks(selector, text string) *tab {
 	p.t.Helper()
 	return p.until("!"+withText, selector, text)
 }
+
+// meanwhile presses a button, and keeps the page's requests of one method back until something else has happened.
+func (p *tab) meanwhile(button, method string, happen func()) *tab {
+	p.t.Helper()
+	p.shows("button", button).until(`((send, released) => window.fetch = async (url, init) => {
+		if ((init.method ?? "GET") === %s && !url.includes("markdown")) await released;
+		return send(url, init);
+	})(window.fetch.bind(window), new Promise(resolve => window.release = resolve))`, method)
+	p.click("button", button)
+	happen()
+	return p.until("release() || true")
+}

@@ -19,6 +19,7 @@ func TestConsoleRuns(t *testing.T) {
 		{"ListsInputsAndOwnersFindsMembersAndSaysWhenItIsBehind", consoleFindsRuns},
 		{"FindsARunWhoseProcessWasKilled", consoleFindsInterrupted},
 		{"OffersResumeOnlyWhereItCanSucceedAndFollowsATeamOn", consoleResumes},
+		{"OffersNoResumeUnderAFullBudgetAndAsksForEachLimitThatIsUsedUp", consoleResumesWithinLimits},
 		{"ForksUnderTheAdminsNameAndSavesATestThatPasses", consoleForks},
 		{"ShowsSkillsScriptsSummariesWarningsAndRetries", consoleShowsWork},
 	})
@@ -107,6 +108,37 @@ teams: {line: {steps: [worker], limits: {cost: 0.3}}}`).deploy()
 	p.shows(".obstacle", "with the run above it").lacks(resume, "Resume")
 	p.open("#/runs/"+team.ID).click(resume, "Resume").fill("[name=limit]", "5").click("dialog button", "Resume")
 	p.status("completed").shows(".child", "All six are done.").has(5, ".child .call[data-state=completed]")
+}
+
+func consoleResumesWithinLimits(b context.Context, t *testing.T) {
+	site := consoleUser(b, t).withPack(staff + `
+models:
+  two:
+    provider: script
+    replies:
+      - {call: {tool: toolbox__calculate, arguments: {expression: "1"}}, usage: {input_tokens: 2000, output_tokens: 10}}
+      - {text: Both are done., usage: {input_tokens: 10, output_tokens: 10}}
+  lean:
+    provider: script
+    replies:
+      - {call: {tool: toolbox__calculate, arguments: {expression: "1"}}, usage: {input_tokens: 1000, output_tokens: 10}}
+      - Both are done.
+agents:
+  worker: {model: two, tools: [toolbox__calculate]}
+  tight: {model: lean, tools: [toolbox__calculate], limits: {turns: 1, tokens: 1000}}
+teams: {line: {steps: [worker]}}
+budgets: [{per: month, each: user, tokens: 3500}]`).deploy()
+	const resume = ".heading button"
+	p := signedIn(b, t, site.url, "root-token")
+	// What is left of the budget would do for a first call, but not for the next of these.
+	for token, agent := range map[string]string{"ana-token": "worker", "mia-token": "line"} {
+		run := site.ask(token, `{"agent":"`+agent+`","input":"Go"}`, journal.LimitReached)
+		p.open("#/runs/"+run.ID).shows(".obstacle", "has no room").lacks(resume, "Resume")
+	}
+
+	p.open("#/runs/"+site.ask("max-token", `{"agent":"tight","input":"Go"}`, journal.LimitReached).ID).click(resume, "Resume")
+	p.shows("dialog", "New limit on tokens", "New limit on turns").audit("resume")
+	p.fill("[name=limit]", "3000").click("dialog button", "Resume").status("completed").shows(".reply", "Both are done.")
 }
 
 func consoleForks(b context.Context, t *testing.T) {

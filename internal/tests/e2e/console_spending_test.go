@@ -79,7 +79,7 @@ func spendingSaysItsScope(b context.Context, t *testing.T) {
 models:
   paid: {provider: script, price: {input: 10, output: 10}, replies: [{text: Done., usage: {input_tokens: 9000, output_tokens: 1000}}]}
 agents: {busy: {model: paid}}
-budgets: [{per: month, tokens: 100000}, {per: month, each: user, tokens: 50000}]
+budgets: [{per: month, tokens: 100000}, {per: month, each: user, tokens: 60000}]
 users: {ana: {token: ana-token, roles: [admin]}, ben: {token: ben-token}, cy: {token: cy-token}}`)
 	site := u.deploy()
 	p := newTab(b, t, site.url)
@@ -90,7 +90,7 @@ users: {ana: {token: ana-token, roles: [admin]}, ben: {token: ben-token}, cy: {t
 	u.troupe(0, "runs", "prune", "--older-than", "0", "--yes").says("1 run")
 	as("cy-token").shows("h1", "Your spending").shows("main", "Only your own", "No model was called for you").has(1, ".budget")
 	as("ana-token").shows(".totals", "$0.10").shows("main", "pruned still count")
-	p.shows(".budget", "The whole pack", "10k of 100k tokens · 10%", "ben", "10k of 50k tokens · 20%")
+	p.shows(".budget", "The whole pack", "10k of 100k tokens · 10%", "ben", "10k of 60k tokens · 17%")
 	p.choose("#spending-by", "user").shows(`tr[data-key=ben]`, "$0.10").shows(".legend", "ben")
 
 	u.hasSpent("test", pastCall{time.Now(), "ana", "", "secret", model.Usage{OutputTokens: 5, Unpriced: true}})

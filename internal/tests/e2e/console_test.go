@@ -69,6 +69,12 @@ func dictation(t *testing.T) (url string, words chan<- string) {
 	return server.URL, next
 }
 
+// noteHangUp has a page set hungUp when it next ends a request.
+const noteHangUp = `(abort => AbortController.prototype.abort = function() {
+	window.hungUp = true;
+	abort.call(this);
+})(AbortController.prototype.abort)`
+
 func consoleStreams(b context.Context, t *testing.T) {
 	model, words := dictation(t)
 	u := consoleUser(b, t).withPack(`
@@ -86,13 +92,18 @@ agents: {poet: {model: live}}`)
 	p.until(draftIs, "Roses are ")
 
 	// A hidden tab hangs up. The page is the same when it connects again, and must not double what it has.
-	p.until("(abort => AbortController.prototype.abort = function() { window.hungUp = true; abort.call(this) })(AbortController.prototype.abort)")
+	p.until(noteHangUp)
 	p.until("Object.defineProperty(document, 'hidden', {value: true, configurable: true})").until("window.hungUp")
 	words <- "red"
 	p.until("delete document.hidden && document.dispatchEvent(new Event('visibilitychange'))").until(draftIs, "Roses are red")
 
 	server.kill()
 	p.shows("#offline", "cannot be reached")
+	const box = "document.querySelector(%s).getBoundingClientRect()"
+	for _, s := range []screen{phone, laptop} {
+		p.picture("offline", s)
+		p.on(s).until("(scrollTo(0, 0), "+box+".bottom <= "+box+".top)", "#offline", "h1")
+	}
 	u.deploy("--addr", strings.TrimPrefix(p.url, "http://"))
 	p.shows(".note", "Taken over").has(1, "#offline[hidden]")
 	words <- "Violets are **blue**\n\n|n|\n|-:|\n|1|"

@@ -47,7 +47,7 @@ users:
 	p.has(5, yearly+" .next li").shows(yearly, "30 2 29 2 *", "not fired yet").shows(issues, site.url+"/hooks/issues")
 
 	p.click(yearly+" button", "Run now").loseNextAnswer().click("dialog button", "Run").shows("dialog .problem", "cannot be reached")
-	p.click("dialog button", "Run").status("completed").shows(".prompt", "Audit the books.")
+	p.click("dialog button", "Run").status("completed").shows(".prompt", "Audit the books.", "started by hand at")
 	p.open("#/triggers").shows(yearly+" .past", "completed", "Run by ana").has(1, yearly+" .past li")
 	p.click(yearly+" a", "All runs").shows("h1", "Runs").has(1, "tbody tr")
 
@@ -107,8 +107,9 @@ agents:
 	openLatest(3).shows(".notice", "these figures are from then", "waited for a decision").shows(".totals", "0 of 2")
 
 	u.start("eval", "two.csv", "--agent", "wrong").wait()
-	openLatest(4).shows("tr", "<b>first</b>", "not the one expected").has(0, "tbody a")
-	u.troupe(0, "runs", "show", p.eval("document.querySelector('tbody code').innerText"))
+	openLatest(4).shows("tr", "<b>first</b>", "not the one expected").click("tbody a", "Open run")
+	p.shows("h1", "wrong").shows(".notice", "case of an evaluation").shows(".prompt", "One").has(1, ".end")
+	p.has(0, ".heading button").audit("evaluation-run")
 }
 
 func batchesNoticeADeath(b context.Context, t *testing.T) {

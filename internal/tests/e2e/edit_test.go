@@ -64,8 +64,14 @@ func TestAnEditIsWhatRunsAndTheModelIsTold(t *testing.T) {
 func TestTheRulesJudgeAnEditAgain(t *testing.T) {
 	u := newUser(t).withShop(refundRules+", deny: {tool: s__refund_order, when: args.amount > 9000}", refund250)
 	u.troupe(4, "run", "go")
-	u.troupe(0, "approvals", "approve", "last", "--arguments", `{"amount": 9999}`, "--resume").says("rules deny", "9999")
+	u.troupe(2, "approvals", "approve", "last", "--arguments", `{"amount": 9999}`).says("still open", "rules deny")
+
+	// The rules may change between an edit and its call.
+	u.troupe(0, "approvals", "approve", "last", "--arguments", `{"amount": 8500}`)
+	u.edit("args.amount > 9000", "args.amount > 8400")
+	u.troupe(0, "runs", "resume", "last").says("rules deny", "8500")
 	u.serverGot()
+	u.edit("args.amount > 8400", "args.amount > 9000")
 
 	u.troupe(4, "run", "go")
 	wait := u.start("approvals", "approve", "last", "--arguments", `{"amount": 5000}`, "--resume", "--json").

@@ -5,7 +5,9 @@ export type Effect = "runs" | "asks" | "refused";
 export interface Case { effect: Effect; when?: string; role?: string; why: string }
 /** The first of its cases that applies decides a call. */
 export interface Guard { agent: string; tool: string; cases: Case[]; pins?: Record<string, string> }
-export interface Exposure { agent: string; untrusted: string[]; private: string[]; sends: string[]; unasked?: string[]; change: string }
+export interface Exposure {
+  agent: string; untrusted: string[]; private: string[]; sends: string[]; unasked?: string[]; change: string;
+}
 
 export interface AgentState extends Agent {
   model: string; fallback?: string[]; contract: string; tools: string[]; guards?: Guard[]; limits: Limits;
@@ -13,7 +15,9 @@ export interface AgentState extends Agent {
 }
 export interface Health { name: string; status: string; detail?: string; age_ms?: number }
 export interface ModelState extends Health { provider: string; model?: string }
-export interface ServerState extends Health { transport: string; target?: string; protocol?: string; tools: number; required?: boolean }
+export interface ServerState extends Health {
+  transport: string; target?: string; protocol?: string; tools: number; required?: boolean;
+}
 export interface Wiring {
   station?: string; errors: string[]; warnings: string[];
   agents: AgentState[]; models: ModelState[]; servers: ServerState[]; exposures?: Exposure[];
@@ -29,7 +33,8 @@ export interface BudgetUse {
 export interface Spending { timezone: string; days: SpendingLine[]; total: Sum; budgets: BudgetUse[] }
 
 export interface Firing {
-  outcome: string; time: string; due?: string; manual?: boolean; by?: string; run?: string; reason?: string; status?: string;
+  outcome: string; time: string; due?: string; manual?: boolean; by?: string; run?: string; reason?: string;
+  status?: string;
 }
 export interface Trigger {
   name: string; agent: string; schedule?: string; webhook?: string; next: string[]; last: Firing[]; blocked?: string;

@@ -1,7 +1,12 @@
 // What has been typed and not sent. It lasts as long as the tab, and is kept apart for each user.
 /** @import { Me } from "../../api.ts" */
 
-/** @typedef {{read: () => Record<string, string>, save: (fields: Record<string, string>) => void, clear: () => void}} Draft */
+/**
+ * @typedef {object} Draft
+ * @property {() => Record<string, string>} read
+ * @property {(fields: Record<string, string>) => void} save
+ * @property {() => void} clear
+ */
 
 /** @param {Me} me @param {string} place @returns {Draft} */
 export function draftOf(me, place) {

@@ -24,7 +24,10 @@ export function bytes(n) {
   return n < 1 << 20 ? `${Math.round(n / 1024)} KiB` : `${Number((n / (1 << 20)).toFixed(1))} MiB`;
 }
 
-/** @param {Pick<Usage, "cost_usd" | "estimated" | "unpriced">} usage @returns {string} never "$0.00" for a cost that is not known */
+/**
+ * @param {Pick<Usage, "cost_usd" | "estimated" | "unpriced">} usage
+ * @returns {string} never "$0.00" for a cost that is not known
+ */
 export function costOf({ cost_usd: usd, estimated, unpriced }) {
   if (unpriced) return usd > 0 ? `${cost(usd)} + unknown` : "unknown";
   return estimated && usd > 0 ? `~${cost(usd)}` : cost(usd);
@@ -36,8 +39,12 @@ export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 /** @param {Usage} usage */
 export const cachedShare = (usage) => usage.cached_input_tokens / (usage.input_tokens || 1);
 
-/** @param {number} share */
-export const percent = (share) => `${Math.floor(share * 100)}%`;
+/** Rounds to the nearest, but never to all or to none. @param {number} share */
+export function percent(share) {
+  const whole = Math.round(share * 100);
+  if (whole === 0 && share > 0) return "<1%";
+  return whole === 100 && share < 1 ? ">99%" : `${whole}%`;
+}
 
 /** @param {number} ms */
 export function duration(ms) {
@@ -61,7 +68,8 @@ export function relative(time) {
 export const words = (name) => name.replaceAll("_", " ");
 
 /** @param {Part[] | undefined} parts @param {string} type */
-export const partsText = (parts, type = "text") => (parts ?? []).flatMap((part) => (part.type === type && part.text) || []).join("\n");
+export const partsText = (parts, type = "text") =>
+  (parts ?? []).flatMap((part) => (part.type === type && part.text) || []).join("\n");
 
 /** @param {string} text @returns {string} as much as one line can show */
 export const preview = (text) => text.slice(0, 240).replaceAll(/\s+/g, " ");

@@ -88,5 +88,6 @@ export function textOf(source) {
 
 /** @param {[string, string | undefined][]} members names, and the source of their values */
 export function objectOf(members) {
-  return `{${members.flatMap(([name, source]) => (source === undefined ? [] : `${JSON.stringify(name)}:${source}`)).join(",")}}`;
+  const given = members.filter(([, source]) => source !== undefined);
+  return `{${given.map(([name, source]) => `${JSON.stringify(name)}:${source}`).join(",")}}`;
 }

@@ -21,7 +21,10 @@ export async function returnFromProvider() {
   sessionStorage.removeItem(begunKey);
   history.replaceState(null, "", here() + (begun.page ?? ""));
   if (answer.get("state") !== begun.state) throw new Error("This sign-in did not begin in this tab. Try again.");
-  if (answer.has("error")) throw new Error(`The identity provider refused: ${answer.get("error_description") ?? answer.get("error")}`);
-  const { token } = await post("sign-in/finish", { redirect_uri: here(), code: answer.get("code"), verifier: begun.verifier });
+  if (answer.has("error")) {
+    throw new Error(`The identity provider refused: ${answer.get("error_description") ?? answer.get("error")}`);
+  }
+  const proof = { redirect_uri: here(), code: answer.get("code"), verifier: begun.verifier };
+  const { token } = await post("sign-in/finish", proof);
   setToken(token);
 }

@@ -77,7 +77,9 @@ async function connect(id, follower, lanes, signal) {
       for (const line of lines) deliver(line, follower);
     }
   } catch (error) {
-    const refused = error instanceof ApiError ? error.status >= 400 && error.status < 500 && error.status !== 429 : !(error instanceof DOMException);
+    const refused = error instanceof ApiError
+      ? error.status >= 400 && error.status < 500 && error.status !== 429
+      : !(error instanceof DOMException);
     if (refused) throw error;
   } finally {
     clearInterval(watch);
@@ -98,11 +100,16 @@ async function* linesOf(response) {
   }
 }
 
-/** The server writes each message's data on one line, and the data says what it is. @param {string} line @param {Follower} follower */
+/**
+ * The server writes each message's data on one line, and the data says what it is.
+ * @param {string} line
+ * @param {Follower} follower
+ */
 function deliver(line, follower) {
   if (!line.startsWith("data: ")) return;
   const source = line.slice("data: ".length);
   const message = parse(source);
-  if (message.seq > follower.seq) follower.event(message.type === "wait.closed" ? parse(source, "content") : message, source);
+  const event = message.type === "wait.closed" ? parse(source, "content") : message;
+  if (message.seq > follower.seq) follower.event(event, source);
   else if ("after" in message) follower.delta(message);
 }

@@ -25,9 +25,11 @@ function meter(use) {
     use.tokens && `${amount(use.spent_tokens)} of ${amount(use.tokens)} tokens`,
   ];
   const tone = use.percent >= 100 ? "bad" : use.percent >= 80 ? "warn" : "good";
+  let used = use.percent >= 100 ? "used up" : `${use.percent}%`;
+  if (use.percent === 0 && (use.cost ? use.spent_cost_usd : use.spent_tokens) > 0) used = "<1%";
   return h("div", "use",
     h("span", {}, holder(use)),
-    h("span", "muted", spent.filter(Boolean).join(" · "), " · ", h("b", tone, use.percent >= 100 ? "used up" : `${use.percent}%`)),
+    h("span", "muted", spent.filter(Boolean).join(" · "), " · ", h("b", tone, used)),
     gauge([tone, use.percent / 100]),
   );
 }

@@ -10,7 +10,8 @@ const colour = (rank) => `series-${Math.min(rank + 1, colours)}`;
 export const swatch = (rank) => h("span", `swatch ${colour(rank)}`);
 
 /** @param {string} day such as 2026-01-31 */
-export const dayName = (day) => new Date(day).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+export const dayName = (day) =>
+  new Date(day).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
 /** @param {number} most @returns {number} a round number for the top of the axis */
 function ceiling(most) {
@@ -37,7 +38,8 @@ export function chart({ label, series, bars, format, budget = Infinity }) {
   const nearBudget = budget <= 4 * most; // one far above would flatten the bars
   const top = ceiling(nearBudget ? Math.max(most, budget) : most);
   const labelEvery = Math.ceil(bars.length / 4); // four dates fit a phone
-  const columns = bars.map(({ day, values }, i) => h("div", { class: "day", title: `${dayName(day)}: ${format(sum(values))}` },
+  const columns = bars.map(({ day, values }, i) => h("div",
+    { class: "day", title: `${dayName(day)}: ${format(sum(values))}` },
     merged(values).map((value, rank) => value > 0 && sized(h("div", colour(rank)), value / top)),
     (bars.length - 1 - i) % labelEvery === 0 && h("span", {}, dayName(day)),
   ));

@@ -19,7 +19,9 @@ function ruledTool({ agent, tool, cases, pins = {} }, owner, held) {
     h("ul", {},
       cases.map(describeCase),
       held && h("li", {}, "but ", marks, " once the run has read untrusted text and private data"),
-      Object.entries(pins).map(([name, value]) => h("li", {}, h("code", {}, name), " is pinned to ", h("code", {}, value))),
+      Object.entries(pins).map(([name, value]) =>
+        h("li", {}, h("code", {}, name), " is pinned to ", h("code", {}, value)),
+      ),
     ),
   );
 }

@@ -4,7 +4,8 @@ import { h, sized } from "../lib/dom.js";
 import { empty, heading, table } from "../ui/states.js";
 
 /** @param {string} title @param {(Child | Child[])[]} children */
-export const section = (title, ...children) => h("section", { class: "part", "data-key": title }, h("h2", {}, title), ...children);
+export const section = (title, ...children) =>
+  h("section", { class: "part", "data-key": title }, h("h2", {}, title), ...children);
 
 /** @param {Child[]} text */
 export const remark = (...text) => text.some(Boolean) && h("p", "muted small-print", text);
@@ -26,9 +27,12 @@ export function cards(columns, rows) {
   /** @param {Child | Child[]} content @param {number} i */
   const cell = (content, i) => {
     const column = columns[i] ?? "";
-    return h("td", { class: column.startsWith("#") && "number", "data-label": column.replace("#", "") }, h("div", {}, content));
+    return h("td", { class: column.startsWith("#") && "number", "data-label": column.replace("#", "") },
+      h("div", {}, content),
+    );
   };
-  const element = table(columns, h("tbody", {}, rows.map(({ key, cells }) => h("tr", { "data-key": key }, cells.map(cell)))));
+  const body = h("tbody", {}, rows.map(({ key, cells }) => h("tr", { "data-key": key }, cells.map(cell))));
+  const element = table(columns, body);
   element.classList.add("cards");
   return element;
 }
@@ -38,7 +42,9 @@ export function cards(columns, rows) {
  * @param {[string, number][]} parts each a tone and its share of the whole
  */
 export function gauge(...parts) {
-  return h("div", { class: "share", "aria-hidden": "true" }, parts.map(([tone, share]) => sized(h("div", tone), share)));
+  return h("div", { class: "share", "aria-hidden": "true" },
+    parts.map(([tone, share]) => sized(h("div", tone), share)),
+  );
 }
 
 /** @param {string} title of the page @param {string} why */

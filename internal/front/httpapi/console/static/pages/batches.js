@@ -12,7 +12,8 @@ import { empty, heading, status, when } from "../ui/states.js";
 const fileName = ({ file }) => file.split(/[/\\]/).at(-1) ?? file;
 
 /** @param {Batch} batch */
-const progress = ({ total, done, failed }) => gauge(["good", (done - failed) / (total || 1)], ["bad", failed / (total || 1)]);
+const progress = ({ total, done, failed }) =>
+  gauge(["good", (done - failed) / (total || 1)], ["bad", failed / (total || 1)]);
 
 /** @param {Batch} batch */
 const doneOf = ({ done, total }) => `${number(done)} of ${number(total)}`;
@@ -48,7 +49,9 @@ async function drawList({ query, signal }) {
   );
   return [
     heading("Batches and evaluations"),
-    batches?.length ? cards(["File", "Status", "Agent", "Done", "#Failed", "#Cost", "#Started"], batches.map(batchRow)) : none,
+    batches?.length
+      ? cards(["File", "Status", "Agent", "Done", "#Failed", "#Cost", "#Started"], batches.map(batchRow))
+      : none,
     h("div", "buttons",
       cursor && h("a", { class: "button", href: "#/batches" }, "Latest"),
       next && h("a", { class: "button", href: address("#/batches", { cursor: next }) }, "Older"),
@@ -59,8 +62,11 @@ async function drawList({ query, signal }) {
 /** Says that nothing keeps the figures up to date, if that is so. @param {Batch} batch */
 function stopNotice({ kind, status: state, statuses, updated }) {
   if (state === "running" || state === "finished") return null;
-  const cause = state === "interrupted" ? "Its command stopped reporting " : "Its command ended before every row was done, ";
-  const waits = statuses.waiting ? [" Some rows waited for a decision in the ", h("a", { href: "#/inbox" }, "inbox"), "."] : [];
+  const cause = state === "interrupted"
+    ? "Its command stopped reporting "
+    : "Its command ended before every row was done, ";
+  const inbox = h("a", { href: "#/inbox" }, "inbox");
+  const waits = statuses.waiting ? [" Some rows waited for a decision in the ", inbox, "."] : [];
   const advice = ` Give the same command again to go on with the ${kind}.`;
   return notice("warn", cause, when(updated), ", and these figures are from then.", ...waits, advice);
 }
@@ -91,23 +97,29 @@ function variantsTable({ variants = [] }) {
   return variants.length > 1 && section("Variants", cards(["Variant", "#Done", "#Passed", "#Pass rate"], rows));
 }
 
+/** A case may fail with a run that has completed, which is no good news. @param {FailedRow} row */
+const runOf = ({ run, status: state }) =>
+  h("a", { href: runLink(run) }, state === "completed" ? "Open run" : status(state));
+
 /** @param {Batch} batch */
 function failuresTable({ kind, failed, variants = [], failed_rows: failures = [] }) {
   const isBatch = kind === "batch";
-  /** The console has no page for an evaluation's run. @param {FailedRow} row */
-  const run = (row) => (isBatch ? h("a", { href: runLink(row.run) }, status(row.status)) : h("code", {}, row.run));
   const rows = failures.toSorted((a, b) => a.line - b.line).map((row) => ({
     key: `${row.line} ${row.run}`,
     cells: [
-      [h("b", "moment", `Line ${number(row.line)}`), row.id && h("span", "tag", row.id), variants.length > 1 && remark(row.variant)],
-      run(row),
+      [
+        h("b", "moment", `Line ${number(row.line)}`),
+        row.id && h("span", "tag", row.id),
+        variants.length > 1 && remark(row.variant),
+      ],
+      runOf(row),
       row.reason,
     ],
   }));
   return rows.length > 0 && section(isBatch ? "Failed rows" : "Failed cases",
-    failed > rows.length && remark(`These are the first ${number(rows.length)} of ${number(failed)}. The command's --out has them all.`),
+    failed > rows.length &&
+      remark(`These are the first ${number(rows.length)} of ${number(failed)}. The command's --out has them all.`),
     cards(["Row", "Run", "Why"], rows),
-    !isBatch && remark("An evaluation's runs are kept apart from the pack's. ", h("code", {}, "troupe runs show ID"), " shows one."),
   );
 }
 
@@ -117,7 +129,10 @@ async function drawBatch({ id, signal }) {
   const batch = await get(`v1/batches/${encodeURIComponent(id)}`, {}, signal);
   return [
     heading(fileName(batch), status(batch.status), h("span", "tag", batch.kind)),
-    remark(batch.agent && `${batch.agent} on `, h("code", {}, batch.file), " · started ", when(batch.created), " · last report ", when(batch.updated)),
+    remark(
+      batch.agent && `${batch.agent} on `, h("code", {}, batch.file),
+      " · started ", when(batch.created), " · last report ", when(batch.updated),
+    ),
     stopNotice(batch),
     ...summary(batch),
     variantsTable(batch),

@@ -4,6 +4,7 @@
 import { get, waitPath } from "../lib/api.js";
 import { arrange, h, refresh } from "../lib/dom.js";
 import { poll } from "../lib/time.js";
+import { actionsOn } from "../run/actions.js";
 import { Family } from "../run/live.js";
 import { inboxChanged } from "../ui/bar.js";
 import { pageLinks } from "../ui/search.js";
@@ -28,9 +29,12 @@ const pager = () => h("nav", { class: "buttons", "aria-label": "Pages of approva
 async function oneWait({ id, signal }, setting) {
   /** @type {Wait} */
   const wait = await get(waitPath(id), {}, signal);
-  const card = await Card.load(wait, setting, await outcomeOf(wait, signal));
+  const can = await actionsOn(wait.root, signal);
+  const closed = await outcomeOf(wait, signal);
+  const card = await Card.load(wait, setting, { closed, decidable: can.decide.includes(id) });
   poll(signal, pollMs, async () => {
     await card.check();
+    await card.keepUp();
     if (card.closed) inboxChanged();
     return !card.closed;
   });
@@ -47,7 +51,7 @@ async function decidedWaits({ query, signal }, setting) {
   /** @param {Wait} wait */
   const load = async (wait) => {
     const closed = cards.has(wait.id) ? undefined : await outcomeOf(wait, signal);
-    if (closed) cards.set(wait.id, await Card.load(wait, setting, closed));
+    if (closed) cards.set(wait.id, await Card.load(wait, setting, { closed }));
   };
   const update = async () => {
     const filter = { all: true, limit: decidedAtATime, cursor: query.get("cursor") };
@@ -73,10 +77,13 @@ async function openWaits({ query, signal }, setting) {
   const cards = new Map();
   const update = async () => {
     /** @type {WaitPage} */
-    const { approvals, next_cursor: next } = await get("v1/approvals", { cursor: query.get("cursor") }, signal);
+    const page = await get("v1/approvals", { cursor: query.get("cursor") }, signal);
+    const { approvals, decidable, next_cursor: next } = page;
     // No card comes or goes above another, which would move a different Approve under a finger.
     const fresh = approvals.filter((wait) => !cards.has(wait.id));
-    for (const card of await Promise.all(fresh.map((wait) => Card.load(wait, setting)))) {
+    const known = Array.from(cards.values());
+    const loading = fresh.map((wait) => Card.load(wait, setting, { decidable: decidable.includes(wait.id) }));
+    for (const card of await Promise.all(loading)) {
       cards.set(card.wait.id, card);
       list.append(card.element);
     }
@@ -85,9 +92,10 @@ async function openWaits({ query, signal }, setting) {
 
     // A card that has left the page may have been decided, or only pushed off by newer ones.
     const listed = new Set(approvals.map((wait) => wait.id));
-    const unlisted = Array.from(cards.values()).filter((card) => !card.closed && !listed.has(card.wait.id));
+    const unlisted = known.filter((card) => !card.closed && !listed.has(card.wait.id));
     await Promise.all(unlisted.map((card) => card.check()));
     if (fresh.length > 0 || unlisted.some((card) => card.closed)) inboxChanged();
+    await Promise.all(known.map((card) => card.keepUp()));
   };
   await update();
   poll(signal, pollMs, update);

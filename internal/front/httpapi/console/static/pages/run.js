@@ -10,7 +10,7 @@ import { Lanes } from "../lib/stream.js";
 import { poll } from "../lib/time.js";
 import { actionsOn, controlButtons, copyButtons, isFinal, obstacleNote } from "../run/actions.js";
 import { Family } from "../run/live.js";
-import { about, conversationOf, meter, notices, tree } from "../run/side.js";
+import { about, conversationOf, isEvaluation, meter, notices, tree } from "../run/side.js";
 import { Timeline } from "../run/timeline.js";
 import { inboxChanged } from "../ui/bar.js";
 import { composer } from "../ui/composer.js";
@@ -24,7 +24,10 @@ function views(timeline) {
     const change = () => timeline.showJournal(raw);
     return h("label", {}, h("input", { type: "radio", name: "view", checked: !raw, change }), label);
   };
-  return h("div", { class: "segments", role: "radiogroup", "aria-label": "View" }, tab("Timeline", false), tab("Journal", true));
+  return h("div", { class: "segments", role: "radiogroup", "aria-label": "View" },
+    tab("Timeline", false),
+    tab("Journal", true),
+  );
 }
 
 /** @param {string} id @param {Me} me @param {LiveRun} live */
@@ -39,9 +42,13 @@ function messageBox(id, me, live) {
 }
 
 /** @param {Run} run @param {Me} me */
-function conversationBanner(run, me) {
+function banner(run, me) {
+  if (isEvaluation(run)) return h("p", "notice plain", "This run is a case of an evaluation, so it can only be read.");
   const href = conversationOf(run, me);
-  return href && h("p", "notice plain", `This run is one exchange of ${run.thread}. `, h("a", { href }, "Open the conversation"));
+  return href && h("p", "notice plain",
+    `This run is one exchange of ${run.thread}. `,
+    h("a", { href }, "Open the conversation"),
+  );
 }
 
 /** @param {string} id @param {AbortSignal} signal @returns {Promise<Standing>} */
@@ -83,14 +90,14 @@ export async function runPage({ id, me, signal }) {
     refresh(state, [status(run.status)]);
     refresh(buttons, [...controlButtons(() => standing, changed), ...copyButtons(standing, story)]);
     refresh(remarks, [...notices(run), obstacleNote(can)]);
-    refresh(side, [meter(run, story.activeMs), relatives.runs.length > 1 && tree(relatives, id), about(run, me)]);
+    refresh(side, [meter(run, story), relatives.runs.length > 1 && tree(relatives, id), about(run, me)]);
     box.element.hidden = !can.send && !box.message.value; // what is being typed is not snatched away
-    await waits.show(run.waiting);
+    await waits.show(isEvaluation(run) ? [] : run.waiting, can.decide);
   };
   await draw();
 
   const { run } = standing;
-  const column = h("div", "stack column", conversationBanner(run, me), timeline.element, remarks, waits.element, box.element);
+  const column = h("div", "stack column", banner(run, me), timeline.element, remarks, waits.element, box.element);
   if (!isFinal(run)) pinToEnd(column, signal);
   return h("div", "run", heading(run.agent, state, views(timeline), buttons), side, column);
 }

@@ -37,7 +37,8 @@ function row(run, input) {
 }
 
 /** @param {URLSearchParams} query @param {string} name @param {string} value */
-const withFilter = (query, name, value) => address("#/runs", { ...Object.fromEntries(query), cursor: "", [name]: value });
+const withFilter = (query, name, value) =>
+  address("#/runs", { ...Object.fromEntries(query), cursor: "", [name]: value });
 
 /** @param {URLSearchParams} query @param {string} name @param {[string, string][]} options */
 function choice(query, name, options) {
@@ -54,7 +55,9 @@ function choice(query, name, options) {
 /** @param {URLSearchParams} query @param {boolean} partial whether older runs have yet to be read */
 function nothing(query, partial) {
   if (partial) return empty("Nothing so far", "Older runs have not been read yet.");
-  if (Array.from(query.values()).some(Boolean)) return empty("No run matches", h("a", { href: "#/runs" }, "Clear the filters"));
+  if (Array.from(query.values()).some(Boolean)) {
+    return empty("No run matches", h("a", { href: "#/runs" }, "Clear the filters"));
+  }
   const start = h("a", { href: "#/" }, "Start one");
   return empty("No runs yet", "Runs from here, the API and the command line all appear in this list. ", start, ".");
 }
@@ -67,7 +70,8 @@ export async function runsPage({ query, signal }) {
   const pager = h("nav", { class: "buttons", "aria-label": "Pages of runs" });
   const update = async () => {
     /** @type {RunPage} */
-    const { runs, previews, next_cursor: next } = await get("v1/runs", { ...Object.fromEntries(query), members: true }, signal);
+    const page = await get("v1/runs", { ...Object.fromEntries(query), members: true }, signal);
+    const { runs, previews, next_cursor: next } = page;
     refresh(body, runs.map((run) => row(run, previews?.[run.id])));
     list.hidden = runs.length === 0;
     refresh(none, [list.hidden && nothing(query, next !== undefined)]);
@@ -77,7 +81,9 @@ export async function runsPage({ query, signal }) {
   const [{ agents }] = await Promise.all([get("v1/agents", {}, signal), update()]);
   const thread = query.get("thread");
   const filters = h("div", "buttons filters",
-    thread && h("a", { class: "button", href: withFilter(query, "thread", ""), title: "Remove this filter" }, `Thread ${thread} ×`),
+    thread && h("a", { class: "button", href: withFilter(query, "thread", ""), title: "Remove this filter" },
+      `Thread ${thread} ×`,
+    ),
     choice(query, "status", statuses.map((name) => [name, words(name)])),
     choice(query, "agent", agents.map(({ name }) => [name, name])),
     searchBox("Thread, user or input", "#/runs", query, poll(signal, 3000, update)),

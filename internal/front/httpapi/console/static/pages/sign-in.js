@@ -34,7 +34,9 @@ export function guestPage(me) {
  */
 export async function signInPage(problem) {
   const { issuer } = await get("sign-in", {}).catch(() => ({})); // a token can be typed all the same
-  const input = h("input", { type: "password", name: "token", required: true, "data-focus": true, autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password", name: "token", required: true, "data-focus": true, autocomplete: "current-password",
+  });
   const send = async () => {
     const token = tokenIn(input.value);
     if (!(await isKnown(token))) throw new Error("The server does not know this token.");

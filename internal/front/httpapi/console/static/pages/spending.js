@@ -24,7 +24,11 @@ const spent = (usage) => costOf({ ...usage, cost_usd: inCents(usage.cost_usd) })
 /** @type {Record<"cost" | "tokens", Measure>} */
 const measures = {
   cost: { name: "Cost", of: (usage) => usage.cost_usd, format: cost, describe: spent, limit: (use) => use.cost },
-  tokens: { name: "Tokens", of: tokensOf, format: amount, describe: (usage) => amount(tokensOf(usage)), limit: (use) => use.tokens },
+  tokens: {
+    name: "Tokens", of: tokensOf, format: amount,
+    describe: (usage) => amount(tokensOf(usage)),
+    limit: (use) => use.tokens,
+  },
 };
 
 /** @type {Record<Dimension, {title: string, label: (name: string) => string}>} */
@@ -62,7 +66,8 @@ function startOfDay(later) {
 /** @param {number} length @returns {string[]} the last days, each such as 2026-01-31 */
 function period(length) {
   const days = Array.from({ length }, (_, i) => startOfDay(i + 1 - length));
-  return days.map((day) => new Date(Date.UTC(day.getFullYear(), day.getMonth(), day.getDate())).toISOString().slice(0, 10));
+  const inUTC = days.map((day) => new Date(Date.UTC(day.getFullYear(), day.getMonth(), day.getDate())));
+  return inUTC.map((day) => day.toISOString().slice(0, 10));
 }
 
 /**
@@ -110,7 +115,8 @@ function daysTable(byDay, by, measure) {
     const sums = ranked(lines, by, measure);
     const largest = sums.slice(0, namesInADay).map((sum) => `${label(sum.name)} ${measure.describe(sum.usage)}`);
     if (sums.length > namesInADay) largest.push(count(sums.length - namesInADay, "other"));
-    return { key: day, cells: [h("b", "moment", dayName(day)), remark(largest.join(" · ")), number(runs), ...figures(usage)] };
+    const cells = [h("b", "moment", dayName(day)), remark(largest.join(" · ")), number(runs), ...figures(usage)];
+    return { key: day, cells };
   });
   return section("By day", cards(["Day", `${title}s`, "#Runs", "#Tokens", "#Cached", "#Cost"], rows.toReversed()));
 }
@@ -138,13 +144,19 @@ function breakdown(spending, days, by, measure, me) {
 
 /** @param {Sum} total */
 const totals = ({ runs, usage }) => tiles([
-  ["Cost", spent(usage)], ["Runs", number(runs)], ["Tokens", amount(tokensOf(usage))], ["Cached", percent(cachedShare(usage))],
+  ["Cost", spent(usage)],
+  ["Runs", number(runs)],
+  ["Tokens", amount(tokensOf(usage))],
+  ["Cached", percent(cachedShare(usage))],
 ]);
 
 /** @param {Spending} byModel */
 function unpricedNotice({ days: lines }) {
   const models = lines.filter((line) => line.usage.unpriced).map((line) => line.model);
-  return notice("warn", `No price is known for ${models.join(", ")}, so the cost leaves out those calls. Give the model a price in the pack.`);
+  return notice("warn",
+    `No price is known for ${models.join(", ")}, so the cost leaves out those calls. `,
+    "Give the model a price in the pack.",
+  );
 }
 
 /** @param {Me} me */
@@ -159,12 +171,16 @@ function choices(me, chosen) {
   const choice = (name, label, options) => {
     /** @param {{target: HTMLSelectElement}} event */
     const change = (event) => location.assign(address("#/spending", { ...chosen, [name]: event.target.value }));
-    const attributes = { id: `spending-${name}`, "data-key": name + JSON.stringify(chosen), "aria-label": label, change };
+    const attributes = {
+      id: `spending-${name}`, "data-key": name + JSON.stringify(chosen), "aria-label": label, change,
+    };
     return select(attributes, options, chosen[name]);
   };
   return h("div", "buttons",
     choice("measure", "Measure", [["cost", "Cost"], ["tokens", "Tokens"]]),
-    choice("by", "Sum by", Object.keys(dimensions).filter((by) => me.admin || by !== "user").map((by) => [by, `By ${by}`])),
+    choice("by", "Sum by",
+      Object.keys(dimensions).filter((by) => me.admin || by !== "user").map((by) => [by, `By ${by}`]),
+    ),
     choice("days", "Period", lengths.map((n) => [n, `${n} days`])),
   );
 }
@@ -185,18 +201,23 @@ export async function spendingPage({ query, me, signal }) {
   const element = await live(signal, 30_000, async () => {
     const days = period(Number(length));
     /** @param {string} sumBy @returns {Promise<Spending>} */
-    const load = (sumBy) => get("v1/spending", { since: days[0], until: days.at(-1), timezone: timeZone(), by: sumBy }, signal);
+    const load = (sumBy) =>
+      get("v1/spending", { since: days[0], until: days.at(-1), timezone: timeZone(), by: sumBy }, signal);
     const spending = await load(`day,${by}`);
     const { usage } = spending.total;
     const isFree = usage.cost_usd === 0 && tokensOf(usage) > 0;
     const measure = oneOf(query.get("measure"), ["cost", "tokens"], isFree ? "tokens" : "cost");
-    const nothing = empty("Nothing spent", `No model was called ${me.admin ? "" : "for you "}in the last ${length} days.`);
-    const [figure, ...tables] = spending.days.length > 0 ? breakdown(spending, days, by, measures[measure], me) : [nothing];
+    const nothing = empty("Nothing spent",
+      `No model was called ${me.admin ? "" : "for you "}in the last ${length} days.`,
+    );
+    const hasSpent = spending.days.length > 0;
+    const [figure, ...tables] = hasSpent ? breakdown(spending, days, by, measures[measure], me) : [nothing];
     return [
       heading(me.admin ? "Spending" : "Your spending", choices(me, { measure, by, days: length })),
       scope(me),
       usage.unpriced && unpricedNotice(await load("model")),
-      usage.estimated && remark("A ~ marks a cost that is partly estimated, since a provider did not report what a call used."),
+      usage.estimated &&
+        remark("A ~ marks a cost that is partly estimated, since a provider did not report what a call used."),
       totals(spending.total),
       figure,
       spending.budgets.length > 0 && section("Budgets", budgets(spending.budgets)),

@@ -25,7 +25,9 @@ export async function startPage({ query, me, signal }) {
   const draft = draftOf(me, "start");
   const kept = draft.read();
   const first = agents.find((agent) => agent.name === (query.get("agent") ?? kept.agent)) ?? agents[0];
-  if (!first) return empty("This pack has no agents", "Add one under agents in troupe.yaml, and start the server again.");
+  if (!first) {
+    return empty("This pack has no agents", "Add one under agents in troupe.yaml, and start the server again.");
+  }
 
   let chosen = first;
   const remember = () => draft.save({ agent: chosen.name, thread: thread.value });

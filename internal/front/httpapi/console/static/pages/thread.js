@@ -93,6 +93,7 @@ export async function threadPage({ id: name, query, me, signal }) {
     if (standing && run.waiting.length !== standing.run.waiting.length) inboxChanged();
     standing = { run, can: await actionsOn(run.id, signal) };
     await draw();
+    await Promise.all(Array.from(transcript.exchanges.values(), (exchange) => exchange.readMembers()));
   };
   /** @type {(() => void) | undefined} */
   let wake;
@@ -129,7 +130,8 @@ export async function threadPage({ id: name, query, me, signal }) {
     refresh(buttons, controlButtons(() => standing, changed));
     refresh(remarks, [
       obstacleNote(can),
-      !isMine && h("p", "muted", `This conversation is ${run.owner ?? "the command line"}’s, so you cannot reply in it.`),
+      !isMine &&
+        h("p", "muted", `This conversation is ${run.owner ?? "the command line"}’s, so you cannot reply in it.`),
       isMine && !agent && h("p", "muted", `You cannot start ${run.agent}, so you cannot reply.`),
     ]);
     earlier.hidden = !transcript.earlier;
@@ -138,12 +140,14 @@ export async function threadPage({ id: name, query, me, signal }) {
     box.attachments.button.hidden = agent?.schema !== undefined;
     box.message.placeholder = can.send ? `Write to ${run.agent} while it works` : `Reply to ${run.agent}`;
     if (isBusy(standing)) box.message.placeholder = `${run.agent} takes no message until this run has ended`;
-    await waits.show(run.waiting);
+    await waits.show(run.waiting, can.decide);
   };
   await update();
   wake = poll(signal, 3000, update);
 
-  const page = h("div", "stack narrow chat", heading(name, buttons), earlier, transcript.element, remarks, waits.element, box.element);
+  const page = h("div", "stack narrow chat",
+    heading(name, buttons), earlier, transcript.element, remarks, waits.element, box.element,
+  );
   const pinAgain = pinToEnd(page, signal);
   return page;
 }

@@ -49,5 +49,7 @@ export async function threadsPage({ query, signal }) {
   await update();
   const search = searchBox("Search by words", "#/threads", query, poll(signal, 5000, update));
   const start = h("a", { class: "button primary", href: address("#/", { thread: newName() }) }, "New conversation");
-  return h("div", "stack narrow", heading("Conversations", h("div", "buttons filters", search, start)), list, none, pager);
+  return h("div", "stack narrow",
+    heading("Conversations", h("div", "buttons filters", search, start)), list, none, pager,
+  );
 }

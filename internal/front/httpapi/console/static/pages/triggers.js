@@ -18,7 +18,10 @@ function runNow({ name, agent, webhook }) {
     location.assign(runLink(fired.run));
   };
   dialog(`Run ${name} now`, [
-    h("p", {}, `This starts ${agent} with the trigger's own input and owner.`, !webhook && " It does not take the place of a due time."),
+    h("p", {},
+      `This starts ${agent} with the trigger's own input and owner.`,
+      !webhook && " It does not take the place of a due time.",
+    ),
     webhook && field(`The JSON that ${webhook} would send`, body),
   ], { label: "Run", send });
 }
@@ -27,12 +30,17 @@ function runNow({ name, agent, webhook }) {
 function pastFiring({ outcome, time, manual, by, run, reason, status: state }) {
   const what = run && state ? h("a", { href: runLink(run) }, status(state)) : status(run ? "pruned" : outcome);
   const how = manual && (by ? `Run by ${by}` : "Run by hand");
-  return h("li", { "data-key": run ?? time }, h("div", {}, what, when(time)), remark([how, reason].filter(Boolean).join(": ")));
+  return h("li", { "data-key": run ?? time },
+    h("div", {}, what, when(time)),
+    remark([how, reason].filter(Boolean).join(": ")),
+  );
 }
 
 /** @param {Trigger} trigger */
 function nextTimes({ name, webhook, next }) {
-  if (!webhook) return h("ol", "next", next.map((time) => h("li", { "data-key": time }, h("div", {}, moment(time), when(time)))));
+  if (!webhook) {
+    return h("ol", "next", next.map((time) => h("li", { "data-key": time }, h("div", {}, moment(time), when(time)))));
+  }
   return h("p", {}, `Whenever ${webhook} posts to `, h("code", {}, new URL(`hooks/${name}`, location.href).href));
 }
 
@@ -43,7 +51,10 @@ function triggerCard(trigger) {
   const button = { "data-key": `${agent} ${webhook}`, "aria-label": `Run now: ${name}`, click: () => runNow(trigger) };
   return h("article", { class: "panel trigger", "data-key": name },
     h("header", {},
-      h("div", {}, h("h2", {}, name), remark("Starts ", h("b", {}, agent), " · ", schedule ? h("code", {}, schedule) : `${webhook} webhook`)),
+      h("div", {},
+        h("h2", {}, name),
+        remark("Starts ", h("b", {}, agent), " · ", schedule ? h("code", {}, schedule) : `${webhook} webhook`),
+      ),
       !blocked && h("button", button, "Run now"),
     ),
     blocked && notice("warn", `It cannot start a run now: ${blocked}`),
@@ -65,7 +76,11 @@ export async function triggersPage({ me, signal }) {
     /** @type {{triggers: Trigger[]}} */
     const { triggers } = await get("v1/triggers", {}, signal);
     if (triggers.length === 0) {
-      const advice = ["A trigger starts runs on a schedule or a webhook. Add one under ", h("code", {}, "triggers"), " in the pack."];
+      const advice = [
+        "A trigger starts runs on a schedule or a webhook. Add one under ",
+        h("code", {}, "triggers"),
+        " in the pack.",
+      ];
       return [heading("Triggers"), empty("No triggers", ...advice)];
     }
     return [heading("Triggers"), remark(`Times are in ${timeZone()}.`), ...triggers.map(triggerCard)];

@@ -11,7 +11,9 @@ import { heading, status } from "../ui/states.js";
 
 /** @param {Limits} limits */
 function describeLimits({ turns, tokens, cost: usd, time_ms: ms }) {
-  return [turns && count(turns, "turn"), tokens && `${amount(tokens)} tokens`, usd && cost(usd), ms && duration(ms)].filter(Boolean);
+  return [
+    turns && count(turns, "turn"), tokens && `${amount(tokens)} tokens`, usd && cost(usd), ms && duration(ms),
+  ].filter(Boolean);
 }
 
 /** @param {AgentState} agent @param {Exposure[]} exposures */
@@ -41,7 +43,9 @@ function agentCard(agent, exposures) {
 
 /** @param {Exposure} exposure */
 function exposureNotice({ agent, untrusted, private: secret, sends, unasked = [], change }) {
-  const guard = unasked.length > 0 ? `${unasked.join(", ")} can then run with no approval.` : "Such a call then waits for an approval.";
+  const guard = unasked.length > 0
+    ? `${unasked.join(", ")} can then run with no approval.`
+    : "Such a call then waits for an approval.";
   return notice(unasked.length > 0 ? "bad" : "plain",
     h("b", {}, agent), ` can read untrusted text (${untrusted.join(", ")}) and private data (${secret.join(", ")}),`,
     ` and send data out (${sends.join(", ")}). ${guard} To keep the three apart, ${change}.`,
@@ -74,7 +78,13 @@ function healthSections({ models, servers }, since) {
   };
   const modelRows = models.map((m) => ({
     key: m.name,
-    cells: [h("b", {}, m.name), status(m.status), age(m), m.provider, [m.model && h("code", {}, m.model), remark(m.detail)]],
+    cells: [
+      h("b", {}, m.name),
+      status(m.status),
+      age(m),
+      m.provider,
+      [m.model && h("code", {}, m.model), remark(m.detail)],
+    ],
   }));
   const serverRows = servers.map((s) => ({
     key: s.name,
@@ -89,7 +99,8 @@ function healthSections({ models, servers }, since) {
   }));
   return [
     models.length > 0 && section("Models", cards(["Name", "Status", "Checked", "Provider", "Model"], modelRows)),
-    servers.length > 0 && section("Servers", cards(["Name", "Status", "Checked", "Transport", "Target", "#Tools"], serverRows)),
+    servers.length > 0 &&
+      section("Servers", cards(["Name", "Status", "Checked", "Transport", "Target", "#Tools"], serverRows)),
   ];
 }
 

@@ -16,7 +16,9 @@ export const actionsOn = (id, signal) => get(`${runPath(id)}/actions`, {}, signa
 
 /** @param {Run} run @param {() => void} changed */
 function cancel(run, changed) {
-  const warning = h("p", {}, "The run and its children stop, and cannot be resumed. Calls that have been made are not undone.");
+  const warning = h("p", {},
+    "The run and its children stop, and cannot be resumed. Calls that have been made are not undone.",
+  );
   const send = () => post(`${runPath(run.id)}/cancel`).then(changed);
   dialog("Cancel this run?", [warning], { label: "Cancel run", send });
 }
@@ -44,14 +46,15 @@ function limitField({ limit, above, least = 0, most = Infinity }) {
   });
   const label = isTime ? "New limit on time, in seconds" : `New limit on ${words(limit)}`;
   const range = `Above ${format(above)}${most < Infinity ? `, and at most ${format(most)}` : ""}.`;
-  return { element: field(label, input, h("small", {}, range)), read: () => ({ [limit]: read() }) };
+  return { limit, read, element: field(label, input, h("small", {}, range)) };
 }
 
 /** @param {Standing} standing @param {() => void} changed */
 function resume({ run, can }, changed) {
-  const limit = can.raise && limitField(can.raise);
-  const send = () => post(`${runPath(run.id)}/resume`, { limits: limit?.read() }).then(changed);
-  const body = [h("p", {}, "The run goes on from where it stopped."), limit?.element];
+  const fields = (can.raise ?? []).map(limitField);
+  const limits = () => Object.fromEntries(fields.map(({ limit, read }) => [limit, read()]));
+  const send = () => post(`${runPath(run.id)}/resume`, { limits: limits() }).then(changed);
+  const body = [h("p", {}, "The run goes on from where it stopped."), ...fields.map(({ element }) => element)];
   dialog("Resume this run", body, { label: "Resume", send });
 }
 
@@ -76,8 +79,11 @@ function fork(run, story) {
   const postOnce = once();
   const send = async () => {
     const changed = input.value !== original;
-    if (changed && !input.value.trim()) throw new Error("A fork needs an input. Write one, or close this to keep the old one.");
-    const forked = await postOnce(`${runPath(run.id)}/fork`, { at: Number(at.value), input: changed ? input.value : undefined });
+    if (changed && !input.value.trim()) {
+      throw new Error("A fork needs an input. Write one, or close this to keep the old one.");
+    }
+    const forking = { at: Number(at.value), input: changed ? input.value : undefined };
+    const forked = await postOnce(`${runPath(run.id)}/fork`, forking);
     location.assign(runLink(forked.id));
   };
   const advice = h("p", "muted",
@@ -97,7 +103,8 @@ function save(run) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
   const advice = h("p", "muted",
-    "Put the file in the pack’s ", h("code", {}, "tests"), " folder, and ", h("code", {}, "troupe test"), " replays it offline. ",
+    "Put the file in the pack’s ", h("code", {}, "tests"), " folder, and ",
+    h("code", {}, "troupe test"), " replays it offline. ",
     "It holds all that was said, less known secrets.",
   );
   dialog("Save as a test", [field("File name", name), advice], { label: "Download", send });
@@ -124,4 +131,5 @@ export function copyButtons({ run, can }, story) {
 }
 
 /** @param {Actions} can */
-export const obstacleNote = ({ obstacle }) => obstacle && h("p", "muted obstacle", `It cannot be resumed: ${obstacle}.`);
+export const obstacleNote = ({ obstacle }) =>
+  obstacle && h("p", "muted obstacle", `It cannot be resumed: ${obstacle}.`);

@@ -9,6 +9,7 @@ import { costOf, count, duration, partsText, runLink } from "../lib/format.js";
 import { media } from "../ui/code.js";
 import { status, when } from "../ui/states.js";
 import { LiveRun } from "./live.js";
+import { MembersRefusals } from "./refusals.js";
 import { notices } from "./side.js";
 import { answer, bubble, cutReply, ending, messageBubble } from "./steps.js";
 import { tail } from "./tail.js";
@@ -36,6 +37,7 @@ function saidRow(step) {
 export class Exchange {
   #run;
   #said;
+  #members;
   #gist = h("span", "gist");
   #notices = h("div", "stack");
   /** @type {ReturnType<typeof stepList> | undefined} */
@@ -44,6 +46,7 @@ export class Exchange {
   /** @param {Run} run @param {Family} family @param {Lanes} lanes */
   constructor(run, family, lanes) {
     this.#run = run;
+    this.#members = new MembersRefusals(family.signal);
     this.live = new LiveRun(run.id, family, lanes, () => this.#draw());
     this.#said = tail(this.live.story.said, "message", saidRow);
     const work = disclosure("work", [this.#gist], () => {
@@ -62,6 +65,12 @@ export class Exchange {
     this.#draw();
   }
 
+  async readMembers() {
+    if (!this.live.story.hasChildren) return;
+    await this.#members.update(this.#run);
+    this.#draw();
+  }
+
   #draw() {
     const { story } = this.live;
     const { status: state, agent, turns, tool_calls: calls, usage, created } = this.#run;
@@ -72,7 +81,13 @@ export class Exchange {
     if (usage.cost_usd > 0) facts.push(costOf(usage));
     if (story.calling && !story.ended) facts.push(`calling ${story.calling.tool}`);
     const unfinished = !story.ended && state !== "completed";
-    refresh(this.#gist, [unfinished && status(state), h("span", {}, facts.join(" · ")), when(created)]);
+    const refusals = Array.from(new Set([...story.refusals, ...this.#members.all]));
+    refresh(this.#gist, [
+      unfinished && status(state),
+      refusals.length > 0 && h("b", "refusals", refusals.join(" · ")),
+      h("span", {}, facts.join(" · ")),
+      when(created),
+    ]);
     refresh(this.#notices, notices(this.#run));
     this.#said.draw();
     this.#work?.draw();

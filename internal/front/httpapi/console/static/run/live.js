@@ -13,12 +13,19 @@ const childrenUnfolded = 8; // the rest are opened by hand
 /** What the runs of one page share. */
 export class Family {
   lanes = new Lanes(sharedLanes);
+  /** @type {(run: string, event: RunEvent) => boolean} whether a run is shown only as it was before this event */
+  endsAt = () => false;
   #unfolded = 0;
 
   /** @param {AbortSignal} signal @param {() => void} changed is called when any of them has a new event */
   constructor(signal, changed = () => {}) {
     this.signal = signal;
     this.changed = changed;
+  }
+
+  /** Returns a family on the same connections that shows the past. @param {Family["endsAt"]} endsAt */
+  endingAt(endsAt) {
+    return Object.assign(new Family(this.signal), { lanes: this.lanes, endsAt });
   }
 
   /** Says whether one more child may be shown without being asked for. */
@@ -77,14 +84,22 @@ export class LiveRun {
   #lastReply = 0; // the seq of the latest reply or failed attempt
   #stale = false; // the drafts are from an earlier connection
   #drawing = false;
+  #cut = new AbortController();
+  #id;
   #family;
   #draw;
 
-  /** @param {string} id @param {Family} family @param {Lanes} lanes @param {() => void} draw is called at most once a frame */
+  /**
+   * @param {string} id
+   * @param {Family} family
+   * @param {Lanes} lanes
+   * @param {() => void} draw is called at most once a frame
+   */
   constructor(id, family, lanes, draw) {
+    this.#id = id;
     this.#family = family;
     this.#draw = draw;
-    follow(id, this, lanes, family.signal).catch((error) => {
+    follow(id, this, lanes, AbortSignal.any([family.signal, this.#cut.signal])).catch((error) => {
       this.#loading.remove();
       fill(this.#problem, `This run can no longer be followed: ${messageOf(error)}`);
     });
@@ -96,6 +111,8 @@ export class LiveRun {
 
   /** @param {RunEvent} event @param {string} source */
   event(event, source) {
+    if (this.#family.endsAt(this.#id, event)) this.#cut.abort();
+    if (this.#cut.signal.aborted) return;
     this.seq = event.seq;
     this.entries.push({ event, source });
     this.story.add(event);
@@ -107,7 +124,7 @@ export class LiveRun {
 
   /** @param {Delta} delta */
   delta({ text, thinking, call, after }) {
-    if (after < this.#lastReply) return;
+    if (after < this.#lastReply || this.#cut.signal.aborted) return;
     if (call) {
       this.story.call(call).progress = text;
       this.#drawSoon();
@@ -129,7 +146,8 @@ export class LiveRun {
     const place = Math.max(this.story.messages, this.#sent.at(-1)?.place ?? 0) + 1;
     return ({ input, attachments }) => {
       const text = [input, ...attachments.map((file) => `Attached ${file.name}`)].join("\n").trim();
-      this.#sent.push({ place, element: bubble([{ type: "text", text }], "Sent. The agent reads it at its next turn.") });
+      const element = bubble([{ type: "text", text }], "Sent. The agent reads it at its next turn.");
+      this.#sent.push({ place, element });
       this.#drawSoon();
     };
   }

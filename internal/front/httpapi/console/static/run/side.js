@@ -1,7 +1,8 @@
 // What stands beside a timeline: the meter, the tree of runs, the facts and the notices.
 /** @import { Me, Run, RunPage } from "../../api.ts" */
+/** @import { Story } from "./story.js" */
 import { h, sized } from "../lib/dom.js";
-import { amount, cachedShare, cost, costOf, duration, markText, number, percent } from "../lib/format.js";
+import { amount, cachedShare, cost, costOf, count, duration, markText, number, percent } from "../lib/format.js";
 import { runLink, threadLink, tokensOf, words } from "../lib/format.js";
 import { facts, when } from "../ui/states.js";
 
@@ -20,19 +21,33 @@ function gauge(label, used, limit, format, shown = format(used)) {
   );
 }
 
-/** @param {Run} run @param {number} activeMs */
-export function meter({ usage, limits, turns, tool_calls: calls }, activeMs) {
+/** Shows the limit as it was set, and apart from it what messages have added. @param {Run} run */
+function turnsGauge({ turns, limits, extra_turns: extra = 0 }) {
+  if (extra === 0) return gauge("Turns", turns, limits.turns, number);
+  /** @param {number} limit */
+  const asSum = (limit) => `${number(limit - extra)} + ${number(extra)}`;
+  const element = gauge("Turns", turns, limits.turns, asSum, number(turns));
+  element.append(h("small", "muted", `Messages added ${count(extra, "turn")}.`));
+  return element;
+}
+
+/** @param {Run} run @param {Story} story */
+export function meter(run, { activeMs, started }) {
+  const { usage, limits, turns, tool_calls: calls } = run;
   return h("section", { class: "panel meter", "aria-label": "Meter" },
     gauge("Cost", usage.cost_usd, limits.cost, cost, costOf(usage)),
     gauge("Tokens", tokensOf(usage), limits.tokens, amount),
-    gauge("Turns", turns, limits.turns, number),
+    started?.script ? gauge("Turns", turns, undefined, number) : turnsGauge(run), // a script's own turns have no limit
     gauge("Time", activeMs, limits.time_ms, duration, activeMs > 0 ? duration(activeMs) : "–"),
     gauge("Input cached", cachedShare(usage), undefined, percent),
     gauge("Tool calls", calls, undefined, number),
   );
 }
 
-/** @param {Run[]} runs @returns {(run: Run) => string} one measure for all: dollars if each has a price, or else tokens */
+/**
+ * @param {Run[]} runs
+ * @returns {(run: Run) => string} one measure for all: dollars if each has a price, or else tokens
+ */
 function measureOf(runs) {
   const priced = runs.some(({ usage }) => usage.cost_usd > 0) && !runs.some(({ usage }) => usage.unpriced);
   return ({ usage }) => (priced ? costOf(usage) : `${amount(tokensOf(usage))} tokens`);
@@ -63,9 +78,12 @@ export function tree({ runs, next_cursor: more }, current) {
   return h("nav", { class: "panel tree", "aria-label": "Tree of runs" }, branch(""), partial);
 }
 
+/** @param {Run} run */
+export const isEvaluation = (run) => run.pack?.endsWith("/eval") ?? false;
+
 /** @param {Run} run @param {Me} me @returns {string | undefined} nothing if it has no thread that this user may read */
 export function conversationOf(run, me) {
-  if (!run.thread || run.parent) return undefined;
+  if (!run.thread || run.parent || isEvaluation(run)) return undefined;
   if (run.owner === me.id) return threadLink(run.thread);
   return me.admin ? threadLink(run.thread, run.id) : undefined;
 }

@@ -3,7 +3,9 @@
 /** @import { Call, ChildRun, Note, Step, Turn } from "./story.js" */
 /** @import { Row } from "./tail.js" */
 import { disclosure, fill, h } from "../lib/dom.js";
-import { amount, cachedShare, costOf, count, duration, partsText, percent, preview, runLink, words } from "../lib/format.js";
+import {
+  amount, cachedShare, costOf, count, duration, partsText, percent, preview, runLink, words,
+} from "../lib/format.js";
 import { isJSON, textOf } from "../lib/json.js";
 import { codeBlock, isStructured, jsonBlock, media, reveal, scrollable } from "../ui/code.js";
 import { markdown } from "../ui/markdown.js";
@@ -82,14 +84,23 @@ function turnFacts({ event: { model, usage, duration_ms: ms }, turn }) {
   const cached = usage.cached_input_tokens > 0 ? ` (${percent(cachedShare(usage))} cached)` : "";
   const facts = [model, `${amount(usage.input_tokens)} in${cached}`, `${amount(usage.output_tokens)} out`];
   if (usage.cost_usd > 0) facts.push(costOf(usage));
-  return h("p", "meta", h("b", {}, `Turn ${turn}`), h("span", "grow", facts.join(" · ")), h("span", "took", duration(ms)));
+  return h("p", "meta",
+    h("b", {}, `Turn ${turn}`),
+    h("span", "grow", facts.join(" · ")),
+    h("span", "took", duration(ms)),
+  );
 }
 
 /** @param {Turn} turn */
 function reply(turn) {
   const { parts, program } = turn.event;
   const text = partsText(parts);
-  return [!program && turnFacts(turn), folded("Thinking", partsText(parts, "thinking")), text && answer(text), ...media(parts)];
+  return [
+    !program && turnFacts(turn),
+    folded("Thinking", partsText(parts, "thinking")),
+    text && answer(text),
+    ...media(parts),
+  ];
 }
 
 /** @param {Interrupted} event */
@@ -127,7 +138,8 @@ export function callDetails(call) {
     text && scrollable(codeBlock(text), "Result"),
     result?.structured && result.structured !== text && scrollable(jsonBlock(result.structured), "Structured result"),
     ...media(result?.content),
-    result?.shown_bytes !== undefined && h("p", "muted", `The model was shown the first ${count(result.shown_bytes, "byte")}.`),
+    result?.shown_bytes !== undefined &&
+      h("p", "muted", `The model was shown the first ${count(result.shown_bytes, "byte")}.`),
   ];
 }
 
@@ -162,7 +174,12 @@ function childRun({ id, agent }, nesting) {
   return h("div", "nested", details, h("a", { href: runLink(id) }, "Open run"));
 }
 
-/** A call changes in place, so that it stays open and keeps its focus. @param {Call} call @param {Nesting} nesting @returns {Row} */
+/**
+ * A call changes in place, so that it stays open and keeps its focus.
+ * @param {Call} call
+ * @param {Nesting} nesting
+ * @returns {Row}
+ */
 function callRow(call, nesting) {
   const summary = h("summary");
   const body = h("div", "body");

@@ -1,8 +1,9 @@
 // Folds a run's events into the steps that its timeline shows. It touches no element.
-/** @import { Closed, Finished, Interrupted, Opened, Outcome, Received, Reply, RunEvent, Started } from "../../api.ts" */
+/** @import { Closed, Finished, Interrupted, Opened } from "../../api.ts" */
+/** @import { Outcome, Received, Reply, RunEvent, Started } from "../../api.ts" */
 import { count, markText, partsText, words } from "../lib/format.js";
 import { textOf } from "../lib/json.js";
-import { verdictOf } from "../waits/verdict.js";
+import { refusalOf, verdictOf } from "../waits/verdict.js";
 
 /**
  * @typedef {object} Note
@@ -26,6 +27,7 @@ import { verdictOf } from "../waits/verdict.js";
  * @property {string} [id]
  * @property {string} [progress]
  * @property {Finished} [result]
+ * @property {boolean} [refusedAtWait] which then says why
  */
 /** @typedef {{kind: "reply", event: Reply, turn: number, seq: number, rejected?: boolean}} Turn */
 /**
@@ -61,7 +63,11 @@ function stepOf(e) {
     case "model.switched":
       return note("warn", `Fell back from ${e.from} to ${e.to}`);
     case "model.summarised":
-      if (e.account) return note("plain", `${e.model} gave ${e.error ? "no" : "an"} account of where the run stands`, e.error ?? e.text);
+      if (e.account) {
+        return note("plain", `${e.model} gave ${e.error ? "no" : "an"} account of where the run stands`,
+          e.error ?? e.text,
+        );
+      }
       return e.error ? note("warn", `${e.model} wrote no summary, so a list stands in`, e.error) : undefined;
     case "answer.rejected":
       return note("warn", e.empty ? "The reply arrived empty" : "The answer missed its contract", e.problem);
@@ -70,7 +76,9 @@ function stepOf(e) {
     case "context.compacted":
       if (e.dropped) return { kind: "summary", dropped: e.dropped, text: e.summary ?? "" };
       if (e.hide_tools) return note("plain", "Put a search in place of the tools, to save context");
-      return note("plain", "Truncated tool results, to save context", e.cleared ? count(e.cleared, "message") : undefined);
+      return note("plain", "Truncated tool results, to save context",
+        e.cleared ? count(e.cleared, "message") : undefined,
+      );
     default:
       return undefined;
   }
@@ -84,7 +92,8 @@ function verdictNote(wait, closed) {
 }
 
 /** @param {Reply} reply */
-const speaks = (reply) => reply.parts?.some((part) => part.type === "media" || (part.type === "text" && part.text?.trim()));
+const speaks = (reply) =>
+  reply.parts?.some((part) => part.type === "media" || (part.type === "text" && part.text?.trim()));
 
 /** @param {Opened} wait */
 const asksAPerson = (wait) => wait.kind === "approval" || wait.kind === "input";
@@ -102,6 +111,10 @@ export class Story {
   ended;
   /** How many messages it has been sent since it started. */
   messages = 0;
+  /** @type {Set<string>} why calls were not made, in a few words each */
+  refusals = new Set();
+  /** Whether it has had a child run, a script's included. */
+  hasChildren = false;
   /** Time spent on models, tools and children, with overlaps counted once. */
   activeMs = 0;
 
@@ -168,10 +181,15 @@ export class Story {
         Object.assign(this.turns.at(-1) ?? {}, { rejected: true });
         break;
       case "model.lent":
-        this.call(e.call).notes.push(note("plain", `The server borrowed ${e.model}`, `${e.prompt} ⇒ ${partsText(e.parts)}`));
+        this.call(e.call).notes.push(
+          note("plain", `The server borrowed ${e.model}`, `${e.prompt} ⇒ ${partsText(e.parts)}`),
+        );
         break;
       case "tool.started":
         Object.assign(this.call(e.call), { tool: e.tool, input: e.arguments, state: "running" });
+        break;
+      case "tool.edited":
+        this.call(e.call).input = e.arguments;
         break;
       case "tool.interrupted":
         this.call(e.call).notes.push(note("warn", "Cut off", e.message));
@@ -237,7 +255,9 @@ export class Story {
     call.tool = result.tool;
     call.result = result;
     call.state = result.is_error ? "failed" : "completed";
-    if (result.outcome === "denied") call.state = "denied";
+    if (result.outcome !== "denied") return;
+    call.state = "denied";
+    if (!call.refusedAtWait) this.refusals.add(`${call.tool} refused`);
   }
 
   /** @param {Opened} opened */
@@ -253,7 +273,9 @@ export class Story {
     this.#waits.set(opened.id, { opened, call, retry });
     if (retry) notes.push(retry);
     if (call && opened.kind === "task") call.progress = "Running as a task";
-    if (asksAPerson(opened)) notes.push(note("warn", `Asked ${opened.role ?? "a person"}`, opened.message ?? opened.reason));
+    if (asksAPerson(opened)) {
+      notes.push(note("warn", `Asked ${opened.role ?? "a person"}`, opened.message ?? opened.reason));
+    }
     if (call && asksAPerson(opened)) call.state = "waiting";
   }
 
@@ -261,6 +283,7 @@ export class Story {
   #handOver(given, id, agent) {
     const call = given ?? newCall(agent, "");
     if (!given) this.steps.push(call);
+    this.hasChildren = true;
     call.tool ||= agent;
     call.state = "running";
     call.children.push({ id, agent });
@@ -276,7 +299,10 @@ export class Story {
     if (retry) retry.due = undefined;
     if (retry && closed.decision === "withdrawn") retry.text = "Stopped waiting to try again";
     if (asksAPerson(opened)) (call?.notes ?? this.steps).push(verdictNote(opened, closed));
+    const refusal = asksAPerson(opened) ? refusalOf(opened, closed) : undefined;
+    if (refusal) this.refusals.add(refusal);
     if (!call) return;
+    call.refusedAtWait = refusal !== undefined;
     call.version++;
     if (call.state === "waiting") call.state = "running";
     const child = call.children.find(({ id }) => id === opened.child);

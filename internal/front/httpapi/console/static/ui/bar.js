@@ -4,7 +4,6 @@ import { get } from "../lib/api.js";
 import { fill, find, h } from "../lib/dom.js";
 import { sessionChanged, setToken } from "../lib/session.js";
 import { poll } from "../lib/time.js";
-import { mayDecide } from "../waits/rights.js";
 
 /** @typedef {{name: string, tab?: string}} Tab */
 
@@ -41,12 +40,11 @@ function navigation(tabs, page) {
   return h("nav", { "aria-label": "Pages" }, links.slice(0, tabsOnAPhone), more, rest);
 }
 
-/** @param {Me} me @param {AbortSignal} signal */
-async function countInbox(me, signal) {
+/** @param {AbortSignal} signal */
+async function countInbox(signal) {
   /** @type {WaitPage} */
-  const { approvals, next_cursor: more } = await get("v1/approvals", { limit: mostCounted }, signal);
-  const mine = approvals.filter((wait) => mayDecide(wait, me)).length;
-  fill(badge, mine > 0 && `${mine}${more ? "+" : ""}`);
+  const { decidable, next_cursor: more } = await get("v1/approvals", { limit: mostCounted }, signal);
+  fill(badge, decidable.length > 0 && `${decidable.length}${more ? "+" : ""}`);
 }
 
 /** @param {Me} me @param {Tab[]} tabs @param {string} page @param {AbortSignal} signal */
@@ -64,7 +62,7 @@ export function showBar(me, tabs, page, signal) {
   );
   recount = poll(signal, 10_000, async () => {
     // A server that needs no token takes an old one for nobody's, so no 401 would tell of it.
-    const [now] = await Promise.all([get("v1/me", {}, signal), countInbox(me, signal)]);
+    const [now] = await Promise.all([get("v1/me", {}, signal), countInbox(signal)]);
     if (rightsOf(now) !== rightsOf(me)) sessionChanged();
   });
   recount();

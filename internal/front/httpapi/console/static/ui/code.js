@@ -23,7 +23,8 @@ export function jsonBlock(source) {
   const laidOut = all.flatMap((token, i) => {
     const before = all[i - 1] ?? "", opened = nesting(before) > 0, closes = nesting(token) < 0;
     if (closes) depth--;
-    const space = before === "," || opened !== closes ? `\n${"  ".repeat(Math.min(depth, maxIndent))}` : before === ":" && " ";
+    const breaks = before === "," || opened !== closes;
+    const space = breaks ? `\n${"  ".repeat(Math.min(depth, maxIndent))}` : before === ":" && " ";
     if (nesting(token) > 0) depth++;
     return [space, colour(token, all[i + 1])];
   });
@@ -54,7 +55,9 @@ export function scrollable(block, label) {
 /** Pictures come from the journal, never from an address. @param {Part[] | undefined} parts @returns {Child[]} */
 export function media(parts = []) {
   return parts.filter((part) => part.type === "media").map(({ mime = "", data = "", name }) => {
-    if (/^image\/(png|jpeg|gif|webp)$/.test(mime)) return h("img", { class: "media", src: `data:${mime};base64,${data}`, alt: name ?? mime });
+    if (/^image\/(png|jpeg|gif|webp)$/.test(mime)) {
+      return h("img", { class: "media", src: `data:${mime};base64,${data}`, alt: name ?? mime });
+    }
     return h("p", "muted", `${name ?? "A file"} (${mime}, ${bytes(atob(data).length)})`);
   });
 }

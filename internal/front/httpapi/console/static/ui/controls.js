@@ -21,7 +21,11 @@ function choicesOf(schema) {
   return schema.enum?.map((value, i) => [JSON.stringify(value), schema.enumNames?.[i] ?? String(value)]);
 }
 
-/** Reads "T or null" as T, which is how many servers write an optional field. @param {Schema} schema @returns {Schema} */
+/**
+ * Reads "T or null" as T, which is how many servers write an optional field.
+ * @param {Schema} schema
+ * @returns {Schema}
+ */
 function withoutNull(schema) {
   const others = schema.anyOf?.filter((option) => option.type !== "null");
   return others?.length === 1 ? { ...schema, anyOf: undefined, ...others[0] } : schema;
@@ -53,7 +57,12 @@ function text({ format = "", minLength, maxLength }, required, value) {
   return { element, read: () => (element.value ? JSON.stringify(element.value) : undefined) };
 }
 
-/** It is picked in the reader's time zone, and sent in UTC. @param {boolean} required @param {string} value @returns {Control} */
+/**
+ * It is picked in the reader's time zone, and sent in UTC.
+ * @param {boolean} required
+ * @param {string} value
+ * @returns {Control}
+ */
 function dateTime(required, value) {
   const element = h("input", { type: "datetime-local", step: 1, max: "9999-12-31T23:59:59", required });
   const time = new Date(value);
@@ -62,7 +71,13 @@ function dateTime(required, value) {
   return { element, read };
 }
 
-/** The digits are sent as they were typed. @param {Schema} schema @param {boolean} required @param {Source} [value] @returns {Control} */
+/**
+ * The digits are sent as they were typed.
+ * @param {Schema} schema
+ * @param {boolean} required
+ * @param {Source} [value]
+ * @returns {Control}
+ */
 function numeric({ type, minimum, maximum }, required, value) {
   const step = type === "integer" ? 1 : "any";
   const element = h("input", { type: "number", required, step, min: minimum, max: maximum, value });
@@ -84,7 +99,12 @@ function anyJSON(required, value) {
 /** @param {Choices} choices @param {unknown} item */
 const among = (choices, item) => choices.some(([choice]) => choice === JSON.stringify(item));
 
-/** Picks the simplest control that can hold the value. @param {Schema} schema @param {boolean} required @param {Source} [source] */
+/**
+ * Picks the simplest control that can hold the value.
+ * @param {Schema} schema
+ * @param {boolean} required
+ * @param {Source} [source]
+ */
 function fitting(schema, required, source) {
   /** @type {unknown} */
   const value = JSON.parse(source ?? "null") ?? undefined;
@@ -95,7 +115,9 @@ function fitting(schema, required, source) {
   const items = value ?? [];
   if (some && Array.isArray(items) && items.every((item) => among(some, item))) return someOf(some, required, items);
   const isNumeric = schema.type === "number" || schema.type === "integer";
-  if (isNumeric && typeof (value ?? 0) === "number") return numeric(schema, required, value === undefined ? "" : source);
+  if (isNumeric && typeof (value ?? 0) === "number") {
+    return numeric(schema, required, value === undefined ? "" : source);
+  }
   const string = value ?? "";
   if (schema.type !== "string" || typeof string !== "string") return anyJSON(required, source);
   const isTime = schema.format === "date-time" && (string === "" || !Number.isNaN(Date.parse(string)));

@@ -12,7 +12,8 @@ const help = [
 
 /** @param {string} selector */
 function shown(selector) {
-  return Array.from(document.querySelectorAll(selector)).flatMap((e) => (e instanceof HTMLElement && e.offsetParent ? [e] : []));
+  const found = Array.from(document.querySelectorAll(selector));
+  return found.flatMap((e) => (e instanceof HTMLElement && e.offsetParent ? [e] : []));
 }
 
 /** @param {number} by */
@@ -38,7 +39,8 @@ export function listenForKeys() {
   for (let n = 1; n <= 9; n++) actions.set(String(n), () => goToTab(n));
   addEventListener("keydown", (event) => {
     const { target, key } = event;
-    if (!(target instanceof HTMLElement) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    const modified = event.ctrlKey || event.metaKey || event.altKey;
+    if (!(target instanceof HTMLElement) || modified || document.querySelector("dialog")) return;
     if (target.matches("input, textarea, select")) {
       if (key === "Escape") target.blur();
     } else if (actions.has(key)) {

@@ -4,7 +4,10 @@ import { post } from "../lib/api.js";
 import { fill, h, outsideLink } from "../lib/dom.js";
 import { sleep } from "../lib/time.js";
 
-const tags = /** @type {const} */ (["p", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "hr", "pre", "code", "em", "strong", "del", "table", "tr", "th", "td"]);
+const tags = /** @type {const} */ ([
+  "p", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "hr", "pre", "code", "em", "strong", "del",
+  "table", "tr", "th", "td",
+]);
 const batchSize = 20;
 const maxLength = 64 << 10;
 
@@ -26,8 +29,9 @@ async function work() {
   await sleep(0); // for the texts of one frame to gather
   while (pending.length > 0) {
     const batch = pending.splice(-batchSize);
+    const texts = batch.map((element) => element.textContent);
     /** @type {{trees: MarkdownNode[][]}} */
-    const { trees } = await post("v1/markdown", { texts: batch.map((element) => element.textContent) }).catch(() => ({ trees: [] }));
+    const { trees } = await post("v1/markdown", { texts }).catch(() => ({ trees: [] }));
     trees.forEach((tree, i) => batch[i] && fill(batch[i], tree.map(build)));
   }
   working = false;

@@ -28,7 +28,8 @@ export function propertyField(group, schema, key, first) {
   const title = property.title ?? key;
   const { element, read } = control(property, required, first);
   element.setAttribute("name", `${group}.${key}`);
-  return { key, title, read, element: labelled(required ? title : `${title} (optional)`, element, property.description) };
+  const label = required ? title : `${title} (optional)`;
+  return { key, title, read, element: labelled(label, element, property.description) };
 }
 
 /** @param {Schema | undefined} schema */

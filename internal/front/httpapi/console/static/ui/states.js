@@ -37,12 +37,19 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
 /** @param {unknown} error @param {() => unknown} retry */
 export function failure(error, retry) {
   const missing = error instanceof ApiError && error.status === 404;
-  const action = missing ? h("a", { class: "button", href: "#/runs" }, "See all runs") : h("button", { click: retry }, "Try again");
-  return h("div", { class: "empty", role: "alert" }, h("h1", {}, missing ? "Not found" : "This page did not load"), h("p", {}, messageOf(error)), action);
+  const action = missing
+    ? h("a", { class: "button", href: "#/runs" }, "See all runs")
+    : h("button", { click: retry }, "Try again");
+  return h("div", { class: "empty", role: "alert" },
+    h("h1", {}, missing ? "Not found" : "This page did not load"),
+    h("p", {}, messageOf(error)),
+    action,
+  );
 }
 
 /** @param {(Child[] | "" | undefined)[]} rows each a name and its value */
-export const facts = (rows) => h("dl", "facts", rows.flatMap((row) => (row ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
+export const facts = (rows) =>
+  h("dl", "facts", rows.flatMap((row) => (row ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
 
 /** @param {string} label @param {Child[]} control */
 export const field = (label, ...control) => h("label", "field", h("span", {}, label), control);
@@ -76,7 +83,10 @@ export function form(className, send, ...children) {
  */
 export function dialog(title, body, action) {
   const close = () => element.close();
-  const buttons = h("div", "buttons", h("button", { type: "button", click: close }, "Close"), action && h("button", "primary", action.label));
+  const buttons = h("div", "buttons",
+    h("button", { type: "button", click: close }, "Close"),
+    action && h("button", "primary", action.label),
+  );
   const content = form("stack", async () => action?.send().then(close), h("h2", {}, title), body, buttons);
   /** @type {HTMLDialogElement} */
   const element = h("dialog", { "aria-label": title, close: () => element.remove() }, content);
@@ -92,5 +102,7 @@ export function table(columns, body) {
 
 /** @param {Attributes} attributes @param {[string, string][]} options @param {string | null} [chosen] */
 export function select(attributes, options, chosen) {
-  return h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  return h("select", attributes,
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }

@@ -72,9 +72,9 @@ function editing(wait, schema, changed) {
 /**
  * @param {Wait} wait
  * @param {Review | undefined} review
- * @param {() => Promise<unknown>} closed is called once anyone has decided
+ * @param {(approves: boolean, send: () => Promise<boolean>) => Promise<void>} decide is called for each press
  */
-export function decisionForm(wait, review, closed) {
+export function decisionForm(wait, review, decide) {
   const [yes, no] = isQuestion(wait) ? ["Answer", "Decline"] : ["Approve", "Deny"];
   const answer = answerForm(wait);
   const note = h("textarea", { name: "note", rows: 1, placeholder: "The agent reads it" });
@@ -84,7 +84,7 @@ export function decisionForm(wait, review, closed) {
   /** @type {ReturnType<typeof editing> | undefined} */
   const edit = wait.reason ? editing(wait, review?.schema, relabel) : undefined;
 
-  /** @param {string} pressed */
+  /** @param {string} pressed @returns {Promise<boolean>} whether this decision was the first, and so stands */
   const send = async (pressed) => {
     const approved = pressed === "approve";
     const changed = approved ? edit?.current()?.read() : undefined;
@@ -96,14 +96,16 @@ export function decisionForm(wait, review, closed) {
     ]);
     try {
       await post(waitPath(wait.id), body);
+      return true;
     } catch (error) {
-      const cameSecond = hasStatus(error, 409);
+      if (hasStatus(error, 409)) return false;
       const titles = (answer ?? edit?.current())?.titles;
-      if (!cameSecond) throw new Error(inFormsWords(messageOf(error), titles), { cause: error });
+      throw new Error(inFormsWords(messageOf(error), titles), { cause: error });
     }
-    await closed();
   };
+  /** @param {string} pressed */
+  const submit = (pressed) => decide(pressed === "approve", () => send(pressed));
 
   const buttons = h("div", { class: "buttons", click: ignoreRepeat }, approve, deny, edit?.button);
-  return form("stack", send, answer?.element, edit?.place, field("Note (optional)", note), buttons);
+  return form("stack", submit, answer?.element, edit?.place, field("Note (optional)", note), buttons);
 }

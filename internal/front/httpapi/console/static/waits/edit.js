@@ -48,12 +48,16 @@ export function argumentForm(wait, schema) {
   const given = membersOf(wait.arguments ?? "{}");
   const keys = new Set([...given.keys(), ...Object.keys(schema.properties ?? {})]);
   const fields = Array.from(keys, (key) =>
-    wait.pinned?.includes(key) ? pinnedField(key, given.get(key)) : propertyField("argument", schema, key, given.get(key)),
+    wait.pinned?.includes(key)
+      ? pinnedField(key, given.get(key))
+      : propertyField("argument", schema, key, given.get(key)),
   );
   const edit = () => objectOf(fields.map(({ key, read }) => [key, read()]));
   const summary = h("div", { role: "status" });
   const compare = () => {
-    if (element.querySelector(".mono:invalid")) return fill(summary, h("p", "muted", "A field is empty, or is not JSON."));
+    if (element.querySelector(".mono:invalid")) {
+      return fill(summary, h("p", "muted", "A field is empty, or is not JSON."));
+    }
     return fill(summary, changesOf(wait, edit()) ?? h("p", "muted", "Nothing is changed yet."));
   };
   /** @type {HTMLElement} */

@@ -1,5 +1,5 @@
 // What an approver can open before they decide: the document, the sources of the run's marks, and its steps.
-/** @import { Mark, ReviewedDocument, Wait } from "../../api.ts" */
+/** @import { Closed, Mark, ReviewedDocument, Wait } from "../../api.ts" */
 /** @import { Family } from "../run/live.js" */
 /** @import { Story } from "../run/story.js" */
 import { disclosure, fill, h } from "../lib/dom.js";
@@ -12,7 +12,11 @@ import { messageOf } from "../ui/states.js";
 
 const longDocument = 4000; // characters; a longer one starts folded
 
-/** It is shown as written, since Markdown could hide a part of it. @param {ReviewedDocument} reviewed @param {boolean} open */
+/**
+ * It is shown as written, since Markdown could hide a part of it.
+ * @param {ReviewedDocument} reviewed
+ * @param {boolean} open
+ */
 export function documentView({ path, versions, problem }, open) {
   if (problem) return h("p", "muted", `${path} cannot be shown: ${problem}.`);
   const body = () => versions.flatMap(({ folder, text, truncated }) => [
@@ -30,7 +34,9 @@ function sourceIn({ source, call }, story) {
   for (const step of story.steps) {
     if (source === "call" && step.kind === "call" && step.id === call && step.result) return callDetails(step);
     if (source === "input" && step.kind === "start") return [codeBlock(partsText(step.event.input))];
-    if (source === "message" && step.kind === "message" && step.event.untrusted) return [codeBlock(partsText(step.event.input))];
+    if (source === "message" && step.kind === "message" && step.event.untrusted) {
+      return [codeBlock(partsText(step.event.input))];
+    }
   }
   return undefined;
 }
@@ -49,6 +55,17 @@ export function markView(mark, family) {
   return disclosure(`evidence mark ${mark.kind}`, [markText(mark)], body);
 }
 
-/** @param {Wait} wait @param {Family} family */
-export const stepsView = (wait, family) =>
-  disclosure("evidence steps", ["Steps that led here"], () => new Timeline(wait.root, family).element);
+/**
+ * It leaves out what followed the decision.
+ * @param {Wait} wait
+ * @param {Closed | undefined} closed
+ * @param {Family} family
+ */
+export function stepsView(wait, closed, family) {
+  const until = closed ? Date.parse(closed.decided ?? wait.opened) : Infinity;
+  const before = family.endingAt((run, event) => {
+    if (run === wait.run) return event.type === "wait.closed" && event.id === wait.id;
+    return Date.parse(event.time) > until;
+  });
+  return disclosure("evidence steps", ["Steps that led here"], () => new Timeline(wait.root, before).element);
+}

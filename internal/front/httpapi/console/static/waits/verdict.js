@@ -20,3 +20,11 @@ export function verdictOf(wait, { decision, by }) {
       return { tone: "plain", text: "Withdrawn" };
   }
 }
+
+/** @param {Opened} wait @param {Closed} closed @returns {string | undefined} nothing if it was approved or answered */
+export function refusalOf(wait, closed) {
+  if (closed.decision === "approve" || closed.decision === "edit") return undefined;
+  const { text } = verdictOf(wait, closed);
+  const verdict = text.charAt(0).toLowerCase() + text.slice(1);
+  return closed.decision === "deny" ? verdict : `${isQuestion(wait) ? "question" : "approval"} ${verdict}`;
+}
