@@ -127,7 +127,7 @@ agents:
   worker: {model: two, tools: [toolbox__calculate]}
   tight: {model: lean, tools: [toolbox__calculate], limits: {turns: 1, tokens: 1000}}
 teams: {line: {steps: [worker]}}
-budgets: [{per: month, each: user, tokens: 3500}]`).deploy()
+budgets: [{per: month, each: user, tokens: 3500, ` + atNoon + `}]`).deploy()
 	const resume = ".heading button"
 	p := signedIn(b, t, site.url, "root-token")
 	// What is left of the budget would do for a first call, but not for the next of these.

@@ -79,7 +79,9 @@ func spendingSaysItsScope(b context.Context, t *testing.T) {
 models:
   paid: {provider: script, price: {input: 10, output: 10}, replies: [{text: Done., usage: {input_tokens: 9000, output_tokens: 1000}}]}
 agents: {busy: {model: paid}}
-budgets: [{per: month, tokens: 100000}, {per: month, each: user, tokens: 60000}]
+budgets:
+  - {per: month, tokens: 100000, ` + atNoon + `}
+  - {per: month, each: user, tokens: 60000, ` + atNoon + `}
 users: {ana: {token: ana-token, roles: [admin]}, ben: {token: ben-token}, cy: {token: cy-token}}`)
 	site := u.deploy()
 	p := newTab(b, t, site.url)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -31,12 +32,13 @@ func (p *tab) loseNextAnswer() *tab {
 }
 
 func triggersRunNow(b context.Context, t *testing.T) {
+	farOff := fmt.Sprintf("30 2 1 %d *", time.Now().AddDate(0, 6, 0).Month())
 	u := consoleUser(b, t).withPack(`
 agents: {auditor: {model: fixed}}
 triggers:
-  yearly: {agent: auditor, cron: "30 2 29 2 *", input: Audit the books.}
+  yearly: {agent: auditor, cron: "` + farOff + `", input: Audit the books.}
   issues: {agent: auditor, webhook: github, secret: hook-secret, when: body.action == "opened", input: "See {{ body.title }}"}
-budgets: [{per: month, each: user, tokens: 100000}]
+budgets: [{per: month, each: user, tokens: 100000, ` + atNoon + `}]
 users:
   ana: {token: ana-token, roles: [admin]}
   ben: {token: ben-token}
@@ -44,7 +46,7 @@ users:
 	site := u.deploy()
 	yearly, issues := keyed("article", "yearly"), keyed("article", "issues")
 	p := newTab(b, t, site.url, "400").visit("#token=ana-token").click("nav a", "Triggers")
-	p.has(5, yearly+" .next li").shows(yearly, "30 2 29 2 *", "not fired yet").shows(issues, site.url+"/hooks/issues")
+	p.has(5, yearly+" .next li").shows(yearly, farOff, "not fired yet").shows(issues, site.url+"/hooks/issues")
 
 	p.click(yearly+" button", "Run now").loseNextAnswer().click("dialog button", "Run").shows("dialog .problem", "cannot be reached")
 	p.click("dialog button", "Run").status("completed").shows(".prompt", "Audit the books.", "started by hand at")

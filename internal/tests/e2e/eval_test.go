@@ -92,7 +92,7 @@ func TestAnEvaluationWritesOnlyWhenTold(t *testing.T) {
 
 func TestAnEvaluationSpendsThePacksBudget(t *testing.T) {
 	u := newBatchUser(t)
-	u.write("troupe.yaml", batchPack+"budgets: [{per: month, cost: 0.35}]\n") // a run costs 0.10
+	u.write("troupe.yaml", batchPack+"budgets: [{per: month, cost: 0.35, "+atNoon+"}]\n") // a run costs 0.10
 	u.write("cases.csv", "input,user,expected\na,ann,done\nb,ann,done\nc,ann,done\nd,ann,done\n")
 	u.troupe(0, "run", "-a", "dear", "first")
 	u.troupe(3, "eval", "cases.csv", "-a", "dear", "--parallel", "1").says("budget")

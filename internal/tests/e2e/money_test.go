@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -354,13 +355,16 @@ func TestAForkOfAChildIsUnderItsTeamsLimit(t *testing.T) {
 	}
 }
 
+// atNoon is a budget's key for a time zone in which no day, and so no month, ends while the tests run.
+var atNoon = fmt.Sprintf("timezone: Etc/GMT%+d", time.Now().UTC().Hour()-12) // these names count westwards
+
 func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
 	t.Parallel()
 	var events output
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&events, r.Body) }))
 	defer hook.Close()
 	p := newTill(t, repliesWith(6000))
-	budgets := "budgets:\n  - {per: month, cost: 100}\n  - {per: month, each: user, cost: %v, timezone: Europe/Lisbon}\n"
+	budgets := "budgets:\n  - {per: month, cost: 100}\n  - {per: month, each: user, cost: %v, " + atNoon + "}\n"
 	u := newUser(t).buyFrom(p, twoUsers+fmt.Sprintf(budgets, 0.2)+"notify: {url: "+hook.URL+"}\n")
 	server, url := u.serve()
 	const viaGateway = `{"model":"paid","messages":[{"role":"user","content":"go"}]}`
@@ -412,7 +416,7 @@ func TestABudgetStopsOneUserEverywhereAndTellsTheWebhook(t *testing.T) {
 		t.Errorf("after pruning, a bill of $%.4f is reported as %+v", p.bill(), report.Total)
 	}
 	u.troupe(0, "spending", "-f", ".", "--by", "user,model").says("ann", "paid", "$100 per month", "total")
-	u.buyFrom(p, "budgets: [{per: month, cost: 0.1}]").troupe(3, "run", "go").says("$0.1 per month")
+	u.buyFrom(p, "budgets: [{per: month, cost: 0.1, "+atNoon+"}]").troupe(3, "run", "go").says("$0.1 per month")
 }
 
 func TestAWrongBudgetIsAPackError(t *testing.T) {
