@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -145,11 +144,8 @@ agents: {poet: {model: live}}`).console(b, t)
 	p.click("a", "Open run").shows(".message", "Sent while it worked").shows(".composer", "Send")
 	p.click(".heading button", "Cancel").click("dialog button", "Cancel run").status("cancelled")
 	p.do(chromedp.Reload()).shows(".cut", "Violets are", "Cut off after").lacks(".meter", "$0.00\n")
-	took, _, _ := strings.Cut(p.eval("document.querySelector('.cut .note').innerText.slice('Cut off after '.length)"), " s")
-	if seconds := decode[float64](t, took); seconds < 2 {
-		t.Errorf("a reply of over 2 s took %v s", seconds)
-	}
-	p.until("parseFloat([...document.querySelectorAll('.gauge b')][3].innerText) >= 2")
+	const twoSecondsOrMore = `/(^|\s)(([2-9]|\d\d)(\.\d)? s|[\d.]+ min)\b/.test(document.querySelector(%s).innerText)`
+	p.until(twoSecondsOrMore, ".cut .note").until(twoSecondsOrMore, ".gauge:nth-child(4) b")
 
 	p.click(".heading button", "Fork").fill("dialog textarea", " ").click("dialog button", "Fork").shows(".problem", "needs an input")
 	p.fill("dialog textarea", "A poem about roses").shows("dialog select", "Turn 2, which has no reply")

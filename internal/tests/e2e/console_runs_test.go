@@ -133,7 +133,7 @@ budgets: [{per: month, each: user, tokens: 3500, ` + atNoon + `}]`).deploy()
 	// What is left of the budget would do for a first call, but not for the next of these.
 	for token, agent := range map[string]string{"ana-token": "worker", "mia-token": "line"} {
 		run := site.ask(token, `{"agent":"`+agent+`","input":"Go"}`, journal.LimitReached)
-		p.open("#/runs/"+run.ID).shows(".obstacle", "has no room").lacks(resume, "Resume")
+		p.open("#/runs/"+run.ID).shows(".obstacle", "has no room").lacks(resume, "Resume").lacks("main", "T00:00:00")
 	}
 
 	p.open("#/runs/"+site.ask("max-token", `{"agent":"tight","input":"Go"}`, journal.LimitReached).ID).click(resume, "Resume")

@@ -63,6 +63,7 @@ users:
 
 	u.hasSpent("test", pastCall{time.Now(), "trigger:yearly", "auditor", "fixed", model.Usage{OutputTokens: 100000}})
 	p.open("#/triggers").shows(issues+" .past", "refused", "body.title").shows(yearly+" .notice", "per month for each user")
+	p.lacks(yearly+" .notice", "T00:00:00")
 	p.has(0, yearly+" button").has(1, issues+" button").audit("triggers-blocked")
 
 	p.visit("#token=ben-token").shows(".user", "ben").has(0, `nav [href="#/triggers"]`).open("#/triggers").shows("main", "Only admins")

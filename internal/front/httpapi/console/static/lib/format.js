@@ -64,6 +64,19 @@ export function relative(time) {
   return minutes > 0 ? `in ${span}` : `${span} ago`;
 }
 
+/** @param {string} time @returns {string} by this browser's clock */
+export function dayAndMinute(time) {
+  const date = new Date(time);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString("en", {
+    year, weekday: "short", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
+  });
+}
+
+/** Gives each RFC 3339 time in one of the server's reasons by this browser's clock. @param {string} reason */
+export const withLocalTimes = (reason) =>
+  reason.replaceAll(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(Z|[+-]\d\d:\d\d)/g, dayAndMinute);
+
 /** @param {string} name such as limit_reached */
 export const words = (name) => name.replaceAll("_", " ");
 

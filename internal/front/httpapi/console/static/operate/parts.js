@@ -1,6 +1,7 @@
 // Pieces that Wiring, Spending, Triggers and Batches share.
 /** @import { Child } from "../lib/dom.js" */
 import { h, sized } from "../lib/dom.js";
+import { dayAndMinute } from "../lib/format.js";
 import { empty, heading, table } from "../ui/states.js";
 
 /** @param {string} title @param {(Child | Child[])[]} children */
@@ -53,14 +54,7 @@ export const withheld = (title, why) => h("div", "stack", heading(title), empty(
 /** Spending is read in cents, but for sums that cents would blur. @param {number} usd */
 export const inCents = (usd) => (usd < 0.1 ? usd : Math.round(usd * 100) / 100);
 
-/** @param {string} time @returns {HTMLElement} the day and the minute, by this browser's clock */
-export function moment(time) {
-  const date = new Date(time);
-  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  const text = date.toLocaleString("en", {
-    year, weekday: "short", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
-  });
-  return h("span", "moment", text);
-}
+/** @param {string} time */
+export const moment = (time) => h("span", "moment", dayAndMinute(time));
 
 export const timeZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;

@@ -2,7 +2,7 @@
 /** @import { Firing, Trigger } from "../../operate.ts" */
 import { address, get, once } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { runLink } from "../lib/format.js";
+import { runLink, withLocalTimes } from "../lib/format.js";
 import { live } from "../operate/live.js";
 import { moment, notice, remark, timeZone, withheld } from "../operate/parts.js";
 import { dialog, empty, field, heading, status, when } from "../ui/states.js";
@@ -57,7 +57,7 @@ function triggerCard(trigger) {
       ),
       !blocked && h("button", button, "Run now"),
     ),
-    blocked && notice("warn", `It cannot start a run now: ${blocked}`),
+    blocked && notice("warn", `It cannot start a run now: ${withLocalTimes(blocked)}`),
     h("div", "times",
       h("div", {}, h("h3", {}, "Next"), nextTimes(trigger)),
       h("div", {},

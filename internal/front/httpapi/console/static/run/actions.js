@@ -3,7 +3,7 @@
 /** @import { Story } from "./story.js" */
 import { get, once, post, runPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { cost, duration, number, partsText, preview, runLink, words } from "../lib/format.js";
+import { cost, duration, number, partsText, preview, runLink, withLocalTimes, words } from "../lib/format.js";
 import { dialog, field, select } from "../ui/states.js";
 
 /** @typedef {{run: Run, can: Actions}} Standing */
@@ -132,4 +132,4 @@ export function copyButtons({ run, can }, story) {
 
 /** @param {Actions} can */
 export const obstacleNote = ({ obstacle }) =>
-  obstacle && h("p", "muted obstacle", `It cannot be resumed: ${obstacle}.`);
+  obstacle && h("p", "muted obstacle", `It cannot be resumed: ${withLocalTimes(obstacle)}.`);

@@ -4,7 +4,7 @@
 /** @import { Row } from "./tail.js" */
 import { disclosure, fill, h } from "../lib/dom.js";
 import {
-  amount, cachedShare, costOf, count, duration, partsText, percent, preview, runLink, words,
+  amount, cachedShare, costOf, count, duration, partsText, percent, preview, runLink, withLocalTimes, words,
 } from "../lib/format.js";
 import { isJSON, textOf } from "../lib/json.js";
 import { codeBlock, isStructured, jsonBlock, media, reveal, scrollable } from "../ui/code.js";
@@ -118,7 +118,7 @@ export function ending({ status: name, limit, error, output }, said) {
       limit && h("span", "muted", `It reached its limit on ${words(limit)}.`),
       error && h("code", "muted", error.code),
     ),
-    error && h("p", "problem", error.message),
+    error && h("p", "problem", withLocalTimes(error.message)),
   ];
 }
 
