@@ -104,7 +104,7 @@ func TestARunIsSeenByItsOwnerAndByTheRoleThatItAsks(t *testing.T) {
 	for _, route := range []string{"GET " + run, "GET " + run + "/events", "POST " + run + "/cancel", "POST " + run + "/resume", "GET " + wait} {
 		r.do("other", route, "").expect(404)
 	}
-	r.do("other", "GET /v1/approvals", "").expect(200, `{"approvals":[]}`)
+	r.do("other", "GET /v1/approvals", "").expect(200, `{"approvals":[],"decidable":[]}`)
 	r.do("boss", "GET /v1/runs/"+r.run("owner", "echo").ID, "").expect(404)
 	for _, token := range []string{"owner", "boss", "root"} {
 		r.do(token, "GET "+run, "").expect(200, `"status":"waiting"`)

@@ -202,7 +202,7 @@ agents:
   patient: {model: busy}`)
 	p, site := u.console(b, t)
 	p.run("Add up the refunds").status("completed").shows(".call summary", "Loaded skill", "Script").shows(".notice", "gone")
-	p.shows(".child .script", "await tools.toolbox__calculate").shows(".child .call", "25 * 4", "100").audit("run")
+	p.shows(".child .script", "await tools.toolbox__calculate").shows(".child .call", "25 * 4", "100").audit("run-work")
 
 	p.open("#/runs/" + site.ask("", `{"agent":"adder","input":"Add"}`, journal.Completed).ID)
 	p.click(".summary summary", "Summarised").shows(".summary", "The numbers were all added up.")
