@@ -39,31 +39,42 @@ func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
 		text, _ := io.ReadAll(resp.Body)
 		return resp.StatusCode, string(text)
 	}
+	complain := func(customer string) (id, wait string) {
+		_, answer := ask(customer, http.MethodPost, "/run", `{"input": "My parcel was late."}`)
+		run := decode[struct {
+			ID      string
+			Waiting []struct{ ID string }
+		}](t, answer)
+		if len(run.Waiting) != 1 {
+			t.Fatalf("the run does not wait: %s", answer)
+		}
+		return run.ID, run.Waiting[0].ID
+	}
 
 	first := start()
-	_, answer := ask("customer-1", http.MethodPost, "/run", `{"input": "My parcel was late."}`)
-	run := decode[struct {
-		ID      string
-		Waiting []struct{ ID string }
-	}](t, answer)
-	if len(run.Waiting) != 1 {
-		t.Fatalf("the run does not wait: %s", answer)
-	}
+	run, wait := complain("customer-1")
+	otherRun, otherWait := complain("customer-2")
 	first.signal(syscall.SIGTERM)
 	first.exits(0)
 
+	// The command lacks the service's tool, so it records the decision and leaves the call to the service.
+	u.troupe(2, "approvals", "approve", otherWait, "--resume", "--data-dir", "data")
+	u.troupe(2, "runs", "resume", otherRun, "--data-dir", "data", "-f", "pack")
+
 	start()
-	approval, approve := "/v1/approvals/"+run.Waiting[0].ID, `{"decision": "approve"}`
+	approval, approve := "/v1/approvals/"+wait, `{"decision": "approve"}`
 	if status, answer := ask("customer-1", http.MethodPost, approval, approve); status < http.StatusBadRequest {
 		t.Fatalf("the customer approved their own credit: %s", answer)
 	}
 	if status, answer := ask("manager", http.MethodPost, approval, approve); status != http.StatusOK {
 		t.Fatalf("the manager got %d: %s", status, answer)
 	}
-	eventually(t, "the credit", func() bool {
-		_, answer := ask("customer-1", http.MethodGet, "/v1/runs/"+run.ID, "")
-		return strings.Contains(answer, `"output":"Your balance is now 80."`)
-	})
+	for customer, id := range map[string]string{"customer-1": run, "customer-2": otherRun} {
+		eventually(t, "the credit of "+customer, func() bool {
+			_, answer := ask(customer, http.MethodGet, "/v1/runs/"+id, "")
+			return strings.Contains(answer, `"output":"Your balance is now 80."`)
+		})
+	}
 }
 
 func TestDocsQuoteTheGoServiceAsItIs(t *testing.T) {
