@@ -6,10 +6,13 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/store"
 )
 
 // settleTimeout bounds the wait for a run that should be about to end.
 const settleTimeout = 5 * time.Second
+
+const guestCannotResume = "this run cannot go on: send a new message"
 
 // Resume queues whatever has stalled in a run's tree, and returns the ID of the tree's top-level run.
 // It also returns that ID with a refusal that wraps ErrFinished.
@@ -22,11 +25,14 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 	if err := s.checkResumption(ctx, user, run, with); err != nil {
 		return "", err
 	}
+	if err := s.checkTaken(user, run); err != nil {
+		return "", err
+	}
 	root, err = s.runner.Resume(ctx, id, with)
 	if errors.Is(err, runner.ErrInvalid) {
 		refusal := &Refusal{Code: NotResumable, Message: err.Error(), cause: err}
 		if user.Guest {
-			refusal.Message = "this run cannot go on: send a new message"
+			refusal.Message = guestCannotResume
 		}
 		return root, refusal
 	}
@@ -34,6 +40,17 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 		s.calledFor(root, run.Owner)
 	}
 	return root, err
+}
+
+// checkTaken refuses to queue a run that nothing would then take. An operator goes on to Drive it.
+func (s *Service) checkTaken(user User, run store.Run) error {
+	switch {
+	case !run.Unqueued, user.Operator, s.config.Takes == TakesCalledFor:
+		return nil
+	case user.Guest:
+		return Refuse(NotResumable, guestCannotResume)
+	}
+	return Refuse(NotResumable, "servers leave this run to the command that began it: use `troupe runs resume %s`", run.Root)
 }
 
 // Drive works on a stored run's tree in this process, and returns as Run does.

@@ -93,12 +93,17 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 // agentHere returns the run's agent as this process has it. A server refuses a run of another station:
 // nobody has asked it to move the run, and what was approved for staging must not be done in production.
 func (x *execution) agentHere() (*Agent, error) {
-	station := x.state.Started.Origin.Station
-	if x.r.served.Load() && station != "" && station != x.r.Origin.Station {
+	origin := x.state.Started.Origin
+	if x.r.served.Load() && x.r.inOtherStation(origin) {
 		return nil, fmt.Errorf("the run began in the station %s, which this server is not in: "+
-			"go on with `troupe runs resume %s`, and give each station a store of its own", station, x.row.Root)
+			"go on with `troupe runs resume %s`, and give each station a store of its own", origin.Station, x.row.Root)
 	}
 	return x.r.agent(x.row.Agent)
+}
+
+// inOtherStation reports whether a run began in a station that this process is not in.
+func (r *Runner) inOtherStation(origin journal.Origin) bool {
+	return origin.Station != "" && origin.Station != r.Origin.Station
 }
 
 func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }

@@ -31,12 +31,26 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 			err = explain(store.ErrThread, "thread %q has run %s, which is %s: let it finish, or cancel it. "+
 				"To give it a message, use `troupe runs send` or POST /v1/runs/ID/messages", in.Thread, id, latest.Status)
 		default:
-			_, err = r.help(ctx, id, nil)
+			err = r.helpAlong(ctx, id, in.Thread)
 		}
 		if err != nil {
 			return store.Run{}, err
 		}
 	}
+}
+
+// helpAlong works on the run that holds up a thread, unless that would make its calls in another station.
+func (r *Runner) helpAlong(ctx context.Context, id, thread string) error {
+	started, err := r.Runs.Started(ctx, id)
+	if err != nil {
+		return err
+	}
+	if r.inOtherStation(started.Origin) {
+		return explain(store.ErrThread, "thread %q has an unfinished run of the station %s: "+
+			"go on with `troupe runs resume %s`, or cancel it", thread, started.Origin.Station, id)
+	}
+	_, err = r.help(ctx, id, nil)
+	return err
 }
 
 // leaveBehind cancels a run that stalled with a person or a child still to hear from.

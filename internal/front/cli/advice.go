@@ -35,7 +35,7 @@ func (v advisor) sayWhy(r *service.Result) {
 	if r.Unanswered > 0 {
 		v.say("The model has not answered %s. Nothing that was sent is lost.", trace.Count(r.Unanswered, "message"))
 	}
-	if !r.RetryAt.IsZero() {
+	if !r.RetryAt.IsZero() && !r.Unqueued {
 		v.say("troupe serve tries the run again at %s.", r.RetryAt.Local().Format(time.DateTime))
 	}
 }

@@ -3,10 +3,14 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/stores/sqlstore"
 )
 
 // A command and a server share a store, but not their flags.
@@ -53,5 +57,49 @@ func TestAServerMakesNoCallThatWasApprovedInAnotherStation(t *testing.T) {
 		if got := u.read(ledger); got != "paid\n" {
 			t.Errorf("%s has %q", ledger, got)
 		}
+	}
+}
+
+func TestAServerQueuesNoRunThatItWouldNotTake(t *testing.T) {
+	u := newUser(t).withLedger("[call: {tool: l__pay, arguments: {text: paid}}, done]")
+	capped := u.troupe(3, "run", "--json", "--model", "m", "--yes", "--limit", "turns=1", "go").result()
+
+	_, url := u.serve()
+	status, body := request(t, "POST", url+"/v1/runs/"+capped.ID+"/resume", "", `{"limits": {"turns": 2}}`)
+	if status != http.StatusConflict {
+		t.Errorf("got %d, want a refusal", status)
+	}
+	contains(t, body, "troupe runs resume "+capped.ID)
+	u.troupe(0, "runs", "resume", capped.ID, "--limit", "turns=2").prints("done")
+}
+
+func TestAServerLeavesAloneADispatchWithItsOwnModel(t *testing.T) {
+	u := newUser(t)
+	u.write("troupe.yaml", "{agents: {a: {model: fixed}, b: {model: fixed}}, teams: {desk: {entry: a, members: [b]}}}")
+	server := u.command("troupe", "tools", "serve", "team-mcp", "--model", "fixed")
+	session := connectToTeam(t, &mcp.CommandTransport{Command: server})
+	id := callTeamTool(t, session, "team_mcp__b", `{"message":"go"}`, nil).task
+
+	runs, err := sqlstore.OpenSQLite(t.Context(), u.dataDir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer runs.Close()
+	if run, err := runs.Get(t.Context(), id); err != nil || !run.Unqueued {
+		t.Errorf("a worker could take %+v (%v)", run, err)
+	}
+}
+
+func TestAThreadsNextRunMakesNoCallThatWasApprovedInAnotherStation(t *testing.T) {
+	u := newUser(t).withLedger("[call: {tool: l__pay, arguments: {text: paid}}, done]")
+	u.write("env/staging.yaml", "servers: {l: {args: [staging.txt]}}")
+	u.write("env/production.yaml", "servers: {l: {args: [production.txt]}}")
+	staged := u.troupe(4, "run", "--json", "--thread", "t", "--station", "staging", "go").result()
+	u.troupe(0, "approvals", "approve", staged.Waiting[0].ID)
+
+	u.troupe(1, "run", "--thread", "t", "--station", "production", "again").says("station staging")
+	u.troupe(0, "runs", "resume", staged.ID)
+	if got := u.read("staging.txt"); got != "paid\n" {
+		t.Errorf("staging.txt has %q", got)
 	}
 }
