@@ -60,7 +60,7 @@ func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, e
 	can := Actions{
 		Cancel: !run.Ended || run.Status == journal.RetryRequired,
 		Send:   !run.Ended && !row.Cancel && unbuilt == nil && !agent.Program,
-		Fork:   standsAlone && unbuilt == nil && (user.Agents == nil || slices.Contains(user.Agents, row.Agent)),
+		Fork:   standsAlone && unbuilt == nil && user.mayStart(row.Agent),
 		Save:   standsAlone && run.Settled() && s.config.Export != nil,
 		Decide: decidable,
 	}
@@ -69,9 +69,11 @@ func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, e
 	}
 
 	can.Obstacle, err = s.obstacleAround(ctx, row, run)
-	switch {
+	switch untaken := s.checkTaken(user, row); {
 	case err != nil || can.Obstacle != "":
 		return can, err
+	case untaken != nil:
+		can.Obstacle = untaken.Error()
 	case unbuilt != nil:
 		can.Obstacle = unbuilt.Error()
 	case run.Status == journal.LimitReached:

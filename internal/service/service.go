@@ -134,6 +134,7 @@ func ConfigOf(a *app.App) Config {
 		ForgetRecords: a.ForgetRecords,
 		Webhook:       webhookOf(a),
 		Logins:        a.Pool,
+		Unqueued:      a.Options().Overrides(), // of which a server on the same store knows nothing
 		Fault:         func(run string, err error) { a.Warn("run " + run + ": " + err.Error()) },
 	}
 }

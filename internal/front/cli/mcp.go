@@ -71,7 +71,7 @@ func mcpCommand(out *printer, global *globalFlags, open *opener) *cobra.Command 
 
 // hostAgents serves agents until the client leaves or ctx is done, and then hands their runs back.
 func hostAgents(ctx context.Context, out *printer, a *app.App, hosting mcphost.Config, over transport) error {
-	config := configOf(a)
+	config := service.ConfigOf(a)
 	config.Load = over.Load
 	config.Takes = service.TakesCalledFor
 	hosting.Service = service.New(config)

@@ -80,15 +80,7 @@ func (o *opener) app(ctx context.Context, options app.Options) (*app.App, error)
 }
 
 // serviceOf returns the service of a pack that has been opened.
-func serviceOf(a *app.App) *service.Service { return service.New(configOf(a)) }
-
-// configOf sets up a command's service. A server on the same store knows nothing of the command's flags,
-// so it must not take the runs that they change.
-func configOf(a *app.App) service.Config {
-	config := service.ConfigOf(a)
-	config.Unqueued = a.Options().Overrides()
-	return config
-}
+func serviceOf(a *app.App) *service.Service { return service.New(service.ConfigOf(a)) }
 
 // reader returns a service that needs no pack. It sees every pack's runs, unless --pack names one.
 func (o *opener) reader(ctx context.Context) (*service.Service, error) { return o.readerOf(ctx, "") }

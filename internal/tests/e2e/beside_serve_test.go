@@ -70,7 +70,15 @@ func TestAServerQueuesNoRunThatItWouldNotTake(t *testing.T) {
 		t.Errorf("got %d, want a refusal", status)
 	}
 	contains(t, body, "troupe runs resume "+capped.ID)
+	_, body = request(t, "GET", url+"/v1/runs/"+capped.ID+"/actions", "", "")
+	contains(t, body, `"resume":false`)
 	u.troupe(0, "runs", "resume", capped.ID, "--limit", "turns=2").prints("done")
+}
+
+func TestAServerWithItsOwnModelTakesTheRunsThatItStarts(t *testing.T) {
+	_, url := newUser(t).withLedger("[done]").serve("--model", "m")
+	_, body := request(t, "POST", url+"/v1/runs", "", `{"input": "go"}`)
+	awaitStatus(t, url, "", decode[runner.Result](t, body).ID, journal.Completed)
 }
 
 func TestAServerLeavesAloneADispatchWithItsOwnModel(t *testing.T) {

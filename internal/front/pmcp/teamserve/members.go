@@ -30,7 +30,6 @@ const (
 func newMembers(a *app.App, team *pack.Team) (Server, error) {
 	config := service.ConfigOf(a)
 	config.Takes = service.TakesCalledFor
-	config.Unqueued = a.Options().Overrides()
 	config.Agents = nil
 	config.Limits = map[string]journal.Limits{}
 	hosting := mcphost.Config{Name: Members, Version: version.String()}
