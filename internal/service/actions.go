@@ -116,7 +116,7 @@ func (s *Service) obstacleOfLimits(
 ) (raises []Raise, obstacle string, err error) {
 	err = s.runner.ObstacleToResuming(ctx, row)
 	if refusal := RefusalOf(err); refusal != nil {
-		return nil, refusal.Message, nil
+		return nil, refusal.Message, nil //nolint:nilerr // the refusal is the obstacle
 	}
 	if err != nil {
 		return nil, "", err

@@ -20,7 +20,7 @@ func (r *Runner) JudgeEdit(ctx context.Context, w Wait, d Decision) error {
 	}
 	agent, err := r.agent(w.Agent)
 	if err != nil {
-		return nil //nolint:nilerr // deciding needs no pack
+		return nil // deciding needs no pack
 	}
 	answer, err := r.answerFor(ctx, w, d)
 	if err != nil {

@@ -72,7 +72,7 @@ func TestAFieldThatOnlyChatTakesIsRefusedByNameWhereChatIsRefused(t *testing.T) 
 			if strings.HasSuffix(req.URL.Path, "/responses") {
 				format = wiretest.Responses
 			} else if gjson.GetBytes(body, "tools").Exists() {
-				http.Error(w, refuses("Function tools are not supported here. Please use /v1/responses instead.").Body, 400)
+				http.Error(w, refuses("Function tools are not supported here. Please use /v1/responses instead.").Body, http.StatusBadRequest)
 				return
 			}
 			w.Header().Set("Content-Type", "text/event-stream")
@@ -88,7 +88,7 @@ func TestAFieldThatOnlyChatTakesIsRefusedByNameWhereChatIsRefused(t *testing.T) 
 
 func TestAnErrorDoesNotSayWhereTheProviderIs(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
-		"smart: HTTP 400: No.": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "No.", 400) },
+		"smart: HTTP 400: No.": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "No.", http.StatusBadRequest) },
 		"smart: HTTP 307: redirects are not followed; check base_url": func(w http.ResponseWriter, req *http.Request) {
 			http.Redirect(w, req, "http://"+req.Host+"/moved", http.StatusTemporaryRedirect)
 		},

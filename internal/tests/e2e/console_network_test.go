@@ -87,7 +87,7 @@ func (p *tab) lacks(selector, text string) *tab {
 }
 
 // meanwhile presses a button, and keeps the page's requests of one method back until something else has happened.
-func (p *tab) meanwhile(button, method string, happen func()) *tab {
+func (p *tab) meanwhile(button, method string, happen func()) {
 	p.t.Helper()
 	p.shows("button", button).until(`((send, released) => window.fetch = async (url, init) => {
 		if ((init.method ?? "GET") === %s && !url.includes("markdown")) await released;
@@ -95,5 +95,5 @@ func (p *tab) meanwhile(button, method string, happen func()) *tab {
 	})(window.fetch.bind(window), new Promise(resolve => window.release = resolve))`, method)
 	p.click("button", button)
 	happen()
-	return p.until("release() || true")
+	p.until("release() || true")
 }
