@@ -18,7 +18,7 @@ func (s *State) judge(w *World) journal.Body {
 	var end *journal.RunEnded
 	switch stop := s.answer.Stop; stop {
 	case model.StopEnd:
-		if tools := s.shownTools(w); len(tools) > 0 && lost(s.answer.Reply) {
+		if tools := s.shownTools(s.frame(w)); len(tools) > 0 && lost(s.answer.Reply) {
 			return s.askAgain(tools)
 		}
 		output, err := w.Agent.Output.Conform(text)

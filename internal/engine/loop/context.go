@@ -23,6 +23,7 @@ func (s *State) frame(w *World) window.Frame {
 	if w.Tools != nil { // a result can arrive before the tools are listed
 		f.Tools = w.Tools.shown
 		f.NoArchive = s.cannotSearch(w, f.Model)
+		f.LastTurn = s.owesNotice(w, f)
 	}
 	return f
 }
@@ -52,9 +53,9 @@ func onlyReadsArchive(tools []model.Tool) bool {
 }
 
 // shownTools returns the tools of the next request.
-func (s *State) shownTools(w *World) []model.Tool {
-	tools := s.window.Tools(w.Tools.shown)
-	if onlyReadsArchive(tools) && s.frame(w).NoArchive {
+func (s *State) shownTools(f window.Frame) []model.Tool {
+	tools := s.window.Tools(f.Tools)
+	if onlyReadsArchive(tools) && f.NoArchive {
 		return nil
 	}
 	return tools

@@ -45,14 +45,14 @@ func (s *State) CurrentModel(a *Agent) int {
 
 // Request derives the next request from the journal.
 func (s *State) Request(w *World) *model.Request {
-	info := w.Agent.Models[s.CurrentModel(w.Agent)]
+	f := s.frame(w)
 	req := &model.Request{
 		Instructions: s.servers.below(s.instructions),
-		Messages:     s.window.Messages(info),
-		Tools:        s.shownTools(w),
+		Messages:     s.window.Conversation(f),
+		Tools:        s.shownTools(f),
 		Temperature:  w.Agent.Temperature,
 		MaxTokens:    s.Limits(w.Agent).OutputTokens,
-		Conceded:     s.conceded(info),
+		Conceded:     s.conceded(f.Model),
 		Insist:       s.attempts.insist,
 	}
 	if s.steering.held != nil {
@@ -225,6 +225,7 @@ func (s *State) replied(b *journal.ModelReplied) error {
 	switch {
 	case hasPart(b, model.CallPart) && (b.Stop == model.StopEnd || b.Stop == model.StopPaused || cut(b.Stop)):
 		s.round = newRound(s.Turns, b, s.window.AddReply(b))
+		s.keepAccount(b)
 	case b.Stop == journal.StopLimit:
 		// It is no part of the conversation, and a higher limit asks for it again.
 	case b.Stop == model.StopPaused:

@@ -71,7 +71,7 @@ func TestAMessageThatBeatsTheEndIsAnsweredEvenAtTheLastTurn(t *testing.T) {
 	m := plays(r.interrupted("and in French", says("hello")), says("bonjour"))
 	r.define(loop.Agent{Limits: journal.Limits{Turns: 1}}, m)
 	result := r.run(task("greet"))
-	m.expectHeard(t, "user greet", "assistant hello", "user and in French")
+	m.expectHeard(t, "user greet", "assistant hello", "user and in French", "user [This is your last turn")
 	if result.Text() != "bonjour" || strings.Count(r.journal(result.ID), "run.ended") != 1 {
 		t.Errorf("got %+v after:\n%s", result, r.journal(result.ID))
 	}

@@ -1,6 +1,9 @@
 package window
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/text/clip"
 	"github.com/troupe/troupe/model"
@@ -23,4 +26,23 @@ func (w *Window) AccountRequest(f Frame, writer model.Info) *model.Request {
 	task := "<task>\n" + clip.Line(model.TextOf(w.task.Parts), max(room/4, minSummaryBytes)) + "\n</task>\n\n"
 	all := w.transcript(&journal.ContextCompacted{Dropped: len(w.messages)})
 	return all.request(accountInstructions, task+w.earlierNotes(), accountOrder, room)
+}
+
+// LastCalls names the calls of the latest reply, and says which of them returned an error.
+func (w *Window) LastCalls() string {
+	var names []string
+	for _, m := range slices.Backward(w.messages) {
+		if m.Role == model.Assistant {
+			break
+		}
+		switch {
+		case m.Role != model.ToolResult:
+		case m.IsError:
+			names = append(names, m.Tool+" (error)")
+		default:
+			names = append(names, m.Tool)
+		}
+	}
+	slices.Reverse(names)
+	return clip.Line(strings.Join(names, ", "), accountBytes)
 }

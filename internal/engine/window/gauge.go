@@ -132,7 +132,11 @@ func (w *Window) droppedMessages(f Frame, usage model.Usage) bool {
 	if g.LastTokens == 0 || !couldCount(g.LastTokens, g.LastBytes) {
 		return false
 	}
-	if kept := w.fixedBytes(f) + sizeOf(w.messages[len(w.messages)-1]); tokens*maxBytesPerToken < kept {
+	kept := w.fixedBytes(f)
+	if !w.hasNotice(f) { // which would be the newest message
+		kept += sizeOf(w.messages[len(w.messages)-1])
+	}
+	if tokens*maxBytesPerToken < kept {
 		return false
 	}
 	added := w.Bytes(f) - g.LastBytes - w.optionalBytes()

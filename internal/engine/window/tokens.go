@@ -12,7 +12,7 @@ func (w *Window) Tokens(f Frame, req *model.Request) int {
 	if g.LastTokens*maxBytesPerToken < g.LastBytes || g.LastTokens == 0 || g.LastMessages > len(w.messages) {
 		return budget.RequestTokens(req)
 	}
-	added, bytes := w.messages[g.LastMessages:], g.LastBytes
+	added, bytes := w.withNotice(f, w.messages[g.LastMessages:]), g.LastBytes
 	for _, m := range added {
 		bytes += sizeOf(m)
 	}

@@ -52,12 +52,19 @@ type Frame struct {
 	ReplyTokens int  // the run's cap on a reply; zero is none
 	ResultBytes int  // the most of one result that the model is shown; zero is the default
 	NoArchive   bool // the model is not offered the tool that reads the archive
+	LastTurn    bool // the model is to be told that it has no turn after this one
 }
 
 // Bytes returns the size of the next request.
 func (w *Window) Bytes(f Frame) int { return w.fixedBytes(f) + w.bytes }
 
-func (w *Window) fixedBytes(f Frame) int { return f.FixedBytes + w.shownTools(f.Tools).bytes }
+func (w *Window) fixedBytes(f Frame) int {
+	bytes := f.FixedBytes + w.shownTools(f.Tools).bytes
+	if w.hasNotice(f) {
+		bytes += sizeOf(lastTurnNotice)
+	}
+	return bytes
+}
 
 // Rewind goes back to an earlier copy of the Window. What was archived since stays readable.
 func (w *Window) Rewind(earlier Window) {

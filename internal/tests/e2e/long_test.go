@@ -194,16 +194,30 @@ func TestACappedRunSaysWhereItStandsAndCanBeResumed(t *testing.T) {
 	t.Parallel()
 	inEachFormat(t, func(t *testing.T, format wiretest.Format) {
 		s := wiretest.NewServer(t, format, func(body []byte) wiretest.Answer {
-			switch {
-			case bytes.Contains(body, []byte("its last turn")):
+			if bytes.Contains(body, []byte("its last turn")) {
 				return wiretest.Answer{Text: "Only the glaze is left."}
-			case bytes.Count(body, []byte("Done.")) > 3:
-				return allDone
 			}
-			return callOf("s__t0", `{}`)
+			answer := callOf("s__t0", `{}`)
+			if !bytes.Contains(body, []byte("your last turn")) {
+				return answer
+			}
+			switch made := bytes.Count(body, []byte("Done.")); made {
+			case 0:
+				answer.Text = "The dough remains."
+			case 2: // it gives no account
+			case 4:
+				return allDone
+			default:
+				t.Errorf("told of its last turn after %d calls", made)
+			}
+			return answer
 		})
 		u := newUser(t).standInPack(alias(s)+", api_key: '${KEY}'", webServer(t, listsTools(1, 10), returnsText("Done.")))
-		u.set("KEY=test-key").troupe(3, "run", "--limit", "turns=3", "Cook.").says("the glaze is left")
+		u.set("KEY=test-key").troupe(3, "run", "--limit", "turns=1", "Cook.").says("dough remains", "it called: s__t0")
+		u.troupe(0, "runs", "save", "last", "tests/capped.yaml")
+		u.troupe(3, "runs", "resume", "last", "--limit", "turns=3").says("the glaze is left")
 		u.troupe(0, "runs", "resume", "last", "--limit", "turns=5").says(allDone.Text)
+		u.troupe(0, "runs", "save", "last", "tests/resumed.yaml")
+		u.troupe(0, "test")
 	})
 }

@@ -49,6 +49,7 @@ func TestRunsThroughRealModelServers(t *testing.T) {
 }
 
 func TestLlamaKeepsThePromptCachedAcrossTurnsAndAResume(t *testing.T) {
+	const noticeTokens = 200 // the first prompt ends with the notice of a last turn, which is not sent again
 	u := newUser(t).withFilesystem("Buy oat milk.", "provider: openai-compat, base_url: "+puppet.Llama(t, readsTheNote))
 	events := u.troupe(3, "run", "--events", "--thread", "t", "--limit", "turns=1", "Read it.").events()
 	events = append(events, u.troupe(0, "runs", "resume", "last", "--events", "--limit", "turns=9").events()...)
@@ -60,6 +61,9 @@ func TestLlamaKeepsThePromptCachedAcrossTurnsAndAResume(t *testing.T) {
 				t.Errorf("%d tokens were cached of the previous prompt's %d", reply.Usage.CachedInputTokens, previous)
 			}
 			previous, turns = reply.Usage.InputTokens, turns+1
+			if turns == 1 {
+				previous -= noticeTokens
+			}
 		}
 	}
 	if turns < 3 || previous == 0 {
