@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe/troupe/store"
@@ -30,7 +31,14 @@ func (r *Runner) driveNew(ctx context.Context, x *execution) (result *Result, er
 	f := r.newFollower(ctx, id)
 	f.ownsRun = true
 	f.active[id] = true
-	follow := sync.OnceFunc(func() { result, err = f.follow(ctx) })
+	var begun atomic.Bool
+	followed := make(chan struct{})
+	follow := func() {
+		if begun.CompareAndSwap(false, true) {
+			defer close(followed)
+			result, err = f.follow(ctx)
+		}
+	}
 	startFollowing := sync.OnceFunc(func() { go follow() })
 	defer context.AfterFunc(ctx, startFollowing)()
 
@@ -39,7 +47,8 @@ func (r *Runner) driveNew(ctx context.Context, x *execution) (result *Result, er
 		startFollowing()
 	})
 	f.done <- outcome{id, failure}
-	follow() // or wait for it, if it has begun
+	follow()
+	<-followed
 	return result, err
 }
 
