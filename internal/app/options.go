@@ -61,9 +61,6 @@ func (o Options) Overrides() bool { return o.Model != "" || o.Endpoint != "" || 
 // InCode is the origin of a run whose agent a Go program defines. Only that program can resume it.
 var InCode = journal.Origin{Flags: map[string]string{"defined": "in code"}}
 
-// HadGoTools reports whether a run began in a program that gives the pack tools of its own.
-func HadGoTools(origin journal.Origin) bool { return origin.Flags["go-tools"] == "true" }
-
 // Continuing returns the options that rebuild what a run was started with, apart from those that o sets itself.
 func (o Options) Continuing(origin journal.Origin) Options {
 	if o.Path == "" {
@@ -107,9 +104,7 @@ func (l *Loaded) origin() journal.Origin {
 	if l.options.NoWrites {
 		flags["no-writes"] = "true"
 	}
-	if l.options.GoTools != nil {
-		flags["go-tools"] = "true"
-	}
+	origin.GoTools = l.options.GoTools != nil
 	for name, value := range flags {
 		if value != "" {
 			origin.Flags[name] = value

@@ -22,7 +22,7 @@ type Actions struct {
 	Decide []string `json:"decide"`
 	// Raise is the limits that a resumption must raise.
 	Raise []Raise `json:"raise,omitempty"`
-	// Obstacle says why a run that has stalled cannot be resumed.
+	// Obstacle says why a run that has stalled, or that no server will take, cannot be resumed.
 	Obstacle string `json:"obstacle,omitempty"`
 }
 
@@ -64,12 +64,16 @@ func (s *Service) Actions(ctx context.Context, user User, id string) (Actions, e
 		Save:   standsAlone && run.Settled() && s.config.Export != nil,
 		Decide: decidable,
 	}
+	untaken := s.checkTaken(user, row)
+	if run.Status == journal.Queued && untaken != nil {
+		can.Obstacle = untaken.Error()
+	}
 	if !stalled(run.Status) {
 		return can, nil
 	}
 
 	can.Obstacle, err = s.obstacleAround(ctx, row, run)
-	switch untaken := s.checkTaken(user, row); {
+	switch {
 	case err != nil || can.Obstacle != "":
 		return can, err
 	case untaken != nil:

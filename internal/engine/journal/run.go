@@ -57,6 +57,8 @@ type Origin struct {
 	Station string            `json:"station,omitempty"`
 	Digest  string            `json:"digest,omitempty"`
 	Flags   map[string]string `json:"flags,omitempty"`
+	// GoTools says that a Go program gave the pack tools of its own, which no other process has.
+	GoTools bool `json:"go_tools,omitempty"`
 }
 
 // Ancestry places a run in a tree of runs.

@@ -90,20 +90,29 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 	return x.collect(ctx)
 }
 
-// agentHere returns the run's agent as this process has it. A server refuses a run of another station:
-// nobody has asked it to move the run, and what was approved for staging must not be done in production.
+// agentHere returns the run's agent as this process has it. Nobody has asked a server to move a run,
+// so it refuses one that belongs elsewhere.
 func (x *execution) agentHere() (*Agent, error) {
-	origin := x.state.Started.Origin
-	if x.r.served.Load() && x.r.inOtherStation(origin) {
-		return nil, fmt.Errorf("the run began in the station %s, which this server is not in: "+
-			"go on with `troupe runs resume %s`, and give each station a store of its own", origin.Station, x.row.Root)
+	if x.r.served.Load() {
+		if err := x.r.checkOrigin(x.state.Started.Origin, x.row.Root); err != nil {
+			return nil, err
+		}
 	}
 	return x.r.agent(x.row.Agent)
 }
 
-// inOtherStation reports whether a run began in a station that this process is not in.
-func (r *Runner) inOtherStation(origin journal.Origin) bool {
-	return origin.Station != "" && origin.Station != r.Origin.Station
+// checkOrigin refuses a run whose calls would go astray in this process. What was approved for staging
+// must not be done in production, and an approved call must not be lost for want of its tool.
+func (r *Runner) checkOrigin(origin journal.Origin, root string) error {
+	switch {
+	case origin.GoTools && !r.Origin.GoTools:
+		return fmt.Errorf("run %s began in a Go program that has tools of its own: "+
+			"resume it there, and keep other servers off that program's store", root)
+	case origin.Station != "" && origin.Station != r.Origin.Station:
+		return fmt.Errorf("run %[1]s began in the station %[2]s, which this process is not in: "+
+			"go on with `troupe runs resume %[1]s`, and give each station a store of its own", root, origin.Station)
+	}
+	return nil
 }
 
 func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }

@@ -86,6 +86,7 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	started.Origin.Path = r.Origin.Path
 	started.Origin.Station = r.Origin.Station
 	started.Origin.Flags = r.Origin.Flags
+	started.Origin.GoTools = started.Origin.GoTools || r.Origin.GoTools
 	if f.Input != nil {
 		typed := func(p model.Part) bool { return p.Type == model.TextPart && p.Name == "" }
 		started.Input = slices.Concat(f.Input, slices.DeleteFunc(started.Input, typed))

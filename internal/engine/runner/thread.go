@@ -39,15 +39,14 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 	}
 }
 
-// helpAlong works on the run that holds up a thread, unless that would make its calls in another station.
+// helpAlong works on the run that holds up a thread, unless that run belongs elsewhere.
 func (r *Runner) helpAlong(ctx context.Context, id, thread string) error {
 	started, err := r.Runs.Started(ctx, id)
 	if err != nil {
 		return err
 	}
-	if r.inOtherStation(started.Origin) {
-		return explain(store.ErrThread, "thread %q has an unfinished run of the station %s: "+
-			"go on with `troupe runs resume %s`, or cancel it", thread, started.Origin.Station, id)
+	if err := r.checkOrigin(started.Origin, id); err != nil {
+		return explain(store.ErrThread, "thread %q has an unfinished run: %v", thread, err)
 	}
 	_, err = r.help(ctx, id, nil)
 	return err

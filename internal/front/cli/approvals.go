@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/service"
 )
 
@@ -65,7 +64,7 @@ func approvalsList(out *printer, open *opener) *cobra.Command {
 				rows = append(rows, []string{w.ID, w.Root, w.Role, w.Opened.Local().Format(time.DateTime), w.Tool, asks})
 			}
 			out.stdout.Table([]string{"ID", "RUN", "ROLE", "SINCE", "TOOL", "ASKS"}, rows)
-			out.say("%s open. troupe runs show RUN prints one in full.", trace.Count(len(waits), "wait"))
+			out.say("%d waiting. troupe runs show RUN prints one in full.", len(waits))
 			return nil
 		}),
 	}

@@ -87,7 +87,7 @@ func (f *foreground) resume(ctx context.Context, svc *service.Service, show disp
 		return err
 	}
 	// Here the program's tools would be missing, so a call that was approved would be lost.
-	if app.HadGoTools(origin) {
+	if origin.GoTools {
 		return usage("run %s began in a Go program that has tools of its own, so it is left for that program to resume", root)
 	}
 	tree, _, err := svc.Runs(ctx, operator(), service.RunQuery{Root: root})

@@ -95,7 +95,7 @@ func (s *Server) httpServer(open context.Context) *http.Server {
 }
 
 func (s *Server) drain(ctx context.Context) {
-	s.options.Logger.Info("draining", "timeout", s.options.DrainTimeout)
+	s.options.Logger.Info("draining", "timeout", s.options.DrainTimeout.String())
 	ctx, stop := context.WithTimeout(ctx, s.options.DrainTimeout)
 	defer stop()
 	s.service.Drain(ctx)

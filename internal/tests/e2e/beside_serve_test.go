@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -33,6 +34,9 @@ func TestAServerLeavesAloneARunWithItsOwnModel(t *testing.T) {
 	awaitStatus(t, url, "", plain.ID, journal.Completed) // which came due last
 	for _, run := range own {
 		awaitStatus(t, url, "", run.ID, journal.Queued)
+		if _, can := request(t, "GET", url+"/v1/runs/"+run.ID+"/actions", "", ""); !strings.Contains(can, "troupe runs resume") {
+			t.Errorf("a page is not told why the run stays queued: %s", can)
+		}
 		u.troupe(0, "runs", "resume", run.ID).prints("its own answer")
 	}
 }

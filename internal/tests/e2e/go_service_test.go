@@ -1,3 +1,5 @@
+//go:build unix
+
 package e2e
 
 import (
@@ -10,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/tests/testenv"
 )
 
@@ -54,10 +57,17 @@ func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
 	first := start()
 	run, wait := complain("customer-1")
 	otherRun, otherWait := complain("customer-2")
+	strayRun, strayWait := complain("customer-3")
 	first.signal(syscall.SIGTERM)
 	first.exits(0)
 
-	// The command lacks the service's tool, so it records the decision and leaves the call to the service.
+	// A server lacks the service's tool, so it stops a run and keeps the decision.
+	u.troupe(0, "approvals", "approve", strayWait, "--data-dir", "data")
+	server, url := u.serve("--data-dir", "data", "-f", "pack")
+	awaitStatus(t, url, "", strayRun, journal.RetryRequired)
+	server.kill()
+
+	// The command lacks it too, so it records the decision and leaves the call to the service.
 	u.troupe(2, "approvals", "approve", otherWait, "--resume", "--data-dir", "data")
 	u.troupe(2, "runs", "resume", otherRun, "--data-dir", "data", "-f", "pack")
 
@@ -69,7 +79,10 @@ func TestTheGoServiceKeepsAWaitingRunOverARestart(t *testing.T) {
 	if status, answer := ask("manager", http.MethodPost, approval, approve); status != http.StatusOK {
 		t.Fatalf("the manager got %d: %s", status, answer)
 	}
-	for customer, id := range map[string]string{"customer-1": run, "customer-2": otherRun} {
+	if status, answer := ask("customer-3", http.MethodPost, "/v1/runs/"+strayRun+"/resume", "{}"); status >= http.StatusBadRequest {
+		t.Fatalf("resuming got %d: %s", status, answer)
+	}
+	for customer, id := range map[string]string{"customer-1": run, "customer-2": otherRun, "customer-3": strayRun} {
 		eventually(t, "the credit of "+customer, func() bool {
 			_, answer := ask(customer, http.MethodGet, "/v1/runs/"+id, "")
 			return strings.Contains(answer, `"output":"Your balance is now 80."`)
