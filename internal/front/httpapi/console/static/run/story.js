@@ -57,7 +57,11 @@ function stepOf(e) {
     case "model.failed":
       return note("warn", e.program ? "It failed" : `${e.model} failed`, e.message);
     case "model.conceded":
-      return note("plain", `Asked ${e.model} again`, e.concessions.map((c) => c.loss ?? c.change ?? `without ${c.what}`).join("\n"));
+      return note(
+        "plain",
+        `Asked ${e.model} again`,
+        e.concessions.map((c) => c.loss ?? c.change ?? `without ${c.what}`).join("\n"),
+      );
     case "model.interrupted":
       return e.text ? { kind: "cut", event: e } : note("warn", `A call of ${e.model} came to nothing`, words(e.cause));
     case "model.switched":
