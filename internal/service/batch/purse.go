@@ -19,10 +19,12 @@ type purse struct {
 	active    int
 	parallel  int
 	dearest   float64 // of the runs so far
+
+	recalled map[string]float64 // by run, what add committed for those that had not ended
 }
 
 func newPurse(budget float64, parallel int) *purse {
-	p := &purse{budget: budget, parallel: parallel}
+	p := &purse{budget: budget, parallel: parallel, recalled: map[string]float64{}}
 	p.settled = sync.NewCond(&p.mu)
 	return p
 }
@@ -90,6 +92,23 @@ func (p *purse) settle(was float64, run *service.Result) {
 func (p *purse) add(run *service.Result) {
 	p.enter()
 	p.settle(0, run)
+	if !run.Ended {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.recalled[run.ID] = commitment(run)
+	}
+}
+
+// catchUp frees the rest of a run's share if a worker has finished the run since add.
+func (p *purse) catchUp(run *service.Result) {
+	p.mu.Lock()
+	was, found := p.recalled[run.ID]
+	delete(p.recalled, run.ID)
+	p.mu.Unlock()
+	if found && run.Status != Pruned { // whose cost is no longer known
+		p.enter()
+		p.settle(was, run)
+	}
 }
 
 // usual returns twice what the dearest run has cost, or what one of so many rows may cost, if that is more.

@@ -84,6 +84,9 @@ func (b *Batch) Run(ctx context.Context, row Row) (*service.Result, error) {
 		w.run = runs[n-1]
 		w.Request.ID = w.run.ID
 	}
+	if w.run != nil && b.purse != nil {
+		b.purse.catchUp(w.run)
+	}
 	if w.run != nil && b.RetryFailed && failed(w.run) {
 		w.Request.ID, w.run = nextAttempt(w.run.ID), nil
 	}
