@@ -130,7 +130,7 @@ func rootCommand(out *printer, global *globalFlags, open *opener, fg *foreground
 			spendingCommand(out, open),
 		}},
 		{"Build them:", []*cobra.Command{
-			initCommand(out),
+			initCommand(out, global),
 			checkCommand(out, global, open),
 			testCommand(out, global, open),
 			evalCommand(out, global, open),

@@ -20,7 +20,7 @@ import (
 //go:embed starter
 var starter embed.FS
 
-func initCommand(out *printer) *cobra.Command {
+func initCommand(out *printer, global *globalFlags) *cobra.Command {
 	return &cobra.Command{
 		Use: "init [DIR]", Short: "Write a small pack that runs at once, with a test", Args: takes("[DIR]"),
 		RunE: action(func(_ context.Context, args []string) error {
@@ -45,6 +45,12 @@ func initCommand(out *printer) *cobra.Command {
 			files["troupe.yaml"] = strings.Replace(files["troupe.yaml"], "name: NAME", name, 1)
 			if err := writeTree(dir, files); err != nil {
 				return err
+			}
+			switch added, err := ignoreInGit(dir, privatePatterns(absolute, global.dataDir())); {
+			case err != nil: // the pack is written, and init would refuse a second try
+				out.warn("add .env to " + gitignore + " yourself: " + err.Error())
+			case added != "":
+				files[gitignore] = added
 			}
 			next := "  troupe run \"How many words are in this question?\"\n  troupe test"
 			if dir != "." {
