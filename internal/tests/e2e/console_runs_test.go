@@ -22,7 +22,31 @@ func TestConsoleRuns(t *testing.T) {
 		{"OffersNoResumeUnderAFullBudgetAndAsksForEachLimitThatIsUsedUp", consoleResumesWithinLimits},
 		{"ForksUnderTheAdminsNameAndSavesATestThatPasses", consoleForks},
 		{"ShowsSkillsScriptsSummariesWarningsAndRetries", consoleShowsWork},
+		{"ShowsACallAsWaitingWhileItsMemberWaits", consoleShowsAMembersWait},
 	})
+}
+
+func consoleShowsAMembersWait(b context.Context, t *testing.T) {
+	model, _ := dictation(t)
+	site := consoleUser(b, t).withPack(staff + `
+models:
+  asking: {provider: script, replies: [{call: {tool: toolbox__calculate, arguments: {expression: "1"}}}, One.]}
+  live: {provider: openai-compat, model: m, base_url: "` + model + `"}
+agents:
+  sums: {model: asking, tools: [toolbox__calculate], approve: [{tool: toolbox__calculate, by: manager}]}
+  slow: {model: live}
+teams: {desk: {steps: [sums, slow]}}`).deploy()
+	run := site.ask("ana-token", `{"agent":"desk","thread":"sums","input":"Add"}`, journal.Waiting)
+	const handOver = ".call:has(.child) > details > summary"
+
+	p := signedIn(b, t, site.url, "ana-token").open("#/threads/sums").click(".work > summary", "desk")
+	p.shows(".work "+handOver, "sums", "waiting")
+	p.visit("#token=max-token").shows(".user", "max").open("#/inbox")
+	p.click("summary", "Steps that led here").shows(".evidence "+handOver, "sums", "waiting")
+	p.open("#/runs/"+run.ID).shows(".column > .timeline "+handOver, "sums", "waiting")
+
+	site.decide("max-token", run.Waiting[0].ID, `{"decision":"approve"}`)
+	p.shows(".column > .timeline .call[data-state=running]", "slow").has(0, ".column > .timeline .call[data-state=waiting]")
 }
 
 func consoleFindsRuns(b context.Context, t *testing.T) {

@@ -69,6 +69,7 @@ export async function runPage({ id, me, signal }) {
     const { run } = standing;
     if (run.parent || story.steps.some((step) => step.kind === "call" && step.children.length > 0)) {
       relatives = await get("v1/runs", { root: story.started?.ancestry?.runs?.[0] ?? id, limit: 500 }, signal);
+      family.noteStatuses(relatives.runs);
     }
     if (run.waiting.length !== waiting) inboxChanged();
     await draw();

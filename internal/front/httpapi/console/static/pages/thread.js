@@ -84,6 +84,12 @@ class Transcript {
 /** @param {Standing} standing @returns {boolean} whether a message would be refused until the run has ended */
 const isBusy = ({ run, can }) => !isFinal(run) && !can.send && can.cancel;
 
+/** @param {Run} run @param {AbortSignal} signal @returns {Promise<Run[]>} its tree, if a member in it waits */
+async function waitingTree(run, signal) {
+  if (run.waiting.every((wait) => wait.run === run.id)) return [];
+  return (await get("v1/runs", { root: run.id, limit: 500 }, signal)).runs;
+}
+
 /** @param {Visit} visit */
 export async function threadPage({ id: name, query, me, signal }) {
   /** @type {Standing} */
@@ -93,6 +99,7 @@ export async function threadPage({ id: name, query, me, signal }) {
     if (standing && run.waiting.length !== standing.run.waiting.length) inboxChanged();
     standing = { run, can: await actionsOn(run.id, signal) };
     await draw();
+    family.noteStatuses(await waitingTree(run, signal));
     await Promise.all(Array.from(transcript.exchanges.values(), (exchange) => exchange.readMembers()));
   };
   /** @type {(() => void) | undefined} */

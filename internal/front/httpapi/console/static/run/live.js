@@ -1,5 +1,5 @@
 // A run as it happens: its story so far, the reply being written, and the messages that it has yet to read.
-/** @import { Delta, RunEvent } from "../../api.ts" */
+/** @import { Delta, Run, RunEvent } from "../../api.ts" */
 /** @import { Message } from "../ui/composer.js" */
 import { fill, h } from "../lib/dom.js";
 import { follow, Lanes } from "../lib/stream.js";
@@ -15,6 +15,10 @@ export class Family {
   lanes = new Lanes(sharedLanes);
   /** @type {(run: string, event: RunEvent) => boolean} whether a run is shown only as it was before this event */
   endsAt = () => false;
+  /** @type {Set<string>} the runs that wait, of which the journals of those above them say nothing */
+  waiting = new Set();
+  /** @type {(() => void)[]} are called when that changes */
+  redraws = [];
   #unfolded = 0;
 
   /** @param {AbortSignal} signal @param {() => void} changed is called when any of them has a new event */
@@ -26,6 +30,18 @@ export class Family {
   /** Returns a family on the same connections that shows the past. @param {Family["endsAt"]} endsAt */
   endingAt(endsAt) {
     return Object.assign(new Family(this.signal), { lanes: this.lanes, endsAt });
+  }
+
+  /** @param {string[]} ids */
+  setWaiting(ids) {
+    if (ids.length === this.waiting.size && ids.every((id) => this.waiting.has(id))) return;
+    this.waiting = new Set(ids);
+    for (const redraw of this.redraws) redraw();
+  }
+
+  /** @param {Run[]} runs those of a tree, as they now stand */
+  noteStatuses(runs) {
+    this.setWaiting(runs.filter((run) => run.status === "waiting").map((run) => run.id));
   }
 
   /** Says whether one more child may be shown without being asked for. */
@@ -99,6 +115,7 @@ export class LiveRun {
     this.#id = id;
     this.#family = family;
     this.#draw = draw;
+    family.redraws.push(() => this.#drawSoon());
     follow(id, this, lanes, AbortSignal.any([family.signal, this.#cut.signal])).catch((error) => {
       this.#loading.remove();
       fill(this.#problem, `This run can no longer be followed: ${messageOf(error)}`);

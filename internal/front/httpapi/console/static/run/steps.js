@@ -15,6 +15,7 @@ import { changesOf } from "../waits/edit.js";
 /**
  * @typedef {object} Nesting
  * @property {() => boolean} unfold says whether the next child is shown at once
+ * @property {(id: string) => boolean} waits
  * @property {(id: string) => HTMLElement} timeline
  */
 
@@ -151,9 +152,13 @@ function callTitle(call) {
   return [call.state === "completed" ? "Loaded skill" : "Load skill", `${name} ${file}`];
 }
 
-/** @param {Call} call */
-function callSummary(call) {
-  const { state, result, progress, children } = call;
+/** A call waits while its child run does. @param {Call} call @param {Nesting} nesting */
+const stateOf = ({ state, children }, nesting) =>
+  state === "running" && children.some(({ id }) => nesting.waits(id)) ? "waiting" : state;
+
+/** @param {Call} call @param {string} state */
+function callSummary(call, state) {
+  const { result, progress, children } = call;
   const [name, beside] = callTitle(call);
   const gist = result ? partsText(result.content) || result.structured : progress;
   const ms = children.reduce((sum, child) => sum + (child.ms ?? 0), 0) || result?.duration_ms;
@@ -161,7 +166,7 @@ function callSummary(call) {
     h("span", { class: "dot", "data-status": state, role: "img", "aria-label": state }),
     h("b", {}, name),
     h("span", "grow", reveal(preview(beside))),
-    h("span", "took", ms && state !== "running" ? duration(ms) : state),
+    h("span", "took", ms && call.state !== "running" ? duration(ms) : state),
     gist && h("span", "gist", preview(gist)),
   ];
 }
@@ -191,10 +196,11 @@ function callRow(call, nesting) {
   let version = -1;
   let childrenShown = 0;
   const update = () => {
-    if (version === call.version) return;
+    const state = stateOf(call, nesting);
+    if (version === call.version && state === element.dataset.state) return;
     version = call.version;
-    element.dataset.state = call.state;
-    fill(summary, callSummary(call));
+    element.dataset.state = state;
+    fill(summary, callSummary(call, state));
     fill(notes, call.notes.map(noteLine));
     showBody();
     element.append(...call.children.slice(childrenShown).map((child) => childRun(child, nesting)));

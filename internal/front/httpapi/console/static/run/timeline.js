@@ -27,6 +27,8 @@ function journalRow({ event, source }) {
 export function stepList(story, family) {
   const nesting = {
     unfold: () => family.unfold(),
+    /** @param {string} child */
+    waits: (child) => family.waiting.has(child),
     /** @param {string} child @returns {HTMLElement} */
     timeline: (child) => new Timeline(child, family).element,
   };

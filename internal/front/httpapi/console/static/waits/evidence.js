@@ -67,5 +67,12 @@ export function stepsView(wait, closed, family) {
     if (run === wait.run) return event.type === "wait.closed" && event.id === wait.id;
     return Date.parse(event.time) > until;
   });
-  return disclosure("evidence steps", ["Steps that led here"], () => new Timeline(wait.root, before).element);
+  const markWaiting = async () => {
+    const started = await readUntil(wait.run, family, (story) => story.started);
+    before.setWaiting([wait.run, ...(started?.ancestry?.runs ?? [])]);
+  };
+  return disclosure("evidence steps", ["Steps that led here"], () => {
+    if (wait.run !== wait.root) markWaiting().catch(() => {}); // the timeline says why a run cannot be read
+    return new Timeline(wait.root, before).element;
+  });
 }
