@@ -139,13 +139,13 @@ func TestAServersQuestionReachesTheCallersUser(t *testing.T) {
 	}
 }
 
-func TestAChoiceIsAFormAndAURLGoesOnlyToAClientThatOpensThem(t *testing.T) {
+func TestAChoiceIsAFormAndAURLIsTextForAClientThatOpensNone(t *testing.T) {
 	everyWay(t, func(t *testing.T, r *rig, connect func(mcp.ClientOptions) client) {
 		r.with("choose", uses("ask", `{"rounds":[[{"key":"k","message":"Which?","options":["red","blue"]}]]}`))
 		r.with("visit", uses("ask", `{"rounds":[[{"key":"k","message":"Sign in.","url":"http://localhost/login"}]]}`))
 		forms := connect(answering(new(string), "accept", map[string]any{"choice": "blue"}))
 		expect(t, forms.call("choose", hello), false, `"Content":"blue"`)
-		expect(t, forms.call("visit", hello), false, "waiting for a person to answer a question")
+		expect(t, forms.call("visit", hello), false, "waiting for a person to open http://localhost/login (", "Sign in.")
 
 		opts := answering(new(string), "accept", nil)
 		opts.Capabilities = &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}}

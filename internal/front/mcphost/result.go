@@ -91,6 +91,8 @@ func describe(run *service.Result) string {
 			owed[i] = "a reply from the caller's model"
 		case isApproval(w) && w.Tool != "":
 			owed[i] = fmt.Sprintf("%s to decide on %s (%s)", who, w.Tool, w.ID)
+		case w.URL != "": // a client that opens no links may show nothing but this text
+			owed[i] = fmt.Sprintf("%s to open %s (%s: %s)", who, w.URL, w.ID, w.Message)
 		default:
 			owed[i] = fmt.Sprintf("%s to answer a question (%s)", who, w.ID)
 		}
