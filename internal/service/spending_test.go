@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/runner"
@@ -31,7 +32,10 @@ func spend(t testing.TB, s store.Store, id int, owner string, at time.Time) {
 
 var admin = User{Name: "root", Roles: []string{RoleAdmin}}
 
-func TestSpendingFollowsTheDaysOfTheZoneAskedFor(t *testing.T) {
+func TestSpendingFollowsTheDaysOfTheZoneAskedFor(t *testing.T) { synctest.Test(t, spendingFollowsDays) }
+
+func spendingFollowsDays(t *testing.T) {
+	time.Sleep(time.Until(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC))) // a report reaches back only ten years
 	s := memstore.New()
 	// New York is four hours behind in October, and five in December.
 	for id, at := range []string{"2025-10-20T04:30:00Z", "2025-10-20T03:30:00Z", "2025-12-20T04:30:00Z"} {

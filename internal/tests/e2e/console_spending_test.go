@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -54,19 +55,22 @@ func (u *user) hasSpent(pack string, calls ...pastCall) {
 
 func spendingKeepsDays(b context.Context, t *testing.T) {
 	u := consoleUser(b, t).withPack("agents: {a: {model: fixed}}")
+	year := time.Now().Year() - 1 // a report reaches back only ten years
+	inYear := func(text string) string { return fmt.Sprintf(text, year) }
 	// New York is four hours behind in October, and five in December.
 	u.hasSpent("test",
-		pastCall{time.Date(2025, 10, 20, 4, 30, 0, 0, time.UTC), "ana", "an-agent-with-a-rather-long-name", "smart", costing(1234.5)},
-		pastCall{time.Date(2025, 12, 20, 4, 30, 0, 0, time.UTC), "ana", "a", "smart", costing(2)},
+		pastCall{time.Date(year, 10, 20, 4, 30, 0, 0, time.UTC), "ana", "an-agent-with-a-rather-long-name", "smart", costing(1234.5)},
+		pastCall{time.Date(year, 12, 20, 4, 30, 0, 0, time.UTC), "ana", "a", "smart", costing(2)},
 	)
 	p, _ := u.console(b, t)
 	_, err := chromedp.Call(p.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "America/New_York"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.eval("Date.now = () => Date.parse('2025-12-29T17:00:00Z')")
+	p.eval("Date.now = () => Date.parse(%s)", inYear("%d-12-29T17:00:00Z"))
 	p.on(phone).open("#/spending?days=90").shows("main", "America/New_York").has(90, ".day")
-	p.shows(`tr[data-key="2025-10-20"]`, "Oct 20", "$1,234.50").shows(`tr[data-key="2025-12-19"]`, "Dec 19", "$2.00")
+	p.shows(inYear(`tr[data-key="%d-10-20"]`), "Oct 20", "$1,234.50")
+	p.shows(inYear(`tr[data-key="%d-12-19"]`), "Dec 19", "$2.00")
 	p.until("document.querySelector('.day:has(div)').title.startsWith('Oct 20')")
 
 	const boxes = "[...document.querySelectorAll(%s)].map(e => e.getBoundingClientRect())"
