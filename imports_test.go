@@ -52,7 +52,7 @@ var groups = []group{
 	{"front/library", []string{"service"}},
 	{"front/mcphost", frontEnd()},
 	{"front/hooks", frontEnd()},
-	{"front/slackapp", []string{"service", "engine/journal", "engine/policy", "pack"}},
+	{"front/slackapp", []string{"service", "engine/journal", "pack"}},
 
 	// These put a process together from the parts.
 	{"front/daemon", composer},

@@ -67,6 +67,10 @@ func (e *Evaluation) request(c *testCase) service.Request {
 
 // Load reads the cases, and finds what is wrong with any before anything is spent.
 func (e *Evaluation) Load(ctx context.Context) (err error) {
+	if err := e.CheckParallel(); err != nil {
+		return err
+	}
+	e.Parallel = cmp.Or(e.Parallel, e.defaultParallel())
 	lines, repeats := map[string]int{}, map[string]int{}
 	e.Layout, err = e.File.Each(func(row rows.Row) error {
 		c, err := e.readCase(row)

@@ -99,6 +99,14 @@ func (e *Evaluation) Run(ctx context.Context) (*Report, error) {
 
 func (e *Evaluation) home() *service.Service { return e.Variants[0].service }
 
+// defaultParallel keeps under a provider's rate limits, and keeps runs that write from meeting.
+func (e *Evaluation) defaultParallel() int {
+	if e.Variants[0].App.Options().NoWrites {
+		return 4
+	}
+	return 1
+}
+
 func (e *Evaluation) begin(ctx context.Context) (*batch.Batch, error) {
 	path, err := filepath.Abs(e.File.Name)
 	if err != nil {

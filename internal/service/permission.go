@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
@@ -54,6 +55,9 @@ func (u User) MayAsk(alias string) bool {
 func (u User) SeesWiring() bool {
 	return u.Name != "" && !u.Guest && u.Agents == nil && u.Models == nil
 }
+
+// SeesDeployment reports whether the user is told what answers them: the pack, troupe's version, and its console and commands.
+func (u User) SeesDeployment() bool { return !u.Guest }
 
 // visible returns a run that the user may see whole.
 func (s *Service) visible(ctx context.Context, user User, id string) (store.Run, error) {
@@ -136,10 +140,13 @@ func (u User) waitFilter() *store.User {
 // so all that keeps one from another's run is not knowing its ID.
 func (u User) mayList() bool { return u.Admin() || !u.Anonymous && u.Name != "" }
 
+// MayDecide reports whether the user may decide anything at all.
+func (u User) MayDecide() bool { return !u.Anonymous }
+
 // CheckDecides says why the user may not decide a wait, if they may not.
 func (u User) CheckDecides(w Wait) error {
 	switch {
-	case u.Anonymous:
+	case !u.MayDecide():
 		return Refuse(Unauthorized, "deciding always needs a token: use the one that troupe printed as it started, "+
 			"which under `troupe serve` is in the console's link")
 	case u.Admin():
@@ -154,6 +161,17 @@ func (u User) CheckDecides(w Wait) error {
 		return Refuse(Forbidden, "deciding %s is up to the owner of its run", w.ID)
 	}
 	return nil
+}
+
+// Decider says in words which of the pack's users CheckDecides lets decide a wait.
+func Decider(w Wait) string {
+	switch {
+	case w.Role != "":
+		return "the role " + w.Role
+	case w.Owner == "" || strings.Contains(w.Owner, ":"): // no user of the pack
+		return "an admin"
+	}
+	return w.Owner + " or an admin"
 }
 
 // Decidable returns the IDs of those approvals and questions that the user may decide.

@@ -92,6 +92,25 @@ func (u User) Customer(name string, packUsers []string) (User, error) {
 	return User{Name: userid.Join(u.Name, name, packUsers), Guest: true, Agents: u.Agents}, nil
 }
 
+// The owners of runs whose MCP clients have no name. They are stored, so they must not change.
+const (
+	parentClient    = "mcp:local"
+	anonymousClient = "mcp:anonymous"
+)
+
+// ParentClient returns the MCP client that has started this process, and whose word therefore counts.
+func ParentClient() User { return User{Name: parentClient, ActsFor: true, Delegated: true} }
+
+// Client returns an MCP client that calls for the user.
+func (u User) Client() User {
+	if u.Anonymous {
+		u.Name = anonymousClient
+		u.ActsFor = true // it is on this machine, and the server has no users
+	}
+	u.Delegated = true
+	return u
+}
+
 // EndUser is whom an MCP caller says it acts for, as another troupe does.
 type EndUser struct {
 	Name  string   `json:"name"`

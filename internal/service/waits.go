@@ -18,6 +18,8 @@ type WaitQuery struct {
 	Root     string // only those in the tree under this top-level run
 	IDPrefix string
 	Among    Among
+	// OmitGuests leaves out those that name the role guest, which are between an agent and its customer.
+	OmitGuests bool
 }
 
 // Among says how far a WaitQuery reaches past the waits that can still be answered.
@@ -56,6 +58,9 @@ func (s *Service) Waits(ctx context.Context, user User, q WaitQuery) (waits []Wa
 	waits, next = cutToBytes(waits, q.Page, filter.MaxBytes, func(w Wait) string { return w.ID })
 	if user.Guest {
 		waits = slices.DeleteFunc(waits, func(w Wait) bool { return !meantForGuest(&w.WaitOpened) })
+	}
+	if q.OmitGuests {
+		waits = slices.DeleteFunc(waits, func(w Wait) bool { return w.Role == RoleGuest })
 	}
 	for i, w := range waits {
 		waits[i] = user.viewWait(w)

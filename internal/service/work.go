@@ -19,6 +19,23 @@ const (
 	TakesAll
 )
 
+// AsServer returns the Config for a server, which either works on the pack's runs or leaves them to others that do.
+// The servers of a fleet are all given the same flags, so any of them may take the runs that it starts.
+func (c Config) AsServer(works bool) Config {
+	c.Unqueued = false
+	c.Takes = TakesNone
+	if works {
+		c.Takes = TakesAll
+	}
+	return c
+}
+
+// HasFleet reports whether the runs that this service starts can be left to workers on other machines.
+func (s *Service) HasFleet() bool {
+	shared, ok := s.config.Store.(interface{ Remote() bool })
+	return ok && shared.Remote() && !s.config.Unqueued
+}
+
 // DrainTime is how long calls in flight usually get. Orchestrators commonly allow 30 s after SIGTERM.
 const DrainTime = 25 * time.Second
 

@@ -18,12 +18,6 @@ import (
 	"github.com/troupe/troupe/internal/text/textfile"
 )
 
-// How many rows are under way at once, here and on a fleet.
-const (
-	batchParallel = 8
-	fleetParallel = 64
-)
-
 type batchFlags struct {
 	rowFlags
 	out                               string
@@ -50,7 +44,6 @@ Exit codes: 0 all completed, 1 some failed, 2 wrong flags, pack or file, 3 out o
 		if err != nil {
 			return err
 		}
-		flags.local = flags.local || cmd.Flags().Changed("station") // the workers have their own
 		return runBatch(ctx, out, global, &flags, job)
 	})
 	flags.addTo(cmd, global, "8, or 64 on a fleet")
@@ -87,20 +80,12 @@ func (f *batchFlags) newJob(
 		Service: serviceOf(a), File: file, Inputs: inputs, Request: f.request,
 		Flags:      append(f.identity(global), global.options.Model, global.options.Station),
 		PackDigest: a.Pack.Digest, Again: f.again, Resume: f.resume,
+		Local: f.local, OwnStation: cmd.Flags().Changed("station"),
 	}, a.Buildable(f.request.Agent)
 }
 
-// onFleet reports whether workers are to run the rows. They know nothing of flags that change the pack.
-func (f *batchFlags) onFleet(global *globalFlags) bool {
-	return global.databaseURL != "" && !f.local && !global.options.Overrides()
-}
-
 func runBatch(ctx context.Context, out *printer, global *globalFlags, flags *batchFlags, job *batch.Job) error {
-	bar := &progress{printer: out, queued: flags.onFleet(global)}
-	if bar.queued {
-		flags.parallel = cmp.Or(flags.parallel, fleetParallel)
-	}
-	flags.parallel = cmp.Or(flags.parallel, batchParallel)
+	bar := &progress{printer: out, queued: job.OnFleet()}
 	options, stop := bar.options(ctx, &flags.rowFlags)
 	defer stop()
 	job.Options, job.RetryFailed = options, flags.retryFailed

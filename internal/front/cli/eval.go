@@ -96,10 +96,7 @@ func (f *evalFlags) newEvaluation(
 		return nil, usage("--only: %v", err)
 	case f.repeat < 1 || f.repeat > maxRepeat:
 		return nil, usage("--repeat is from 1 to %d", maxRepeat)
-	case f.allowWrites:
-		f.parallel = cmp.Or(f.parallel, 1)
 	}
-	f.parallel = cmp.Or(f.parallel, liveParallel)
 	file, inputs, err := f.open(cmd, open, path, eval.Columns...)
 	if err != nil {
 		return nil, err

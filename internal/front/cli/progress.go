@@ -40,7 +40,7 @@ func (p *progress) options(ctx context.Context, f *rowFlags) (_ batch.Options, s
 		}
 	})
 	options := batch.Options{
-		User: operator(), Parallel: f.parallel, Budget: f.budget, Queue: p.queued,
+		User: operator(), Parallel: f.parallel, Budget: f.budget,
 		Began: p.begin, Progress: p.show, Say: p.say,
 	}
 	return options, func() {

@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/front/cli/trace"
 	"github.com/troupe/troupe/internal/pack/rows"
 	"github.com/troupe/troupe/internal/service"
-	"github.com/troupe/troupe/internal/service/batch"
 	"github.com/troupe/troupe/internal/text/textfile"
 )
 
@@ -43,8 +42,6 @@ func (f *rowFlags) addTo(cmd *cobra.Command, global *globalFlags, parallelDefaul
 func (f *rowFlags) open(cmd *cobra.Command, open *opener, path string, columns ...string) (*rows.File, *rows.Inputs, error) {
 	separator := []rune(strings.NewReplacer("tab", "\t", `\t`, "\t").Replace(f.separator))
 	switch {
-	case f.parallel < 0 || f.parallel > batch.MaxParallel:
-		return nil, nil, usage("--parallel is from 1 to %d", batch.MaxParallel)
 	case cmd.Flags().Changed("budget") && !(f.budget > 0 && f.budget < 1e9):
 		return nil, nil, usage("--budget is an amount in US dollars, above zero")
 	case f.header < 0:

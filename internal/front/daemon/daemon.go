@@ -195,12 +195,8 @@ func newServer(tokens *auth.Tokens, o Options) (*Server, error) {
 
 // serviceConfig fits a service to the role, and has it report to the log.
 func (o Options) serviceConfig(c service.Config) service.Config {
+	c = c.AsServer(o.Role != RoleAPI)
 	c.Load = o.Load
-	c.Unqueued = false // a server's flags are those of its workers
-	c.Takes = service.TakesAll
-	if o.Role == RoleAPI {
-		c.Takes = service.TakesNone
-	}
 	c.Fault = func(run string, err error) { o.Logger.Error("worker fault", "run", run, "error", err.Error()) }
 	return c
 }

@@ -120,7 +120,7 @@ func outcome(user service.User, r *service.Result) (string, error) {
 	switch {
 	case r.Status == journal.Completed:
 		return r.Text(), nil
-	case r.Status == journal.Waiting && user.Guest:
+	case r.Status == journal.Waiting && !user.SeesDeployment():
 		text := "This needs an answer before it can go on."
 		for _, w := range r.Waiting {
 			if w.Message != "" {

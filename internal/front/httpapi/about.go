@@ -75,9 +75,9 @@ func (a *API) me(x *web.Exchange, _ web.None) (identity, error) {
 		Guest:     x.User.Guest,
 		Roles:     append([]string{}, x.User.Roles...),
 		Admin:     x.User.Admin(),
-		CanDecide: !x.User.Anonymous,
+		CanDecide: x.User.MayDecide(),
 	}
-	if !me.Guest {
+	if x.User.SeesDeployment() {
 		me.Pack, me.Version = a.Service.Pack(), a.Version
 	}
 	return me, nil

@@ -21,25 +21,12 @@ func Sender(ctx context.Context) (user service.User, overHTTP bool) {
 	return user, overHTTP
 }
 
-// The owners of runs whose callers have no name. They are stored, so they must not change.
-const (
-	stdioOwner     = "mcp:local"
-	anonymousOwner = "mcp:anonymous"
-)
-
 // clientOf returns the user for whom an MCP client calls agents.
 func clientOf(ctx context.Context) service.User {
-	user, overHTTP := Sender(ctx)
-	switch {
-	case !overHTTP:
-		user.Name = stdioOwner
-		user.ActsFor = true // it started this process
-	case user.Anonymous:
-		user.Name = anonymousOwner
-		user.ActsFor = true // it is on this machine, and the server has no users
+	if user, overHTTP := Sender(ctx); overHTTP {
+		return user.Client()
 	}
-	user.Delegated = true
-	return user
+	return service.ParentClient()
 }
 
 // userOf returns the user of a request with the given _meta.

@@ -70,7 +70,7 @@ func (h *host) requests(ctx context.Context, p *peer, waits []service.Wait) (mcp
 func question(p *peer, w service.Wait) *mcp.ElicitParams {
 	q := &mcp.ElicitParams{Mode: "form", Message: fmt.Sprintf("%s, called by agent %s, asks:\n%s", w.Tool, w.Agent, w.Message)}
 	asker := "Agent " + w.Agent
-	if p.user.Guest { // who is not told which agent or tool asks
+	if w.Agent == "" { // the service has not said who asks
 		q.Message, asker = w.Message, "The agent"
 	}
 	switch {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/journal"
-	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/internal/service/notify"
 	"github.com/troupe/troupe/store"
@@ -77,7 +76,7 @@ func (a *App) compare(ctx context.Context) (d difference, err error) {
 		isPosted[record.Key] = true
 	}
 	isOpen := map[string]bool{}
-	query := service.WaitQuery{Page: service.Page{Size: 100}}
+	query := service.WaitQuery{Page: service.Page{Size: 100}, OmitGuests: true}
 	for more := true; more; more = query.Cursor != "" {
 		var page []service.Wait
 		page, query.Cursor, err = a.service.Waits(ctx, reader, query)
@@ -86,7 +85,7 @@ func (a *App) compare(ctx context.Context) (d difference, err error) {
 		}
 		for _, w := range page {
 			isOpen[w.ID] = true
-			if w.Kind == journal.Approval && w.Role != policy.Guest && !isPosted[w.ID] {
+			if w.Kind == journal.Approval && !isPosted[w.ID] {
 				d.unposted = append(d.unposted, w)
 			}
 		}

@@ -107,7 +107,7 @@ func (a *App) decide(ctx context.Context, slackID, id, action string) error {
 	}
 	// Decide checks this too, but would tell someone who is looking at the approval that there is none.
 	if user.CheckDecides(w) != nil {
-		return service.Refuse(service.Forbidden, "this is up to %s", decider(w))
+		return service.Refuse(service.Forbidden, "this is up to %s", service.Decider(w))
 	}
 	offered := choicesOf(w)
 	i := slices.IndexFunc(offered, func(c choice) bool { return c.action == action })

@@ -67,7 +67,7 @@ func fits(w service.Wait) bool {
 // paragraphs is all that an approver must see.
 func paragraphs(w service.Wait) []string {
 	if !w.Gates() {
-		return []string{fmt.Sprintf("%s asks %s:", w.Agent, decider(w)), cmp.Or(strings.TrimSpace(w.Message), "(nothing)")}
+		return []string{fmt.Sprintf("%s asks %s:", w.Agent, service.Decider(w)), cmp.Or(strings.TrimSpace(w.Message), "(nothing)")}
 	}
 	arguments := string(w.Arguments)
 	var indented bytes.Buffer
@@ -76,18 +76,8 @@ func paragraphs(w service.Wait) []string {
 			arguments = indented.String()
 		}
 	}
-	heading := fmt.Sprintf("%s needs an approval from %s (%s) to call %s", w.Agent, decider(w), w.Reason, w.Tool)
+	heading := fmt.Sprintf("%s needs an approval from %s (%s) to call %s", w.Agent, service.Decider(w), w.Reason, w.Tool)
 	return []string{heading, cmp.Or(arguments, "{}")}
-}
-
-func decider(w service.Wait) string {
-	switch {
-	case w.Role != "":
-		return "the role " + w.Role
-	case w.Owner == "" || strings.Contains(w.Owner, ":"): // no user of the pack
-		return "an admin"
-	}
-	return w.Owner + " or an admin"
 }
 
 func outcomeOf(w service.Wait, answer *journal.WaitClosed) string {

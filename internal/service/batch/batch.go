@@ -23,16 +23,14 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
-// MaxParallel is the most rows that one command has under way.
-const MaxParallel = 1000
+// maxParallel is the most rows that one command has under way.
+const maxParallel = 1000
 
 // Options says how a batch is run. They may change when it goes on.
 type Options struct {
 	User     service.User // an operator
-	Parallel int
-	Budget   float64 // in US dollars, over all the times that it is worked on; zero is none
-	// Queue leaves the work to the pack's workers.
-	Queue bool
+	Parallel int          // how many rows are under way at once; zero is the default
+	Budget   float64      // in US dollars, over all the times that it is worked on; zero is none
 	// RetryFailed gives a row that failed or was cancelled another run.
 	RetryFailed bool
 
@@ -40,6 +38,16 @@ type Options struct {
 	Began    func(b service.Batch, resumed bool)
 	Progress func(service.Batch)
 	Say      func(format string, args ...any)
+
+	queue bool // the pack's workers run the rows
+}
+
+// CheckParallel refuses more rows at once than one command may have.
+func (o Options) CheckParallel() error {
+	if o.Parallel < 0 || o.Parallel > maxParallel {
+		return runner.Invalid("--parallel is from 1 to %d", maxParallel)
+	}
+	return nil
 }
 
 // Batch is a batch that this process is working on. It is safe for concurrent use.

@@ -18,6 +18,12 @@ import (
 	"github.com/troupe/troupe/model"
 )
 
+// How many rows are under way at once by default, here and on a fleet.
+const (
+	localParallel = 8
+	fleetParallel = 64
+)
+
 // Job is a batch on a file of rows.
 type Job struct {
 	Options
@@ -31,12 +37,32 @@ type Job struct {
 	PackDigest string
 	// Again runs every row anew, and Resume keeps the finished rows although a file has changed.
 	Again, Resume bool
+	// Local asks that the rows run in this process. OwnStation says that the command has named a station for itself.
+	Local, OwnStation bool
 
 	Layout rows.Layout // as Check found it
 }
 
+// OnFleet reports whether the pack's workers run the rows. They have a station of their own.
+func (j *Job) OnFleet() bool { return j.Service.HasFleet() && !j.Local && !j.OwnStation }
+
+// placed returns the options, with where the rows run and how many at once.
+func (j *Job) placed() Options {
+	o := j.Options
+	o.queue = j.OnFleet()
+	if o.queue {
+		o.Parallel = cmp.Or(o.Parallel, fleetParallel)
+	} else {
+		o.Parallel = cmp.Or(o.Parallel, localParallel)
+	}
+	return o
+}
+
 // Check reads every row, so that a fault in the last is found before anything is spent.
 func (j *Job) Check() (err error) {
+	if err := j.CheckParallel(); err != nil {
+		return err
+	}
 	if err := j.Service.CheckPriced(j.Request.Agent, cmp.Or(j.Request.Limits.Cost, j.Budget)); err != nil {
 		return err
 	}
@@ -105,7 +131,7 @@ func (j *Job) begin(ctx context.Context) (*Batch, error) {
 		Digest:  runner.HashID(j.File.Digest, j.PackDigest),
 		Again:   j.Again,
 	}
-	return Begin(ctx, j.Service, j.Options, next, func(latest service.StoredBatch) (bool, error) {
+	return Begin(ctx, j.Service, j.placed(), next, func(latest service.StoredBatch) (bool, error) {
 		same := latest.Digest == next.Digest
 		switch {
 		case j.Again: // which is also given again after a crash
@@ -147,7 +173,7 @@ func (j *Job) work(ctx context.Context, b *Batch) error {
 	if err == nil {
 		err = j.revisit(ctx, b, waiting)
 	}
-	if held.Load() && !j.Queue && ctx.Err() == nil {
+	if held.Load() && !b.queue && ctx.Err() == nil {
 		j.Say("A server's question holds its call open, so troupe keeps running until that is answered: see troupe approvals list.")
 	}
 	b.held.Wait()

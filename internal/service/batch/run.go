@@ -207,14 +207,14 @@ func (w *work) advance(ctx context.Context, limits journal.Limits) error {
 	req := w.Request
 	req.Limits = limits
 	req.Records = []store.Record{service.RowRecord(w.ID, req.ID)}
-	req.Unqueued = !w.Queue
+	req.Unqueued = !w.queue
 	var err error
-	if w.Queue {
+	if w.queue {
 		err = w.enqueue(ctx, req)
 	} else {
 		err = w.drive(ctx, func(ctx context.Context) (*service.Result, error) { return w.Service.Run(ctx, w.User, req) })
 	}
-	if errors.Is(err, store.ErrExists) || err == nil && w.Queue { // the same command may be at work elsewhere
+	if errors.Is(err, store.ErrExists) || err == nil && w.queue { // the same command may be at work elsewhere
 		return w.follow(ctx)
 	}
 	return err
@@ -240,7 +240,7 @@ func (w *work) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.Queue && !run.Unqueued {
+	if w.queue && !run.Unqueued {
 		return w.note(w.Service.Await(ctx, w.User, id))
 	}
 	return w.drive(ctx, func(ctx context.Context) (*service.Result, error) { return w.Service.Drive(ctx, w.User, id) })
