@@ -48,18 +48,28 @@ type Input struct {
 // Result: an error means that the run could not be started or stored. If ctx is cancelled,
 // so is the run.
 func (rt *Runtime) Run(ctx context.Context, in Input) (*Result, error) {
-	req, err := rt.request(in)
-	if err != nil {
-		return nil, err
-	}
+	id := service.NewID()
 	if in.OnEvent != nil || in.OnText != nil {
-		stop, err := rt.service.Observe(ctx, program, req.ID, in.observer())
+		stop, err := rt.service.Observe(ctx, program, id, in.observer())
 		if err != nil {
 			return nil, err
 		}
 		defer stop()
 	}
-	return resultOf(rt.service.Run(ctx, program, req))
+	drive, err := rt.begin(ctx, id, &in)
+	if err != nil {
+		return nil, err
+	}
+	return resultOf(drive())
+}
+
+func (rt *Runtime) begin(ctx context.Context, id string, in *Input) (drive func() (*service.Result, error), _ error) {
+	req, err := rt.request(*in)
+	if err != nil {
+		return nil, err
+	}
+	req.ID = id
+	return rt.service.Begin(ctx, program, req)
 }
 
 func (rt *Runtime) request(in Input) (service.Request, error) {
@@ -72,7 +82,6 @@ func (rt *Runtime) request(in Input) (service.Request, error) {
 		return service.Request{}, err
 	}
 	req := service.Request{
-		ID:     service.NewID(),
 		Agent:  agent,
 		Parts:  append([]model.Part{model.Text(in.Text)}, in.Media...),
 		Thread: in.Thread,
@@ -87,7 +96,7 @@ func (rt *Runtime) request(in Input) (service.Request, error) {
 	return req, err
 }
 
-func (in Input) observer() (o service.Observer) {
+func (in *Input) observer() (o service.Observer) {
 	if in.OnEvent != nil {
 		o.Event = func(e journal.Event) { in.OnEvent(eventOf(e)) }
 	}

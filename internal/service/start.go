@@ -91,6 +91,15 @@ func (s *Service) Start(ctx context.Context, user User, req Request) (_ Started,
 // Run starts a run and works on it in this process, until it has ended or waits. It takes no place
 // in the queue, so it is for operators. It waits for its turn on a thread. If ctx is cancelled, so is the run.
 func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, error) {
+	drive, err := s.Begin(ctx, user, req)
+	if err != nil {
+		return nil, err
+	}
+	return drive()
+}
+
+// Begin is Run in two halves, as [runner.Runner.Begin] is. The function that it returns must be called once.
+func (s *Service) Begin(ctx context.Context, user User, req Request) (drive func() (*Result, error), _ error) {
 	if err := user.checkOperator("run past the queue"); err != nil {
 		return nil, err
 	}
@@ -98,7 +107,7 @@ func (s *Service) Run(ctx context.Context, user User, req Request) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	return s.runner.Run(ctx, in)
+	return s.runner.Begin(ctx, in)
 }
 
 // input judges a request. Every new run but a fork passes through it.

@@ -35,6 +35,18 @@ func (s *State) admit(w *World, c *call, t *toolEntry) journal.Body {
 
 // refusal returns the result of a call that must not be made, whoever approves, and otherwise nil.
 func (s *State) refusal(w *World, c *call, t *toolEntry) *journal.ToolFinished {
+	if refused := s.refusalOutright(w, c, t); refused != nil || t == nil {
+		return refused
+	}
+	if marks := s.marks.labels(); c.checked.against != t || c.checked.marks != marks {
+		c.checked = checked{against: t, marks: marks}
+		s.check(w.Agent, c)
+	}
+	return c.refusalByCheck()
+}
+
+// refusalOutright has the reasons that need neither the tool's schema nor the agent's rules.
+func (s *State) refusalOutright(w *World, c *call, t *toolEntry) *journal.ToolFinished {
 	switch {
 	case c.cut:
 		return c.refuse(journal.NotStarted,
@@ -59,11 +71,10 @@ func (s *State) refusal(w *World, c *call, t *toolEntry) *journal.ToolFinished {
 			return c.refuse(journal.NotStarted, err.Error())
 		}
 	}
+	return nil
+}
 
-	if marks := s.marks.labels(); c.checked.against != t || c.checked.marks != marks {
-		c.checked = s.check(w.Agent, t, c)
-		c.checked.marks = marks
-	}
+func (c *call) refusalByCheck() *journal.ToolFinished {
 	switch {
 	case c.checked.invalid != nil:
 		return c.refuse(journal.NotStarted, notMade+c.checked.invalid.Error())
@@ -95,33 +106,39 @@ type checked struct {
 	verdict   policy.Verdict
 }
 
-// check sets the pinned arguments first, so that the schema, the rules and the approver all see them.
-func (s *State) check(a *Agent, t *toolEntry, c *call) checked {
+// check fills in c.checked, which names the tool and the marks. It sets the pinned arguments first,
+// so that the schema, the rules and the approver all see them.
+func (s *State) check(a *Agent, c *call) {
+	t, result := c.checked.against, &c.checked
 	call := policy.Call{
 		Tool:      t.Name,
 		Arguments: c.arguments,
 		User:      policy.User{ID: s.Started.Owner, Roles: s.Started.Roles},
-		Marks:     s.marks.labels(),
+		Marks:     result.marks,
 		Input:     func() json.RawMessage { return s.input(a) },
 	}
 	pinned, refusal := t.guard.Pin(call)
 	if refusal != "" {
-		return checked{against: t, verdict: policy.Verdict{Refusal: refusal}}
+		result.verdict.Refusal = refusal
+		return
 	}
 	arguments, err := contract.CheckArguments(t.Input, pinned)
 	if err != nil {
-		return checked{against: t, invalid: err}
+		result.invalid = err
+		return
 	}
 	if name := changedMember(t.guard.Pinned(), c.arguments, arguments); name != "" && c.consent.given() {
-		refusal := "it was approved with another " + name + " than the agent pins now"
-		return checked{against: t, verdict: policy.Verdict{Refusal: refusal}}
+		result.verdict.Refusal = "it was approved with another " + name + " than the agent pins now"
+		return
 	}
 	readings, err := t.readings(arguments)
 	if err != nil {
-		return checked{against: t, invalid: err}
+		result.invalid = err
+		return
 	}
 	call.Arguments = arguments
-	return checked{against: t, arguments: arguments, verdict: t.guard.Judge(call, readings...)}
+	result.arguments = arguments
+	result.verdict = t.guard.Judge(call, readings...)
 }
 
 // changedMember returns the first of the names that has a value in one object and another in the next, or "".

@@ -69,7 +69,7 @@ func (s *State) nextApproval(w *World, c *call) journal.Body {
 // lackingApproval joins what the rules demand to what the run's marks do.
 func (s *State) lackingApproval(c *call) (needed policy.Approval, lacking bool) {
 	all := c.checked.verdict.Approvals
-	if len(all) == 0 && s.marks.held[earlierWrite(c.Name)] != 0 {
+	if len(all) == 0 && s.marks.gainOf(earlierWrite(c.Name)) != 0 {
 		all = []policy.Approval{{Cause: policy.Forked, Reason: journal.ForkReason}}
 	}
 	if c.checked.verdict.Exposed {
@@ -82,7 +82,7 @@ func (s *State) lackingApproval(c *call) (needed policy.Approval, lacking bool) 
 		needed, lacking = open[max(withRole, 0)], true
 	}
 
-	unknown := s.marks.held[unknownOutcome(c.Name)]
+	unknown := s.marks.gainOf(unknownOutcome(c.Name))
 	if unknown == 0 || c.consent.given() && c.consent.warnedOf == unknown {
 		return needed, lacking
 	}
@@ -121,7 +121,7 @@ func (s *State) approvalOpened(c *call, b *journal.WaitOpened) {
 	c.arguments = b.Arguments
 	c.consent.nameless = s.forGuest()
 	if b.Why() == policy.UnknownOutcome {
-		c.consent.warnedOf = s.marks.held[unknownOutcome(c.Name)]
+		c.consent.warnedOf = s.marks.gainOf(unknownOutcome(c.Name))
 	}
 }
 

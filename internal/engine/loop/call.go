@@ -72,9 +72,9 @@ type call struct {
 	// Once it has been delegated.
 	delegated    time.Time
 	activeAtWait time.Duration
-	childMarks   map[journal.Mark]gain // those that its child began with
-	stoppedChild string                // the last of its children that a budget stopped
-	limit        *journal.RunEnded     // that budget, until the run is resumed
+	childMarks   []heldMark        // those that its child began with
+	stoppedChild string            // the last of its children that a budget stopped
+	limit        *journal.RunEnded // that budget, until the run is resumed
 }
 
 // updateCall applies an event to the call that it is about.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -76,7 +75,7 @@ func (s *State) childOpened(c *call, at time.Time) {
 	c.phase = delegated
 	c.delegated = at
 	c.activeAtWait = s.Active
-	c.childMarks = maps.Clone(s.marks.held)
+	c.childMarks = slices.Clone(s.marks.held)
 }
 
 func (s *State) childClosed(c *call, at time.Time, opened *journal.WaitOpened, report *journal.WaitClosed) {

@@ -1,8 +1,6 @@
 package loop
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -22,13 +20,17 @@ import (
 // marks is a run's marks. They are folded with the journal, so the later runs of a thread have
 // them. A child starts with its parent's (ChildStart), and hands its own back (Report, takeBack).
 // A fork starts with its original's, and one for each tool that the original went on to write with.
-//
-// Each mark maps to the number of its latest gain, which tells a mark gained anew from the old one.
 type marks struct {
-	held  map[journal.Mark]gain
+	held  []heldMark // oldest first
 	gains gain
 	// read has the source of the first result of each tool, in case the tool gets a label later.
 	read []journal.Mark
+}
+
+// heldMark has the number of a mark's latest gain, which tells a mark gained anew from the old one.
+type heldMark struct {
+	Mark journal.Mark
+	Gain gain
 }
 
 // gain numbers the times that a mark has been gained, from 1. Zero stands for no mark.
@@ -39,18 +41,25 @@ func (m *marks) add(gained ...journal.Mark) {
 		if mark.Source != "" && m.hasLike(mark) {
 			continue
 		}
-		if m.held == nil {
-			m.held = map[journal.Mark]gain{}
-		}
+		m.lift(mark, m.gainOf(mark))
 		m.gains++
-		m.held[mark] = m.gains
+		m.held = append(m.held, heldMark{mark, m.gains})
 	}
+}
+
+func (m *marks) gainOf(mark journal.Mark) gain {
+	for _, held := range m.held {
+		if held.Mark == mark {
+			return held.Gain
+		}
+	}
+	return 0
 }
 
 // hasLike reports whether a mark is held that differs at most in its run and call.
 func (m *marks) hasLike(mark journal.Mark) bool {
-	for held := range m.held {
-		if held.Kind == mark.Kind && held.Source == mark.Source && held.Tool == mark.Tool {
+	for _, held := range m.held {
+		if held.Mark.Kind == mark.Kind && held.Mark.Source == mark.Source && held.Mark.Tool == mark.Tool {
 			return true
 		}
 	}
@@ -59,9 +68,9 @@ func (m *marks) hasLike(mark journal.Mark) bool {
 
 // labels returns those of all that the run has read.
 func (m *marks) labels() (labels tool.Labels) {
-	for held := range m.held {
-		labels.Untrusted = labels.Untrusted || held.Kind == journal.Untrusted
-		labels.Private = labels.Private || held.Kind == journal.Private
+	for _, held := range m.held {
+		labels.Untrusted = labels.Untrusted || held.Mark.Kind == journal.Untrusted
+		labels.Private = labels.Private || held.Mark.Kind == journal.Private
 	}
 	return labels
 }
@@ -74,26 +83,26 @@ func (m *marks) noteResult(source journal.Mark) {
 
 // lift removes a mark, unless it has been gained again since it was seen.
 func (m *marks) lift(mark journal.Mark, seen gain) {
-	if m.held[mark] == seen {
-		delete(m.held, mark)
-	}
+	m.held = slices.DeleteFunc(m.held, func(held heldMark) bool { return held == heldMark{mark, seen} })
 }
 
 // takeBack merges the marks that a child hands back. Given is what the child began with.
 // An unknown outcome that a completed child no longer has was settled there.
-func (m *marks) takeBack(given map[journal.Mark]gain, report *journal.WaitClosed) {
-	for mark, seen := range given {
-		if mark.Kind == journal.UnknownOutcome && report.Decision == journal.Approve {
-			m.lift(mark, seen)
+func (m *marks) takeBack(given []heldMark, report *journal.WaitClosed) {
+	for _, held := range given {
+		if held.Mark.Kind == journal.UnknownOutcome && report.Decision == journal.Approve {
+			m.lift(held.Mark, held.Gain)
 		}
 	}
 	m.add(report.Marks()...)
 }
 
 // Marks returns the run's marks, oldest first.
-func (s *State) Marks() []journal.Mark {
-	byGain := func(a, b journal.Mark) int { return cmp.Compare(s.marks.held[a], s.marks.held[b]) }
-	return slices.SortedFunc(maps.Keys(s.marks.held), byGain)
+func (s *State) Marks() (all []journal.Mark) {
+	for _, held := range s.marks.held {
+		all = append(all, held.Mark)
+	}
+	return all
 }
 
 func unknownOutcome(tool string) journal.Mark {

@@ -28,7 +28,7 @@ func (s *State) noteRedaction(body journal.Body) {
 // carriesMarker reports whether a call would give a tool a marker in a secret's place. Work may be
 // handed to a member with one, since the member's run has the mark too.
 func (s *State) carriesMarker(c *call, t *toolEntry) bool {
-	return s.marks.held[secretHidden] != 0 && t.member == nil && redact.HasMarker(c.arguments)
+	return s.marks.gainOf(secretHidden) != 0 && t.member == nil && redact.HasMarker(c.arguments)
 }
 
 // NoteRedaction records that a secret was hidden in the tools' descriptions or schemas.

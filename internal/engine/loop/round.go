@@ -118,35 +118,46 @@ func (s *State) advanceCall(w *World, c *call, t *toolEntry, mayStart bool) Acti
 	if event := s.steerCall(w, c, t); event != nil {
 		return Record{event}
 	}
-	switch c.phase {
-	case pending:
+	if c.phase == pending {
 		if event := s.admit(w, c, t); event != nil {
 			return Record{event}
 		}
+	} else if event := s.followCall(w, c, t); event != nil {
+		return Record{event}
+	}
+	if c.phase == running || len(c.waits) > 0 || !mayStart {
+		return nil
+	}
+	return s.makeCall(w, c, t)
+}
+
+// followCall returns the event that a call which has started is due, if any.
+func (s *State) followCall(w *World, c *call, t *toolEntry) journal.Body {
+	switch c.phase {
 	case running:
 		if t != nil && t.member != nil {
-			return Record{s.childWait(c, t.member)}
+			return s.childWait(c, t.member)
 		}
-		return nil
 	case delegated:
 		if len(c.waits) == 0 {
-			return Record{c.abandon()}
+			return c.abandon()
 		}
 	case parked:
-		if event := s.nextWait(w, c); event != nil {
-			return Record{event}
-		}
+		return s.nextWait(w, c)
 	case interrupted:
 		if len(c.waits) > 0 { // a question that died with the call
-			return Record{&journal.WaitClosed{ID: c.waits[0].ID, Decision: journal.Withdrawn}}
+			return &journal.WaitClosed{ID: c.waits[0].ID, Decision: journal.Withdrawn}
 		}
 		if !c.repeatable || c.failures >= maxCallAttempts {
-			return Record{c.abandon()}
+			return c.abandon()
 		}
 	}
+	return nil
+}
+
+// makeCall starts a call, or answers it where no tool has to.
+func (s *State) makeCall(w *World, c *call, t *toolEntry) Action {
 	switch {
-	case len(c.waits) > 0 || !mayStart:
-		return nil
 	case c.Name == window.ReadResultTool && t == nil && s.window.LacksArchive():
 		return NeedArchive{}
 	case window.IsHelper(c.Name) && t == nil:

@@ -22,7 +22,7 @@ import (
 type snapshot struct {
 	Window window.Snapshot
 
-	Marks map[journal.Mark]gain
+	Marks []heldMark
 	Gains gain
 	Read  []journal.Mark
 

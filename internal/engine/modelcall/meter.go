@@ -3,6 +3,7 @@ package modelcall
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/loop"
@@ -13,7 +14,8 @@ import (
 type meter struct {
 	info     model.Info
 	req      *model.Request
-	grant    budget.Grant
+	reserved model.Usage
+	began    time.Time
 	streamed int // an estimate of the tokens so far, in case the attempt breaks off
 }
 
@@ -59,14 +61,14 @@ func (m *meter) fill(u model.Usage, output func() int) model.Usage {
 
 // input and capped keep an estimate within what was reserved.
 func (m *meter) input() int {
-	if reserved := m.grant.Worst.InputTokens; reserved > 0 {
-		return reserved
+	if m.reserved.InputTokens > 0 {
+		return m.reserved.InputTokens
 	}
 	return budget.RequestTokens(m.req)
 }
 
 func (m *meter) capped(tokens int) int {
-	for _, most := range []int{m.req.MaxTokens, m.grant.Worst.OutputTokens} {
+	for _, most := range []int{m.req.MaxTokens, m.reserved.OutputTokens} {
 		if most > 0 {
 			tokens = min(tokens, most)
 		}

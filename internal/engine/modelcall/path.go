@@ -108,21 +108,27 @@ func (p *Path) Observe(hear func(Report)) {
 
 // Attempt calls a model once, and returns its reply priced. It neither retries nor falls back.
 // An attempt that fails may have been paid for too: see Used.
-func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
-	info := c.Model.Info()
+func (p *Path) Attempt(ctx context.Context, c *Call) (*model.Reply, error) {
+	meter := p.prepare(c)
+	reply, err := p.stream(ctx, c, meter)
+	return p.conclude(ctx, c, meter, reply, err)
+}
+
+// prepare returns a call's meter, which holds the request as it is to be sent.
+func (p *Path) prepare(c *Call) *meter {
 	req := *c.Request
 	if c.Kind != Turn {
 		req = p.redactRequest(req)
 	}
-
 	req.MaxTokens = cmp.Or(c.Grant.Cap, req.MaxTokens)
+	return &meter{info: c.Model.Info(), req: &req, reserved: c.Grant.Worst, began: time.Now()}
+}
 
-	began := time.Now()
-	meter := &meter{info: info, req: &req, grant: c.Grant}
-	reply, err := p.stream(ctx, c, &req, meter)
+// conclude prices, redacts and reports what came of an attempt.
+func (p *Path) conclude(ctx context.Context, c *Call, meter *meter, reply *model.Reply, err error) (*model.Reply, error) {
 	report := Report{
 		Kind: c.Kind, For: c.For, ID: c.ID, Traceparent: c.Traceparent,
-		Model: info, Took: journal.Since(began),
+		Model: meter.info, Took: journal.Since(meter.began),
 	}
 
 	if err == nil {
@@ -136,7 +142,7 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 	switch {
 	case c.Kind == Turn:
 	case err == nil:
-		reply, err = p.release(c.Request, loop.Tidy(*reply, info.Price))
+		reply, err = p.release(c.Request, loop.Tidy(*reply, meter.info.Price))
 	default:
 		err = p.redactError(err)
 	}
@@ -153,7 +159,8 @@ func (p *Path) Attempt(ctx context.Context, c Call) (*model.Reply, error) {
 }
 
 // stream calls the model, and relays what it writes.
-func (p *Path) stream(ctx context.Context, c Call, req *model.Request, meter *meter) (*model.Reply, error) {
+func (p *Path) stream(ctx context.Context, c *Call, meter *meter) (*model.Reply, error) {
+	req := meter.req
 	if c.OnDelta == nil {
 		req.OnDelta = meter.hear
 		return complete(ctx, c.Model, req)

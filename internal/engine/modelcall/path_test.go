@@ -73,9 +73,9 @@ func TestNoSecretPassesInEitherDirection(t *testing.T) {
 		})
 		path, reports := newPath()
 		call := modelcall.Call{Kind: kind, Model: echo, Request: req, OnDelta: func(d model.Delta) { streamed += d.Text }}
-		reply, _ := path.Attempt(t.Context(), call)
+		reply, _ := path.Attempt(t.Context(), &call)
 		call.Model = fake(func(*model.Request) (*model.Reply, error) { panic("bad key " + secret) })
-		_, err := path.Attempt(t.Context(), call)
+		_, err := path.Attempt(t.Context(), &call)
 
 		for what, text := range map[string]string{
 			"request": sent, "stream": streamed, "reply": fmt.Sprintf("%s %v", reply.Parts, *reply),
@@ -95,7 +95,7 @@ func TestEveryKindOfCallIsPricedAndReported(t *testing.T) {
 	for kind, journaled := range map[modelcall.Kind]bool{modelcall.Direct: false, modelcall.Sampling: true, modelcall.Turn: true} {
 		path, reports := newPath()
 		payer := modelcall.Payer{User: "ops", Agent: "helper", Run: "r1"}
-		reply, err := path.Attempt(t.Context(), modelcall.Call{Kind: kind, For: payer, Model: replies(), Request: new(model.Request)})
+		reply, err := path.Attempt(t.Context(), &modelcall.Call{Kind: kind, For: payer, Model: replies(), Request: new(model.Request)})
 		if err != nil || reply.Usage.CostUSD != 3 {
 			t.Fatalf("got %+v, %v", reply, err)
 		}

@@ -28,7 +28,7 @@ func (p *Path) pay(ctx context.Context, c Call, purse Purse) (*model.Reply, erro
 			return nil, err
 		}
 		c.Grant = grant
-		reply, err := p.Attempt(ctx, c)
+		reply, err := p.Attempt(ctx, &c)
 		if err := purse.Settle(context.WithoutCancel(ctx), id, sizing.Model, reply, err); err != nil {
 			return nil, err
 		}

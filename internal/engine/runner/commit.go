@@ -144,20 +144,30 @@ func (x *execution) index(e journal.Event) error {
 	case *journal.WaitClosed:
 		x.batch.Close = append(x.batch.Close, b.ID)
 	case *journal.WaitOpened:
-		if b.Kind == journal.Child {
-			x.batch.children = append(x.batch.children, b)
-		}
-		data, err := plainjson.Marshal(x.waitOf(e.Time, b))
-		x.batch.Open = append(x.batch.Open, store.Wait{ID: b.ID, Kind: string(b.Kind), Role: b.Role, Data: data, Opened: e.Time})
-		return err
+		return x.indexWait(e.Time, b)
 	case *journal.RunEnded:
-		if report := x.state.Report(x.world.Agent); report != nil && x.row.Parent != "" {
-			data, err := plainjson.Marshal(report)
-			x.batch.Answers = append(x.batch.Answers, store.Answer{Wait: report.ID, Data: data})
-			return err
-		}
+		return x.reportToParent()
 	}
 	return nil
+}
+
+func (x *execution) indexWait(opened time.Time, w *journal.WaitOpened) error {
+	if w.Kind == journal.Child {
+		x.batch.children = append(x.batch.children, w)
+	}
+	data, err := plainjson.Marshal(x.waitOf(opened, w))
+	x.batch.Open = append(x.batch.Open, store.Wait{ID: w.ID, Kind: string(w.Kind), Role: w.Role, Data: data, Opened: opened})
+	return err
+}
+
+func (x *execution) reportToParent() error {
+	report := x.state.Report(x.world.Agent)
+	if report == nil || x.row.Parent == "" {
+		return nil
+	}
+	data, err := plainjson.Marshal(report)
+	x.batch.Answers = append(x.batch.Answers, store.Answer{Wait: report.ID, Data: data})
+	return err
 }
 
 // commit stores the batch and leaves the run in the given state. Then it starts what waited for that.

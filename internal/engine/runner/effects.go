@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -135,40 +134,6 @@ func (x *execution) useAncestors(rows []store.Run) {
 // caller returns who makes the run's model calls.
 func (x *execution) caller() modelcall.Payer {
 	return modelcall.Payer{User: x.row.Owner, Agent: x.row.Agent, Run: x.row.ID}
-}
-
-func (x *execution) askModel(ask loop.AskModel) {
-	x.busy = true
-	after := x.state.Seq
-	call := modelcall.Call{
-		Kind: modelcall.Turn, For: x.caller(), Model: x.agent.modelAt(ask.Model),
-		Request: ask.Request, Grant: ask.Grant,
-	}
-	var written strings.Builder
-	if !ask.ForSummary() { // which is not for the user to see, and shares nothing with the turns
-		if x.scratch[ask.Model] == nil {
-			x.scratch[ask.Model] = new(any)
-		}
-		ask.Request.Scratch = x.scratch[ask.Model]
-		call.OnDelta = x.showReply(after, &written)
-	}
-	x.launch(func() {
-		began := time.Now()
-		ctx := x.effects
-		if ask.Timeout > 0 {
-			// An attempt that is in time leaves its context open, since a script's process lives by it.
-			var stop context.CancelCauseFunc
-			ctx, stop = context.WithCancelCause(ctx)
-			defer time.AfterFunc(ask.Timeout, func() { stop(errTimeLimit) }).Stop()
-		}
-		reply, err := x.r.attempt(ctx, ask, call)
-		took := journal.Since(began)
-		x.r.observers.replyOver(x.row.Root, x.row.ID, after)
-		x.post(func() error {
-			x.busy = false
-			return x.endTurn(ask, reply, err, took, written.String())
-		})
-	})
 }
 
 func (x *execution) callTool(action loop.CallTool) {

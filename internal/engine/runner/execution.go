@@ -63,11 +63,7 @@ func (x *execution) use(agent *Agent) {
 // run works on the run until it parks, ends or is handed back. After an error the run
 // is as a crash would leave it.
 func (x *execution) run(ctx context.Context) (err error) {
-	effects := context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID)
-	if !x.released { // a damaged run has no state
-		effects = tool.WithUser(effects, x.state.Started.User())
-	}
-	x.effects, x.abort = context.WithCancelCause(effects)
+	x.effects, x.abort = x.effectsContext(ctx)
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("run %s: internal error: %v", x.row.ID, p)
@@ -92,6 +88,15 @@ func (x *execution) run(ctx context.Context) (err error) {
 		return x.failTooLarge(ctx, err)
 	}
 	return err
+}
+
+// effectsContext names the run and its user to models and tools. It outlives ctx until it is aborted.
+func (x *execution) effectsContext(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx = context.WithValue(context.WithoutCancel(ctx), runKey{}, x.row.ID)
+	if !x.released { // a damaged run has no state
+		ctx = tool.WithUser(ctx, x.state.Started.User())
+	}
+	return context.WithCancelCause(ctx)
 }
 
 // failTooLarge ends a run whose next step no store would take. It goes back to what is stored,
@@ -128,39 +133,39 @@ func (x *execution) advance(ctx context.Context) error {
 			return x.unlessDraining(ctx, x.look)
 		}
 		x.world.Now = now()
-		switch action := x.state.Next(&x.world).(type) {
-		case loop.Record:
-			if err := x.record(action.Body); err != nil {
-				return err
-			}
-			if err := x.commitIfLarge(ctx); err != nil {
-				return err
-			}
-		case loop.CallTool:
-			if x.r.Draining() {
-				return x.handBack(ctx)
-			}
-			x.batch.calls = append(x.batch.calls, action)
-			if err := x.record(action.Started); err != nil {
-				return err
-			}
-		case loop.AskModel:
-			obstacle, err := x.beginTurn(ctx, action, waited)
-			if obstacle == nil {
-				return err
-			}
-			if err := x.record(x.state.UnlessAside(&x.world, obstacle...)...); err != nil {
-				return err
-			}
-		case loop.NeedArchive:
-			if err := x.restoreArchive(ctx); err != nil {
-				return err
-			}
-		case loop.Idle:
-			return x.rest(ctx)
-		case loop.Done:
-			return x.commit(ctx, store.Ended)
+		more, err := x.perform(ctx, x.state.Next(&x.world), waited)
+		if err != nil || !more {
+			return err
 		}
+	}
+}
+
+// perform does one action, and reports whether the loop may be asked for the next at once.
+func (x *execution) perform(ctx context.Context, action loop.Action, waited roomWait) (more bool, _ error) {
+	switch action := action.(type) {
+	case loop.Record:
+		if err := x.record(action.Body); err != nil {
+			return false, err
+		}
+		return true, x.commitIfLarge(ctx)
+	case loop.CallTool:
+		if x.r.Draining() {
+			return false, x.handBack(ctx)
+		}
+		x.batch.calls = append(x.batch.calls, action)
+		return true, x.record(action.Started)
+	case loop.AskModel:
+		obstacle, err := x.beginTurn(ctx, action, waited)
+		if obstacle == nil {
+			return false, err
+		}
+		return true, x.record(x.state.UnlessAside(&x.world, obstacle...)...)
+	case loop.NeedArchive:
+		return true, x.restoreArchive(ctx)
+	case loop.Done:
+		return false, x.commit(ctx, store.Ended)
+	default: // loop.Idle
+		return false, x.rest(ctx)
 	}
 }
 

@@ -61,11 +61,22 @@ func (r *Runner) Start(ctx context.Context, in Input) (string, error) {
 // Run starts a run and drives it here. See Drive. It cancels an interrupted run that
 // stands in the way on its thread: whoever sends a new message has moved on from it.
 func (r *Runner) Run(ctx context.Context, in Input) (*Result, error) {
+	drive, err := r.Begin(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return drive()
+}
+
+// Begin is the first half of Run, which stores the run. It returns the second, which must be called once.
+// A caller with many runs at once returns from its own frames in between: a goroutine that has only
+// the second half on its stack gets through an ordinary turn in 8 KB, and otherwise keeps 16.
+func (r *Runner) Begin(ctx context.Context, in Input) (drive func() (*Result, error), _ error) {
 	x, err := r.create(ctx, in, store.Running)
 	if err != nil {
 		return nil, err
 	}
-	return r.driveNew(ctx, x)
+	return func() (*Result, error) { return r.driveNew(ctx, x) }, nil
 }
 
 func (r *Runner) create(ctx context.Context, in Input, state store.State) (*execution, error) {

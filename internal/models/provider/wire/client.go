@@ -139,7 +139,7 @@ func (c *Client) attempt(ctx context.Context, e *encoding, req *model.Request, d
 }
 
 // exchange sends a body and reads the answer into the draft.
-func (c *Client) exchange(ctx context.Context, route Route, content body, draft *Draft) error {
+func (c *Client) exchange(ctx context.Context, route Route, content *body, draft *Draft) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	idle := c.options.IdleTimeout
@@ -166,21 +166,24 @@ func (c *Client) exchange(ctx context.Context, route Route, content body, draft 
 	return err
 }
 
-func (c *Client) post(ctx context.Context, u *url.URL, content body) (*http.Response, error) {
-	send := func() (*http.Response, error) {
-		return transport.RoundTrip((&http.Request{
-			Method: http.MethodPost, URL: u, Header: c.options.Header,
-			Body: new(content), ContentLength: int64(content.size()),
-			GetBody: func() (io.ReadCloser, error) { return new(content), nil },
-		}).WithContext(ctx))
-	}
-	resp, err := send()
+func (c *Client) post(ctx context.Context, u *url.URL, content *body) (*http.Response, error) {
+	resp, err := transport.RoundTrip(c.request(ctx, u, content))
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
 		// The server never had the request, so this is no second attempt.
 		// llama.cpp closes a kept connection unannounced.
-		return send()
+		return transport.RoundTrip(c.request(ctx, u, content))
 	}
 	return resp, err
+}
+
+// request has a copy of content to read, since reading uses it up.
+func (c *Client) request(ctx context.Context, u *url.URL, content *body) *http.Request {
+	req := &http.Request{
+		Method: http.MethodPost, URL: u, Header: c.options.Header,
+		Body: new(*content), ContentLength: int64(content.size()),
+		GetBody: func() (io.ReadCloser, error) { return new(*content), nil },
+	}
+	return req.WithContext(ctx)
 }
 
 // learn draws from a refusal what later attempts need to know, and adds to it what may help.

@@ -18,5 +18,5 @@ func Decode(format Format, body io.Reader) (*model.Reply, error) {
 // Encode returns the pieces that an attempt would send.
 func (c *Client) Encode(req *model.Request) (io.Reader, error) {
 	b, err := c.encodingOf(req).body(req)
-	return &b, err
+	return b, err
 }

@@ -70,9 +70,9 @@ func (c *Client) newEncoding(conceded Conceded) *encoding {
 }
 
 // body returns the request as pieces, of which only what is new has been encoded.
-func (e *encoding) body(req *model.Request) (body, error) {
+func (e *encoding) body(req *model.Request) (*body, error) {
 	if err := e.updateTools(req); err != nil {
-		return body{}, err
+		return nil, err
 	}
 	e.updateHead(req)
 	e.updateHistory(req.Messages)
@@ -80,18 +80,18 @@ func (e *encoding) body(req *model.Request) (body, error) {
 	opening := e.tools.opening
 	history := e.history.bytes
 	if len(history) == 0 {
-		return body{brace, opening, bytes.TrimSuffix(e.head, []byte(",")), []byte("]}")}, nil
+		return &body{brace, opening, bytes.TrimSuffix(e.head, []byte(",")), []byte("]}")}, nil
 	}
 	ending, marked := e.rules.Ending+",", e.rules.MarkedEnding
 	if marked == "" || req.Messages[len(req.Messages)-1].Role == model.Assistant {
-		return body{brace, opening, e.head, history[:len(history)-len(",")], []byte("]}")}, nil
+		return &body{brace, opening, e.head, history[:len(history)-len(",")], []byte("]}")}, nil
 	}
 	history = history[:len(history)-len(ending)]
 	if at := e.farMark(); at > 0 {
 		before, after := history[:at-len(ending)], history[at:]
-		return body{brace, opening, e.head, before, []byte(marked + ","), after, []byte(marked + "]}")}, nil
+		return &body{brace, opening, e.head, before, []byte(marked + ","), after, []byte(marked + "]}")}, nil
 	}
-	return body{brace, opening, e.head, history, []byte(marked + "]}")}, nil
+	return &body{brace, opening, e.head, history, []byte(marked + "]}")}, nil
 }
 
 // farMark returns where the request before this one ended in the history, if that is too far back for the
@@ -261,10 +261,10 @@ func (e *encoding) writeMessage(m *model.Message, after model.Role) {
 type body [7][]byte
 
 // with returns the body with more fields, of which there must be at least one.
-func (b *body) with(fields Object) body {
+func (b *body) with(fields Object) *body {
 	out := *b
 	out[0] = append(bytes.TrimSuffix(Marshal(fields), []byte("}")), ',')
-	return out
+	return &out
 }
 
 func (b *body) size() (n int) {

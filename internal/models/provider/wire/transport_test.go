@@ -23,7 +23,7 @@ func TestARequestArrivesWholeWhateverItsSize(t *testing.T) {
 	for _, keyBytes := range []int{1, 900, 5000} { // a header may not fit net/http's buffer
 		for _, historyBytes := range []int{0, 100, 8 << 20} { // nor a body the socket's
 			key := strings.Repeat("k", keyBytes)
-			content := body{brace, nil, []byte("POST \r\n\r\n"), bytes.Repeat([]byte("h"), historyBytes), []byte("]}")}
+			content := &body{brace, nil, []byte("POST \r\n\r\n"), bytes.Repeat([]byte("h"), historyBytes), []byte("]}")}
 			c := &Client{options: Options{Header: http.Header{"Authorization": {key}}}}
 			resp, err := c.post(t.Context(), address, content)
 			if err != nil {
