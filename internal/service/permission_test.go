@@ -135,7 +135,13 @@ var permissions = []struct {
 		return nil, err
 	}},
 	{"Run", "xxxxxx", func(a attempt) (any, error) { return a.Run(a.ctx, a.user, message("support", "")) }},
-	{"Begin", "xxxxxx", func(a attempt) (any, error) { return a.Begin(a.ctx, a.user, message("support", "")) }},
+	{"Begin", "xxxxxx", func(a attempt) (any, error) {
+		drive, err := a.Begin(a.ctx, a.user, message("support", ""))
+		if err != nil {
+			return nil, err
+		}
+		return drive()
+	}},
 	{"Drive", "xxxxxx", func(a attempt) (any, error) { return a.Drive(a.ctx, a.user, a.done.ID) }},
 	{"Complete", "xxx...", func(a attempt) (any, error) {
 		asked := model.Request{Messages: []*model.Message{{Role: model.User, Parts: []model.Part{model.Text("hi")}}}}
