@@ -166,7 +166,7 @@ func (u User) CheckDecides(w Wait) error {
 // Decider says in words which of the pack's users CheckDecides lets decide a wait.
 func Decider(w Wait) string {
 	switch {
-	case w.Role != "":
+	case w.Role != "" && w.Role != RoleGuest:
 		return "the role " + w.Role
 	case w.Owner == "" || strings.Contains(w.Owner, ":"): // no user of the pack
 		return "an admin"

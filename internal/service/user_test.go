@@ -34,6 +34,19 @@ func TestAListOfWaitsCanOmitThoseOfGuests(t *testing.T) {
 	}
 }
 
+func TestAWaitThatAGuestsRuleCannotJudgeIsListedForStaff(t *testing.T) {
+	s := newShop(t, policy.Rule{Tool: "hush_refund", By: RoleGuest, When: succeed(policy.NewCondition("args.Why > 1"))})
+	s.say(customer, "")
+
+	listed, _, err := s.Waits(t.Context(), admin, WaitQuery{OmitGuests: true})
+	if err != nil || len(listed) != 1 || listed[0].Role != RoleGuest {
+		t.Fatalf("got %+v, %v", listed, err)
+	}
+	if customer.CheckDecides(listed[0]) == nil || Decider(listed[0]) != "an admin" {
+		t.Errorf("the customer gets %v, and it is said to be up to %s", customer.CheckDecides(listed[0]), Decider(listed[0]))
+	}
+}
+
 func TestWhoMayDecideAndWhoIsToldOfTheDeployment(t *testing.T) {
 	anonymous := admin
 	anonymous.Anonymous = true

@@ -18,7 +18,8 @@ type WaitQuery struct {
 	Root     string // only those in the tree under this top-level run
 	IDPrefix string
 	Among    Among
-	// OmitGuests leaves out those that name the role guest, which are between an agent and its customer.
+	// OmitGuests leaves out those that are between an agent and its customer. One that names the role
+	// guest stays if its rule could not judge, since it is then up to staff.
 	OmitGuests bool
 }
 
@@ -60,7 +61,7 @@ func (s *Service) Waits(ctx context.Context, user User, q WaitQuery) (waits []Wa
 		waits = slices.DeleteFunc(waits, func(w Wait) bool { return !meantForGuest(&w.WaitOpened) })
 	}
 	if q.OmitGuests {
-		waits = slices.DeleteFunc(waits, func(w Wait) bool { return w.Role == RoleGuest })
+		waits = slices.DeleteFunc(waits, func(w Wait) bool { return w.Role == RoleGuest && meantForGuest(&w.WaitOpened) })
 	}
 	for i, w := range waits {
 		waits[i] = user.viewWait(w)
