@@ -117,7 +117,7 @@ func (rt *Runtime) Resume(ctx context.Context, id string, limits Limits) (*Resul
 	if err != nil {
 		return nil, err
 	}
-	root, err := rt.service.Resume(ctx, program, id, service.Resumption{Limits: higher})
+	root, err := rt.service.Resume(ctx, program, id, service.Resumption{Limits: higher, Move: true})
 	if err != nil && !errors.Is(err, service.ErrFinished) {
 		return nil, err
 	}

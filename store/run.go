@@ -61,6 +61,7 @@ type Change struct {
 	ToolCalls int
 	Summary   []byte // nil keeps the last
 	Snapshot  []byte // if set, takes the place of any that a run of its thread has; ignored outside a thread
+	Unqueue   bool   // makes the run Unqueued from now on
 
 	Charges []Charge // booked in the ledger, and added to the Usage of the run and of each ancestor
 	Release []string // its own holds that are over

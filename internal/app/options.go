@@ -18,6 +18,7 @@ type Options struct {
 	Path    string
 	Station string
 	DataDir string // by default, DefaultDataDir
+	Command bool   // the process is a command, and not a server or a Go program; see journal.Binding
 
 	// What the command line overrides. A run records these.
 	Model             string
@@ -59,9 +60,9 @@ type Options struct {
 func (o Options) Overrides() bool { return o.Model != "" || o.Endpoint != "" || o.MCPConfig != "" }
 
 // InCode is the origin of a run whose agent a Go program defines. Only that program can resume it.
-var InCode = journal.Origin{Flags: map[string]string{"defined": "in code"}}
+var InCode = journal.Origin{Settings: journal.Settings{Flags: map[string]string{"defined": "in code"}}}
 
-// Continuing returns the options that rebuild what a run was started with, apart from those that o sets itself.
+// Continuing returns the options that rebuild what a run goes on with, apart from those that o sets itself.
 func (o Options) Continuing(origin journal.Origin) Options {
 	if o.Path == "" {
 		o.Path = origin.Path
@@ -83,7 +84,12 @@ func (o Options) Continuing(origin journal.Origin) Options {
 
 // origin is what a run records of the options, which Continuing reads back.
 func (l *Loaded) origin() journal.Origin {
-	origin := journal.Origin{Path: l.Pack.Path, Station: l.Pack.Station, Flags: map[string]string{}}
+	settings := journal.Settings{
+		Station: l.Pack.Station, Flags: map[string]string{}, GoTools: l.options.GoTools != nil, Binding: journal.BindsStation,
+	}
+	if l.options.Command {
+		settings.Binding = journal.BindsAll
+	}
 	flags := map[string]string{
 		"model":       l.options.Model,
 		"endpoint":    l.options.Endpoint,
@@ -104,11 +110,10 @@ func (l *Loaded) origin() journal.Origin {
 	if l.options.NoWrites {
 		flags["no-writes"] = "true"
 	}
-	origin.GoTools = l.options.GoTools != nil
 	for name, value := range flags {
 		if value != "" {
-			origin.Flags[name] = value
+			settings.Flags[name] = value
 		}
 	}
-	return origin
+	return journal.Origin{Path: l.Pack.Path, Settings: settings}
 }

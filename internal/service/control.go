@@ -28,6 +28,7 @@ func (s *Service) Resume(ctx context.Context, user User, id string, with Resumpt
 	if err := s.checkTaken(user, run); err != nil {
 		return "", err
 	}
+	with.Unqueued = s.config.Unqueued
 	root, err = s.runner.Resume(ctx, id, with)
 	if errors.Is(err, runner.ErrInvalid) {
 		refusal := &Refusal{Code: NotResumable, Message: err.Error(), cause: err}

@@ -36,17 +36,17 @@ func (s *Service) Events(
 	return s.throttled(s.readerOf(row), user).Events(ctx, id, after, user.viewEvents(visit))
 }
 
-// Origin returns the pack and the flags that a run was started with.
+// Origin returns the pack and the flags that a run goes on with.
 func (s *Service) Origin(ctx context.Context, user User, id string) (journal.Origin, error) {
 	run, err := s.visible(ctx, user, id)
 	if err != nil {
 		return journal.Origin{}, err
 	}
-	started, err := s.runs.Started(ctx, run.Root)
+	root, err := s.runs.Get(ctx, run.Root)
 	if err != nil {
 		return journal.Origin{}, err
 	}
-	return started.Origin, nil
+	return s.runs.Origin(ctx, root)
 }
 
 // Export returns a run as a saved test. It is for the owner alone, since a test also holds the thread's earlier runs.

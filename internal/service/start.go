@@ -68,6 +68,7 @@ func (s *Service) Start(ctx context.Context, user User, req Request) (_ Started,
 	if err != nil {
 		return Started{}, err
 	}
+	in.ForWorkers = user.Operator && s.config.Takes == TakesNone
 	// A repeat is looked for first, so that it is answered even when the queue is full.
 	if req.IdempotencyKey != "" {
 		if started, err := s.repeat(ctx, in); !errors.Is(err, store.ErrNotFound) {

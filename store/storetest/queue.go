@@ -115,6 +115,10 @@ func passesOverUnqueued(f *fixture) {
 		}
 	}
 	f.create(child("member", "ready", "ready"), to(store.Ready))
+	f.create(top("taken off"), to(store.Ready))
+	w := f.claim("taken off")
+	f.append(w, store.Change{State: store.Running, Unqueue: true})
+	f.append(w, to(store.Ready))
 	f.enqueue("ordinary", "", "")
 
 	queued, err := f.s.Queued(f.Context(), pack)
@@ -123,7 +127,7 @@ func passesOverUnqueued(f *fixture) {
 	f.equal("taken", f.take(1, store.Gate{}), "ordinary")
 	_, err = f.next(pack, briefly)
 	f.fails(err, context.DeadlineExceeded)
-	for _, id := range []string{"ready", "overdue", "orphan", "member"} {
+	for _, id := range []string{"ready", "overdue", "orphan", "member", "taken off"} {
 		f.equal(id+" is unqueued", f.claim(id).Run().Unqueued, true)
 	}
 }

@@ -29,6 +29,7 @@ type Body interface{ Type() string }
 var bodies = map[string]func() Body{
 	"run.started":       func() Body { return new(RunStarted) },
 	"run.resumed":       func() Body { return new(RunResumed) },
+	"run.moved":         func() Body { return new(RunMoved) },
 	"run.marked":        func() Body { return new(RunMarked) },
 	"run.ended":         func() Body { return new(RunEnded) },
 	"pack.changed":      func() Body { return new(PackChanged) },

@@ -51,16 +51,6 @@ type Fork struct {
 	Ask []string `json:"ask,omitempty"`
 }
 
-// Origin is what it takes to rebuild a run's agent in another process.
-type Origin struct {
-	Path    string            `json:"path,omitempty"`
-	Station string            `json:"station,omitempty"`
-	Digest  string            `json:"digest,omitempty"`
-	Flags   map[string]string `json:"flags,omitempty"`
-	// GoTools says that a Go program gave the pack tools of its own, which no other process has.
-	GoTools bool `json:"go_tools,omitempty"`
-}
-
 // Ancestry places a run in a tree of runs.
 type Ancestry struct {
 	Runs     []string `json:"runs,omitempty"`    // from the top-level run down to the parent
@@ -130,9 +120,20 @@ type RunEnded struct {
 	Above int `json:"above,omitempty"`
 	// Needed is the least that a Limit on cost or tokens would have to be for the run to go on, if that is known.
 	Needed float64 `json:"needed,omitempty"`
-	Error  *Error  `json:"error,omitempty"`
+	// Budget is the budget over time that had no room, if the Limit is one.
+	Budget *BudgetPeriod `json:"budget,omitempty"`
+	Error  *Error        `json:"error,omitempty"`
 	// RawOutput is the text of a last reply that could not be accepted, or an account of unfinished work.
 	RawOutput string `json:"raw_output,omitempty"`
+}
+
+// BudgetPeriod is a budget as it stood in one period.
+type BudgetPeriod struct {
+	Per    string  `json:"per"`
+	Each   string  `json:"each,omitempty"`
+	Tokens int     `json:"tokens,omitempty"`
+	Cost   float64 `json:"cost,omitempty"`
+	Renews int64   `json:"renews"` // in Unix seconds, so that values compare with ==
 }
 
 // Error says why a run cannot go on.

@@ -107,7 +107,7 @@ func (s *State) ChildStart(a *Agent, wait *journal.WaitOpened) *journal.RunStart
 		Owner:       s.Started.Owner,
 		Roles:       s.Started.Roles,
 		Scope:       s.Started.Scope,
-		Origin:      s.Started.Origin,
+		Origin:      s.Origin(),
 		HasCaller:   s.Started.HasCaller,
 		Traceparent: s.Started.Traceparent,
 	}

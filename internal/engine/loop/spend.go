@@ -50,6 +50,7 @@ func OutOfRoom(grant budget.Grant) *journal.RunEnded {
 	switch grant.Name {
 	case budget.LimitBudget:
 		exceeded := budget.ExceededError{Budget: *grant.Bound.Budget, Renews: grant.Bound.Renews}
+		end.Budget = new(PeriodOf(*grant.Bound))
 		end.Error = &journal.Error{Code: "budget_exceeded", Message: exceeded.Error()}
 	case budget.LimitCost:
 		end.Above, end.Needed = grant.Bound.Above, grant.Needed.CostUSD
@@ -57,6 +58,13 @@ func OutOfRoom(grant budget.Grant) *journal.RunEnded {
 		end.Above, end.Needed = grant.Bound.Above, float64(grant.Needed.Tokens)
 	}
 	return end
+}
+
+// PeriodOf returns the limit of a budget over time as a journal keeps it.
+func PeriodOf(l budget.Limit) journal.BudgetPeriod {
+	return journal.BudgetPeriod{
+		Per: string(l.Budget.Per), Each: string(l.Budget.Each), Tokens: l.Max.Tokens, Cost: l.Max.CostUSD, Renews: l.Renews.Unix(),
+	}
 }
 
 // cutByGrant returns the events for a reply that ran into the cap which its grant added. It returns nil

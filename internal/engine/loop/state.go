@@ -31,6 +31,7 @@ type run struct {
 	Seq       int64
 	Created   time.Time
 	Started   *journal.RunStarted
+	Moved     *journal.RunMoved // the latest
 	Ended     *journal.RunEnded
 	Turns     int
 	ToolCalls int
@@ -94,6 +95,8 @@ func (s *State) apply(e journal.Event) error {
 	switch b := e.Body.(type) {
 	case *journal.RunResumed:
 		s.resume(b)
+	case *journal.RunMoved:
+		s.Moved = b
 	case *journal.RunMarked:
 		s.marks.add(b.Marks...)
 	case *journal.RunEnded:
@@ -238,6 +241,9 @@ func (s *State) spend(end time.Time, d journal.Millis, u model.Usage) {
 		s.busyUntil = end
 	}
 }
+
+// Origin returns the run's origin, with the settings in force.
+func (s *State) Origin() journal.Origin { return s.Started.Origin.After(s.Moved) }
 
 // Limits returns the limits in force.
 func (s *State) Limits(a *Agent) journal.Limits {

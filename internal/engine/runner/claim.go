@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/internal/ctxtime"
@@ -49,9 +48,17 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		return err
 	}
 
-	switch end := x.state.Ended; {
-	case end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel):
+	end := x.state.Ended
+	if end != nil && (!resumable(end.Status) || request == nil && !x.row.Cancel) {
 		return x.end(ctx)
+	}
+	refusal := x.r.checkSettings(x.state.Origin().Settings, x.row.Root)
+	works := request == nil && !x.row.Cancel // to queue a run or to stop it, a process needs none of its settings
+	if works && refusal != nil && !x.stopsStray() {
+		return x.giveBack(ctx, refusal)
+	}
+
+	switch {
 	case request != nil:
 		err = x.record(request)
 	case x.row.Orphaned || end != nil:
@@ -71,11 +78,19 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		}
 	}
 
-	agent, err := x.agentHere()
-	if err == nil {
-		x.use(agent)
-	} else if !x.row.Cancel {
+	agent, err := x.r.agent(x.row.Agent)
+	switch {
+	case works && refusal != nil:
+		return x.stopWithoutAgent(ctx, refusal)
+	case err != nil && !x.row.Cancel:
 		return x.stopWithoutAgent(ctx, err)
+	case err == nil && (refusal == nil || !x.row.Cancel):
+		x.use(agent)
+	}
+	if works {
+		if err := x.moveHere(); err != nil {
+			return err
+		}
 	}
 	for _, wait := range x.state.Waits() {
 		switch {
@@ -88,31 +103,6 @@ func (x *execution) restore(ctx context.Context, request *journal.RunResumed) (e
 		}
 	}
 	return x.collect(ctx)
-}
-
-// agentHere returns the run's agent as this process has it. Nobody has asked a server to move a run,
-// so it refuses one that belongs elsewhere.
-func (x *execution) agentHere() (*Agent, error) {
-	if x.r.served.Load() {
-		if err := x.r.checkOrigin(x.state.Started.Origin, x.row.Root); err != nil {
-			return nil, err
-		}
-	}
-	return x.r.agent(x.row.Agent)
-}
-
-// checkOrigin refuses a run whose calls would go astray in this process. What was approved for staging
-// must not be done in production, and an approved call must not be lost for want of its tool.
-func (r *Runner) checkOrigin(origin journal.Origin, root string) error {
-	switch {
-	case origin.GoTools && !r.Origin.GoTools:
-		return fmt.Errorf("run %s began in a Go program that has tools of its own: "+
-			"resume it there, and keep other servers off that program's store", root)
-	case origin.Station != "" && origin.Station != r.Origin.Station:
-		return fmt.Errorf("run %[1]s began in the station %[2]s, which this process is not in: "+
-			"go on with `troupe runs resume %[1]s`, and give each station a store of its own", root, origin.Station)
-	}
-	return nil
 }
 
 func resumable(s journal.Status) bool { return s == journal.LimitReached || s == journal.RetryRequired }

@@ -32,7 +32,7 @@ type batch struct {
 	bytes    int // of the events
 	calls    []loop.CallTool
 	children []*journal.WaitOpened
-	// changesSummary says that an event starts the run, or marks it.
+	// changesSummary says that an event starts the run, moves it or marks it.
 	changesSummary bool
 	// stoppedBy is the grant whose cap has cut the run's last reply short, if one has.
 	stoppedBy budget.Grant
@@ -127,7 +127,7 @@ func (r *Runner) marshal(body journal.Body) ([]byte, error) {
 // index keeps what the store knows about the run in step with an event.
 func (x *execution) index(e journal.Event) error {
 	switch b := e.Body.(type) {
-	case *journal.RunStarted, *journal.RunMarked:
+	case *journal.RunStarted, *journal.RunMoved, *journal.RunMarked:
 		x.batch.changesSummary = true
 	case *journal.ModelReplied:
 		x.batch.charge(e, b.Model, b.Usage)

@@ -12,6 +12,10 @@ import (
 type Resumption struct {
 	Limits      journal.Limits
 	AutoApprove bool
+	// Move gives the run this process's settings from now on. A fork always has them.
+	Move bool
+	// Unqueued is as in Input, for a fork or a run that moves.
+	Unqueued bool
 }
 
 // Resume queues whatever has stalled in a run's tree, for a worker or Drive to take, and
@@ -45,33 +49,35 @@ func (r *Runner) Resume(ctx context.Context, id string, with Resumption) (string
 		return row.ID, err
 	}
 	for _, run := range tree {
-		request := &journal.RunResumed{Requested: true, AutoApprove: with.AutoApprove}
-		if run.ID == row.ID {
-			request.Limits = with.Limits
-		}
-		err := r.requeue(ctx, run, request)
-		if run.ID != row.ID {
-			err = ignore(err, store.ErrOwned) // a child that is being worked on has not stalled
-		}
-		if err != nil {
+		if err := r.requeue(ctx, run, with); err != nil {
 			return row.ID, err
 		}
+		with.Limits = journal.Limits{} // they are for the first, which is the top-level run
 	}
 	return row.ID, nil
 }
 
 // requeue journals the request in a run that has stalled or that it changes, and leaves that run queued.
 // A run that is held counts as stalled here: the claim succeeds only if its owner is dead.
-func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.RunResumed) error {
+func (r *Runner) requeue(ctx context.Context, run store.Run, with Resumption) (err error) {
+	moves := false
+	if with.Move {
+		moves, err = r.wouldMove(ctx, run)
+		if err != nil {
+			return err
+		}
+	}
 	stalled := run.State == store.Running ||
 		run.Status == string(journal.RetryRequired) ||
 		run.State == store.Ended && run.Parent == ""
-	changes := run.State != store.Ended && (request.AutoApprove || request.Limits != journal.Limits{})
+	changes := run.State != store.Ended && (moves || with.AutoApprove || with.Limits != journal.Limits{})
 	if !stalled && !changes {
 		return nil
 	}
-	x, err := r.claim(ctx, run.ID, request)
+	x, err := r.claim(ctx, run.ID, &journal.RunResumed{Requested: true, Limits: with.Limits, AutoApprove: with.AutoApprove})
 	switch {
+	case errors.Is(err, store.ErrOwned) && run.Parent != "" && !moves:
+		return nil // a child that is being worked on has not stalled
 	case errors.Is(err, store.ErrOwned) && !changes && summaryOf(run).Outage != nil:
 		return nil // it is making a try just now
 	case errors.Is(err, store.ErrOwned):
@@ -82,6 +88,12 @@ func (r *Runner) requeue(ctx context.Context, run store.Run, request *journal.Ru
 		return err
 	}
 	defer x.writer.Abandon()
+	if moves {
+		x.batch.Unqueue = with.Unqueued
+		if err := x.moveHere(); err != nil {
+			return err
+		}
+	}
 	return x.handBack(ctx)
 }
 

@@ -21,7 +21,6 @@ type Forking struct {
 	Roles []string
 	// OtherModel says that the point of the fork is to hear another model.
 	OtherModel bool
-	Unqueued   bool // as in Input
 	Resumption
 }
 
@@ -83,10 +82,10 @@ func (r *Runner) Fork(ctx context.Context, id string, f Forking) (ask []string, 
 	started.Ancestry.Runs = nil
 	started.Ancestry.TimeLeft = 0
 	started.Ancestry.Abreast = 0
+	hadGoTools := started.Origin.GoTools
 	started.Origin.Path = r.Origin.Path
-	started.Origin.Station = r.Origin.Station
-	started.Origin.Flags = r.Origin.Flags
-	started.Origin.GoTools = started.Origin.GoTools || r.Origin.GoTools
+	started.Origin.Settings = r.Origin.Settings
+	started.Origin.GoTools = hadGoTools || r.Origin.GoTools
 	if f.Input != nil {
 		typed := func(p model.Part) bool { return p.Type == model.TextPart && p.Name == "" }
 		started.Input = slices.Concat(f.Input, slices.DeleteFunc(started.Input, typed))
@@ -160,7 +159,7 @@ func split(events []journal.Event, at int64) (kept, left []journal.Body) {
 	for _, e := range events {
 		keep := e.Seq <= at
 		switch b := e.Body.(type) {
-		case *journal.RunEnded:
+		case *journal.RunEnded, *journal.RunMoved:
 			keep = false
 		case *journal.RunMarked:
 			keep = keep || e.Seq == 2 // which goes with the input

@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
+	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/store"
 )
 
@@ -24,13 +25,10 @@ func (r *Runner) ObstacleToResuming(ctx context.Context, top store.Run) error {
 		return err
 	}
 	// Spending only grows, so a budget that stopped a run has no room until it is changed or renews.
-	// Either would change the words, which give its size and the end of its period.
 	for _, limit := range r.Calls.Ledger.Limits(store.PayerOf(top)) {
-		exceeded := &budget.ExceededError{Budget: *limit.Budget, Renews: limit.Renews}
 		for _, run := range stopped {
-			end := summaryOf(run).End
-			if end != nil && end.Error != nil && end.Error.Message == exceeded.Error() {
-				return exceeded
+			if end := summaryOf(run).End; end != nil && end.Budget != nil && *end.Budget == loop.PeriodOf(limit) {
+				return &budget.ExceededError{Budget: *limit.Budget, Renews: limit.Renews}
 			}
 		}
 	}

@@ -58,7 +58,7 @@ type Result struct {
 	Root    string  `json:"-"` // its own ID for a top-level run
 	Ended   bool    `json:"-"`
 	Overdue bool    `json:"-"` // a deadline has passed that no process has acted on yet
-	// Unqueued says that no worker takes the run.
+	// Unqueued says that no worker takes the run, or one of those under it.
 	Unqueued bool `json:"-"`
 
 	attachedAt int64 // as in summary
@@ -87,6 +87,7 @@ type summary struct {
 	Limits   journal.Limits    `json:"limits"`
 	Children int               `json:"children,omitempty"`
 	End      *journal.RunEnded `json:"end,omitempty"`
+	Moved    *journal.RunMoved `json:"moved,omitempty"`
 	Preview  string            `json:"preview,omitempty"`
 	Original string            `json:"original,omitempty"` // of a fork
 	Warnings []string          `json:"warnings,omitempty"`
@@ -105,6 +106,7 @@ func (x *execution) summary() []byte {
 	s := summary{
 		Children:    x.state.Children,
 		End:         x.state.Ended,
+		Moved:       x.state.Moved,
 		Original:    x.state.Started.Fork.Run,
 		Preview:     previewOf(x.state.Started.Input),
 		Traceparent: x.state.Started.Traceparent,

@@ -47,6 +47,8 @@ type Input struct {
 	Records []store.Record
 	// Unqueued keeps the run and its descendants from workers, so only Run and Drive work on them.
 	Unqueued bool
+	// ForWorkers says that this process only queues the run, so the workers' settings are the ones that are meant.
+	ForWorkers bool
 }
 
 // Start stores a run as queued, for a worker or Drive to take, and returns its ID.
@@ -134,6 +136,9 @@ func (in Input) firstEvent(id string, origin journal.Origin) *journal.RunStarted
 		Agent: in.Agent, Input: in.Parts, Thread: in.Thread, Scope: id, Origin: origin,
 		Owner: in.Owner, Roles: in.Roles, Limits: in.Limits, AutoApprove: in.AutoApprove,
 		HasCaller: in.HasCaller, Ancestry: in.Ancestry, Traceparent: in.Traceparent,
+	}
+	if in.ForWorkers {
+		started.Origin.Binding = journal.BindsNamed
 	}
 	if in.Owner != "" && in.Roles == nil {
 		started.Roles = []string{} // nil would mean that they are not known

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/troupe/troupe/internal/engine/journal"
@@ -41,14 +42,10 @@ func (r *Runner) freeThread(ctx context.Context, in Input, driving bool) (store.
 
 // helpAlong works on the run that holds up a thread, unless that run belongs elsewhere.
 func (r *Runner) helpAlong(ctx context.Context, id, thread string) error {
-	started, err := r.Runs.Started(ctx, id)
-	if err != nil {
-		return err
-	}
-	if err := r.checkOrigin(started.Origin, id); err != nil {
+	_, err := r.help(ctx, id, nil)
+	if errors.Is(err, errElsewhere) {
 		return explain(store.ErrThread, "thread %q has an unfinished run: %v", thread, err)
 	}
-	_, err = r.help(ctx, id, nil)
 	return err
 }
 

@@ -71,7 +71,7 @@ func (r *Reader) summarise(ctx context.Context, tree []store.Run) (*Result, erro
 	own := summaryOf(row)
 	result := &Result{
 		ID: row.ID, Agent: row.Agent, Thread: row.Thread, Pack: row.Pack, Owner: row.Owner, Parent: row.Parent,
-		Root: row.Root, Unqueued: row.Unqueued,
+		Root: row.Root, Unqueued: slices.ContainsFunc(tree, func(run store.Run) bool { return run.Unqueued }),
 		Turns: row.Turns, ToolCalls: row.ToolCalls, Usage: row.Usage, Limits: own.Limits, ExtraTurns: own.ExtraTurns,
 		Created: row.Created, Updated: row.Updated, Waiting: []Wait{}, Ended: row.State == store.Ended,
 	}

@@ -192,7 +192,8 @@ func (c *chat) retry(ctx context.Context) error {
 	if len(runs) == 0 || runs[0].Status != journal.RetryRequired && runs[0].Status != journal.Interrupted {
 		return usage("there is nothing to retry: no outage or crash stopped the last reply")
 	}
-	if _, err := c.service.Resume(ctx, operator(), runs[0].ID, service.Resumption{AutoApprove: c.input.AutoApprove}); err != nil {
+	with := service.Resumption{AutoApprove: c.input.AutoApprove, Move: true} // to the model that /model has chosen
+	if _, err := c.service.Resume(ctx, operator(), runs[0].ID, with); err != nil {
 		return err
 	}
 	return c.driveRun(ctx, runs[0])

@@ -57,7 +57,7 @@ func exitCodeOf(status journal.Status) error {
 // Main runs the command line and returns its exit code.
 func Main() int {
 	out := newPrinter()
-	global := &globalFlags{options: app.Options{Warn: out.warn, Redactor: out.redactor}}
+	global := &globalFlags{options: app.Options{Command: true, Warn: out.warn, Redactor: out.redactor}}
 	open := &opener{global: global, tracing: tracing{warn: out.warn}}
 	fg := &foreground{advisor: advisor{out, global}, signals: new(signals)}
 	defer open.close()

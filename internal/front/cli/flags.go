@@ -23,6 +23,8 @@ import (
 type globalFlags struct {
 	options     app.Options
 	databaseURL string
+	// stationTyped says that the station is from --station, and not from the environment.
+	stationTyped bool
 }
 
 // dataDir returns the data folder that is in force.
@@ -38,6 +40,7 @@ func (g *globalFlags) addFlags(root *cobra.Command, json *bool) {
 
 	// Read after parsing, and not as defaults, so that --help shows no password.
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		g.stationTyped = cmd.Flags().Changed("station")
 		for name, value := range map[string]*string{
 			"pack": &g.options.Path, "station": &g.options.Station,
 			"data-dir": &g.options.DataDir, "database-url": &g.databaseURL,

@@ -82,14 +82,6 @@ func (f *foreground) runOnce(ctx context.Context, a *app.App, show display, req 
 
 // resume executes a stored run.
 func (f *foreground) resume(ctx context.Context, svc *service.Service, show display, root string) error {
-	origin, err := svc.Origin(ctx, operator(), root)
-	if err != nil {
-		return err
-	}
-	// Here the program's tools would be missing, so a call that was approved would be lost.
-	if origin.GoTools {
-		return usage("run %s began in a Go program that has tools of its own, so it is left for that program to resume", root)
-	}
 	tree, _, err := svc.Runs(ctx, operator(), service.RunQuery{Root: root})
 	if err != nil {
 		return err

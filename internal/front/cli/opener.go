@@ -107,7 +107,7 @@ func (o *opener) readerOf(ctx context.Context, suffix string) (*service.Service,
 	return service.New(service.Config{Runner: r, Store: runs, DataDir: options.DataDir}), nil
 }
 
-// appOf loads the pack that a run was started from, with the flags that it was started with.
+// appOf loads the pack that a run was started from, with the flags that it goes on with.
 func (o *opener) appOf(ctx context.Context, reader *service.Service, run *service.Result) (*app.App, error) {
 	origin, err := reader.Origin(ctx, operator(), run.ID)
 	if err != nil {
@@ -117,6 +117,9 @@ func (o *opener) appOf(ctx context.Context, reader *service.Service, run *servic
 		return nil, usage("run %s belongs to an agent that a Go program defines, so only that program can resume it", run.ID)
 	}
 	options := o.global.options.Continuing(origin)
+	if origin.KeepsStation() && !o.global.stationTyped {
+		options.Station = origin.Station // a variable that the shell happens to have moves no run
+	}
 	options.Name = run.Pack
 	if _, err := os.Stat(options.Path); !options.NoPack && errors.Is(err, fs.ErrNotExist) {
 		return nil, usage("the pack of run %s is no longer at %s: if it has moved, make sure that it has `name: %s`, "+

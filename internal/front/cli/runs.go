@@ -181,12 +181,13 @@ func replayTree(ctx context.Context, svc *service.Service, id string, t *trace.T
 }
 
 func runsResume(out *printer, global *globalFlags, open *opener, fg *foreground) *cobra.Command {
-	var with service.Resumption
+	with := service.Resumption{Move: true}
 	var limits limitsFlag
 	var show display
 	cmd := onRun(global, open, &cobra.Command{
 		Use: "resume ID", Short: "Go on with a run that was interrupted, is waiting, needs a retry or reached a limit",
-		Long:    "Go on with a run in this process. Its pack is read afresh, with the flags that the run was started with.",
+		Long: "Go on with a run in this process. Its pack is read afresh, with the flags that the run was started with.\n" +
+			"If you give another station, model, endpoint or MCP config, the run keeps that from then on.",
 		Example: "  troupe runs resume last\n  troupe runs resume k3x9 --limit turns=30",
 	}, func(ctx context.Context, svc *service.Service, run *service.Result, _ []string) error {
 		a, err := open.appOf(ctx, svc, run)

@@ -49,6 +49,7 @@ SIGTERM lets the calls in flight finish, and hands their runs back.`,
 func serve(ctx context.Context, out *printer, global *globalFlags, open *opener, flags daemon.Options, level slog.Level) error {
 	flags.Logger = out.logger(level)
 	options := global.options
+	options.Command = false
 	options.StoreRetryFor = storeRetryFor
 	options.Warn = func(message string) { flags.Logger.Warn(message) }
 	a, err := open.app(ctx, options)

@@ -147,6 +147,7 @@ func (r *run) settle(c store.Change) {
 	had := r.Status
 	r.Status = c.Status
 	r.tree.file(r, had)
+	r.Unqueued = r.Unqueued || c.Unqueue
 	r.Turns = c.Turns
 	r.ToolCalls = c.ToolCalls
 	r.WakeAt = time.Time{}

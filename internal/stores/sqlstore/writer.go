@@ -166,6 +166,9 @@ func (w *writer) applyWaits(t *tx, c store.Change) error {
 
 // settle writes the indexed columns, and only if the change moves them.
 func (w *writer) settle(t *tx, c store.Change) {
+	if c.Unqueue {
+		t.send(`UPDATE runs SET unqueued = TRUE WHERE n = $1`, w.n)
+	}
 	if c.State == store.Running {
 		if c.Status != w.status {
 			t.send(`UPDATE runs SET status = $2 WHERE n = $1`, w.n, c.Status)

@@ -52,10 +52,7 @@ func TestAServerMakesNoCallThatWasApprovedInAnotherStation(t *testing.T) {
 
 	server, url := u.serve("--station", "production")
 	awaitStatus(t, url, "", live.ID, journal.Completed)
-	if stopped := awaitStatus(t, url, "", staged.ID, journal.RetryRequired); stopped.Error.Code != "agent_unavailable" {
-		t.Errorf("it stopped with %+v", stopped.Error)
-	}
-	server.kill()
+	u.awaitRefusal(server, staged.ID)
 	u.troupe(0, "runs", "resume", staged.ID)
 	for _, ledger := range []string{"staging.txt", "production.txt"} {
 		if got := u.read(ledger); got != "paid\n" {

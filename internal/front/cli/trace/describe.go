@@ -31,6 +31,8 @@ func (t *Trace) describe(e journal.Event, at place) []line {
 		if !b.Requested {
 			return []line{aside("taken over from a process that died")}
 		}
+	case *journal.RunMoved:
+		return []line{aside("the run goes on with " + b.String())}
 	case *journal.RunMarked:
 		return t.describeMarks(e.Run, b)
 	case *journal.ToolsOffered:

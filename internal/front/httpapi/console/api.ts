@@ -82,6 +82,7 @@ export interface Finished {
 interface Bodies {
   "run.started": Started;
   "run.resumed": { requested?: boolean };
+  "run.moved": { station?: string; flags?: Record<string, string> };
   "run.marked": { marks: Mark[] };
   "run.ended": Outcome;
   "pack.changed": object;

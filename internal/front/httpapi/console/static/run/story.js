@@ -50,6 +50,8 @@ function stepOf(e) {
   switch (e.type) {
     case "run.resumed":
       return note("plain", e.requested ? "Resumed" : "Taken over from a process that died");
+    case "run.moved":
+      return note("plain", "It goes on with other settings", JSON.stringify({ station: e.station, ...e.flags }));
     case "run.marked":
       return note("plain", e.marks.map(markText).join(". "));
     case "pack.changed":
