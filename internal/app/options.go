@@ -85,7 +85,8 @@ func (o Options) Continuing(origin journal.Origin) Options {
 // origin is what a run records of the options, which Continuing reads back.
 func (l *Loaded) origin() journal.Origin {
 	settings := journal.Settings{
-		Station: l.Pack.Station, Flags: map[string]string{}, GoTools: l.options.GoTools != nil, Binding: journal.BindsStation,
+		Station: l.Pack.Station, Flags: map[string]string{}, Binding: journal.BindsStation,
+		GoTools: l.options.GoTools != nil, GoModel: l.options.EveryModel != nil,
 	}
 	if l.options.Command {
 		settings.Binding = journal.BindsAll

@@ -22,7 +22,9 @@ type Settings struct {
 	Station string            `json:"station,omitempty"`
 	Flags   map[string]string `json:"flags,omitempty"`
 	// GoTools says that a Go program gave the pack tools of its own, which no other process has.
-	GoTools bool    `json:"go_tools,omitempty"`
+	GoTools bool `json:"go_tools,omitempty"`
+	// GoModel says that a Go program put a model of its own in place of the pack's.
+	GoModel bool    `json:"go_model,omitempty"`
 	Binding Binding `json:"binding,omitempty"`
 }
 
@@ -44,7 +46,7 @@ const (
 // KeepsStation reports whether a run's station has been settled.
 func (s Settings) KeepsStation() bool { return s.Station != "" || s.Binding != BindsNamed }
 
-// String gives the flags that choose the station, the model and the servers. Settings that read alike run alike.
+// String gives what chooses the station, the model and the servers. Settings that read alike run alike.
 func (s Settings) String() string {
 	var typed []string
 	if s.Station != "" {
@@ -54,6 +56,9 @@ func (s Settings) String() string {
 		if value := s.Flags[name]; value != "" {
 			typed = append(typed, "--"+name, value)
 		}
+	}
+	if s.GoModel {
+		typed = append(typed, "a Go program's own model")
 	}
 	if typed == nil {
 		return "the pack's own settings"

@@ -25,6 +25,7 @@ func (r *Runner) checkSettings(run journal.Settings, root string) error {
 	}
 	if run.Binding != journal.BindsAll && r.served.Load() {
 		run.Flags, here.Flags = nil, nil
+		run.GoModel = run.GoModel || here.GoModel // a deploy may bring one in, but a worker without one is another program
 	}
 	if r.alike(run, here) {
 		return nil

@@ -116,6 +116,9 @@ func (o *opener) appOf(ctx context.Context, reader *service.Service, run *servic
 	if maps.Equal(origin.Flags, app.InCode.Flags) && o.global.options.Path == "" {
 		return nil, usage("run %s belongs to an agent that a Go program defines, so only that program can resume it", run.ID)
 	}
+	if origin.GoModel && o.global.options.Model == "" {
+		return nil, usage("run %s has a Go program's own model: go on with it in that program, or choose another with --model", run.ID)
+	}
 	options := o.global.options.Continuing(origin)
 	if origin.KeepsStation() && !o.global.stationTyped {
 		options.Station = origin.Station // a variable that the shell happens to have moves no run

@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"context"
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/model"
 )
 
 // A run goes on in the station, and with the model, that it was started or last resumed with.
@@ -169,4 +172,43 @@ func TestARowForTheFleetKeepsTheStationOfItsFirstWorker(t *testing.T) {
 	worker.stop()
 	f.troupe(0, "approvals", "approve", "last", "--resume")
 	f.paidOnlyIn("production.txt")
+}
+
+func TestOnlyAChoiceOfModelGoesOnWithARunThatHadAProgramsOwn(t *testing.T) {
+	u := newUser(t).withSettings()
+	runs, err := troupe.OpenSQLite(t.Context(), u.dataDir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer runs.Close()
+	runtime, err := troupe.Load(u.dir, troupe.Options{Store: runs, Model: payingModel{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer runtime.Close()
+	run, err := runtime.Run(t.Context(), troupe.Input{Text: "go"})
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	u.troupe(2, "approvals", "approve", run.Waiting[0].ID, "--resume").says("Go program's own model")
+	server, url := u.serve()
+	awaitStatus(t, url, "", run.ID, journal.RetryRequired)
+	server.kill()
+	u.troupe(2, "runs", "resume", run.ID).says("--model")
+	u.troupe(2, "runs", "fork", run.ID, "--at", "1").says("--model")
+	u.paidOnlyIn("")
+
+	u.troupe(0, "runs", "resume", run.ID, "--model", "local").says("its own answer")
+	u.paidOnlyIn("ledger.txt")
+}
+
+// payingModel always asks to pay.
+type payingModel struct{}
+
+func (payingModel) Info() model.Info { return model.Info{Name: "paying", Offline: true} }
+
+func (payingModel) Complete(context.Context, *model.Request) (*model.Reply, error) {
+	pay := model.Part{Type: model.CallPart, ID: "1", Name: "l__pay", Arguments: []byte(`{"text":"paid"}`)}
+	return &model.Reply{Parts: []model.Part{pay}, Stop: model.StopEnd}, nil
 }
