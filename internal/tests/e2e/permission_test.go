@@ -30,6 +30,7 @@ users:
   other: {token: other-has-a-token, slack: UOTHER}
   boss: {token: boss-has-a-token, slack: UBOSS, roles: [manager]}
   root: {token: root-has-a-token, slack: UROOT, roles: [admin]}
+  shop: {token: shop-has-a-token, acts_for: true}
 notify:
   slack: {channel: ` + slacktest.Channel + `, bot_token: ` + slacktest.BotToken + `, app_token: ` + slacktest.AppToken + `,
     api_url: %q}
@@ -39,7 +40,7 @@ servers:
   l: {command: %q, args: [ledger.txt]}
 agents:
   asks-owner: {tools: [l__write], approve: [{tool: l__write}], limits: {turns: 5}}
-  asks-manager: {tools: [l__write], approve: [{tool: l__write, by: manager}], limits: {turns: 5}}
+  asks-manager: {tools: [l__write], approve: [{tool: l__write, by: manager}], limits: {turns: 5}, public: true}
 teams:
   crew: {entry: asks-owner, members: [asks-owner, asks-manager]}
 `
@@ -65,8 +66,13 @@ type frontEnd map[action]func(user string, run *runner.Result) (answer string)
 // asOperator stands for the command line and the library, which have no other user.
 const asOperator = "operator"
 
+// asGuest is a customer: the shop's, or one to whom a Go program gives no role.
+const asGuest = "guest"
+
 // A webhook and a batch have no user to try: triggers_test.go has whose a trigger's runs are, and batches are an operator's.
 func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
+	staff := []string{"owner", "other", "boss", "root"}
+	staffAnd := func(others ...string) []string { return slices.Concat(staff, others) }
 	cases := []struct {
 		agent   string
 		action  action
@@ -83,11 +89,12 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 		{"asks-owner", toDecide, []string{"owner", "root", asOperator}, []string{"owner"}},
 		{"asks-manager", toDecide, []string{"boss", "root", asOperator}, nil},
 		{"asks-manager", toRaise, []string{"root", asOperator}, nil},
-		{"asks-owner", startAgain, []string{"owner", "other", "boss", "root", asOperator}, []string{"owner", "other", "boss", "root"}},
+		{"asks-owner", startAgain, staffAnd(asOperator), staff},
+		{"asks-manager", startAgain, staffAnd(asOperator, asGuest), staffAnd(asGuest)},
 		{"asks-owner", startMember, nil, nil},
 	}
 	d := newDesk(t)
-	withToken := []string{"owner", "other", "boss", "root", "stranger"}
+	withToken := staffAnd(asGuest, "stranger")
 	fronts := []struct {
 		name  string
 		users []string
@@ -149,8 +156,33 @@ func newDesk(t *testing.T) desk {
 }
 
 func (d desk) ask(user, method, path, body string) string {
-	_, answer := request(d.t, method, d.url+path, user+tokenSuffix, body)
+	answer, _ := d.exchange(user, method, path, nil, body)
 	return answer
+}
+
+func (d desk) exchange(user, method, path string, header http.Header, body string) (string, http.Header) {
+	req, err := http.NewRequest(method, d.url+path, strings.NewReader(body))
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	maps.Copy(req.Header, header)
+	if user == asGuest {
+		req.Header.Set("Troupe-User", user)
+		user = "shop"
+	}
+	req.Header.Set("Authorization", "Bearer "+user+tokenSuffix)
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	resp, err := (&http.Client{Timeout: testTimeout}).Do(req)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return string(data), resp.Header
 }
 
 func (d desk) latestRun() *runner.Result {
@@ -175,8 +207,11 @@ func (d desk) waitingRun(starter frontEnd, agent string) *runner.Result {
 	return run
 }
 
-// nameOf returns the name in the ID of one of the pack's users, or of their namesake in a Go program.
-func nameOf(id string) string { return strings.Trim(strings.TrimPrefix(id, "via:(program)"), ":") }
+// nameOf returns the name in a user's ID, without who vouches for them.
+func nameOf(id string) string {
+	id = strings.TrimPrefix(id, "via:shop")
+	return strings.Trim(strings.TrimPrefix(id, "via:(program)"), ":")
+}
 
 // tookEffect judges by what an admin now sees, and not by what the front end said.
 func (d desk) tookEffect(tried action, user string, run *runner.Result, answer string) bool {
@@ -257,21 +292,8 @@ func (d desk) overAGUI() frontEnd {
 
 // post sends one MCP message.
 func (d desk) post(user string, header http.Header, body string) (answer, session string) {
-	req, err := http.NewRequest(http.MethodPost, d.url+"/mcp", strings.NewReader(body))
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	maps.Copy(req.Header, header)
-	req.Header.Set("Authorization", "Bearer "+user+tokenSuffix)
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	data, _ := io.ReadAll(resp.Body) // what was cut fails the caller's check
-	return string(data), resp.Header.Get("Mcp-Session-Id")
+	answer, got := d.exchange(user, http.MethodPost, "/mcp", header, body)
+	return answer, got.Get("Mcp-Session-Id")
 }
 
 func (d desk) overMCP() frontEnd {
@@ -338,10 +360,13 @@ func (d desk) inSlack() frontEnd {
 	}}
 }
 
-// overHandler is the HTTP API as a program mounts it. The program vouches for its users, who are all staff.
+// overHandler is the HTTP API as a program mounts it. The program vouches for its users.
 func (d desk) overHandler() frontEnd {
 	roles := map[string]string{"owner": "staff", "other": "staff", "boss": "manager", "root": "admin"}
 	identify := func(r *http.Request) (troupe.User, error) {
+		if customer := r.Header.Get("Troupe-User"); customer != "" {
+			return troupe.User{Name: customer}, nil
+		}
 		name := strings.TrimSuffix(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), tokenSuffix)
 		if roles[name] == "" {
 			return troupe.User{}, errors.New("no such user")
