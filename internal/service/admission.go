@@ -8,20 +8,27 @@ import (
 	"github.com/troupe/troupe/internal/engine/share"
 )
 
+// heldKey is in the context of a request that has its place.
+type heldKey struct{}
+
 // Hold takes a place among the requests that stay open for a run or a model. Drain waits for its release.
-func (s *Service) Hold(user User) (release func(), err error) {
+// A request has one place, so under the context that Hold returns it takes no other.
+func (s *Service) Hold(ctx context.Context, user User) (held context.Context, release func(), err error) {
+	if ctx.Value(heldKey{}) != nil {
+		return ctx, func() {}, nil
+	}
 	release = s.held.TryTake(user.owner(), 1)
 	if s.Draining() { // asked second, so that Drain cannot miss this request
 		if release != nil {
 			release()
 		}
-		return nil, ErrDraining
+		return nil, nil, ErrDraining
 	}
 	if release == nil {
-		return nil, Refuse(TooManyRuns, "too many requests are in flight (all users share a limit of %d): "+
-			"try again, or queue the run with POST /v1/runs", s.config.MaxRunning)
+		return nil, nil, Refuse(TooManyRuns,
+			"too many requests are in flight (all users share a limit of %d): try again in a moment", s.config.MaxRunning)
 	}
-	return release, nil
+	return context.WithValue(ctx, heldKey{}, true), release, nil
 }
 
 // enqueue calls create, which stores the run with the given ID as queued, unless there is no room for it.

@@ -21,10 +21,19 @@ type (
 
 // Complete asks an alias, and then its fallbacks, for one reply. The front end chooses
 // which aliases it offers. Secrets are removed both ways, and each attempt is priced and reported.
+// No queue bounds these calls, so each takes a place as Hold does.
 func (s *Service) Complete(ctx context.Context, user User, alias string, q Question) (*Answer, error) {
 	if !user.MayAsk(alias) {
 		return nil, Refuse(Forbidden, "this user may not ask the model directly")
 	}
+	if err := user.checkNamed(); err != nil {
+		return nil, err
+	}
+	ctx, release, err := s.Hold(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	models, err := s.config.Models(alias)
 	if err != nil {
 		// The pack is at fault, as when it lacks a key. The request is not.

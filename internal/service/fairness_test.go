@@ -90,14 +90,14 @@ func TestOneUserCannotTakeEveryHeldRequest(t *testing.T) {
 		s := newLoadRig(t, memstore.New(), Config{Load: Load{MaxRunning: limit}}, nil)
 		held := 0
 		for {
-			release, err := s.Hold(User{Name: "flood"})
+			_, release, err := s.Hold(t.Context(), User{Name: "flood"})
 			if err != nil {
 				break
 			}
 			defer release()
 			held++
 		}
-		release, err := s.Hold(User{Name: "other"})
+		_, release, err := s.Hold(t.Context(), User{Name: "other"})
 		if held != want || err != nil {
 			t.Fatalf("of %d, one user holds %d, and another gets %v", limit, held, err)
 		}

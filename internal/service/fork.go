@@ -24,6 +24,9 @@ func (s *Service) Fork(ctx context.Context, user User, id string, f Forking) (Fo
 	if err := s.checkResumption(ctx, user, run, f.Resumption); err != nil {
 		return Forked{}, err
 	}
+	if err := user.checkNamed(); err != nil {
+		return Forked{}, err
+	}
 	if !user.mayStart(run.Agent) {
 		return Forked{}, Refuse(Forbidden, "this user may not start %s, and so cannot fork its runs", run.Agent)
 	}

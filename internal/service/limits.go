@@ -61,6 +61,9 @@ func (s *Service) checkResumption(ctx context.Context, user User, run store.Run,
 	if err := user.checkAutoApprove(with.AutoApprove); err != nil {
 		return err
 	}
+	if err := user.checkOperator("move a run to other settings"); with.Move && err != nil {
+		return err
+	}
 	if with.Limits == (journal.Limits{}) {
 		return nil
 	}

@@ -26,6 +26,15 @@ import (
 
 func (u User) owns(owner string) bool { return u.Admin() || owner == u.Name && u.Name != "" }
 
+// checkNamed refuses a user whom the front end has not named. What they began
+// would be stored as an operator's, and so have an operator's threads, memories and logins.
+func (u User) checkNamed() error {
+	if u.Name == "" && !u.Operator {
+		return Refuse(Unauthorized, "this request names no user")
+	}
+	return nil
+}
+
 // CheckStaff refuses a guest.
 func (u User) CheckStaff() error {
 	if u.Guest {

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/loop"
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/engine/runner"
 	"github.com/troupe/troupe/internal/models/provider/script"
 	"github.com/troupe/troupe/internal/stores/memstore"
@@ -62,7 +63,7 @@ func newShop(t *testing.T, rules ...policy.Rule) *shop {
 	}
 	runs := memstore.New()
 	s.Service = New(Config{
-		Runner: runner.New(runner.Config{Store: runs, Pack: "hush-pack", Agents: agents}),
+		Runner: runner.New(runner.Config{Store: runs, Pack: "hush-pack", Agents: agents, Redactor: redact.New()}),
 		Store:  runs, Takes: TakesCalledFor, DataDir: t.TempDir(),
 		Agents: []Agent{{Name: "support", Public: true}, {Name: "broken", Public: true}, {Name: "hush-staff"}},
 		Users:  []string{"shop", "mia"},
@@ -131,7 +132,7 @@ var permissions = []struct {
 		return a.Start(a.ctx, a.user, req)
 	}},
 	{"Hold", "......", func(a attempt) (any, error) {
-		_, err := a.Hold(a.user)
+		_, _, err := a.Hold(a.ctx, a.user)
 		return nil, err
 	}},
 	{"Run", "xxxxxx", func(a attempt) (any, error) { return a.Run(a.ctx, a.user, message("support", "")) }},
@@ -141,6 +142,9 @@ var permissions = []struct {
 			return nil, err
 		}
 		return drive()
+	}},
+	{"Resume", "x---xx", func(a attempt) (any, error) {
+		return a.Resume(a.ctx, a.user, a.waiting.ID, Resumption{Move: true})
 	}},
 	{"Drive", "xxxxxx", func(a attempt) (any, error) { return a.Drive(a.ctx, a.user, a.done.ID) }},
 	{"Complete", "xxx...", func(a attempt) (any, error) {

@@ -4,7 +4,7 @@
 //
 //	user.go, permission.go   who is calling, and every rule on what they may do
 //	guest.go                 what a guest is shown
-//	start.go                 starting a run, at most once for an idempotency key
+//	start.go, repeat.go      starting a run, at most once for an idempotency key
 //	admission.go, limits.go  the bounds on the queue and on open requests; the ceilings on limits
 //	runs.go, waits.go        reading runs, and deciding what they wait for
 //	page.go, refusal.go      how a list is cut into pages; why a request is turned down

@@ -113,6 +113,9 @@ func (s *Service) Begin(ctx context.Context, user User, req Request) (drive func
 
 // input judges a request. Every new run but a fork passes through it.
 func (s *Service) input(user User, req Request) (runner.Input, error) {
+	if err := user.checkNamed(); err != nil {
+		return runner.Input{}, err
+	}
 	agent, err := s.chooseAgent(user, req.Agent)
 	if err != nil {
 		return runner.Input{}, err
@@ -152,12 +155,6 @@ func (s *Service) input(user User, req Request) (runner.Input, error) {
 	return in, nil
 }
 
-// IDOfKey returns the ID of the run that a user's requests with an idempotency key lead to.
-func (s *Service) IDOfKey(user User, key string) string {
-	// Stored runs have IDs that were made from these parts, so the parts must not change.
-	return runner.HashID("http", s.Pack(), user.owner(), key)
-}
-
 // chooseAgent keeps a user to the agents that are offered. An operator may also name a team's member.
 func (s *Service) chooseAgent(user User, name string) (string, error) {
 	if name != "" && user.Operator {
@@ -175,26 +172,6 @@ func (s *Service) chooseAgent(user User, name string) (string, error) {
 		return names[0], nil
 	}
 	return "", Refuse(Invalid, "agent is missing: name one of %s", strings.Join(names, ", "))
-}
-
-// repeat returns the run that has in's ID, provided that the same request started it.
-func (s *Service) repeat(ctx context.Context, in runner.Input) (Started, error) {
-	if _, err := s.runs.Get(ctx, in.ID); err != nil {
-		return Started{}, err
-	}
-	first, err := s.runs.Started(ctx, in.ID)
-	if err != nil {
-		return Started{}, err
-	}
-	same := first.Agent == in.Agent &&
-		first.Limits == in.Limits &&
-		first.Thread == s.Redact(in.Thread) &&
-		model.TextOf(first.Input) == s.Redact(model.TextOf(in.Parts))
-	if !same {
-		return Started{}, Refuse(KeyReused,
-			"this idempotency key started run %s with another body: use a new key for a new request", in.ID)
-	}
-	return Started{ID: in.ID, Repeat: true}, nil
 }
 
 // threadFreed gives a thread's last run a moment to end if its wait has timed out, and reports whether it did.

@@ -103,3 +103,20 @@ func TestDeciderNamesARoleAnOwnerOrAnAdmin(t *testing.T) {
 		}
 	}
 }
+
+func TestAUserWithNoNameBeginsNothing(t *testing.T) {
+	s, ctx := newShop(t), t.Context()
+	run := s.say(manager, "")
+	nameless := User{Roles: []string{RoleAdmin}}
+	failure := func(_ any, err error) error { return err }
+	for i, err := range []error{
+		failure(s.Start(ctx, User{}, message("support", "notes"))),
+		failure(s.Say(ctx, nameless, message("support", "notes"))),
+		failure(s.Fork(ctx, nameless, run.ID, Forking{At: 1})),
+		failure(s.Complete(ctx, User{}, "hush-alias", Question{})),
+	} {
+		if CodeOf(err) != Unauthorized {
+			t.Errorf("attempt %d gave %v", i, err)
+		}
+	}
+}

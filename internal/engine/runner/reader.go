@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/store"
+	"github.com/troupe/troupe/tool"
 )
 
 // Reader is the read model: it shows runs, journals and waits as the store has them. It needs no agent,
@@ -108,6 +109,20 @@ func (r *Reader) Started(ctx context.Context, id string) (*journal.RunStarted, e
 		return nil, &damageError{id, errors.Join(errors.New("it does not begin with run.started"), err)}
 	}
 	return started, nil
+}
+
+// InputLabels returns the labels that a run's input came with. Their marks are its second event.
+func (r *Reader) InputLabels(ctx context.Context, id string) (tool.Labels, error) {
+	second, err := r.store.Events(ctx, id, 1, 1)
+	if err != nil || len(second) == 0 || second[0].Type != new(journal.RunMarked).Type() {
+		return tool.Labels{}, err
+	}
+	var marked journal.RunMarked
+	if err := json.Unmarshal(second[0].Data, &marked); err != nil {
+		return tool.Labels{}, &damageError{id, err}
+	}
+	fromElsewhere := func(m journal.Mark) bool { return m.Source != journal.FromInput || m.Run != id }
+	return journal.LabelsOf(slices.DeleteFunc(marked.Marks, fromElsewhere)), nil
 }
 
 // Waits returns what people can still answer, the latest first. f.Kinds may name other kinds.

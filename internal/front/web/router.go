@@ -81,11 +81,12 @@ func (rt *Router) serve(x *Exchange, route Route) (err error) {
 		return TooLarge(limit)
 	}
 	if route.Held {
-		release, err := rt.Service.Hold(x.User)
+		held, release, err := rt.Service.Hold(x.Context(), x.User)
 		if err != nil {
 			return err
 		}
 		defer release()
+		x.Request = x.WithContext(held)
 	}
 	return route.Serve(x)
 }
