@@ -1,10 +1,8 @@
 package provider
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,6 +71,10 @@ func newClient(c Config, s service) (model.Model, error) {
 	if err := c.validate(s); err != nil {
 		return nil, err
 	}
+	extra, err := c.takeExtraBody()
+	if err != nil {
+		return nil, err
+	}
 	if c.Provider == "ollama" {
 		c.ContextWindow = cmp.Or(c.ContextWindow, ollama.DefaultContextWindow)
 	}
@@ -89,9 +91,9 @@ func newClient(c Config, s service) (model.Model, error) {
 		return nil, err
 	}
 	routes := s.routes(c, base)
-	extra, err := extraBody(c.ExtraBody, routes.first.Format.Rules().History)
-	if err != nil {
-		return nil, err
+	history := routes.first.Format.Rules().History
+	if _, isSet := extra[history]; isSet {
+		return nil, fmt.Errorf("extra_body cannot set %s, which holds the conversation", history)
 	}
 	info := func() model.Info {
 		info := c.info()
@@ -118,21 +120,6 @@ func (c Config) validate(s service) error {
 		return errors.New("context_window, max_tokens, max_in_flight, idle_timeout and temperature cannot be negative")
 	}
 	return nil
-}
-
-func extraBody(raw json.RawMessage, history string) (extra wire.Object, err error) {
-	if len(raw) == 0 {
-		return nil, nil
-	}
-	d := json.NewDecoder(bytes.NewReader(raw))
-	d.UseNumber()
-	if d.Decode(&extra) != nil {
-		return nil, errors.New("extra_body must be an object of fields and values")
-	}
-	if _, ok := extra[history]; ok {
-		return nil, fmt.Errorf("extra_body cannot set %s, which holds the conversation", history)
-	}
-	return extra, nil
 }
 
 // Check reports whether a model's server answers and takes its key. It spends no tokens.

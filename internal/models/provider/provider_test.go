@@ -66,6 +66,8 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"use chat or responses":    {Provider: "openai", Model: "m", BaseURL: local, API: "completions"},
 		"must be an object":        {Provider: "openai", Model: "m", BaseURL: local, ExtraBody: []byte("[]")},
 		"cannot set messages":      {Provider: "openai", Model: "m", BaseURL: local, ExtraBody: []byte(`{"messages":[]}`)},
+		"n can only be 1":          {Provider: "openai", Model: "m", BaseURL: local, ExtraBody: []byte(`{"n":3}`)},
+		"must be a whole number":   {Provider: "openai", Model: "m", BaseURL: local, ExtraBody: []byte(`{"max_tokens":"all"}`)},
 		"HTTP does not allow":      {Provider: "openai", Model: "m", BaseURL: local, APIKey: "a\nb"},
 		"at least one entry":       {Provider: "script"},
 	} {

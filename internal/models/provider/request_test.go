@@ -264,6 +264,37 @@ func TestExtraBodyPatchesTheRequest(t *testing.T) {
 	equal(t, lastRequest(s).Get("[cap,seed,stream,stream_options,tools.#.type]").Raw, `[5,9007199254740993,{"include_usage":true,"x":1},["function","search"]]`)
 }
 
+func TestACapInExtraBodyIsTheModelsAndGivesWayToTheRequests(t *testing.T) {
+	for _, v := range []struct {
+		format      wiretest.Format
+		extra, path string
+		own         int
+	}{
+		{wiretest.Chat, `{"max_tokens":777}`, "max_tokens", 777},
+		{wiretest.Chat, `{"max_completion_tokens":777,"max_tokens":null}`, "max_completion_tokens", 777},
+		{wiretest.Chat, `{"max_tokens":null,"max_completion_tokens":null}`, "max_completion_tokens", 0},
+		{wiretest.Responses, `{"max_output_tokens":777}`, "max_output_tokens", 777},
+		{wiretest.Anthropic, `{"max_tokens":777}`, "max_tokens", 777},
+		{wiretest.Gemini, `{"generationConfig":{"maxOutputTokens":777,"topK":3}}`, "generationConfig.maxOutputTokens", 777},
+		{wiretest.Ollama, `{"options":{"num_predict":777}}`, "options.num_predict", 777},
+		{wiretest.Ollama, `{"options":{"num_predict":-1}}`, "options.num_predict", 0},
+	} {
+		t.Run(v.extra, func(t *testing.T) {
+			s, _ := serve(t, v.format, answer{})
+			c := s.Config()
+			c.ExtraBody = json.RawMessage(v.extra)
+			m, req := open(t, c), ask("Go.")
+			equal(t, m.Info().MaxTokens, v.own) // which is what a call reserves
+			complete(t, m, req)
+			equal(t, int(lastRequest(s).Get(v.path).Int()), v.own)
+			req.MaxTokens = 88
+			complete(t, m, req)
+			equal(t, lastRequest(s).Get(v.path).Raw, "88")
+			lacks(t, lastRequest(s).Raw, "777")
+		})
+	}
+}
+
 func TestMistralGetsNoUserMessageStraightAfterAResult(t *testing.T) {
 	s, _ := serve(t, wiretest.Chat, thinksAndCalls)
 	c := s.Config()
