@@ -45,9 +45,18 @@ const EvaluationSuffix = "/eval"
 // An evaluation spends its pack's budgets, but not those of the users whom its cases name.
 func PayerOf(top Run) Payer {
 	if pack, isEvaluation := strings.CutSuffix(top.Pack, EvaluationSuffix); isEvaluation {
-		return Payer{Pack: pack, Agent: top.Agent}
+		return Payer{Pack: pack, Agent: payingAgent(top.Agent)}
 	}
-	return Payer{Pack: top.Pack, User: top.Owner, Agent: top.Agent}
+	return Payer{Pack: top.Pack, User: top.Owner, Agent: payingAgent(top.Agent)}
+}
+
+// payingAgent returns the team of TEAM/MEMBER, so that a member which runs alone spends no budget but its team's.
+func payingAgent(name string) string {
+	team, _, _ := strings.Cut(name, "/")
+	if strings.Contains(team, ":") { // a judge, which is named after its model
+		return name
+	}
+	return team
 }
 
 // Charge is what one model call used.

@@ -13,6 +13,7 @@ func ledgerPromises() []promise {
 	return []promise{
 		{"charges are booked to the top-level run's agent, and outlive their runs", chargesOutliveRuns},
 		{"an evaluation is booked to its pack, and to no user", evaluationsAreBookedToThePack},
+		{"a member that runs alone, as its fork does, is booked to its team", membersAreBookedToTheTeam},
 		{"an account over time selects by pack, user, agent and slot", accountsSelect},
 		{"a hold counts against its run's ancestors until it is released", holdsCountUntilReleased},
 		{"of reservations that race for the same room, only those that fit succeed", reservationsTakeTurns},
@@ -89,6 +90,16 @@ func evaluationsAreBookedToThePack(f *fixture) {
 	anns := lastDay()
 	anns.User = &run.Owner
 	f.balance(anns, 0, 0)
+}
+
+func membersAreBookedToTheTeam(f *fixture) {
+	for agent, payer := range map[string]string{"review/writer": "review", "judge:ollama/small": "judge:ollama/small"} {
+		w := f.create(store.Run{ID: payer, Pack: pack, Agent: agent}, charging(store.Running, dollars(1)))
+		f.ok(w.Reserve(f.Context(), store.Hold{ID: payer, Charge: dollars(2)}, nil))
+		account := lastDay()
+		account.Agent = &payer
+		f.balance(account, 1, 2)
+	}
 }
 
 func accountsSelect(f *fixture) {
