@@ -108,16 +108,12 @@ func (k *keeper) settle(ctx context.Context, due time.Time) error {
 		return err
 	}
 
-	owner := ownerOf(t).Name
-	unfinished, err := k.store.List(ctx, store.Filter{
-		Pack: k.service.Pack(), Owner: &owner, TopLevel: true, Limit: 1,
-		States: []store.State{store.Ready, store.Running, store.Parked},
-	})
+	unfinished, err := k.unfinishedRun(ctx)
 	if err != nil {
 		return err
 	}
-	if len(unfinished) > 0 {
-		reason := "run " + unfinished[0].ID + " had not finished"
+	if unfinished != "" {
+		reason := "run " + unfinished + " had not finished"
 		return k.note(ctx, t, key, Outcome{Kind: Skipped, Time: k.now().UTC(), Due: due, Reason: reason})
 	}
 
@@ -130,6 +126,26 @@ func (k *keeper) settle(ctx context.Context, due time.Time) error {
 		k.log.Info("a scheduled run was started", "due", due, "run", o.Run)
 	}
 	return err
+}
+
+// unfinishedRun returns the ID of a run of the trigger that is at work, or that a server will go on with.
+// One that is left to a command does not count, since not even its timeouts would end it.
+func (k *keeper) unfinishedRun(ctx context.Context) (string, error) {
+	runs, err := k.store.List(ctx, store.Filter{
+		Pack: k.service.Pack(), Owner: new(ownerOf(k.trigger).Name),
+		States: []store.State{store.Ready, store.Running, store.Parked},
+	})
+	leftToCommand := map[string]bool{} // by root
+	for _, run := range runs {
+		leftToCommand[run.Root] = leftToCommand[run.Root] || run.Unqueued
+	}
+	for _, run := range runs {
+		atWork := run.State == store.Running && !run.Orphaned
+		if atWork || run.Parent == "" && !leftToCommand[run.Root] {
+			return run.Root, nil
+		}
+	}
+	return "", err
 }
 
 // finalize makes a refusal the due time's receipt, so that no process tries it again.

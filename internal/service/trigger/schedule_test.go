@@ -273,6 +273,25 @@ func TestADueTimeIsSkippedWhileTheLastIsAtWork(t *testing.T) {
 	})
 }
 
+func TestARunThatIsLeftToACommandHoldsUpTheScheduleOnlyWhileAtWork(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		n := f.start(everyTen)
+		byHand := service.Request{Agent: "slow", Parts: []model.Part{model.Text("Check.")}, Unqueued: true}
+		started := must(n.service.Start(t.Context(), ownerOf(n.triggers["poll"]), byHand))
+		time.Sleep(11 * time.Minute)
+		must(n.service.Drive(t.Context(), operator, started.ID)) // until 00:36
+		time.Sleep(5 * time.Minute)
+
+		var kinds []Kind
+		for _, past := range slices.Backward(n.last()) {
+			kinds = append(kinds, past.Kind)
+		}
+		if !slices.Equal(kinds, []Kind{Started, Skipped, Skipped, Started}) {
+			t.Errorf("the outcomes are %v", kinds)
+		}
+	})
+}
+
 func TestAContractGetsTheDueTimeThroughTheTemplate(t *testing.T) {
 	inFleet(t, func(t *testing.T, f *fleet) {
 		n := f.start(`triggers: {daily: {agent: typed, every: 1h, input: {day: "{{ due[:10] }}"}}}`)
