@@ -106,6 +106,7 @@ func newScript(o opening) (*script, error) {
 		return nil, err
 	}
 	vm.SetMemoryLimit(uintptr(o.Limits.Memory))
+	trackRejections(vm)
 	s := &script{vm: vm, limits: o.Limits, lines: strings.Count(o.Code, "\n") + 1, left: o.Limits.Time}
 	random := rand.New(rand.NewChaCha8(sha256.Sum256([]byte(pinned.Seed))))
 	err = errors.Join(
@@ -136,6 +137,10 @@ func (s *script) advance(enter func() (any, error)) move {
 		if jobs > 0 && !isException(err) { // it only gives up after a million jobs
 			err = nil
 		}
+	}
+	// Until its last call is over, a script may yet handle what has failed.
+	if err == nil && s.move.Fault == nil && len(s.move.Calls) == 0 && time.Since(began) < s.left {
+		err = throwUnhandled(s.vm)
 	}
 	timer.Stop()
 	s.left -= time.Since(began)

@@ -4,11 +4,12 @@
 // The conversation is the only state that counts. A process that has followed it so far takes just the
 // newest results. Any other runs the script from the top, and is given the results that are known.
 //
-//	code.go     follows the conversation
-//	report.go   words the outcome for the model
-//	process.go  starts, feeds and kills the process
-//	child.go    is that process: QuickJS, and the limits
-//	prelude.js  is all that a script can reach
+//	code.go        follows the conversation
+//	report.go      words the outcome for the model
+//	process.go     starts, feeds and kills the process
+//	child.go       is that process: QuickJS, and the limits
+//	rejections.go  finds an error that nothing has awaited
+//	prelude.js     is all that a script can reach
 package code
 
 import (

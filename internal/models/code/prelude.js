@@ -1,5 +1,5 @@
-// What a script has beside the language itself. child.go calls __prepare, __start and __settle,
-// and gives this file the five functions that it takes below.
+// What a script has beside the language itself. child.go calls __prepare, __start, __settle
+// and __throw, and gives this file the five functions that it takes below.
 (() => {
   "use strict";
   const take = (name) => {
@@ -44,7 +44,6 @@
   }
 
   let waiting = []; // the calls of this move, in order
-  let ended = false;
 
   const toolNamed = (name) => (args = {}) => {
     const error = new Error(); // made here, so that it has the line of the call
@@ -62,19 +61,20 @@
       const { name, error, resolve, reject } = settled[i];
       if (!isError) return resolve(read(text));
       error.message = `${name}: ${text}`;
-      if (ended) print(`A call that was not awaited failed: ${error.message}`, error.stack);
       reject(error);
     });
   };
+
+  const abort = (error) => fail(String(show(error)), String(error?.stack));
+  globalThis.__throw = abort;
 
   globalThis.__start = (body) => {
     body()
       .then((value) => {
         if (value !== undefined) print(show(value), "");
-        ended = true;
         end();
       })
-      .catch((error) => fail(String(show(error)), String(error?.stack)));
+      .catch(abort);
   };
 
   globalThis.__prepare = (now, names) => {
