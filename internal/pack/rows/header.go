@@ -2,10 +2,12 @@ package rows
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -17,6 +19,7 @@ const (
 	checkedRows = 50
 
 	nameTheHeader = "give the header's line with --header LINE"
+	untitled      = "this may be the header, or %s: " + nameTheHeader
 )
 
 // header is a line that may name the columns, as one separator splits it.
@@ -42,7 +45,11 @@ func (r *reader) findHeader() (header, error) {
 		return slices.ContainsFunc(h.cells, func(cell string) bool { return among(r.Columns, strings.TrimSpace(cell)) })
 	}
 	if found := firstLineWhere(candidates, named); found != nil {
-		return r.chooseSeparator(found)
+		h, err := r.chooseSeparator(found)
+		if err != nil || r.Header > 0 {
+			return h, err
+		}
+		return h, r.checkNamed(h, candidates, named)
 	}
 	found := firstLineWhere(candidates, header.fits)
 	if found == nil { // one column, or a table with a fault that reading it will name
@@ -147,9 +154,24 @@ func (r *reader) chooseSeparator(readings []header) (header, error) {
 		split[0].separator, split[1].separator)
 }
 
+// checkNamed refuses a line that has a known column's name, if that may be a cell of a row or a word of a title.
+func (r *reader) checkNamed(h header, candidates []header, named func(header) bool) error {
+	for _, other := range candidates {
+		alike := other.separator == h.separator && other.spaced == h.spaced
+		switch {
+		case !other.fits():
+		case other.line < h.line && alike && !h.spacedAbove(r.sample):
+			return problem(r.name, h.line, untitled, fmt.Sprint("a row under line ", other.line))
+		case other.line > h.line && named(other) && !slices.Equal(other.cells, h.cells) &&
+			(filled(h.cells) == 1 || other.spacedAbove(r.sample)):
+			return problem(r.name, h.line, untitled, fmt.Sprint("a title above line ", other.line))
+		}
+	}
+	return nil
+}
+
 // checkGuess refuses a header that is known only by its shape, if another line could as well be the one.
 func (r *reader) checkGuess(h header) error {
-	const untitled = "this may be the header, or %s: " + nameTheHeader
 	columns := func(cells []string) bool { return strings.ContainsAny(cells[0], ";\t") }
 	switch {
 	case slices.ContainsFunc(h.cells, isNumber):
@@ -165,8 +187,20 @@ func (r *reader) checkGuess(h header) error {
 		return problem(r.name, h.line, untitled, "a title, since an empty line follows it")
 	case h.separator == noSeparator && slices.ContainsFunc(h.below, columns):
 		return problem(r.name, h.line, untitled, "the title of a table that has several columns")
+	case h.isText():
+		return problem(r.name, h.line, "this may be the header, or the first of a list: "+
+			`add a line "input" above it, or `+nameTheHeader)
 	}
 	return nil
+}
+
+// isText reports whether a line is a sentence with commas, or a lone cell that is more than a word.
+func (h header) isText() bool {
+	last := strings.TrimSpace(h.cells[len(h.cells)-1])
+	if h.separator != noSeparator {
+		return h.spaced && strings.TrimRight(last, ".?!") != last
+	}
+	return strings.ContainsFunc(last, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsMark(r) && r != '_' })
 }
 
 // hasUnnamedColumn reports whether the next line has text under a blank cell. The first column may be an index.
