@@ -11,8 +11,10 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
+	"github.com/troupe/troupe/internal/engine/window"
 	"github.com/troupe/troupe/internal/pack/strictyaml"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/tool"
 )
 
 // Difference is one way in which a run is not what its test says.
@@ -231,7 +233,13 @@ func sameResult(was, now *Call) bool {
 }
 
 func samePart(a, b model.Part) bool {
-	return a.MIME == b.MIME && bytes.Equal(a.Data, b.Data) && (a.Text == b.Text || sameJSONText(a.Text, b.Text))
+	return a.MIME == b.MIME && bytes.Equal(a.Data, b.Data) && (shown(a) == shown(b) || sameJSONText(a.Text, b.Text))
+}
+
+// shown returns a part's text as a model gets it, which is how the last release recorded an empty one.
+func shown(p model.Part) string {
+	text, _ := window.ContentOf(&tool.Result{Content: []model.Part{model.Text(p.Text)}})
+	return text
 }
 
 func (t *Turn) String() string {

@@ -12,10 +12,6 @@ func TestAnOddResultStillReachesTheModel(t *testing.T) {
 	on(t, everyWay, func(t *testing.T, w way) {
 		r, _ := w.start(t, "")
 		for _, c := range [][2]string{
-			{`{"content":[]}`, "(no output)"},
-			{`{"content":null,"structuredContent":null}`, "(no output)"},
-			{`{"content":[],"isError":true}`, "error: (no output)"},
-			{`null`, "(no output)"},
 			{`{"content":[],"structuredContent":{"n":9007199254740993}}`, `{"n":9007199254740993}`},
 			{`{"structuredContent":[1]}`, `[1]`},
 			{`{"content":[{"type":"text","text":""}],"structuredContent":{"n":1}}`, `{"n":1}`},
@@ -33,6 +29,25 @@ func TestAnOddResultStillReachesTheModel(t *testing.T) {
 		}
 		contains(t, r.text(nil, "s__refuse", `{"object":{"code":-32602,"message":"MCP error -32602: bad city","data":["Oslo"]}}`), `error: MCP error -32602: bad city ["Oslo"]`)
 		contains(t, r.failure("s__nothing", `{}`, true), "no tool named")
+	})
+}
+
+// A script takes a result as data, so words in place of an empty file would be copied as its content.
+func TestAnEmptyResultIsGivenNoWords(t *testing.T) {
+	on(t, everyWay, func(t *testing.T, w way) {
+		r, _ := w.start(t, "")
+		for result, want := range map[string]string{
+			`{"content":[]}`: "",
+			`{"content":null,"structuredContent":null}`:  "",
+			`{"content":[],"isError":true}`:              "error: ",
+			`null`:                                       "",
+			`{"content":[{"type":"text","text":""}]}`:    "",
+			`{"content":[{"type":"text","text":" \n"}]}`: " \n",
+		} {
+			if got := r.text(nil, "s__raw", `{"result":`+result+`}`); got != want {
+				t.Errorf("%s gave %q", result, got)
+			}
+		}
 	})
 }
 

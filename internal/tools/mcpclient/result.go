@@ -83,8 +83,8 @@ func (out *outcome) result() *tool.Result {
 		r.Content = []model.Part{model.Text(string(r.Structured))}
 	case out.garbled():
 		r.Content = []model.Part{model.Text(string(out.whole))}
-	default:
-		r.Content = []model.Part{model.Text("(no output)")}
+	case len(r.Content) == 0:
+		r.Content = []model.Part{model.Text("")}
 	}
 	return r
 }
