@@ -123,6 +123,7 @@ func (e *Evaluation) begin(ctx context.Context) (*batch.Batch, error) {
 		command, digests = append(command, v.Name), append(digests, v.App.Pack.Digest)
 	}
 	next.Command, next.Digest = runner.HashID(command...), runner.HashID(digests...)
+	e.RetryDown = true
 	return batch.Begin(ctx, e.home(), e.Options, next, func(latest service.StoredBatch) (bool, error) {
 		return latest.Status != service.BatchFinished && latest.Digest == next.Digest && (latest.Again || !e.Again), nil
 	})
@@ -198,6 +199,9 @@ func (e *Evaluation) try(ctx context.Context, b *batch.Batch, j job) (stalled *s
 		if stalled != nil || err != nil {
 			return stalled, err
 		}
+	}
+	// If the evaluation stops, the cause may be mended before it goes on. A run that was down then gets another try.
+	if !known && (j.trial.Passed || !j.trial.down) {
 		if err := e.home().KeepRow(ctx, e.User, b.ID, key, j.trial); err != nil {
 			return nil, err
 		}
@@ -225,7 +229,7 @@ func (e *Evaluation) measure(ctx context.Context, b *batch.Batch, j job) (stalle
 	trial := Trial{
 		Variant: j.variant.Name, Run: run.ID, Status: run.Status, Answer: clip.Bytes(run.Text(), answerBytes),
 		Calls: recorded.Made(), Differences: j.Expect.Check(recorded), Notes: j.Expect.Notes(recorded),
-		Turns: run.Turns, Usage: run.Usage, Duration: recorded.Took(),
+		Turns: run.Turns, Usage: run.Usage, Duration: recorded.Took(), down: batch.Down(run),
 	}
 	trial.Notes = append(trial.Notes, run.Warnings...)
 	if run.Status == journal.Waiting && trial.Differences != nil && j.Approval == nil {
@@ -239,7 +243,7 @@ func (e *Evaluation) measure(ctx context.Context, b *batch.Batch, j job) (stalle
 		if err != nil {
 			return nil, err
 		}
-		if !b.Done(row, judged) {
+		if !b.Done(row, judged) || batch.Down(judged) { // which says nothing of the agent
 			return judged, nil
 		}
 		score, missed := j.Expect.Judge.Read(judged)

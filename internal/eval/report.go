@@ -68,6 +68,8 @@ type Trial struct {
 	Usage      model.Usage    `json:"usage"`
 	JudgeUsage model.Usage    `json:"judge_usage,omitzero"`
 	Duration   journal.Millis `json:"duration_ms"`
+
+	down bool // see [batch.Down]
 }
 
 // Reason says in a line why a run did not pass.

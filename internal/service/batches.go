@@ -91,6 +91,8 @@ type StoredBatch struct {
 	Command string `json:"command"` // a hash of what was asked for
 	Digest  string `json:"digest"`  // and one of the files that were read
 	Again   bool   `json:"again,omitempty"`
+	// Edited says that it has gone on after a change, so it may have runs whose rows have left the file.
+	Edited bool `json:"edited,omitempty"`
 	// Key is that of its record. It follows from the batch before, so two commands at once begin only one.
 	Key string `json:"key"`
 }
@@ -243,6 +245,18 @@ func (s *Service) KeptRow(ctx context.Context, user User, batch, key string, v a
 		return false, ignoreNotFound(err)
 	}
 	return true, json.Unmarshal(record.Value, v)
+}
+
+// RowKeys returns the key of each value that is kept for a batch.
+func (s *Service) RowKeys(ctx context.Context, user User, batch string) (keys []string, err error) {
+	if err := user.checkOperator("run a batch"); err != nil {
+		return nil, err
+	}
+	records, err := s.config.Store.FindRecords(ctx, store.RecordQuery{Scope: rowsScope + batch})
+	for _, record := range records {
+		keys = append(keys, record.Key)
+	}
+	return keys, err
 }
 
 // pruneBatches forgets those that were last worked on before a time. An unfinished batch

@@ -261,6 +261,7 @@ var permissions = []struct {
 	{"ReportBatch", "xxxxxx", func(a attempt) (any, error) { return nil, a.ReportBatch(a.ctx, a.user, StoredBatch{}) }},
 	{"KeepRow", "xxxxxx", func(a attempt) (any, error) { return nil, a.KeepRow(a.ctx, a.user, "b", "k", 1) }},
 	{"KeptRow", "xxxxxx", func(a attempt) (any, error) { return a.KeptRow(a.ctx, a.user, "b", "k", new(int)) }},
+	{"RowKeys", "xxxxxx", func(a attempt) (any, error) { return a.RowKeys(a.ctx, a.user, "b") }},
 	{"CheckInput", "xxxxxx", func(a attempt) (any, error) { return nil, a.CheckInput(a.user, Request{}) }},
 	{"LimitsOf", "xxxxxx", func(a attempt) (any, error) { return a.LimitsOf(a.user, Request{}) }},
 	{"Prunable", "xxxxxx", func(a attempt) (any, error) { return a.Prunable(a.ctx, a.user, time.Now()) }},

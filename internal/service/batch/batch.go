@@ -33,6 +33,8 @@ type Options struct {
 	Budget   float64      // in US dollars, over all the times that it is worked on; zero is none
 	// RetryFailed gives a row that failed or was cancelled another run.
 	RetryFailed bool
+	// RetryDown does so only for a row that was [Down].
+	RetryDown bool
 
 	// Began hears which batch the command means, and Progress where that stands, several times a second.
 	Began    func(b service.Batch, resumed bool)
@@ -81,7 +83,7 @@ func Begin(
 		return nil, err
 	}
 	next.ID, next.Key, next.Pack, next.Created = stored.ID, stored.Key, stored.Pack, stored.Created
-	next.Again = stored.Again
+	next.Again, next.Edited = stored.Again, stored.Edited || stored.Digest != next.Digest
 	b := &Batch{
 		Options: o, ID: next.ID, Resumed: resumed,
 		home: svc, state: next, slots: make(chan struct{}, o.Parallel), ended: make(chan struct{}),

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/internal/pack/rows"
 	"github.com/troupe/troupe/internal/service"
 	"github.com/troupe/troupe/model"
+	"github.com/troupe/troupe/store"
 )
 
 // How many rows are under way at once by default, here and on a fleet.
@@ -145,10 +146,8 @@ func (j *Job) begin(ctx context.Context) (*Batch, error) {
 }
 
 func (j *Job) work(ctx context.Context, b *Batch) error {
-	if b.purse != nil && b.Resumed {
-		if err := j.eachRun(b, func(_ rows.Row, row Row) error { return b.Recall(ctx, row) }); err != nil {
-			return err
-		}
+	if err := j.recall(ctx, b); err != nil {
+		return err
 	}
 	var mu sync.Mutex
 	var waiting []string
@@ -178,6 +177,31 @@ func (j *Job) work(ctx context.Context, b *Batch) error {
 	}
 	b.held.Wait()
 	return cmp.Or(err, ctx.Err())
+}
+
+// recall counts what earlier commands have spent. It follows the file, which takes no memory, unless that may lack some rows.
+func (j *Job) recall(ctx context.Context, b *Batch) error {
+	switch {
+	case b.purse == nil || !b.Resumed:
+		return nil
+	case !b.snapshot().Edited:
+		return j.eachRun(b, func(_ rows.Row, row Row) error { return b.Recall(ctx, row) })
+	}
+	ids, err := j.Service.RowKeys(ctx, j.User, b.ID)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		run, err := j.Service.Result(ctx, j.User, id)
+		if errors.Is(err, store.ErrNotFound) { // it has been pruned
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		b.purse.add(run)
+	}
+	return nil
 }
 
 // revisit goes on with the rows whose answer came while the others ran.

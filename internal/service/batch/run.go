@@ -33,7 +33,7 @@ type Row struct {
 	Request service.Request // with an ID from RunID
 }
 
-// Find returns a row's runs, of which there are several only after RetryFailed. The last one counts.
+// Find returns a row's runs, of which there are several only after a retry. The last one counts.
 func (b *Batch) Find(ctx context.Context, row Row) (runs []*service.Result, err error) {
 	for id := row.Request.ID; ; id = nextAttempt(id) {
 		run, err := row.Service.Result(ctx, b.User, id)
@@ -87,7 +87,7 @@ func (b *Batch) Run(ctx context.Context, row Row) (*service.Result, error) {
 	if w.run != nil && b.purse != nil {
 		b.purse.catchUp(w.run)
 	}
-	if w.run != nil && b.RetryFailed && failed(w.run) {
+	if w.run != nil && failed(w.run) && (b.RetryFailed || b.RetryDown && Down(w.run)) {
 		w.Request.ID, w.run = nextAttempt(w.run.ID), nil
 	}
 	w.own, err = row.Service.LimitsOf(b.User, row.Request)
@@ -298,8 +298,7 @@ func (w *work) checkHealth(ctx context.Context) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	down := run.Error != nil && (run.Status == journal.RetryRequired || slices.Contains(outageCodes, run.Error.Code))
-	if !down {
+	if !Down(run) {
 		w.outages = 0
 		return nil
 	}
@@ -310,7 +309,11 @@ func (w *work) checkHealth(ctx context.Context) error {
 	return fmt.Errorf("%w: %s", ErrOutage, run.Error.Message)
 }
 
-var outageCodes = []string{"model_error", "tools_unavailable"}
+// Down reports whether a run has stopped for want of a model or a server.
+func Down(run *service.Result) bool {
+	codes := []string{"model_error", "tools_unavailable"}
+	return run.Error != nil && (run.Status == journal.RetryRequired || slices.Contains(codes, run.Error.Code))
+}
 
 // Reason says why a run has no answer. It is empty for one that has completed.
 func Reason(run *service.Result) string {

@@ -231,6 +231,17 @@ func TestABudgetCapsAllRowsOverAllCommands(t *testing.T) {
 		says("the price of model")
 }
 
+func TestABudgetStillCountsRowsThatHaveLeftTheFile(t *testing.T) {
+	u := newBatchUser(t)
+	command := []string{"batch", "rows.csv", "-a", "dear", "--parallel", "1", "--budget"}
+	u.write("rows.csv", "input\na\nb\nc\n") // of ten cents each
+	u.troupe(0, append(command, "0.55")...)
+	u.write("rows.csv", "input\na\nd\ne\nf\ng\n")
+	u.troupe(3, append(command, "0.55", "--resume")...).says("3 of 5 done")
+	u.troupe(3, append(command, "0.55")...).says("3 of 5 done")
+	u.troupe(0, append(command, "0.75")...)
+}
+
 func TestABatchChecksEveryRowBeforeItRunsOne(t *testing.T) {
 	u := newBatchUser(t)
 	u.write("rows.csv", "input\nshort\nmuch too long\n")

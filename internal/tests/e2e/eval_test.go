@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/troupe/troupe/internal/eval"
@@ -161,6 +162,46 @@ func TestAStoppedEvaluationGoesOn(t *testing.T) {
 	if n := u.countRuns(); n != 10 {
 		t.Errorf("%d runs", n)
 	}
+}
+
+// withLockedModel adds the model "locked". It refuses each request until it is unlocked, and then gives the reply.
+func (u *user) withLockedModel(reply string) (unlock func()) {
+	var unlocked atomic.Bool
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if !unlocked.Load() {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		fmt.Fprintf(w, `{"choices": [{"message": {"role": "assistant", "content": %q}, "finish_reason": "stop"}]}`, reply)
+	}))
+	u.t.Cleanup(provider.Close)
+	u.changePack("models:\n", fmt.Sprintf("models:\n  locked: {provider: openai-compat, model: m, base_url: %q}\n", provider.URL))
+	return func() { unlocked.Store(true) }
+}
+
+func TestRunsThatStoppedAnEvaluationDoNotCountOnceTheModelIsBack(t *testing.T) {
+	u := newBatchUser(t)
+	unlock := u.withLockedModel("done")
+	u.write("cases.csv", "input,expected\n"+strings.Repeat("a,done\n", 30))
+	command := []string{"eval", "cases.csv", "-a", "echo", "--model", "locked"}
+	u.troupe(5, command...).says("row after row")
+	u.troupe(5, command...).says("row after row")
+	unlock()
+	u.troupe(0, command...).says("Going on with evaluation", "100% (30/30)")
+}
+
+func TestAJudgeThatIsRefusedFailsNoCase(t *testing.T) {
+	u := newBatchUser(t)
+	unlock := u.withLockedModel(`{"reason": "It is.", "score": 1}`)
+	u.write("cases.jsonl", `{"input": "please", "expect": {"judge": {"model": "locked", "rubric": "It is polite."}}}`)
+	command := []string{"eval", "cases.jsonl", "-a", "echo", "--out", "r.json"}
+	u.troupe(5, command...).says("there is no result", "401")
+	if u.read("r.json") != "" {
+		t.Error("it gave a result")
+	}
+	unlock()
+	u.troupe(0, command...).says("Going on with evaluation", "100% (1/1)")
 }
 
 func TestAPastRunBecomesACase(t *testing.T) {
