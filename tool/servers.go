@@ -27,3 +27,14 @@ func ListWithServers(ctx context.Context, set Set) ([]Spec, []Server, error) {
 	specs, err := set.List(ctx)
 	return specs, nil, err
 }
+
+type freshKey struct{}
+
+// WithFreshList returns a context in which a Set asks its servers again, and trusts no list that it has kept.
+// A run lists so before it makes an approved call, since a call that fails uses the approval up.
+func WithFreshList(ctx context.Context) context.Context {
+	return context.WithValue(ctx, freshKey{}, true)
+}
+
+// WantsFreshList reports whether ctx comes from [WithFreshList].
+func WantsFreshList(ctx context.Context) bool { return ctx.Value(freshKey{}) != nil }

@@ -37,6 +37,12 @@ func (c *consent) nameOf(by string) string {
 
 func (c *consent) given() bool { return len(c.roles) > 0 }
 
+// HasApprovedCall reports whether a call that has been approved is yet to start.
+func (s *State) HasApprovedCall() bool {
+	approved := func(c *call) bool { return c.phase == pending && c.consent.given() }
+	return s.calls() != nil && slices.ContainsFunc(s.calls().calls, approved)
+}
+
 // covers reports whether an approval has been given. Any role but a guest may speak for the owner.
 func (c *consent) covers(needed policy.Approval) bool {
 	if needed.Role == "" {

@@ -79,9 +79,13 @@ func guarded[T any](call func() (*T, error)) (result *T, err error) {
 func (x *execution) look() {
 	x.busy, x.stale = true, false
 	ancestors := x.state.Started.Ancestry.Runs
+	listing := x.effects
+	if x.state.HasApprovedCall() {
+		listing = tool.WithFreshList(listing)
+	}
 	x.launch(func() {
 		returned := x.place.calling()
-		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(x.effects, x.agent) })
+		tools, toolsErr := guarded(func() (*loop.Toolset, error) { return x.r.Toolset(listing, x.agent) })
 		returned()
 		above, err := x.r.ancestors(x.effects, ancestors)
 		x.post(func() error {

@@ -186,6 +186,27 @@ agents: {a: {tools: [r__calculate]}}`, s.URL, addr))
 	awaitStatus(t, url, "", id, journal.Completed)
 }
 
+func TestAnApprovalIsKeptThroughAnOutageThatNoListingHasMet(t *testing.T) {
+	t.Parallel()
+	d, u := newDepot(t, "2026-07-28"), newUser(t)
+	u.write("troupe.yaml", fmt.Sprintf(`
+name: depots
+models: {m: {provider: script, replies: [{call: {tool: depot__find}}, "{{ last }}"]}}
+servers: {depot: {url: %q}}
+agents: {a: {tools: [depot__find], approve: [depot__find]}}
+users: {ann: {token: anns-own-token}}
+`, d.url))
+	_, url := u.serve()
+	const token = "anns-own-token"
+	run := awaitStatus(t, url, token, submitRun(t, url, token, "go"), journal.Waiting)
+
+	d.down.Store(true)
+	request(t, "POST", url+"/v1/approvals/"+run.Waiting[0].ID, token, `{"decision": "approve"}`)
+	awaitStatus(t, url, token, run.ID, journal.RetryRequired)
+	d.down.Store(false)
+	contains(t, string(awaitStatus(t, url, token, run.ID, journal.Completed).Output), "2 depots found")
+}
+
 func TestAResumeTriesAtOnceThoughTheProviderAskedForADay(t *testing.T) {
 	t.Parallel()
 	s := wiretest.NewServer(t, wiretest.Chat, wiretest.InOrder(

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/ctxtime"
 	"github.com/troupe/troupe/internal/engine/redact"
 	"github.com/troupe/troupe/internal/tools/mcpclient/oauth"
+	"github.com/troupe/troupe/tool"
 )
 
 const (
@@ -159,6 +160,14 @@ func (in *instance) current(ctx context.Context, insist bool) (*state, error) {
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// list returns the state for a listing of tools. A server that is down keeps to its backoff, whoever asks.
+func (in *instance) list(ctx context.Context) (*state, error) {
+	if st := in.state.Load(); tool.WantsFreshList(ctx) && st.session != nil {
+		in.changed()
+	}
+	return in.current(ctx, false)
 }
 
 // live returns a state whose session takes calls.

@@ -97,20 +97,20 @@ func (s *server) list(ctx context.Context, account string) (*state, error) {
 		}
 		defer s.users.release(in)
 		in.reloadLogin(ctx)
-		return in.current(ctx, false)
+		return in.list(ctx)
 	case account == "":
-		return s.operator.current(ctx, false)
+		return s.operator.list(ctx)
 	}
 	if in := s.users.takeOpen(account); in != nil {
 		defer s.users.release(in)
-		return in.current(ctx, false)
+		return in.list(ctx)
 	}
 	if !s.operator.called.Load() {
-		if st, err := s.operator.current(ctx, false); !s.operator.called.Load() {
+		if st, err := s.operator.list(ctx); !s.operator.called.Load() {
 			return st, err
 		}
 	}
-	return s.lister.current(ctx, false)
+	return s.lister.list(ctx)
 }
 
 // prepare starts what list would wait for first, so that several servers start side by side.
