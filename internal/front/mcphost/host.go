@@ -65,7 +65,7 @@ func newHost(c Config) (*host, error) {
 	capabilities.AddExtension(mcpwire.TasksExtension, nil)
 	sdk := mcp.NewServer(
 		&mcp.Implementation{Name: cmp.Or(c.Name, "troupe"), Version: cmp.Or(c.Version, "dev")},
-		&mcp.ServerOptions{Capabilities: capabilities, SupportedProtocolVersions: versions},
+		&mcp.ServerOptions{Capabilities: capabilities, SupportedProtocolVersions: versions, SetCacheable: cachePrivately},
 	)
 	h := &host{
 		service: c.Service,

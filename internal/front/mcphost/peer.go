@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -75,6 +76,9 @@ func (h *host) receiving(next mcp.MethodHandler) mcp.MethodHandler {
 		if list, ok := result.(*mcp.ListToolsResult); ok {
 			result = h.withHints(ctx, h.reachedBy(p.user, list))
 		}
+		if !p.user.SeesDeployment() {
+			hideDeployment(p, result)
+		}
 		if !p.stateless {
 			result = h.advertiseTasks(result)
 		}
@@ -105,10 +109,30 @@ func (h *host) hides(user service.User, tool string) bool {
 // reachedBy returns the tools that a user may call.
 func (h *host) reachedBy(user service.User, list *mcp.ListToolsResult) *mcp.ListToolsResult {
 	reached := *list
-	reached.CacheScope = "private"
 	reached.Tools = slices.DeleteFunc(slices.Clone(list.Tools), func(t *mcp.Tool) bool { return h.hides(user, t.Name) })
 	return &reached
 }
+
+// cachePrivately keeps results out of shared caches, since what they tell depends on who asks.
+func cachePrivately(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" }
+
+// hideDeployment keeps the pack's name and troupe's version out of a result. In 2025-11-25 only the
+// greeting has them. In 2026-07-28 the SDK adds them to every result that does not yet name a server.
+func hideDeployment(p *peer, result mcp.Result) {
+	nameless := &mcp.Implementation{Name: "agents", Version: "0"} // the protocol requires both
+	if greeting, ok := result.(*mcp.InitializeResult); ok {
+		greeting.ServerInfo = nameless
+	} else if p.stateless && result != nil { // a notification has no result
+		meta := map[string]any{}
+		maps.Copy(meta, result.GetMeta())
+		meta[mcp.MetaKeyServerInfo] = nameless
+		result.SetMeta(meta)
+	}
+}
+
+// codeTryLater is for a sound request that is refused for load. MCP has no code for that,
+// and wants new ones outside JSON-RPC's range of -32768 to -32000.
+const codeTryLater = http.StatusTooManyRequests
 
 // onWire gives an error its code, and keeps secrets out of it.
 func (h *host) onWire(err error) error {
@@ -117,11 +141,17 @@ func (h *host) onWire(err error) error {
 	} else if ok {
 		return err
 	}
-	code := int64(jsonrpc.CodeInternalError)
-	if refused(err) {
-		code = jsonrpc.CodeInvalidParams
+	coded := wireError(jsonrpc.CodeInternalError, "%s", h.service.Redact(err.Error()))
+	refusal := service.RefusalOf(err)
+	if refusal == nil {
+		return coded
 	}
-	return wireError(code, "%s", h.service.Redact(err.Error()))
+	coded.Code = jsonrpc.CodeInvalidParams
+	if refusal.Transient() || refusal.Code == service.BudgetExceeded {
+		coded.Code = codeTryLater
+	}
+	coded.Data = encode(object{"code": encode(refusal.Code)})
+	return coded
 }
 
 // verbatim keeps its message. The SDK replaces that of any error that unwraps to "method not found".
