@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/runner"
+	"github.com/troupe/troupe/internal/pack"
 	"github.com/troupe/troupe/internal/tests/slacktest"
 	"github.com/troupe/troupe/troupehttp"
 )
@@ -70,6 +71,7 @@ const asOperator = "operator"
 const asGuest = "guest"
 
 // A webhook and a batch have no user to try: triggers_test.go has whose a trigger's runs are, and batches are an operator's.
+// Of PMCP's other team servers only approval-mcp reaches a run, and only a member's question to a role: teamserve_test.go has that.
 func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 	staff := []string{"owner", "other", "boss", "root"}
 	staffAnd := func(others ...string) []string { return slices.Concat(staff, others) }
@@ -101,10 +103,11 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 		frontEnd
 	}{
 		{"HTTP", withToken, d.overHTTP()},
-		{"MCP", withToken, d.overMCP()},
+		{"MCP", withToken, d.overMCP(func(agent string) string { return agent })},
 		{"gateway", withToken, d.overGateway()},
 		{"AG-UI", withToken, d.overAGUI()},
 		{"a Go program's handler", withToken, d.overHandler()},
+		{"team-mcp", withToken, d.overTeamMCP()},
 		{"Slack", withToken, d.inSlack()},
 		{"command line", []string{asOperator}, d.atCommandLine()},
 		{"library", []string{asOperator}, d.inLibrary()},
@@ -117,15 +120,18 @@ func TestEveryFrontEndGivesTheSameRights(t *testing.T) {
 				continue
 			}
 			allowed := c.allowed
-			if front.name == "MCP" {
+			switch front.name {
+			case "MCP":
 				allowed = c.overMCP
+			case "team-mcp": // a member is not public, though its agent is
+				allowed = slices.DeleteFunc(slices.Clone(c.overMCP), func(user string) bool { return user == asGuest })
 			}
 			for _, user := range front.users {
 				// The first four take turns at starting the run, since where it came from must not matter.
 				starter := fronts[tried%4]
 				tried++
-				// AG-UI reaches a run only by its thread, and a program's users are not the pack's.
-				if front.name == "AG-UI" || front.name == "a Go program's handler" {
+				// AG-UI reaches a run only by its thread, team-mcp only a member's, and a program's users are not the pack's.
+				if front.name == "AG-UI" || front.name == "team-mcp" || front.name == "a Go program's handler" {
 					starter = front
 				}
 				run := d.waitingRun(starter.frontEnd, c.agent)
@@ -296,7 +302,7 @@ func (d desk) post(user string, header http.Header, body string) (answer, sessio
 	return answer, got.Get("Mcp-Session-Id")
 }
 
-func (d desk) overMCP() frontEnd {
+func (d desk) overMCP(toolOf func(agent string) string) frontEnd {
 	send := func(user, method, name, params string) string {
 		header := http.Header{"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {method}, "Mcp-Name": {name}}
 		answer, _ := d.post(user, header, fmt.Sprintf(`{"jsonrpc": "2.0", "id": 1, "method": %q, "params": {%s, "_meta": {
@@ -307,7 +313,7 @@ func (d desk) overMCP() frontEnd {
 	}
 	onTask := func(user, method, id, more string) string { return send(user, method, id, `"taskId": "`+id+`"`+more) }
 	start := func(user, agent string) string {
-		return send(user, "tools/call", agent, `"name": "`+agent+`", "arguments": {"message": "go"}`)
+		return send(user, "tools/call", toolOf(agent), `"name": "`+toolOf(agent)+`", "arguments": {"message": "go"}`)
 	}
 	return frontEnd{
 		toSee:    func(user string, run *runner.Result) string { return onTask(user, "tasks/get", run.ID, "") },
@@ -325,6 +331,14 @@ func (d desk) overMCP() frontEnd {
 		startAgain:  func(user string, run *runner.Result) string { return start(user, run.Agent) },
 		startMember: func(user string, _ *runner.Result) string { return start(user, teamMember) },
 	}
+}
+
+// overTeamMCP is PMCP's team server, beside serve. Its tools are the team's members, so every run that it starts is a member's.
+func (d desk) overTeamMCP() frontEnd {
+	d.url = strings.TrimSuffix(d.serveBuiltin("team-mcp"), "/mcp")
+	front := d.overMCP(func(agent string) string { return pack.Member{ID: strings.TrimPrefix(agent, "crew/")}.Tool() })
+	delete(front, startMember)
+	return front
 }
 
 func (d desk) atCommandLine() frontEnd {
