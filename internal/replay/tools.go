@@ -85,19 +85,23 @@ func (t *recordedTools) List(ctx context.Context) ([]tool.Spec, error) {
 }
 
 // ListWithServers leaves out the tools of a server that was down at the coming turn, and a tool
-// that the turn found missing, since its server may have added it later.
+// that the turn found missing, since its server may have added it later. A run also lists its tools
+// after a wait within a turn, so a call that is yet to be played keeps its tool and its server.
 func (t *recordedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []tool.Server, error) {
 	var down, missing []string
 	t.playback.in(runner.RunOf(ctx), func(s *playedRun) {
 		if s == nil {
 			return
 		}
-		down = s.script.downAt(s.replies)
+		due := s.toolsDue()
+		down = slices.DeleteFunc(slices.Clone(s.script.downAt(s.replies)), func(server string) bool {
+			return slices.ContainsFunc(due, func(name string) bool { return policy.OnServer(name, server) })
+		})
 		if t.liveModel || s.replies >= len(s.script.Turns) {
 			return
 		}
 		for _, c := range s.script.Turns[s.replies].Calls {
-			if c.Outcome == noSuchTool {
+			if c.Outcome == noSuchTool && !slices.Contains(due, c.Tool) {
 				missing = append(missing, c.Tool)
 			}
 		}
@@ -112,6 +116,21 @@ func (t *recordedTools) ListWithServers(ctx context.Context) ([]tool.Spec, []too
 	return specs, t.playback.servers(down), nil
 }
 
+// toolsDue returns the tools of the calls that were made in the recording, and are yet to return here.
+func (s *playedRun) toolsDue() (names []string) {
+	for _, c := range s.calls {
+		if c.wasMade() && !c.charged {
+			names = append(names, c.Tool)
+		}
+	}
+	return names
+}
+
+// wasMade reports whether the recording has what came of giving the call to its tool.
+func (c *playedCall) wasMade() bool {
+	return c.Call != nil && slices.Contains([]Outcome{returned, cutOff, notStarted}, c.outcome())
+}
+
 func idOf(call *tool.Call) string { return strings.TrimPrefix(call.Key, call.Run+"-") }
 
 func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result, error) {
@@ -119,7 +138,7 @@ func (t *recordedTools) Call(ctx context.Context, call *tool.Call) (*tool.Result
 	if c.Call != nil && c.asked == 0 && len(c.Questions) > 0 {
 		return c.park(), nil
 	}
-	if c.Call == nil || !slices.Contains([]Outcome{returned, cutOff, notStarted}, c.outcome()) {
+	if !c.wasMade() {
 		t.playback.in(call.Run, func(*playedRun) { t.playback.gap = true })
 		if t.playback.suite.LiveModel {
 			t.playback.report(&t.playback.notes, "the test has no result for %s %s, so the model got an error",
