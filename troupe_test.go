@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -180,5 +181,17 @@ func TestADecisionNamesItsWaitInFull(t *testing.T) {
 		if err := runtime.Decide(t.Context(), id, troupe.Decision{Approve: true}); !errors.Is(err, store.ErrNotFound) {
 			t.Errorf("deciding %q: %v", id, err)
 		}
+	}
+}
+
+func TestAnAgentInCodeIsBookedUnderItsWholeName(t *testing.T) {
+	runs := must(troupe.OpenSQLite(t.Context(), t.TempDir()))
+	defer runs.Close()
+	runtime := must(troupe.New(troupe.Options{Store: runs}, troupe.Agent{Name: "billing/refunds", Model: calling{"absent", "{}"}}))
+	defer runtime.Close()
+	must(runtime.Run(t.Context(), troupe.Input{Text: "go"}))
+	entries := must(runs.Spending(t.Context(), store.Account{}, time.Now().Add(time.Hour)))
+	if len(entries) == 0 || slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Agent != "billing/refunds" }) {
+		t.Errorf("got %+v", entries)
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -41,22 +42,14 @@ type Payer struct {
 // meets those, and its admins only read them, so none goes on under another model, or with writes allowed.
 const EvaluationSuffix = "/eval"
 
-// PayerOf returns who pays for a top-level run and its descendants: its pack, owner and agent.
+// PayerOf returns who pays for a top-level run and its descendants: its pack, owner, and team or agent.
 // An evaluation spends its pack's budgets, but not those of the users whom its cases name.
 func PayerOf(top Run) Payer {
+	agent := cmp.Or(top.Team, top.Agent)
 	if pack, isEvaluation := strings.CutSuffix(top.Pack, EvaluationSuffix); isEvaluation {
-		return Payer{Pack: pack, Agent: payingAgent(top.Agent)}
+		return Payer{Pack: pack, Agent: agent}
 	}
-	return Payer{Pack: top.Pack, User: top.Owner, Agent: payingAgent(top.Agent)}
-}
-
-// payingAgent returns the team of TEAM/MEMBER, so that a member which runs alone spends no budget but its team's.
-func payingAgent(name string) string {
-	team, _, _ := strings.Cut(name, "/")
-	if strings.Contains(team, ":") { // a judge, which is named after its model
-		return name
-	}
-	return team
+	return Payer{Pack: top.Pack, User: top.Owner, Agent: agent}
 }
 
 // Charge is what one model call used.

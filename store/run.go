@@ -22,6 +22,7 @@ type Run struct {
 	ID    string
 	Pack  string
 	Agent string
+	Team  string // if Agent is a team's member, the team, which pays even where the member runs alone
 	Owner string // the user who started it; may be empty
 
 	// A thread is named by Pack, Owner and Thread together.

@@ -72,6 +72,8 @@ func (a *App) planTeam(team *pack.Team, member string) (*plan, error) {
 	if member == "" {
 		p.definition.Name, p.entry = team.Name, &team.Entry
 		p.definition.Limits = a.LeadLimits(team, name)
+	} else {
+		p.definition.Team = team.Name
 	}
 
 	shared, err := a.TeamTools(team)

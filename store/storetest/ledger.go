@@ -13,7 +13,7 @@ func ledgerPromises() []promise {
 	return []promise{
 		{"charges are booked to the top-level run's agent, and outlive their runs", chargesOutliveRuns},
 		{"an evaluation is booked to its pack, and to no user", evaluationsAreBookedToThePack},
-		{"a member that runs alone, as its fork does, is booked to its team", membersAreBookedToTheTeam},
+		{"a member that runs alone, as its fork does, is booked to its team with its children", membersAreBookedToTheTeam},
 		{"an account over time selects by pack, user, agent and slot", accountsSelect},
 		{"a hold counts against its run's ancestors until it is released", holdsCountUntilReleased},
 		{"of reservations that race for the same room, only those that fit succeed", reservationsTakeTurns},
@@ -93,8 +93,13 @@ func evaluationsAreBookedToThePack(f *fixture) {
 }
 
 func membersAreBookedToTheTeam(f *fixture) {
-	for agent, payer := range map[string]string{"review/writer": "review", "judge:ollama/small": "judge:ollama/small"} {
-		w := f.create(store.Run{ID: payer, Pack: pack, Agent: agent}, charging(store.Running, dollars(1)))
+	for payer, run := range map[string]store.Run{
+		"review":          {ID: "fork", Pack: pack, Agent: "review/writer", Team: "review"},
+		"billing/refunds": {ID: "lone", Pack: pack, Agent: "billing/refunds"},
+	} {
+		w := f.create(run, charging(store.Running, dollars(0.5)))
+		f.equal("its team", f.get(run.ID).Team, run.Team)
+		f.create(child(run.ID+"-child", run.ID, run.ID), charging(store.Ended, dollars(0.5)))
 		f.ok(w.Reserve(f.Context(), store.Hold{ID: payer, Charge: dollars(2)}, nil))
 		account := lastDay()
 		account.Agent = &payer

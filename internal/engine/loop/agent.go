@@ -11,6 +11,7 @@ import (
 // Agent is the definition that a run follows. It is read afresh whenever a run is picked up.
 type Agent struct {
 	Name         string
+	Team         string // if it runs as a team's member
 	Digest       string // changes when the definition does
 	Instructions string
 	Models       []model.Info // the first, then its fallbacks

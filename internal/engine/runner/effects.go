@@ -126,12 +126,12 @@ func (r *Runner) ancestors(ctx context.Context, runs []string) ([]store.Run, err
 }
 
 func (x *execution) useAncestors(rows []store.Run) {
-	x.topAgent, x.world.Ancestors = x.row.Agent, nil
+	x.topAgent, x.world.Ancestors = store.PayerOf(x.row).Agent, nil
 	for _, row := range rows {
 		x.world.Ancestors = append(x.world.Ancestors, loop.Allowance{Limits: summaryOf(row).Limits, Used: row.Usage})
 	}
 	if len(rows) > 0 {
-		x.topAgent = rows[0].Agent
+		x.topAgent = store.PayerOf(rows[0]).Agent
 	}
 }
 

@@ -115,7 +115,7 @@ func (r *Runner) createFork(ctx context.Context, f Forking, started *journal.Run
 	x := r.newExecution()
 	x.row = store.Run{
 		ID: f.ID, Root: f.ID, Pack: r.pack, Agent: started.Agent, Owner: started.Owner, Original: started.Fork.Run,
-		Unqueued: f.Unqueued,
+		Team: agent.Team, Unqueued: f.Unqueued,
 	}
 	x.use(agent)
 	x.folded, err = r.foldThread(ctx, started.Previous)

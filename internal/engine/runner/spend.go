@@ -137,7 +137,7 @@ func (x *execution) chargeLostHolds(ctx context.Context) error {
 
 // checkBudgets refuses to start a run whose first call a budget has no room for.
 func (r *Runner) checkBudgets(ctx context.Context, agent *Agent, in Input) error {
-	limits := r.Calls.Ledger.Limits(store.PayerOf(store.Run{Pack: r.pack, Owner: in.Owner, Agent: in.Agent}))
+	limits := r.Calls.Ledger.Limits(store.PayerOf(store.Run{Pack: r.pack, Owner: in.Owner, Agent: in.Agent, Team: agent.Team}))
 	if len(limits) == 0 {
 		return nil
 	}

@@ -213,7 +213,7 @@ func (r *Runner) begin(
 ) (*execution, error) {
 	started.Instructions = agent.Instructions
 	started.Origin.Digest = agent.Digest
-	row.Root, row.Pack, row.Agent = row.ID, r.pack, started.Agent
+	row.Root, row.Pack, row.Agent, row.Team = row.ID, r.pack, started.Agent, agent.Team
 	row.Owner, row.Thread, row.Previous = started.Owner, started.Thread, started.Previous
 	if above := started.Ancestry.Runs; len(above) > 0 {
 		row.Root, row.Parent = above[0], above[len(above)-1]

@@ -56,11 +56,11 @@ func (l *ledger) entries(a store.Account, until time.Time) (entries []store.Entr
 }
 
 func (s *Store) payerOf(r *run) store.Payer {
-	payer := store.PayerOf(r.Run)
+	top := r.Run
 	if r.Parent != "" {
-		payer.Agent = s.runs[r.Root].Agent
+		top.Agent, top.Team = s.runs[r.Root].Agent, s.runs[r.Root].Team
 	}
-	return payer
+	return store.PayerOf(top)
 }
 
 // holds returns every hold, with those of orphaned and ended runs marked as lost.

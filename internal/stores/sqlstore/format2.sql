@@ -58,6 +58,7 @@ ALTER TABLE runs ADD COLUMN unread BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN sealed BOOLEAN NOT NULL DEFAULT FALSE; -- its latest change was to 'ended'
 
 ALTER TABLE runs ADD COLUMN unqueued BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE runs ADD COLUMN team TEXT NOT NULL DEFAULT '';
 
 -- The queue, lane by lane, and the timers. These columns keep the meaning that a worker of format 1 gives
 -- them, and runs_due stays for such a worker, so that it can go on during an upgrade.

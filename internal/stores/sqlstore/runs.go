@@ -23,7 +23,7 @@ const (
 	runFields = `id, pack, agent, owner, thread, previous, parent, root, original,
 		state, status, holder, epoch, cancel, due, seq, turns, tool_calls,
 		input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, cost_usd, estimated, unpriced,
-		created, updated, summary, unqueued`
+		created, updated, summary, unqueued, team`
 	runColumns = `n, ` + runFields
 )
 
@@ -34,7 +34,7 @@ func scanRun(scan scan) runRow {
 	scan(&r.n, &r.ID, &r.Pack, &r.Agent, &r.Owner, &r.Thread, &r.Previous, &r.Parent, &r.Root, &r.Original,
 		(*string)(&r.State), &r.Status, &r.holder, &r.epoch, &r.Cancel, &r.due, &r.Seq, &r.Turns, &r.ToolCalls,
 		&u.InputTokens, &u.CachedInputTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.CostUSD, &u.Estimated, &u.Unpriced,
-		&created, &updated, &r.Summary, &r.Unqueued)
+		&created, &updated, &r.Summary, &r.Unqueued, &r.Team)
 	r.Created = fromMicros(created)
 	r.Updated = fromMicros(updated)
 	if r.State == store.Parked && r.due > 0 {
@@ -55,12 +55,12 @@ func scanRuns(rows rows) []runRow {
 func insertRun(c conn, r *runRow) (inserted bool) {
 	u := r.Usage
 	return c.query(`INSERT INTO runs (`+runFields+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
-		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29)
+		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30)
 		ON CONFLICT (id) DO NOTHING RETURNING n`,
 		r.ID, r.Pack, r.Agent, r.Owner, r.Thread, r.Previous, r.Parent, r.Root, r.Original,
 		string(r.State), r.Status, r.holder, r.epoch, r.Cancel, r.due, r.Seq, r.Turns, r.ToolCalls,
 		u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens, u.CostUSD, u.Estimated, u.Unpriced,
-		r.Created.UnixMicro(), r.Updated.UnixMicro(), r.Summary, r.Unqueued).first(&r.n)
+		r.Created.UnixMicro(), r.Updated.UnixMicro(), r.Summary, r.Unqueued, r.Team).first(&r.n)
 }
 
 const selectRun = `SELECT ` + runColumns + ` FROM runs WHERE id = $1`

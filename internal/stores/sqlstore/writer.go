@@ -36,18 +36,19 @@ func (w *writer) begin(c conn, r runRow) {
 	w.updated = r.Updated
 	w.ancestors = nil
 	w.lineage = []string{r.ID}
-	w.payer = store.PayerOf(r.Run)
+	top := r.Run
 	for id := r.Parent; id != ""; {
 		var n int64
 		var parent string
-		// The last agent that this reads is the top-level run's.
-		if !c.query(`SELECT n, parent, agent FROM runs WHERE id = $1`, id).first(&n, &parent, &w.payer.Agent) {
-			return
+		// The last agent and team that this reads are the top-level run's.
+		if !c.query(`SELECT n, parent, agent, team FROM runs WHERE id = $1`, id).first(&n, &parent, &top.Agent, &top.Team) {
+			break
 		}
 		w.ancestors = append(w.ancestors, n)
 		w.lineage = append(w.lineage, id)
 		id = parent
 	}
+	w.payer = store.PayerOf(top)
 }
 
 func (w *writer) advance(c store.Change) {

@@ -148,7 +148,7 @@ func NewRun(r store.Run, first store.Change) store.Run {
 		created = first.Events[0].Time
 	}
 	return store.Run{
-		ID: r.ID, Pack: r.Pack, Agent: r.Agent, Owner: r.Owner, Thread: r.Thread, Previous: r.Previous,
+		ID: r.ID, Pack: r.Pack, Agent: r.Agent, Team: r.Team, Owner: r.Owner, Thread: r.Thread, Previous: r.Previous,
 		Parent: r.Parent, Root: r.ID, Original: r.Original, Unqueued: r.Unqueued,
 		Created: Stamp(created), Updated: Stamp(created),
 	}
