@@ -3,6 +3,7 @@
 //
 //	cases.go    reading and checking the data set, and adding a run to one
 //	eval.go     running each case under each variant
+//	refusal.go  which runs say nothing of the agent
 //	report.go   the result
 //	compare.go  what has changed since another result, and whether that is noise
 package eval
@@ -218,6 +219,12 @@ func (e *Evaluation) measure(ctx context.Context, b *batch.Batch, j job) (stalle
 	if err != nil {
 		return nil, err
 	}
+	if refused, err := j.variant.refused(ctx, run.ID); refused != nil || err != nil {
+		if err == nil && run.Status == journal.Waiting {
+			_, err = j.row.Service.Cancel(ctx, e.User, run.ID)
+		}
+		return refused, err
+	}
 	if !b.Done(j.row, run) && run.Status != journal.Waiting && run.Status != j.Expect.Status {
 		return run, nil
 	}
@@ -259,7 +266,18 @@ func (e *Evaluation) measure(ctx context.Context, b *batch.Batch, j job) (stalle
 func (e *Evaluation) runCase(ctx context.Context, b *batch.Batch, j job) (*service.Result, error) {
 	// A write that a crash has cut off is not for the case to repeat.
 	unforeseen := func(w service.Wait) bool { return !w.Gates() || w.Why() == policy.UnknownOutcome }
-	for {
+	earlier, err := b.Find(ctx, j.row)
+	if err != nil {
+		return nil, err
+	}
+	if n := len(earlier); n > 0 {
+		refused, err := j.variant.refused(ctx, earlier[n-1].ID)
+		if err != nil {
+			return nil, err
+		}
+		j.row.Retry = refused != nil
+	}
+	for ; ; j.row.Retry = false {
 		run, err := b.Run(ctx, j.row)
 		if err != nil || run.Status != journal.Waiting || j.Approval == nil || slices.ContainsFunc(run.Waiting, unforeseen) {
 			return run, err

@@ -44,6 +44,7 @@ type ModelFailed struct {
 	Fault        model.Fault `json:"fault"`
 	Code         string      `json:"code,omitempty"`
 	Message      string      `json:"message"`
+	Status       int         `json:"http_status,omitempty"` // as in model.Error
 	RetryAfter   Millis      `json:"retry_after_ms,omitempty"`
 	Duration     Millis      `json:"duration_ms"`
 	RequestBytes int         `json:"request_bytes,omitempty"`

@@ -136,7 +136,7 @@ func failureOf(err error) *journal.ModelFailed {
 		if known.Fault != journal.Probed { // only the loop may say so, or it would try again for ever
 			failed.Fault = known.Fault
 		}
-		failed.Code = known.Code
+		failed.Code, failed.Status = known.Code, known.Status
 		failed.RetryAfter = journal.Millis(known.RetryAfter)
 		failed.Usage, failed.Concessions = known.Usage, known.Concessions
 	}

@@ -97,7 +97,7 @@ func (j *Job) eachRun(b *Batch, visit func(source rows.Row, row Row) error) erro
 		seen[sum]++
 		req := j.Request
 		req.ID, req.Parts = b.RunID(input, strconv.Itoa(int(seen[sum]))), []model.Part{model.Text(input)}
-		return visit(source, Row{j.Service, req})
+		return visit(source, Row{Service: j.Service, Request: req})
 	})
 	return err
 }
@@ -207,7 +207,7 @@ func (j *Job) recall(ctx context.Context, b *Batch) error {
 // revisit goes on with the rows whose answer came while the others ran.
 func (j *Job) revisit(ctx context.Context, b *Batch, ids []string) error {
 	for _, id := range ids {
-		row := Row{j.Service, j.Request}
+		row := Row{Service: j.Service, Request: j.Request}
 		row.Request.ID = id
 		err := b.Go(ctx, func() error {
 			_, err := b.Run(ctx, row)

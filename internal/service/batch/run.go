@@ -31,6 +31,8 @@ const (
 type Row struct {
 	Service *service.Service
 	Request service.Request // with an ID from RunID
+	// Retry gives it another run, however its last one went. It needs Options.RetryDown.
+	Retry bool
 }
 
 // Find returns a row's runs, of which there are several only after a retry. The last one counts.
@@ -48,7 +50,7 @@ func (b *Batch) Find(ctx context.Context, row Row) (runs []*service.Result, err 
 			return nil, err
 		}
 		runs = append(runs, run)
-		if !failed(run) && run.Status != Pruned {
+		if !failed(run) && run.Status != Pruned && !b.RetryDown {
 			return runs, nil
 		}
 	}
@@ -87,7 +89,7 @@ func (b *Batch) Run(ctx context.Context, row Row) (*service.Result, error) {
 	if w.run != nil && b.purse != nil {
 		b.purse.catchUp(w.run)
 	}
-	if w.run != nil && failed(w.run) && (b.RetryFailed || b.RetryDown && Down(w.run)) {
+	if w.run != nil && (row.Retry || failed(w.run) && (b.RetryFailed || b.RetryDown && Down(w.run))) {
 		w.Request.ID, w.run = nextAttempt(w.run.ID), nil
 	}
 	w.own, err = row.Service.LimitsOf(b.User, row.Request)

@@ -191,6 +191,29 @@ func TestRunsThatStoppedAnEvaluationDoNotCountOnceTheModelIsBack(t *testing.T) {
 	u.troupe(0, command...).says("Going on with evaluation", "100% (30/30)")
 }
 
+func TestARefusedKeyGivesNoResultHoweverFewTheRuns(t *testing.T) {
+	for _, agent := range []string{"guarded", "crew"} {
+		t.Run(agent, func(t *testing.T) {
+			u := newBatchUser(t)
+			unlock := u.withLockedModel("done")
+			u.changePack("agents:\n", "teams:\n  crew: {entry: boss, members: [guarded]}\n"+
+				"agents:\n  guarded: {model: locked}\n  boss: {model: boss}\n")
+			u.changePack("models:\n", "models:\n  boss: {provider: script, replies: "+
+				"[{call: {tool: team_mcp__guarded, arguments: {message: go}}}, done]}\n")
+			u.write("cases.csv", "input,expected\na,done\nb,done\n")
+			command := []string{"eval", "cases.csv", "-a", agent, "--out", "r.json"}
+			for range 2 {
+				u.troupe(5, command...).says("2 of the runs could not finish, so there is no result", "check the API key")
+			}
+			if u.read("r.json") != "" {
+				t.Error("it gave a result")
+			}
+			unlock()
+			u.troupe(0, command...).says("Going on with evaluation", "100% (2/2)")
+		})
+	}
+}
+
 func TestAJudgeThatIsRefusedFailsNoCase(t *testing.T) {
 	u := newBatchUser(t)
 	unlock := u.withLockedModel(`{"reason": "It is.", "score": 1}`)
