@@ -22,6 +22,7 @@ type playback struct {
 	suite *Suite
 	test  *Test
 	store *memstore.Store
+	bill  *bill
 
 	mu      sync.Mutex
 	runs    map[string]*playedRun // by run
@@ -113,7 +114,8 @@ func (pb *playback) run(ctx context.Context, r *runner.Runner, in runner.Input) 
 func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 	liveModel, liveTools := live && pb.suite.LiveModel, live && pb.suite.LiveTools
 	var agents sync.Map
-	config := runner.Config{Store: messenger{pb.store, pb}, Redactor: pb.suite.App.Redactor, Agents: func(name string) (*runner.Agent, error) {
+	config := runner.Config{Store: messenger{pb.store, pb}, Pack: pb.suite.runsName(), Redactor: pb.suite.App.Redactor}
+	config.Agents = func(name string) (*runner.Agent, error) {
 		if agent, ok := agents.Load(name); ok {
 			return agent.(*runner.Agent), nil
 		}
@@ -148,11 +150,12 @@ func (pb *playback) runner(ctx context.Context, live bool) *runner.Runner {
 		agent.Interpreter = liveProgram{own.Interpreter, pb}
 		agents.Store(name, agent)
 		return agent, nil
-	}}
-	if !liveModel {
-		config.Clock = &recordedClock{playback: pb}
 	}
-	r := runner.New(config)
+	newRunner := pb.paidRunner
+	if !liveModel {
+		newRunner, config.Clock = runner.New, &recordedClock{playback: pb}
+	}
+	r := newRunner(config)
 	r.Observe("", runner.Observer{Event: func(e journal.Event) { pb.observe(ctx, r, e) }})
 	return r
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/app"
+	"github.com/troupe/troupe/internal/engine/budget"
 	"github.com/troupe/troupe/internal/engine/journal"
 	"github.com/troupe/troupe/internal/engine/policy"
 	"github.com/troupe/troupe/internal/engine/redact"
@@ -33,7 +34,8 @@ type Options struct {
 	AllowWrites bool // and the others too
 	Update      bool // a test that differs is rewritten
 
-	// Records holds the logins and memories of live servers. No run is stored in it.
+	// Records holds the logins and memories of live servers, and the ledger that pays for live models.
+	// No run is stored in it.
 	Records store.Store
 }
 
@@ -104,6 +106,9 @@ func (s *Suite) Close() { s.app.Close() }
 // Dir returns the folder of the pack's tests.
 func (s *Suite) Dir() string { return filepath.Join(s.app.Pack.Dir, "tests") }
 
+// runsName is the Pack of the played runs. It has live ones paid for as an evaluation's are.
+func (s *Suite) runsName() string { return s.app.Pack.Name + store.EvaluationSuffix }
+
 // price returns what the pack says that an agent's model, or its fallback, costs. It is nil if the pack does not say.
 func (s *Suite) price(name, fallback string) *model.Price {
 	p := s.app.Pack
@@ -161,6 +166,8 @@ type Result struct {
 	// Notes say what may matter but cannot be judged.
 	Notes []string `json:"notes,omitempty"`
 	Score *Score   `json:"judge,omitempty"`
+	// Refusal is what a budget said when it stopped the playing, which then says nothing of the test.
+	Refusal string `json:"-"`
 
 	Status   journal.Status `json:"status,omitempty"`
 	Turns    int            `json:"turns"`
@@ -178,15 +185,28 @@ func (s *Suite) Run(ctx context.Context, path string) *Result {
 		for _, p := range problems {
 			result.Differences = append(result.Differences, &Difference{Line: p.Position.Line, Message: p.Message})
 		}
-	} else if err = s.judge(ctx, t, result); err != nil {
+	} else if err = s.play(ctx, t, result); err != nil {
 		result.Differences = append(result.Differences, &Difference{Message: s.App.Redactor.String(err.Error())})
 	}
-	result.Passed, result.Duration = len(result.Differences) == 0, journal.Since(began)
+	result.Passed, result.Duration = len(result.Differences) == 0 && result.Refusal == "", journal.Since(began)
 	return result
 }
 
-func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
+// play plays a test, judges it and settles its bill.
+func (s *Suite) play(ctx context.Context, t *Test, result *Result) error {
 	pb := &playback{suite: s, test: t, store: memstore.New(), runs: map[string]*playedRun{}}
+	pb.bill = &bill{ledger: s.Records, holds: map[string]billedHold{}}
+	err := s.judge(ctx, pb, result)
+	refusal, billErr := pb.bill.close(ctx)
+	if exceeded, ok := errors.AsType[*budget.ExceededError](err); ok {
+		refusal = exceeded.Error()
+	}
+	result.Refusal = refusal
+	return errors.Join(err, billErr)
+}
+
+func (s *Suite) judge(ctx context.Context, pb *playback, result *Result) error {
+	t := pb.test
 	id, err := pb.play(ctx)
 	if err != nil {
 		return err
@@ -214,7 +234,7 @@ func (s *Suite) judge(ctx context.Context, t *Test, result *Result) error {
 	if s.LiveModel {
 		result.Differences = append(pb.unofferedTools(now), result.Differences...)
 		result.Notes = append(result.Notes, expect.Notes(now)...)
-		err = s.score(ctx, &expect, now, result)
+		err = pb.score(ctx, &expect, now, result)
 	} else {
 		drift = append(changedInstructions(t, now), changedTools(t, now, s.LiveTools)...)
 	}
@@ -251,12 +271,13 @@ func (pb *playback) unofferedTools(now *Test) (found []*Difference) {
 }
 
 // score has a model judge a playing, if the test asks for that.
-func (s *Suite) score(ctx context.Context, expect *Expect, now *Test, result *Result) error {
+func (pb *playback) score(ctx context.Context, expect *Expect, now *Test, result *Result) error {
 	input := expect.JudgeInput(now)
 	if input == nil {
 		return nil
 	}
-	r := runner.New(runner.Config{Store: memstore.New(), Redactor: s.App.Redactor, Agents: s.app.Agent})
+	s := pb.suite
+	r := pb.paidRunner(runner.Config{Store: memstore.New(), Pack: s.runsName(), Redactor: s.App.Redactor, Agents: s.app.Agent})
 	judged, err := r.Run(ctx, runner.Input{Agent: expect.Judge.Agent(), Parts: input})
 	if err != nil {
 		return err

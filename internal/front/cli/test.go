@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/internal/replay"
+	"github.com/troupe/troupe/internal/service"
 )
 
 const (
@@ -35,7 +37,8 @@ func testCommand(out *printer, global *globalFlags, open *opener) *cobra.Command
 		Long: `Replay saved runs under today's pack, with no key, server or network. A PATH is a test
 or a folder of them, by default the pack's tests/. troupe runs save writes one.
 
-Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file.`,
+Exit codes: 0 all passed, 1 a test failed, 2 wrong flags, pack or test file,
+3 a budget has no room for --live-model.`,
 		Example: `  troupe runs save last tests/refund.yaml && troupe test
   troupe test --live-tools
   troupe test --live-model --model smart --model local --repeat 10`,
@@ -118,17 +121,26 @@ func runTests(ctx context.Context, out *printer, global *globalFlags, open *open
 		}
 	}
 	report := out.newTestReport(flags, len(jobs))
-	results := inParallel(ctx, jobs, flags.parallel, report.add)
+	// A refusal keeps further tests from starting. Those under way finish, so that their calls are booked exactly.
+	starting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	results := inParallel(starting, jobs, flags.parallel, func(result *replay.Result) {
+		if result.Refusal != "" {
+			stop(service.Refuse(service.BudgetExceeded, "the tests were stopped, so there is no result: %s", result.Refusal))
+			return
+		}
+		report.add(result)
+	})
 	report.stderr.ClearLine()
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if err := cmp.Or(ctx.Err(), context.Cause(starting)); err != nil {
+		return err
 	}
 	return report.finish(files, results)
 }
 
 // openSuites returns a suite for each model.
 func openSuites(ctx context.Context, open *opener, flags *testFlags) (suites []*replay.Suite, err error) {
-	if flags.LiveTools || flags.LiveModel { // a server may need its login to list its tools
+	if flags.LiveTools || flags.LiveModel { // for servers' logins, and the ledger
 		flags.Records, err = open.store(ctx)
 		if err != nil {
 			return nil, err

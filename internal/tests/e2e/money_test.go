@@ -350,6 +350,10 @@ func TestAForkOfAChildIsUnderItsTeamsLimit(t *testing.T) {
 	if fork.Limit != "cost" || fork.Usage.CostUSD > 0.3 {
 		t.Errorf("the fork ended as %+v", fork)
 	}
+	if days := gjson.Get(u.troupe(0, "spending", "--by", "agent", "--json").stdout.String(), "days.#.agent"); len(days.Array()) == 0 ||
+		strings.Contains(days.Raw, "/") {
+		t.Errorf("the team and its member's fork are booked to %s", days.Raw)
+	}
 	if status, body := request(t, "POST", url+"/v1/runs/"+fork.ID+"/resume", annsToken, `{"limits":{"cost":5}}`); status != 403 {
 		t.Errorf("raising the fork's limit got %d %s", status, body)
 	}
@@ -433,4 +437,55 @@ func TestAWrongBudgetIsAPackError(t *testing.T) {
 	u.buyFrom(p, "budgets: [{per: day, cost: 1}]").troupe(2, "run", "--model", "openai-compat/m", "--endpoint", p.url, "go").says("price")
 	u.write("troupe.yaml", strings.Replace(u.read("troupe.yaml"), ", price: {input: 3, output: 15}", "", 1))
 	u.troupe(2, "check", "--offline").says("agent solo", "price of model paid")
+}
+
+// booked returns what the ledger has of a user's pack, in dollars.
+func (u *user) booked() float64 {
+	u.t.Helper()
+	return gjson.Get(u.troupe(0, "spending", "-f", ".", "--json").stdout.String(), "total.usage.cost_usd").Float()
+}
+
+func TestLiveTestsSpendThePacksBudget(t *testing.T) {
+	p := newTill(t, repliesWith(6000))
+	u := newUser(t).buyFrom(p, "budgets: [{per: month, cost: 1}]\n")
+	u.write("tests/hi.yaml", "input: Hi\nturns: [Done.]\nexpect: {output: Done.}\n")
+	u.troupe(0, "test", "--live-model", "--repeat", "2").says("2 passed")
+	for range 2 { // it is stopped under way, and then at the start
+		out := u.troupe(3, "test", "--live-model", "--repeat", "30", "--junit", "junit.xml").
+			says("there is no result", "the budget of $1 per month has no room").String()
+		if strings.Contains(out, "FAIL") || u.read("junit.xml") != "" {
+			t.Errorf("the refusal counts as a result:\n%s", out)
+		}
+		if bill, booked := p.bill(), u.booked(); bill < 0.9 || bill > 1 || math.Abs(bill-booked) > 1e-6 {
+			t.Errorf("the bill is $%v, and the ledger has $%v", bill, booked)
+		}
+	}
+	calls := len(p.sent())
+	u.troupe(0, "test").says("1 passed")
+	if len(p.sent()) != calls {
+		t.Error("a replay called the model")
+	}
+}
+
+func TestALiveTestPaysForItsJudgeAndNotForItsRecordedRuns(t *testing.T) {
+	p := newTill(t, repliesWith(100))
+	u := newUser(t).buyFrom(p, "")
+	u.write("tests/hi.yaml", `earlier: [{input: Hi, turns: [{text: Hello, usage: {output_tokens: 9000}}]}]
+input: Bye
+expect: {judge: {model: paid, rubric: It is polite.}}
+`)
+	u.troupe(1, "test", "--live-model").says("gave no score")
+	if bill, booked := p.bill(), u.booked(); len(p.sent()) < 2 || math.Abs(bill-booked) > 1e-6 {
+		t.Errorf("%d calls cost $%v, and the ledger has $%v", len(p.sent()), bill, booked)
+	}
+}
+
+func TestALiveTestKeepsItsOwnLimitUnderABudget(t *testing.T) {
+	p := newTill(t, fansOut(1, 1, 8))
+	u := newUser(t).buyFrom(p, fmt.Sprintf(wideTeam, 0.3)+"budgets: [{per: month, each: agent, cost: 50}]\n")
+	u.write("tests/wide.yaml", "agent: wide\ninput: go\nexpect: {status: limit_reached}\n")
+	u.troupe(0, "test", "--live-model")
+	if bill, booked := p.bill(), u.booked(); bill < 0.1 || bill > 0.3 || math.Abs(bill-booked) > 1e-6 {
+		t.Errorf("the bill is $%v, and the ledger has $%v", bill, booked)
+	}
 }
