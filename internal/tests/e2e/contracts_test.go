@@ -51,11 +51,12 @@ func TestAStringContractTakesDigits(t *testing.T) {
 	if output := u.troupe(0, "run", "--json", "1001").result().Output; string(output) != `"1001"` {
 		t.Errorf("the output is %s", output)
 	}
-	_, url := u.serve()
+	server, url := u.serve()
 	status, body := request(t, "POST", url+"/run", "", `{"input": "1001"}`)
 	if status != http.StatusOK || !strings.Contains(body, `"1001"`) {
 		t.Errorf("got %d %s", status, body)
 	}
+	server.kill() // it has the first pack, and could take a member's run of the second
 
 	u.write("troupe.yaml", `version: 1
 models:
